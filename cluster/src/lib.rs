@@ -1,0 +1,1 @@
+//! Membership and cluster routers of Airside; depend on the airside crate instead

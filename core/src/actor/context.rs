@@ -1,0 +1,196 @@
+//! The trait that users implement, and what a running actor can do.
+
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+
+use super::errands::Timer;
+use super::inbox::Inbox;
+use crate::error::Failure;
+use crate::reference::{ActorRef, Control, End, Family, StopReason, Terminated};
+use crate::sync::Lock;
+use crate::time::deadline_after;
+
+/// State that handles one message at a time, `await`s included.
+///
+/// Implement the methods as `async fn`. An `Err` or a panic is dealt with by the actor's
+/// [`Supervision`](crate::Supervision), which by default restarts it.
+pub trait Actor: Sized + Send + 'static {
+    /// What it can be sent.
+    type Message: Send + 'static;
+
+    /// Handles one message.
+    fn handle(
+        &mut self,
+        message: Self::Message,
+        ctx: &mut Context<Self>,
+    ) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Runs before each instance's first message.
+    fn started(
+        &mut self,
+        ctx: &mut Context<Self>,
+    ) -> impl Future<Output = Result<(), Failure>> + Send {
+        let _ = ctx;
+        async { Ok(()) }
+    }
+
+    /// Runs when an instance ends, before a restart too, once its children have stopped.
+    fn stopped(&mut self, reason: &StopReason) -> impl Future<Output = ()> + Send {
+        let _ = reason;
+        async {}
+    }
+}
+
+/// What a running actor can do besides sending.
+///
+/// Children, watches, timers and pipes end when the actor stops or restarts. The messages that they
+/// produce need no room in the mailbox.
+pub struct Context<A: Actor> {
+    pub(super) inbox: Inbox<A::Message>,
+}
+
+impl<A: Actor> Context<A> {
+    /// This actor's ref.
+    pub fn myself(&self) -> ActorRef<A::Message> {
+        ActorRef(self.inbox.cell.clone())
+    }
+
+    /// This actor's path.
+    pub fn path(&self) -> &str {
+        &self.inbox.cell.path
+    }
+
+    /// The advertised address of this node, or `None` in a system without a network.
+    pub fn node(&self) -> Option<&str> {
+        self.inbox.cell.node()
+    }
+
+    /// Refuses new messages, and stops once the mailbox is handled.
+    pub fn stop(&self) {
+        self.inbox.cell.end(End::Stop);
+    }
+
+    /// The child called `name`, if it takes messages of type `M`.
+    pub fn child<M: Send + 'static>(&self, name: &str) -> Option<ActorRef<M>> {
+        self.inbox.cell.family()?.find(&format!("{}/{name}", self.path()))?.typed()
+    }
+
+    /// Handles `notice` of the end of `actor`, once, after all that it sent here before.
+    ///
+    /// An actor that has already ended is noticed at once. Watching again replaces the watch.
+    pub fn watch<M: Send + 'static>(
+        &mut self,
+        actor: &ActorRef<M>,
+        notice: impl FnOnce(Terminated) -> A::Message + Send + 'static,
+    ) {
+        let (actor, cell) = (actor.clone(), self.inbox.cell.clone());
+        self.inbox.errands().watch(actor.0.control().id(), async move {
+            let terminated = actor.terminated().await;
+            if let Some(inflow) = cell.known_inflow() {
+                inflow.flushed().await;
+            }
+            notice(terminated)
+        });
+    }
+
+    /// Ends a watch. No notice of it is handled afterwards.
+    pub fn unwatch<M: Send + 'static>(&mut self, actor: &ActorRef<M>) {
+        self.inbox.errands().unwatch(actor.0.control().id());
+    }
+
+    /// Handles `message` after `delay`. It replaces any timer with the same `key`.
+    pub fn after(
+        &mut self,
+        key: impl Hash + Eq + Send + Sync + 'static,
+        delay: Duration,
+        message: A::Message,
+    ) {
+        self.inbox.errands().set_timer(Arc::new(key), deadline_after(delay), Timer::Once(message));
+    }
+
+    /// Handles a `message` every `period`, of at least 1 ms. Ticks that the actor is too busy for
+    /// are skipped. It replaces any timer with the same `key`.
+    pub fn every(
+        &mut self,
+        key: impl Hash + Eq + Send + Sync + 'static,
+        period: Duration,
+        message: impl FnMut() -> A::Message + Send + 'static,
+    ) {
+        let period = period.max(Duration::from_millis(1));
+        let timer = Timer::Every(period, Box::new(message));
+        self.inbox.errands().set_timer(Arc::new(key), deadline_after(period), timer);
+    }
+
+    /// Cancels the timer with `key`, and says whether there was one. No message of it is handled
+    /// afterwards.
+    pub fn cancel_timer(&mut self, key: impl Hash + Eq + Send + Sync + 'static) -> bool {
+        self.inbox.errands().cancel_timer(&key)
+    }
+
+    /// Runs `future` beside the handlers, on this actor's executor, and handles its result as a
+    /// message. A panic in it is this actor's failure.
+    pub fn pipe(&mut self, future: impl Future<Output = A::Message> + Send + 'static) {
+        let (work, result) = future.remote_handle();
+        self.inbox.cell.station.runner.spawn(work);
+        self.inbox.errands().pipe(result);
+    }
+
+    /// Sets `message` aside until [`unstash`](Self::unstash) or a restart. If the actor stops
+    /// first, it is a dead letter.
+    ///
+    /// # Errors
+    /// If `stash-capacity` messages are stashed already. The error hands the message back.
+    pub fn stash(&mut self, message: A::Message) -> Result<(), StashFull<A::Message>> {
+        let capacity = self.inbox.stash_capacity as usize;
+        let stash = &mut self.inbox.rare().stash;
+        if stash.len() >= capacity {
+            return Err(StashFull { capacity, message: Lock::new(message) });
+        }
+        stash.push_back(message);
+        Ok(())
+    }
+
+    /// Has the stashed messages handled next, in their order.
+    pub fn unstash(&mut self) {
+        self.inbox.unstash();
+    }
+
+    /// This actor's children, whose escalated failures become its own.
+    pub(crate) fn supervised_family(&mut self) -> Arc<Family> {
+        let family = self.inbox.cell.own_family();
+        self.inbox.errands().hear_children(&family);
+        family
+    }
+}
+
+impl<A: Actor> fmt::Debug for Context<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("path", &self.path()).finish_non_exhaustive()
+    }
+}
+
+/// The stash has no room for a message.
+#[derive(thiserror::Error)]
+#[error("the stash is full, with {capacity} messages")]
+pub struct StashFull<M> {
+    capacity: usize,
+    /// Under a lock only to be `Sync` whatever `M` is.
+    message: Lock<M>,
+}
+
+impl<M> StashFull<M> {
+    /// The message that was not stashed.
+    pub fn into_message(self) -> M {
+        self.message.into_inner()
+    }
+}
+
+impl<M> fmt::Debug for StashFull<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StashFull").field("capacity", &self.capacity).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,17 @@
+//! Actors: what users write, and the loop that runs it.
+
+mod cell;
+mod context;
+mod errands;
+mod inbox;
+mod life;
+mod props;
+mod spawn;
+mod supervision;
+mod timer_key;
+
+pub use context::{Actor, Context, StashFull};
+pub use props::Props;
+pub use spawn::Parent;
+pub(crate) use spawn::PoolOf;
+pub use supervision::Supervision;

@@ -1,0 +1,153 @@
+//! Giving a new actor its dispatcher, mailbox and name.
+
+use std::any::type_name;
+use std::sync::Arc;
+
+use super::cell::{Cell, Seat};
+use super::inbox::Inbox;
+use super::life::live;
+use super::{Actor, Context, Props};
+use crate::dispatch::inline;
+use crate::error::{Failure, SpawnError, SpawnErrorKind};
+use crate::mailbox::{Queue, Team};
+use crate::reference::{ActorRef, Family};
+use crate::services::Services;
+
+/// A place in the tree of actors, under which children can be spawned.
+#[derive(Clone)]
+pub struct Parent {
+    pub(crate) services: Arc<Services>,
+    pub(crate) family: Arc<Family>,
+}
+
+/// The pool that an actor is a routee of.
+#[derive(Clone, Copy)]
+pub(crate) struct PoolOf<'a> {
+    /// Its deployment entry applies to the routee.
+    pub(crate) path: &'a str,
+    /// Set if its routees share a mailbox.
+    pub(crate) team: Option<&'a Team>,
+}
+
+/// An actor that can take messages, but has no name in its family and does not run yet.
+pub(crate) struct Unborn<M: Send + 'static>(Inbox<M>);
+
+impl Parent {
+    /// The children of the actor that `ctx` belongs to. One that escalates only stops.
+    pub fn of<A: Actor>(ctx: &Context<A>) -> Self {
+        let cell = &ctx.inbox.cell;
+        Self { services: cell.services.clone(), family: cell.own_family() }
+    }
+
+    /// Spawns one actor, whatever router `props` has.
+    pub(crate) fn spawn_plain<A: Actor>(
+        &self,
+        name: &str,
+        props: Props<A>,
+        pool: Option<PoolOf<'_>>,
+    ) -> Result<ActorRef<A::Message>, SpawnError> {
+        let path = self.path_of(name)?;
+        let unborn = self.conceive(path.clone(), &props, pool);
+        let mut unborn = unborn.map_err(|failure| SpawnError::config(&path, failure))?;
+        let actor = unborn.actor_ref();
+        unborn.name(self, &actor)?;
+        unborn.start(props);
+        Ok(actor)
+    }
+
+    /// Spawns an actor of Airside's own, which the config has no say in.
+    pub fn spawn_internal<A: Actor>(
+        &self,
+        name: &str,
+        props: Props<A>,
+    ) -> Result<ActorRef<A::Message>, SpawnError> {
+        let mut unborn = self.conceive_internal(self.path_of(name)?);
+        let actor = unborn.actor_ref();
+        unborn.name(self, &actor)?;
+        unborn.start(props);
+        Ok(actor)
+    }
+
+    pub(crate) fn path_of(&self, name: &str) -> Result<Arc<str>, SpawnError> {
+        let path = self.family.path_of(name)?;
+        // Checked again when the name is taken. This spares a stopped system from starting threads.
+        if self.family.is_closed() {
+            return Err(SpawnError::new(SpawnErrorKind::Stopping, &path, "its parent is stopping"));
+        }
+        Ok(path)
+    }
+
+    pub(crate) fn conceive_internal<M: Send + 'static>(&self, path: Arc<str>) -> Unborn<M> {
+        let services = self.services.clone();
+        let (serial, station) = (services.next_serial(), services.internal.clone());
+        let cell = Cell::new(Seat::Own(Queue::new(None)), path, serial, services, station);
+        Unborn(Inbox::new(Arc::new(cell), 0))
+    }
+
+    fn conceive<A: Actor>(
+        &self,
+        path: Arc<str>,
+        props: &Props<A>,
+        pool: Option<PoolOf<'_>>,
+    ) -> Result<Unborn<A::Message>, Failure> {
+        let (services, options) = (&self.services, props.options.as_deref());
+        let pool_entry = pool.and_then(|pool| services.settings.deployment(pool.path));
+        let entries = || services.settings.deployment(&path).into_iter().chain(pool_entry);
+
+        let named = entries().find_map(|entry| entry.dispatcher.as_deref());
+        let named = named.or(options.and_then(|options| options.dispatcher.as_deref()));
+        let dispatcher = match pool_entry.and_then(|entry| entry.pool_dispatcher.as_ref()) {
+            Some(block) if named.is_none() => services.dispatcher_in(block)?,
+            _ => services.dispatcher(named)?,
+        };
+
+        let deployed = entries().find_map(|entry| entry.mailbox.as_deref());
+        let named = deployed.or(options.and_then(|options| options.mailbox.as_deref()));
+        let mut mailbox =
+            named.map_or(Ok(dispatcher.mailbox.clone()), |it| services.mailbox(it))?;
+        if let Some(capacity) = options.and_then(|it| it.capacity).filter(|_| deployed.is_none()) {
+            mailbox = mailbox.with_capacity(capacity);
+        }
+
+        let serial = services.next_serial();
+        let create = || mailbox.create(options.and_then(|options| options.priority.as_ref()));
+        let of_dispatcher =
+            dispatcher.dispatch.teamwork.map(|teamwork| (&dispatcher.team, teamwork));
+        let seat = match pool.and_then(|pool| Some((pool.team?, true))).or(of_dispatcher) {
+            Some((team, teamwork)) => {
+                Seat::Shared(team.join::<A, _>(serial, || Ok(create()?.shared(serial, teamwork)))?)
+            }
+            None => Seat::Own(create()?),
+        };
+        let station = dispatcher.dispatch.attach(&path, type_name::<A>());
+        let cell = Cell::new(seat, path, serial, services.clone(), station);
+        Ok(Unborn(Inbox::new(Arc::new(cell), mailbox.stash_capacity())))
+    }
+}
+
+impl<M: Send + 'static> Unborn<M> {
+    pub(crate) fn actor_ref(&self) -> ActorRef<M> {
+        ActorRef(self.0.cell.clone())
+    }
+
+    pub(crate) fn as_parent(&self) -> Parent {
+        Parent { services: self.0.cell.services.clone(), family: self.0.cell.own_family() }
+    }
+
+    /// Takes its name under `parent`, where a lookup finds `face`.
+    pub(crate) fn name<N: Send + 'static>(
+        &mut self,
+        parent: &Parent,
+        face: &ActorRef<N>,
+    ) -> Result<(), SpawnError> {
+        parent.family.adopt(face)?;
+        self.0.parent = Some(parent.family.clone());
+        Ok(())
+    }
+
+    pub(crate) fn start<A: Actor<Message = M>>(self, props: Props<A>) {
+        let station = self.0.cell.station.clone();
+        let start = || station.runner.spawn(live(Context { inbox: self.0 }, props));
+        if station.inline { inline::invite(start) } else { start() }
+    }
+}

@@ -1,0 +1,19 @@
+//! What is wrong with a config, and where.
+
+use std::fmt;
+
+/// A config could not be read, or holds something that is not allowed.
+///
+/// The message names the file, the line or key, and what would be allowed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place}: {problem}")]
+pub struct ConfigError {
+    place: String,
+    problem: String,
+}
+
+impl ConfigError {
+    pub(crate) fn new(place: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self { place: place.to_string(), problem: problem.to_string() }
+    }
+}

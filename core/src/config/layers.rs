@@ -1,0 +1,205 @@
+//! The layers of a config, and how they combine.
+
+use std::fmt;
+use std::path::Path;
+
+use config::{Format, Map, Source, Value, ValueKind};
+use serde::de::DeserializeOwned;
+
+use super::syntax_check::{self, Document, MAX_DEPTH};
+use super::{Block, ConfigError, hocon_source};
+
+pub(super) type Table = Map<String, Value>;
+
+pub(super) const ROOT: &str = "airside";
+/// The names of the root, weakest first.
+pub(super) const ROOT_NAMES: [&str; 3] = ["pekko", "akka", ROOT];
+const ENV_PREFIX: &str = "AIRSIDE__";
+
+/// Settings, layered as defaults < file < environment < overrides.
+///
+/// The root is `airside`; `akka` and `pekko` are read as the same. Keys are checked when a system
+/// starts. `Config::default()` has only the defaults.
+///
+/// ```
+/// # use airside_core::Config;
+/// let config = Config::parse("db-pool { executor = thread-pool-executor }")?
+///     .set("db-pool.throughput = 1")?;
+/// assert_eq!(config.get::<u32>("db-pool.throughput")?, Some(1));
+/// # Ok::<(), airside_core::ConfigError>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Config {
+    name: Option<String>,
+    file: Table,
+    environment: Table,
+    overrides: Table,
+}
+
+impl Config {
+    /// Reads a file, and the environment. A name that ends in `.toml` is TOML; any other, HOCON.
+    ///
+    /// # Errors
+    /// If the file or one that it includes is missing, malformed, not UTF-8, or over 1 MiB.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let (name, text) = (path.display().to_string(), syntax_check::read(path)?);
+        let file = if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+            let parsed = config::FileFormat::Toml.parse(Some(&name), &text);
+            parsed.map_err(|error| ConfigError::new(&name, error.to_string().trim_end()))?
+        } else {
+            let folder = path.parent().unwrap_or(Path::new(""));
+            hocon_source::parse(Document { name: &name, text: &text, folder })?
+        };
+        Ok(Self { name: Some(name), file, ..Self::from_env() })
+    }
+
+    /// Reads HOCON from a string. The environment is used only for `${...}`.
+    ///
+    /// # Errors
+    /// If the text is malformed.
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        Ok(Self { file: parse_text("config text", text)?, ..Self::default() })
+    }
+
+    /// Reads the environment alone: `AIRSIDE__CLUSTER__REMOVE_AFTER` sets
+    /// `airside.cluster.remove-after`.
+    pub fn from_env() -> Self {
+        let mut layers = Vec::new();
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy().into_owned();
+            if name.starts_with(ENV_PREFIX) {
+                let key = name.to_lowercase();
+                let key = key.splitn(MAX_DEPTH, "__").map(|part| part.replace('_', "-"));
+                let value = Value::new(Some(&name), value.to_string_lossy().into_owned());
+                layers.push(nest(key.collect(), value));
+            }
+        }
+        Self { environment: merge(layers), ..Self::default() }
+    }
+
+    /// Makes the block at `path` the root. The environment still applies.
+    ///
+    /// # Errors
+    /// If there is no such block.
+    pub fn section(self, path: &str) -> Result<Self, ConfigError> {
+        let find = |table: &Table| {
+            path.split('.').try_fold(table.clone(), |mut at, key| at.remove(key)?.into_table().ok())
+        };
+        match (find(&self.file), find(&self.overrides)) {
+            (None, None) => {
+                let mut known: Vec<_> = self.file.keys().collect();
+                known.sort();
+                let problem = format!("there is no section {path:?}; the top level has {known:?}");
+                Err(ConfigError::new(self.name.as_deref().unwrap_or("config"), problem))
+            }
+            (file, overrides) => {
+                let (file, overrides) = (file.unwrap_or_default(), overrides.unwrap_or_default());
+                Ok(Self { file, overrides, ..self })
+            }
+        }
+    }
+
+    /// Overrides keys with HOCON, such as `airside.cluster.roles = [worker]`.
+    ///
+    /// # Errors
+    /// If the text is malformed.
+    pub fn set(self, assignment: &str) -> Result<Self, ConfigError> {
+        let mut layer = parse_text("override", assignment)?;
+        unify_root(&mut layer);
+        Ok(Self { overrides: merge([self.overrides, layer]), ..self })
+    }
+
+    /// Overrides the key at the dotted `path` with `value`, which needs no quoting.
+    #[must_use]
+    pub fn with(self, path: &str, value: impl fmt::Display) -> Self {
+        self.with_value(path, value.to_string().into())
+    }
+
+    /// Overrides the key at the dotted `path` with a list.
+    #[must_use]
+    pub fn with_list(self, path: &str, items: impl IntoIterator<Item: fmt::Display>) -> Self {
+        let items = items.into_iter().map(|item| item.to_string().into());
+        self.with_value(path, ValueKind::Array(items.collect()))
+    }
+
+    fn with_value(self, path: &str, value: ValueKind) -> Self {
+        let key = path.splitn(MAX_DEPTH, '.').map(str::to_owned).collect();
+        let mut layer = nest(key, Value::new(Some(&"override".to_owned()), value));
+        unify_root(&mut layer);
+        Self { overrides: merge([self.overrides, layer]), ..self }
+    }
+
+    /// The value at the dotted `path`, for a program's own settings. Airside's defaults are not
+    /// included.
+    ///
+    /// # Errors
+    /// If the value is not a `T`.
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ConfigError> {
+        let Some((block, key)) = self.top().parent_of(path) else { return Ok(None) };
+        let read =
+            |value: &Value| value.clone().try_deserialize().map_err(|it| block.error(key, it));
+        block.value(key).map(read).transpose()
+    }
+
+    pub(super) fn from_table(file: Table) -> Self {
+        Self { file, ..Self::default() }
+    }
+
+    /// All layers as one block.
+    pub(crate) fn top(&self) -> Block {
+        let mut file = self.file.clone();
+        unify_root(&mut file);
+        Block::top(merge([file, self.environment.clone(), self.overrides.clone()]))
+    }
+}
+
+/// Shows no values, since some are secrets.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config").field("file", &self.name).finish_non_exhaustive()
+    }
+}
+
+pub(super) fn parse_text(name: &str, text: &str) -> Result<Table, ConfigError> {
+    hocon_source::parse(Document { name, text, folder: Path::new("") })
+}
+
+fn nest(key: Vec<String>, value: Value) -> Table {
+    let place = value.origin().map(str::to_owned);
+    let wrap = |inner, name| Value::new(place.as_ref(), Table::from([(name, inner)]));
+    key.into_iter().rev().fold(value, wrap).into_table().unwrap_or_default()
+}
+
+/// Moves `akka` and `pekko` under `airside`.
+fn unify_root(table: &mut Table) {
+    let roots = ROOT_NAMES.map(|name| table.remove(name)).into_iter().flatten();
+    let roots: Vec<_> = roots.map(|root| Table::from([(ROOT.to_owned(), root)])).collect();
+    table.extend(merge(roots));
+}
+
+/// Merges `layers`, weakest first.
+fn merge(layers: impl IntoIterator<Item = Table>) -> Table {
+    let layers = layers.into_iter().map(Layer);
+    let merged = layers.fold(config::Config::builder(), |builder, layer| builder.add_source(layer));
+    let merged = merged.build().and_then(|merged| merged.collect()).ok();
+    merged.and_then(|mut top| top.remove(Layer::KEY)?.into_table().ok()).unwrap_or_default()
+}
+
+/// A layer under one fixed key, because the `config` crate reads top-level keys as paths.
+#[derive(Clone, Debug)]
+struct Layer(Table);
+
+impl Layer {
+    const KEY: &str = "layer";
+}
+
+impl Source for Layer {
+    fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
+        Box::new(self.clone())
+    }
+
+    fn collect(&self) -> Result<Table, config::ConfigError> {
+        Ok(Table::from([(Self::KEY.to_owned(), self.0.clone().into())]))
+    }
+}

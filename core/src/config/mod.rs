@@ -1,0 +1,13 @@
+//! Reading config: files, the environment and overrides, layered into one tree of text.
+//!
+//! This module knows no key. Each part of the system reads its own through a [`Block`].
+
+mod block;
+mod error;
+mod hocon_source;
+mod layers;
+mod syntax_check;
+
+pub use block::Block;
+pub use error::ConfigError;
+pub use layers::Config;

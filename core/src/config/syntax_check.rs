@@ -1,0 +1,156 @@
+//! What the HOCON parser lets pass, and should not.
+//!
+//! It drops the rest of a file after a stray `}`, skips includes that it cannot find, and
+//! overflows the stack on very deep input. This pass refuses those, and notes where each key is.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use hocon::parser::{AstNode, parse_tokens};
+use hocon::{ParseError, Token, TokenKind};
+
+use super::ConfigError;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+pub(super) const MAX_DEPTH: usize = 64;
+const MAX_SUBSTITUTIONS: usize = 1_000;
+const MAX_INCLUDES: usize = 256;
+
+/// For each key, the `file:line` that last set it.
+pub(super) type Places = HashMap<Vec<String>, String>;
+
+#[derive(Default)]
+pub(super) struct SyntaxCheck {
+    pub(super) places: Places,
+    substitutions: usize,
+    includes: usize,
+    including: Vec<PathBuf>,
+}
+
+/// The text of one file, and where its includes are looked for.
+#[derive(Clone, Copy)]
+pub(super) struct Document<'a> {
+    pub(super) name: &'a str,
+    pub(super) text: &'a str,
+    pub(super) folder: &'a Path,
+}
+
+impl Document<'_> {
+    fn error(&self, line: usize, problem: impl std::fmt::Display) -> ConfigError {
+        ConfigError::new(format_args!("{}:{line}", self.name), problem)
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
+    use std::io::Read;
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+        .map_err(|error| ConfigError::new(path.display(), format!("cannot read it: {error}")))?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err(ConfigError::new(path.display(), "a config file may have at most 1 MiB"));
+    }
+    Ok(text)
+}
+
+impl SyntaxCheck {
+    pub(super) fn check(&mut self, file: Document<'_>, key: &[String]) -> Result<(), ConfigError> {
+        let syntax = |error: ParseError| file.error(error.line, error.message);
+        let tokens = hocon::tokenize(file.text).map_err(syntax)?;
+        check_braces(file, &tokens)?;
+        self.walk(file, &parse_tokens(&tokens).map_err(syntax)?, key)
+    }
+
+    fn walk(
+        &mut self,
+        file: Document<'_>,
+        node: &AstNode,
+        key: &[String],
+    ) -> Result<(), ConfigError> {
+        match node {
+            AstNode::Object { fields, .. } => fields.iter().try_for_each(|field| {
+                let full = [key, &field.key].concat();
+                if full.len() > MAX_DEPTH {
+                    let problem = format!("keys may nest at most {MAX_DEPTH} deep");
+                    return Err(file.error(field.pos.line, problem));
+                }
+                let place = format!("{}:{}", file.name, field.pos.line);
+                for length in key.len() + 1..=full.len() {
+                    self.places.insert(full[..length].to_vec(), place.clone());
+                }
+                self.walk(file, &field.value, &full)
+            }),
+            AstNode::Array { items: nodes, .. } | AstNode::Concat { nodes, .. } => {
+                nodes.iter().try_for_each(|node| self.walk(file, node, key))
+            }
+            AstNode::Substitution { pos, .. } => {
+                self.substitutions += 1;
+                if self.substitutions > MAX_SUBSTITUTIONS {
+                    let problem = format!("a config may have {MAX_SUBSTITUTIONS} substitutions");
+                    return Err(file.error(pos.line, problem));
+                }
+                Ok(())
+            }
+            AstNode::Include { path, is_file, pos, .. } => {
+                let base = if *is_file { Path::new("") } else { file.folder };
+                let found = candidates(&base.join(path));
+                if found.is_empty() {
+                    let problem = format!("the included file {:?} does not exist", base.join(path));
+                    return Err(file.error(pos.line, problem));
+                }
+                found.iter().try_for_each(|path| self.include(file, pos.line, path, key))
+            }
+            AstNode::Scalar { .. } => Ok(()),
+        }
+    }
+
+    fn include(
+        &mut self,
+        from: Document<'_>,
+        line: usize,
+        path: &Path,
+        key: &[String],
+    ) -> Result<(), ConfigError> {
+        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if self.including.contains(&identity) {
+            return Err(from.error(line, format!("{path:?} includes itself")));
+        }
+        self.includes += 1;
+        if self.includes > MAX_INCLUDES {
+            return Err(from.error(line, format!("a config may have {MAX_INCLUDES} includes")));
+        }
+        let text = read(path)?;
+        if path.extension().is_some_and(|extension| extension == "properties") {
+            return Ok(());
+        }
+        let (name, folder) = (path.display().to_string(), path.parent().unwrap_or(Path::new("")));
+        self.including.push(identity);
+        self.check(Document { name: &name, text: &text, folder }, key)?;
+        self.including.pop();
+        Ok(())
+    }
+}
+
+/// The files that HOCON reads for an include of `path`.
+fn candidates(path: &Path) -> Vec<PathBuf> {
+    let mut paths = match path.extension() {
+        Some(_) => vec![path.to_owned()],
+        None => ["properties", "json", "conf"].map(|it| path.with_extension(it)).into(),
+    };
+    paths.retain(|path| path.exists());
+    paths
+}
+
+fn check_braces(file: Document<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
+    let mut open = Vec::new();
+    for token in tokens {
+        match token.kind {
+            TokenKind::LBrace => open.push(token.line),
+            TokenKind::RBrace if open.pop().is_none() => {
+                return Err(file.error(token.line, "this \"}\" closes nothing"));
+            }
+            _ => {}
+        }
+    }
+    open.pop().map_or(Ok(()), |line| Err(file.error(line, "this \"{\" is never closed")))
+}

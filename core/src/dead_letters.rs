@@ -1,0 +1,71 @@
+//! Messages that were accepted and then could not be delivered.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::error::{ErrorKind, Fault};
+use crate::events::{Events, Publisher};
+use crate::throttle::Throttle;
+
+/// The record of a message that was accepted and then could not be delivered.
+///
+/// The message itself is dropped at once, so that an ask inside it ends.
+#[derive(Clone, Debug)]
+pub struct DeadLetter {
+    recipient: Arc<str>,
+    message_type: &'static str,
+    reason: ErrorKind,
+}
+
+impl DeadLetter {
+    /// The path of the actor that the message was for.
+    pub fn recipient(&self) -> &str {
+        &self.recipient
+    }
+
+    /// The name of the message's type, for people to read.
+    pub fn message_type(&self) -> &str {
+        self.message_type
+    }
+
+    /// Why the message was not delivered.
+    pub fn reason(&self) -> ErrorKind {
+        self.reason
+    }
+}
+
+/// Counts, publishes and logs a system's dead letters.
+#[derive(Debug)]
+pub struct DeadLetters {
+    count: AtomicU64,
+    events: Publisher<DeadLetter>,
+    log: Throttle,
+}
+
+impl DeadLetters {
+    pub(crate) fn new(log: Throttle) -> Self {
+        Self { count: AtomicU64::new(0), events: Publisher::default(), log }
+    }
+
+    /// Records one dead letter.
+    pub fn record(&self, recipient: &Arc<str>, message_type: &'static str, fault: &Fault) {
+        self.count.fetch_add(1, Ordering::Relaxed);
+        if let Some(suppressed) = self.log.admit() {
+            let reason = fault.to_string();
+            tracing::info!(?recipient, message_type, ?reason, suppressed, "dead letter");
+        }
+        // Otherwise forwarding dead letters to an actor that has stopped would never end.
+        if message_type != std::any::type_name::<DeadLetter>() {
+            let recipient = recipient.clone();
+            self.events.publish(DeadLetter { recipient, message_type, reason: fault.kind });
+        }
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.count.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn subscribe(&self) -> Events<DeadLetter> {
+        self.events.subscribe()
+    }
+}

@@ -1,0 +1,230 @@
+//! Turning dispatcher settings into places where actors run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+use super::inline::CallingThread;
+use super::runtime::OwnedRuntime;
+use super::settings::{ExecutorSettings, Sort};
+use super::thread_pool::{PoolSettings, ThreadPool};
+use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, Runner};
+use crate::error::Failure;
+use crate::sync::Lock;
+
+/// Where an actor runs, and for how long at a time.
+#[derive(Clone)]
+pub(crate) struct Station {
+    pub(crate) dispatcher: Arc<str>,
+    pub(crate) runner: Runner,
+    pub(crate) throughput: u32,
+    pub(crate) deadline: Option<Duration>,
+    /// Sends run the actor on the sender's thread.
+    pub(crate) inline: bool,
+    /// Blocking here starves others, so the watchdog looks on.
+    pub(crate) watched: bool,
+    /// The actor's own thread, to be released when it ends.
+    pub(crate) pinned: Option<Arc<dyn Executor>>,
+}
+
+/// A started dispatcher.
+pub(crate) struct Dispatch {
+    station: Arc<Station>,
+    placing: Placing,
+    /// Set if its actors share a mailbox: whether any idle one may be woken.
+    pub(crate) teamwork: Option<bool>,
+}
+
+enum Placing {
+    Together,
+    Pinned(PoolSettings, Handle),
+    Custom { dispatcher: Arc<dyn Dispatcher>, configured: Arc<dyn Executor>, io: Handle },
+}
+
+impl Dispatch {
+    pub(crate) fn attach(&self, path: &str, actor_type: &'static str) -> Arc<Station> {
+        let (executor, io, is_pinned): (Arc<dyn Executor>, _, _) = match &self.placing {
+            Placing::Together => return self.station.clone(),
+            Placing::Pinned(pool, io) => (
+                Arc::new(ThreadPool::new(thread_name(&self.station.dispatcher), pool.clone())),
+                io,
+                true,
+            ),
+            Placing::Custom { dispatcher, configured, io } => {
+                let actor = ActorInfo { path, actor_type, executor: configured };
+                (dispatcher.attach(&actor), io, false)
+            }
+        };
+        let pinned = is_pinned.then(|| executor.clone());
+        let runner = Runner::Turns(executor, io.clone());
+        Arc::new(Station { runner, pinned, watched: false, ..(*self.station).clone() })
+    }
+}
+
+/// Linux shows 15 bytes of a thread's name, so the telling end of the path is used.
+fn thread_name(dispatcher: &str) -> &str {
+    let name = dispatcher.rsplit('.').next().unwrap_or(dispatcher);
+    name.split('\0').next().unwrap_or(name)
+}
+
+/// Starts a system's dispatchers, and owns their threads.
+pub(crate) struct Dispatchers {
+    /// Everything runs on the default executor, as in a test.
+    folded: bool,
+    owned: Lock<Owned>,
+}
+
+#[derive(Default)]
+struct Owned {
+    default: Option<Runner>,
+    /// Drives the timers and sockets of actors that run outside tokio. It is apart from the
+    /// default executor, so that they work while that is blocked.
+    io: Option<Handle>,
+    runtimes: Vec<OwnedRuntime>,
+    executors: Vec<Arc<dyn Executor>>,
+}
+
+impl Owned {
+    fn start_runtime(&mut self, name: &str, threads: usize) -> Result<Handle, Failure> {
+        let (runtime, handle) = OwnedRuntime::start(thread_name(name), threads)?;
+        self.runtimes.push(runtime);
+        Ok(handle)
+    }
+
+    fn default_runner(&mut self, threads: usize) -> Result<Runner, Failure> {
+        if let Some(runner) = &self.default {
+            return Ok(runner.clone());
+        }
+        let runner = Runner::Tokio(self.start_runtime("default-dispatcher", threads)?);
+        Ok(self.default.insert(runner).clone())
+    }
+
+    fn io(&mut self) -> Result<Handle, Failure> {
+        if let Some(io) = &self.io {
+            return Ok(io.clone());
+        }
+        let io = self.start_runtime("airside-io", 1)?;
+        Ok(self.io.insert(io).clone())
+    }
+
+    fn runner(&mut self, name: &str, settings: &ExecutorSettings) -> Result<Runner, Failure> {
+        let executor: Arc<dyn Executor> = match settings {
+            ExecutorSettings::Default(threads) => return self.default_runner(*threads),
+            ExecutorSettings::ForkJoin(threads) => {
+                return self.start_runtime(name, *threads).map(Runner::Tokio);
+            }
+            ExecutorSettings::ThreadPool(pool) => {
+                Arc::new(ThreadPool::new(thread_name(name), pool.clone()))
+            }
+            ExecutorSettings::Custom(custom) => custom.create()?,
+        };
+        self.executors.push(executor.clone());
+        Ok(Runner::Turns(executor, self.io()?))
+    }
+}
+
+impl Dispatchers {
+    /// Dispatchers whose default executor is the current tokio runtime, if there is one.
+    pub(crate) fn threaded() -> Self {
+        let default = Handle::try_current().ok().map(Runner::Tokio);
+        Self { folded: false, owned: Lock::new(Owned { default, ..Owned::default() }) }
+    }
+
+    /// Dispatchers that all run on `runner`, whatever their settings.
+    pub(crate) fn folded(runner: Runner) -> Self {
+        Self { folded: true, owned: Lock::new(Owned { default: Some(runner), ..Owned::default() }) }
+    }
+
+    pub(crate) fn is_folded(&self) -> bool {
+        self.folded
+    }
+
+    /// A station on the default executor.
+    pub(crate) fn internal(&self, default: &DispatcherSettings) -> Result<Station, Failure> {
+        Ok(Station {
+            dispatcher: "airside.internal".into(),
+            runner: self.default_runner(default)?,
+            throughput: 64,
+            deadline: None,
+            inline: false,
+            watched: false,
+            pinned: None,
+        })
+    }
+
+    /// The default executor. `settings` size the one that is made if there is none.
+    fn default_runner(&self, settings: &DispatcherSettings) -> Result<Runner, Failure> {
+        let threads = match settings.executor {
+            ExecutorSettings::Default(threads) => threads,
+            _ => std::thread::available_parallelism().map_or(1, usize::from),
+        };
+        self.owned.lock().default_runner(threads)
+    }
+
+    pub(crate) fn start(
+        &self,
+        name: &str,
+        settings: &DispatcherSettings,
+    ) -> Result<Dispatch, Failure> {
+        let (runner, placing) = self.place(name, settings)?;
+        let inline = matches!(settings.sort, Sort::CallingThread);
+        let station = Station {
+            dispatcher: name.into(),
+            throughput: if inline { u32::MAX } else { settings.throughput },
+            deadline: settings.deadline.filter(|_| !inline),
+            inline,
+            watched: !self.folded && matches!(runner, Runner::Tokio(_)),
+            pinned: None,
+            runner,
+        };
+        let teamwork = match settings.sort {
+            Sort::Balancing { teamwork } => Some(teamwork),
+            _ => None,
+        };
+        Ok(Dispatch { station: Arc::new(station), placing, teamwork })
+    }
+
+    fn place(
+        &self,
+        name: &str,
+        settings: &DispatcherSettings,
+    ) -> Result<(Runner, Placing), Failure> {
+        let default = self.default_runner(settings)?;
+        let mut owned = self.owned.lock();
+        Ok(match (&settings.sort, &settings.executor) {
+            (Sort::CallingThread, _) => (calling_thread(default)?, Placing::Together),
+            _ if self.folded => (default, Placing::Together),
+            (Sort::Pinned, ExecutorSettings::ThreadPool(pool)) => {
+                (default, Placing::Pinned(pool.clone(), owned.io()?))
+            }
+            (Sort::Custom(custom), executor) => {
+                let configured = match owned.runner(name, executor)? {
+                    Runner::Turns(executor, _) => executor,
+                    runner => Arc::new(runner),
+                };
+                let (dispatcher, io) = (custom.create()?, owned.io()?);
+                (default, Placing::Custom { dispatcher, configured, io })
+            }
+            (_, executor) => (owned.runner(name, executor)?, Placing::Together),
+        })
+    }
+
+    /// Ends every thread as soon as it is free.
+    pub(crate) fn shutdown(&self) {
+        let mut owned = self.owned.lock();
+        let (executors, runtimes) =
+            (std::mem::take(&mut owned.executors), std::mem::take(&mut owned.runtimes));
+        drop((owned, runtimes));
+        executors.iter().for_each(|executor| executor.shutdown());
+    }
+}
+
+fn calling_thread(default: Runner) -> Result<Runner, Failure> {
+    let runtime = match &default {
+        Runner::Tokio(runtime) | Runner::Turns(_, runtime) => runtime.clone(),
+        Runner::Hosted(_) => Handle::try_current()?,
+    };
+    let fallback = Arc::new(move |work: Box<dyn FnOnce() + Send>| default.spawn(async { work() }));
+    Ok(Runner::Turns(Arc::new(CallingThread { fallback }), runtime))
+}

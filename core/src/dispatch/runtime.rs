@@ -1,0 +1,23 @@
+//! Tokio runtimes that a system owns.
+
+use std::io;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// A work-stealing runtime that may be dropped anywhere, async code included.
+pub(super) struct OwnedRuntime(Option<Runtime>);
+
+impl OwnedRuntime {
+    pub(super) fn start(name: &str, threads: usize) -> io::Result<(Self, Handle)> {
+        let mut builder = Builder::new_multi_thread();
+        let runtime = builder.worker_threads(threads).thread_name(name).enable_all().build()?;
+        let handle = runtime.handle().clone();
+        Ok((Self(Some(runtime)), handle))
+    }
+}
+
+impl Drop for OwnedRuntime {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}

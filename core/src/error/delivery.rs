@@ -1,0 +1,135 @@
+//! Why a message or its reply did not arrive.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// Why a send or an ask failed, or why a message became a dead letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The mailbox is full, or the link has no credit left for this target.
+    Full,
+    /// The target has stopped, or is stopping.
+    Stopped,
+    /// The router has no routees.
+    NoRoutees,
+    /// The routing rule picked no routee, or the router cannot do what was asked.
+    Unroutable,
+    /// The target's node cannot be reached.
+    Unreachable,
+    /// The encoded message or reply is over a node's size limit.
+    TooLarge,
+    /// The message or reply could not be encoded.
+    Encode,
+    /// The message or reply could not be decoded as the receiver's type.
+    Decode,
+    /// The handler returned an error or panicked.
+    Failed,
+    /// The handler dropped its [`ReplyTo`](crate::ReplyTo) without answering.
+    ReplyDropped,
+    /// The deadline passed.
+    Timeout,
+    /// A handler asked its own actor, which could never answer.
+    SelfAsk,
+    /// Nothing is at that path, or it takes another message type.
+    NotFound,
+    /// A newer node gave a reason that this release does not know.
+    Unknown,
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Full => "the target has no room",
+            Self::Stopped => "the target stopped",
+            Self::NoRoutees => "the router has no routees",
+            Self::Unroutable => "the router cannot route this",
+            Self::Unreachable => "the target's node is unreachable",
+            Self::TooLarge => "too large",
+            Self::Encode => "could not encode",
+            Self::Decode => "could not decode",
+            Self::Failed => "the handler failed",
+            Self::ReplyDropped => "the handler dropped the reply",
+            Self::Timeout => "timed out",
+            Self::SelfAsk => "an actor cannot ask itself",
+            Self::NotFound => "not found",
+            Self::Unknown => "the peer gave an unknown reason",
+        })
+    }
+}
+
+/// A reason, and whether a handler may have seen the request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The reason.
+    pub kind: ErrorKind,
+    /// False only if it is certain that no handler saw the request.
+    pub maybe_delivered: bool,
+    /// The particulars: a panic message, sizes, a decoder's complaint.
+    pub detail: Option<Arc<str>>,
+}
+
+impl Fault {
+    /// A fault that struck before any handler saw the request.
+    pub fn before_delivery(kind: ErrorKind) -> Self {
+        Self { kind, maybe_delivered: false, detail: None }
+    }
+
+    /// A fault that struck when a handler may have seen the request.
+    pub fn after_delivery(kind: ErrorKind) -> Self {
+        Self { kind, maybe_delivered: true, detail: None }
+    }
+
+    /// Adds the particulars.
+    pub fn because(self, detail: impl fmt::Display) -> Self {
+        Self { detail: Some(detail.to_string().into()), ..self }
+    }
+
+    /// Marks the request as perhaps delivered if `delivered` is true.
+    pub fn or_delivered(self, delivered: bool) -> Self {
+        Self { maybe_delivered: self.maybe_delivered || delivered, ..self }
+    }
+
+    /// Sums up the faults of two copies of one request. A dropped reply says the least, because
+    /// a handler that passes on a clone drops the original.
+    pub fn merge(self, earlier: Option<Self>) -> Self {
+        match earlier {
+            Some(earlier) if self.kind == ErrorKind::ReplyDropped => earlier.or_delivered(true),
+            Some(earlier) => self.or_delivered(earlier.maybe_delivered),
+            None => self,
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.detail {
+            Some(detail) => write!(f, "{}: {detail}", self.kind),
+            None => self.kind.fmt(f),
+        }
+    }
+}
+
+/// Why a request got no answer.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("no answer from {}: {}", .0.0, .0.1)]
+pub struct AskError(Box<(String, Fault)>);
+
+impl AskError {
+    /// The reason.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.1.kind
+    }
+
+    /// False if it is certain that no handler saw the request, so that a retry cannot repeat work.
+    pub fn maybe_delivered(&self) -> bool {
+        self.0.1.maybe_delivered
+    }
+}
+
+impl Fault {
+    /// The error of a request to `target` that ended in this fault.
+    pub fn asking(self, target: impl fmt::Display) -> AskError {
+        AskError(Box::new((target.to_string(), self)))
+    }
+}

@@ -1,0 +1,46 @@
+//! What a handler returns when its actor should be restarted.
+
+use std::any::Any;
+use std::error::Error;
+use std::fmt;
+
+/// An actor's failure, which its [`Supervision`](crate::Supervision) deals with.
+///
+/// `?` makes one from any error, a boxed error or a string. Errors that the caller should
+/// handle belong in the reply instead.
+pub struct Failure(Box<dyn Error + Send + Sync>);
+
+impl Failure {
+    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+        format!("panicked: {}", text.unwrap_or("(no message)")).into()
+    }
+
+    /// The error inside.
+    pub fn into_inner(self) -> Box<dyn Error + Send + Sync> {
+        self.0
+    }
+}
+
+impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+/// Shows the error and its sources, outermost first.
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0)?;
+        std::iter::successors(self.0.source(), |error| (*error).source())
+            .try_for_each(|source| write!(f, ": {source}"))
+    }
+}
+
+/// The same as `Display`, because this is what a `main` that returns a `Failure` prints.
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,9 @@
+//! One error type for each operation.
+
+mod delivery;
+mod failure;
+mod spawn;
+
+pub use delivery::{AskError, ErrorKind, Fault};
+pub use failure::Failure;
+pub use spawn::{SpawnError, SpawnErrorKind};

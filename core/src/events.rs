@@ -1,0 +1,65 @@
+//! Event streams that never slow their publisher down.
+
+use std::sync::OnceLock;
+
+use tokio::sync::broadcast::{self, error::RecvError};
+
+/// How many events a subscriber may fall behind before it misses some.
+const BACKLOG: usize = 16_384;
+
+/// The publishing side of a stream of events. It costs nothing until someone subscribes.
+#[derive(Debug)]
+pub struct Publisher<T>(OnceLock<broadcast::Sender<T>>);
+
+impl<T> Default for Publisher<T> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<T: Clone> Publisher<T> {
+    /// Hands `event` to every subscriber.
+    pub fn publish(&self, event: T) {
+        if let Some(sender) = self.0.get() {
+            // This fails only when every subscriber has gone.
+            let _ = sender.send(event);
+        }
+    }
+
+    /// The events from now on.
+    pub fn subscribe(&self) -> Events<T> {
+        Events(self.0.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe())
+    }
+}
+
+/// A subscription to events, in the order in which they happened.
+///
+/// A subscriber may fall 16,384 events behind. Beyond that it misses the oldest, and is told so.
+#[derive(Debug)]
+pub struct Events<T>(broadcast::Receiver<T>);
+
+/// A gap in [`Events`]: the subscriber was too slow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("missed {0} events")]
+pub struct Missed(u64);
+
+impl Missed {
+    /// How many events were missed.
+    pub fn count(&self) -> u64 {
+        self.0
+    }
+}
+
+impl<T: Clone> Events<T> {
+    /// The next event or gap, or `None` once the source is gone.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses no event.
+    pub async fn next(&mut self) -> Option<Result<T, Missed>> {
+        match self.0.recv().await {
+            Ok(event) => Some(Ok(event)),
+            Err(RecvError::Lagged(count)) => Some(Err(Missed(count))),
+            Err(RecvError::Closed) => None,
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What the other Airside crates build on. **Not for users:** it may change in any release.
+
+use std::sync::Arc;
+
+pub use crate::actor::Parent;
+pub use crate::config::Block;
+pub use crate::dead_letters::DeadLetters;
+pub use crate::dispatch::inline::forbid_on_this_thread as forbid_inline_turns;
+pub use crate::dispatch::{Host, Runner};
+pub use crate::error::Fault;
+pub use crate::events::Publisher;
+pub use crate::observed::{Observed, wait_for};
+pub use crate::pool::Blueprint;
+pub use crate::reference::{
+    ActorId, Control, End, Envelope, Family, Inflow, Recipient, Refusal, Sending, Sent, Trail,
+    WireRef,
+};
+pub use crate::routing::{Abilities, Change, Command, Plan, PlannedRoutees, Table};
+pub use crate::settings::{Deployment, DispatcherReport, Report};
+pub use crate::sync::Lock;
+pub use crate::throttle::Throttle;
+pub use crate::time::deadline_after;
+pub use crate::wire::{
+    Asker, Directory, Endpoint, Parcel, Proxy, Resolved, decode, encode, endpoint_of, export,
+    resolve,
+};
+use crate::{ActorRef, ActorSystem, Config, ConfigError, Extensions, SpawnError};
+
+/// Starts a system whose every actor runs on `runner`, with randomness from `seed`.
+pub fn start_folded(
+    name: &str,
+    config: &Config,
+    extensions: Extensions,
+    runner: Runner,
+    seed: u64,
+) -> Result<ActorSystem, ConfigError> {
+    ActorSystem::start_on(
+        name,
+        config,
+        extensions,
+        crate::dispatch::Dispatchers::folded(runner),
+        seed,
+    )
+}
+
+/// The place of a system's top-level actors.
+pub fn root(system: &ActorSystem) -> &Parent {
+    &system.0
+}
+
+/// The default executor of `system`.
+pub fn default_runner(system: &ActorSystem) -> Runner {
+    system.0.services.internal.runner.clone()
+}
+
+/// Where `system` records its dead letters.
+pub fn dead_letters(system: &ActorSystem) -> Arc<DeadLetters> {
+    system.0.services.dead_letters.clone()
+}
+
+/// The deployment entries of `system`.
+pub fn deployments(system: &ActorSystem) -> &[Deployment] {
+    &system.0.services.settings.deployments
+}
+
+/// Gives `system` the address of its node, once.
+pub fn set_address(system: &ActorSystem, address: String) {
+    system.0.services.address.get_or_init(|| address);
+}
+
+/// What is behind `actor`, whatever its message type.
+pub fn control<M: Send + 'static>(actor: &ActorRef<M>) -> &dyn Control {
+    actor.0.control()
+}
+
+/// The error of a spawn at `path` that names something unknown or unfit.
+pub fn unfit_spawn(path: &str, reason: impl std::fmt::Display) -> SpawnError {
+    SpawnError::config(path, reason)
+}

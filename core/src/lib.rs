@@ -1,0 +1,67 @@
+//! Local actors with dispatchers, mailboxes and routers. For a cluster, depend on `airside`,
+//! which re-exports all of this.
+//!
+//! ```
+//! use std::time::Duration;
+//! use airside_core::{Actor, ActorSystem, Config, Context, Failure, Props, ReplyTo};
+//!
+//! #[derive(Default)]
+//! struct Total(u64);
+//!
+//! impl Actor for Total {
+//!     type Message = (u64, ReplyTo<u64>);
+//!
+//!     async fn handle(&mut self, (add, reply): Self::Message, _: &mut Context<Self>) -> Result<(), Failure> {
+//!         self.0 += add;
+//!         reply.send(self.0);
+//!         Ok(())
+//!     }
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Failure> {
+//!     let system = ActorSystem::start("sums", Config::default())?;
+//!     let total = system.spawn("total", Props::new(Total::default))?;
+//!     assert_eq!(total.ask(|reply| (2, reply), Duration::from_secs(1)).await?, 2);
+//!     Ok(())
+//! }
+//! ```
+
+// Without the feature, what only the other crates use is unreachable.
+#![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports))]
+
+mod actor;
+mod config;
+mod dead_letters;
+mod dispatch;
+mod error;
+mod events;
+#[cfg(feature = "internal")]
+pub mod internal;
+mod mailbox;
+mod observed;
+mod pool;
+mod reference;
+mod routing;
+mod services;
+mod settings;
+mod sync;
+mod system;
+pub mod testkit;
+mod throttle;
+mod time;
+mod wire;
+
+pub use crate::config::{Config, ConfigError};
+pub use actor::{Actor, Context, Props, StashFull, Supervision};
+pub use dead_letters::DeadLetter;
+pub use dispatch::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
+pub use error::{AskError, ErrorKind, Failure, SpawnError, SpawnErrorKind};
+pub use events::{Events, Missed};
+pub use mailbox::{Mailbox, Ticket};
+pub use pool::Group;
+pub use reference::{ActorRef, ReplyTo, SendError, StopReason, Stopping, Terminated};
+pub use routing::{Pick, Resizer, Routees, Router, Rule, Spread, Strategy};
+pub use settings::Extensions;
+pub use system::{ActorSystem, Shutdown};
+pub use wire::{Codec, RemoteMessage};

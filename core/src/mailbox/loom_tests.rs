@@ -1,0 +1,111 @@
+//! Every interleaving of the wake-up protocol. A lost wake-up shows as a deadlock.
+//!
+//! Run with `RUSTFLAGS="--cfg airside_loom" cargo test -p airside-core --lib loom`.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use loom::future::block_on;
+use loom::thread;
+
+use super::{Batch, Queue, Signal, Signals, Taken};
+use crate::reference::Envelope;
+
+fn tell(queue: &Queue<u8>, message: u8, to: u64) -> bool {
+    let pushed = queue.try_push(Envelope::new(message), to);
+    pushed.map(|waker| waker.into_iter().for_each(Waker::wake)).is_ok()
+}
+
+/// Takes messages as an actor does, until it has `count` or the queue closes.
+fn receive(queue: &Queue<u8>, signals: &Signals, member: u64, count: usize) -> Vec<u8> {
+    let (mut batch, mut received, mut attached) = (Batch::new(), Vec::new(), false);
+    block_on(poll_fn(|cx| {
+        if !std::mem::replace(&mut attached, true) {
+            signals.attach(Some(cx.waker().clone()));
+        }
+        while received.len() < count && !signals.has(Signal::Kill) {
+            match queue.take(&mut batch, member, cx.waker(), |_| {}) {
+                Taken::Messages => received.extend(batch.drain(..).map(|it| it.message)),
+                Taken::Nothing => return Poll::Pending,
+                Taken::Closed => break,
+            }
+        }
+        Poll::Ready(())
+    }));
+    signals.attach(None);
+    queue.step_aside(member);
+    received
+}
+
+fn raise(signals: &Signals, signal: Signal) {
+    signals.set(signal);
+    signals.wake();
+}
+
+fn model(check: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(3);
+    builder.check(check);
+}
+
+#[test]
+fn two_senders_always_wake_the_actor() {
+    model(|| {
+        let queue = Arc::new(Queue::new(None));
+        let senders = [1, 2].map(|message| {
+            let queue = queue.clone();
+            thread::spawn(move || assert!(tell(&queue, message, 0)))
+        });
+        let mut received = receive(&queue, &Signals::default(), 0, 2);
+        received.sort_unstable();
+        assert_eq!(received, [1, 2]);
+        senders.into_iter().for_each(|sender| sender.join().unwrap());
+    });
+}
+
+#[test]
+fn a_message_that_races_a_stop_is_handled_or_refused() {
+    model(|| {
+        let (queue, signals) = (Arc::new(Queue::new(None)), Arc::new(Signals::default()));
+        let to = queue.clone();
+        let sender = thread::spawn(move || tell(&to, 1, 0));
+        let (closing, stopping) = (queue.clone(), signals.clone());
+        let stopper = thread::spawn(move || {
+            closing.leave(0);
+            raise(&stopping, Signal::Stop);
+        });
+        let received = receive(&queue, &signals, 0, usize::MAX);
+        assert_eq!(received.len(), usize::from(sender.join().unwrap()));
+        stopper.join().unwrap();
+    });
+}
+
+#[test]
+fn a_signal_is_seen_even_if_it_comes_before_the_first_poll() {
+    model(|| {
+        let signals = Arc::new(Signals::default());
+        let killing = signals.clone();
+        let killer = thread::spawn(move || raise(&killing, Signal::Kill));
+        assert_eq!(receive(&Queue::new(None), &signals, 0, 1), []);
+        killer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_teammate_that_leaves_passes_its_wake_up_on() {
+    model(|| {
+        let queue = Arc::new(Queue::new(None).shared(1, true));
+        assert!(queue.join(2));
+        assert_eq!(queue.take(&mut Batch::new(), 1, Waker::noop(), |_| {}), Taken::Nothing);
+        let (to, leaving) = (queue.clone(), queue.clone());
+        let sender = thread::spawn(move || assert!(tell(&to, 7, 1)));
+        let leaver = thread::spawn(move || {
+            leaving.leave(1);
+            leaving.step_aside(1);
+        });
+        assert_eq!(receive(&queue, &Signals::default(), 2, 1), [7]);
+        sender.join().unwrap();
+        leaver.join().unwrap();
+    });
+}

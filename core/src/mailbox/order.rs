@@ -1,0 +1,95 @@
+//! Mailboxes that choose which message is next.
+
+use std::any::Any;
+use std::collections::{BTreeMap, VecDeque};
+
+use slab::Slab;
+
+use crate::reference::Envelope;
+
+/// Decides the order in which an actor gets its messages.
+///
+/// The system keeps the messages and enforces the capacity; a mailbox only orders their tickets.
+/// Register one with [`Extensions::mailbox`](crate::Extensions::mailbox). Both methods run under
+/// the mailbox's lock, so they should be quick, and must not send to the same actor.
+pub trait Mailbox: Send + 'static {
+    /// Takes the ticket of a new message.
+    fn push(&mut self, ticket: Ticket, message: &dyn Any);
+
+    /// Gives up the ticket of the next message. If it returns `None` while messages wait, they
+    /// are handled in no particular order.
+    fn pop(&mut self) -> Option<Ticket>;
+}
+
+/// Stands for one waiting message.
+#[derive(Debug)]
+pub struct Ticket(usize);
+
+pub(crate) type Priority<M> = std::sync::Arc<dyn Fn(&M) -> i64 + Send + Sync>;
+
+/// Lowest first, and first come first served among equals.
+pub(crate) struct ByPriority<M> {
+    priority: Priority<M>,
+    levels: BTreeMap<i64, VecDeque<Ticket>>,
+}
+
+impl<M> ByPriority<M> {
+    pub(crate) fn new(priority: Priority<M>) -> Self {
+        Self { priority, levels: BTreeMap::new() }
+    }
+}
+
+impl<M: 'static> Mailbox for ByPriority<M> {
+    fn push(&mut self, ticket: Ticket, message: &dyn Any) {
+        let level = message.downcast_ref().map_or(0, &*self.priority);
+        self.levels.entry(level).or_default().push_back(ticket);
+    }
+
+    fn pop(&mut self) -> Option<Ticket> {
+        let mut level = self.levels.first_entry()?;
+        let ticket = level.get_mut().pop_front();
+        if level.get().is_empty() {
+            level.remove();
+        }
+        ticket
+    }
+}
+
+/// Messages, and the mailbox that orders them.
+pub(super) struct Ordered<M> {
+    mailbox: Box<dyn Mailbox>,
+    waiting: Slab<Envelope<M>>,
+}
+
+impl<M: 'static> Ordered<M> {
+    pub(super) fn new(mailbox: Box<dyn Mailbox>) -> Self {
+        Self { mailbox, waiting: Slab::new() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    /// If the mailbox panics, the message is not stored and the panic is the sender's.
+    pub(super) fn push(&mut self, envelope: Envelope<M>) {
+        self.mailbox.push(Ticket(self.waiting.vacant_key()), &envelope.message);
+        self.waiting.insert(envelope);
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Envelope<M>> {
+        if self.waiting.is_empty() {
+            return None;
+        }
+        let chosen = self.mailbox.pop().and_then(|ticket| self.waiting.try_remove(ticket.0));
+        let envelope = chosen.or_else(|| self.waiting.try_remove(self.waiting.iter().next()?.0));
+        if self.waiting.is_empty() && self.waiting.capacity() > 256 {
+            self.waiting = Slab::new();
+        }
+        envelope
+    }
+
+    /// Takes every message, without running the mailbox's code.
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = Envelope<M>> {
+        std::mem::take(&mut self.waiting).into_iter().map(|(_, envelope)| envelope)
+    }
+}

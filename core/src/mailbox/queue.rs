@@ -1,0 +1,265 @@
+//! The queue of one actor, or of a team that shares it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
+use std::task::Waker;
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
+
+use super::Mailbox;
+use super::order::Ordered;
+use crate::error::{ErrorKind, Fault};
+use crate::reference::{Envelope, Refusal};
+use crate::sync::Lock;
+use crate::sync::atomic::{AtomicUsize, Ordering};
+
+/// An idle actor keeps a buffer of up to this many bytes.
+const KEPT_BYTES: usize = 32 << 10;
+
+/// Messages that an actor has taken from its queue, but has not yet started on.
+pub(crate) type Batch<M> = VecDeque<Envelope<M>>;
+
+/// The waker to call, now that the lock is released.
+pub(crate) type Pushed<M> = Result<Option<Waker>, Box<Refusal<M>>>;
+
+pub(crate) struct Queue<M> {
+    state: Lock<State<M>>,
+    /// A copy of the number of messages in `state`, to be read without the lock.
+    len: AtomicUsize,
+    bound: Option<Box<Bound>>,
+}
+
+/// A permit is taken for each message, and returned when its handler starts.
+struct Bound {
+    room: Semaphore,
+    patience: Option<Duration>,
+}
+
+struct State<M> {
+    fifo: Batch<M>,
+    ordered: Option<Box<Ordered<M>>>,
+    /// The waker of an actor that has this queue to itself, while it is idle.
+    idle: Option<Waker>,
+    team: Option<Box<Sharing>>,
+    closed: bool,
+}
+
+struct Sharing {
+    members: BTreeSet<u64>,
+    idle: BTreeMap<u64, Waker>,
+    teamwork: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Taken {
+    /// The batch now holds at least one message.
+    Messages,
+    /// The waker will be called when there is one.
+    Nothing,
+    /// There never will be one.
+    Closed,
+}
+
+impl<M: 'static> State<M> {
+    fn len(&self) -> usize {
+        self.ordered.as_ref().map_or(self.fifo.len(), |ordered| ordered.len())
+    }
+
+    fn pop(&mut self) -> Option<Envelope<M>> {
+        self.ordered.as_mut().map_or_else(|| self.fifo.pop_front(), |ordered| ordered.pop())
+    }
+}
+
+impl Sharing {
+    fn any_idle(&mut self) -> Option<Waker> {
+        self.idle.pop_first().map(|(_, waker)| waker)
+    }
+}
+
+impl<M: Send + 'static> Queue<M> {
+    pub(crate) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
+        let ordered = order.map(|order| Box::new(Ordered::new(order)));
+        let state = State { fifo: Batch::new(), ordered, idle: None, team: None, closed: false };
+        Self { state: Lock::new(state), len: AtomicUsize::new(0), bound: None }
+    }
+
+    pub(crate) fn bounded(self, capacity: usize, patience: Option<Duration>) -> Self {
+        Self { bound: Some(Box::new(Bound { room: Semaphore::new(capacity), patience })), ..self }
+    }
+
+    /// Makes this the queue of a team whose first member is `member`.
+    pub(crate) fn shared(self, member: u64, teamwork: bool) -> Self {
+        let team = Sharing { members: BTreeSet::from([member]), idle: BTreeMap::new(), teamwork };
+        self.state.lock().team = Some(Box::new(team));
+        self
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len.load(Ordering::Acquire)
+    }
+
+    /// Adds `envelope`, which was addressed to the member `to`, if there is room.
+    #[inline]
+    pub(crate) fn try_push(&self, envelope: Envelope<M>, to: u64) -> Pushed<M> {
+        let kind = match self.bound.as_ref().map(|bound| bound.room.try_acquire()).transpose() {
+            Ok(permit) => return self.push(envelope, to, permit),
+            Err(TryAcquireError::NoPermits) => ErrorKind::Full,
+            Err(TryAcquireError::Closed) => ErrorKind::Stopped,
+        };
+        Err(envelope.refuse(Fault::before_delivery(kind)))
+    }
+
+    /// Whether a send would have to wait.
+    pub(crate) fn is_bounded(&self) -> bool {
+        self.bound.is_some()
+    }
+
+    /// Adds `envelope` once there is room. A message from another node was accepted there, so it
+    /// waits without a limit.
+    pub(crate) async fn push_when_room(&self, envelope: Envelope<M>, to: u64) -> Pushed<M> {
+        let Some(bound) = &self.bound else { return self.push(envelope, to, None) };
+        let permit = match bound.patience.filter(|_| envelope.trail.is_none()) {
+            Some(patience) => tokio::time::timeout(patience, bound.room.acquire()).await,
+            None => Ok(bound.room.acquire().await),
+        };
+        match permit {
+            Ok(Ok(permit)) => self.push(envelope, to, Some(permit)),
+            Ok(Err(_)) => Err(envelope.refuse(Fault::before_delivery(ErrorKind::Stopped))),
+            Err(_) => Err(envelope.refuse(Fault::before_delivery(ErrorKind::Full))),
+        }
+    }
+
+    #[inline]
+    fn push(
+        &self,
+        envelope: Envelope<M>,
+        to: u64,
+        permit: Option<SemaphorePermit<'_>>,
+    ) -> Pushed<M> {
+        let mut state = self.state.lock();
+        if state.closed {
+            drop(state);
+            return Err(envelope.refuse(Fault::before_delivery(ErrorKind::Stopped)));
+        }
+        match &mut state.ordered {
+            Some(ordered) => ordered.push(envelope),
+            None => state.fifo.push_back(envelope),
+        }
+        permit.into_iter().for_each(SemaphorePermit::forget);
+        self.len.store(state.len(), Ordering::Release);
+        Ok(match &mut state.team {
+            Some(team) => {
+                team.idle.remove(&to).or_else(|| team.teamwork.then(|| team.any_idle())?)
+            }
+            None => state.idle.take(),
+        })
+    }
+
+    /// Returns the room of a message whose handler starts.
+    #[inline]
+    pub(crate) fn free_one(&self) {
+        if let Some(bound) = &self.bound {
+            bound.room.add_permits(1);
+        }
+    }
+
+    /// Fills the empty `batch`: with the whole queue if it is FIFO and not shared, otherwise with
+    /// one message. `count` is told the batch's size before the queue stops counting it.
+    pub(crate) fn take(
+        &self,
+        batch: &mut Batch<M>,
+        member: u64,
+        waker: &Waker,
+        count: impl FnOnce(usize),
+    ) -> Taken {
+        let mut state = self.state.lock();
+        if state.ordered.is_some() || state.team.is_some() {
+            batch.extend(state.pop());
+        } else if !state.fifo.is_empty() {
+            mem::swap(&mut state.fifo, batch);
+        }
+        count(batch.len());
+        if !batch.is_empty() {
+            self.len.store(state.len(), Ordering::Release);
+            state.team.as_mut().map(|team| team.idle.remove(&member));
+            return Taken::Messages;
+        }
+        if state.closed {
+            return Taken::Closed;
+        }
+        match &mut state.team {
+            Some(team) => drop(team.idle.insert(member, waker.clone())),
+            None => state.idle = Some(waker.clone()),
+        }
+        let spare = rest(&mut state.fifo, batch);
+        drop((state, spare));
+        Taken::Nothing
+    }
+
+    /// Takes `member` off a team's idle list, and passes on a wake-up that it may have absorbed.
+    pub(crate) fn step_aside(&self, member: u64) {
+        let mut state = self.state.lock();
+        let waiting = state.len() > 0;
+        let Some(team) = &mut state.team else { return };
+        team.idle.remove(&member);
+        let other = waiting.then(|| team.any_idle()).flatten();
+        drop(state);
+        other.into_iter().for_each(Waker::wake);
+    }
+
+    /// Adds a member to the team, unless the queue has closed.
+    pub(crate) fn join(&self, member: u64) -> bool {
+        let state = &mut *self.state.lock();
+        state
+            .team
+            .as_mut()
+            .filter(|_| !state.closed)
+            .map(|team| team.members.insert(member))
+            .is_some()
+    }
+
+    /// Closes the queue, unless other members of its team remain. The caller wakes the actor.
+    pub(crate) fn leave(&self, member: u64) {
+        let mut state = self.state.lock();
+        if let Some(team) = &mut state.team {
+            team.members.remove(&member);
+            if !team.members.is_empty() {
+                return;
+            }
+        }
+        state.closed = true;
+        drop(state);
+        self.bound.iter().for_each(|bound| bound.room.close());
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
+    /// Takes what is left in a closed queue.
+    pub(crate) fn drain(&self) -> Batch<M> {
+        let mut state = self.state.lock();
+        if !state.closed {
+            return Batch::new();
+        }
+        let mut left = mem::take(&mut state.fifo);
+        left.extend(state.ordered.iter_mut().flat_map(|ordered| ordered.drain()));
+        self.len.store(0, Ordering::Release);
+        let idle = state.idle.take();
+        drop((state, idle));
+        left
+    }
+}
+
+/// Leaves an idle actor with small buffers, the larger one where the next message will go.
+/// Returns those to be freed.
+fn rest<M>(queue: &mut Batch<M>, batch: &mut Batch<M>) -> [Batch<M>; 2] {
+    let limit = (KEPT_BYTES / size_of::<Envelope<M>>()).max(4);
+    let shed = |it: &mut Batch<M>| if it.capacity() > limit { mem::take(it) } else { Batch::new() };
+    let spare = [shed(queue), shed(batch)];
+    if queue.capacity() < batch.capacity() {
+        mem::swap(queue, batch);
+    }
+    spare
+}

@@ -1,0 +1,150 @@
+//! Which mailbox a config block asks for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{ByPriority, Mailbox, Priority, Queue};
+use crate::config::{Block, Config, ConfigError};
+use crate::error::Failure;
+
+const MAX_CAPACITY: i64 = 1_000_000_000;
+const DEFAULT_CAPACITY: usize = 1_000;
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) type MailboxFactory =
+    Arc<dyn Fn(&Config) -> Result<Box<dyn Mailbox>, Failure> + Send + Sync>;
+pub(crate) type MailboxTypes = BTreeMap<String, MailboxFactory>;
+
+#[derive(Clone)]
+pub(crate) struct MailboxSettings {
+    order: Order,
+    capacity: Option<usize>,
+    /// This and the next are `None` unless the user set them.
+    patience: Option<Patience>,
+    stash_capacity: Option<usize>,
+}
+
+/// How long a send waits for room, if there is a limit.
+type Patience = Option<Duration>;
+
+#[derive(Clone)]
+enum Order {
+    /// By priority if the props have a function for it.
+    Unstated,
+    Fifo,
+    Priority,
+    Custom {
+        name: String,
+        factory: MailboxFactory,
+        config: Arc<Config>,
+    },
+}
+
+/// The order of a built-in type, and whether it is bounded. Akka's class names are accepted.
+fn built_in(name: &str) -> Option<(Order, bool)> {
+    let class = name.rsplit_once(".dispatch.").map_or(name, |(_, class)| class);
+    Some(match class {
+        "unbounded" | "UnboundedMailbox" | "SingleConsumerOnlyUnboundedMailbox" => {
+            (Order::Fifo, false)
+        }
+        "bounded" | "BoundedMailbox" | "NonBlockingBoundedMailbox" => (Order::Fifo, true),
+        "unbounded-priority" | "UnboundedPriorityMailbox" | "UnboundedStablePriorityMailbox" => {
+            (Order::Priority, false)
+        }
+        "bounded-priority" | "BoundedPriorityMailbox" | "BoundedStablePriorityMailbox" => {
+            (Order::Priority, true)
+        }
+        _ => return None,
+    })
+}
+
+impl MailboxSettings {
+    pub(crate) fn read(block: &Block, types: &MailboxTypes) -> Result<Self, ConfigError> {
+        let size = |key| {
+            let size = block.number(key, -MAX_CAPACITY..=MAX_CAPACITY)?;
+            Ok(usize::try_from(size).ok().filter(|size| *size > 0))
+        };
+        let patience = "mailbox-push-timeout-time";
+        let is_unlimited = block.text(patience)?.trim_start().starts_with('-');
+        let limit = (!is_unlimited).then(|| block.duration(patience)).transpose()?;
+        let stash_capacity = size("stash-capacity")?.unwrap_or(usize::MAX);
+        let unstated = Self {
+            order: Order::Unstated,
+            capacity: size("mailbox-capacity")?,
+            patience: block.is_written(patience).then_some(limit),
+            stash_capacity: block.is_written("stash-capacity").then_some(stash_capacity),
+        };
+        let built_ins = ["unbounded", "bounded", "unbounded-priority", "bounded-priority"];
+        let names: Vec<_> = built_ins.into_iter().chain(types.keys().map(String::as_str)).collect();
+        block.read("mailbox-type", format_args!("one of {names:?}"), |name| match name {
+            "" => Some(unstated.clone()),
+            name => unstated.of_type(name, types, block.block(name).ok()?.to_config()),
+        })
+    }
+
+    /// These settings with the type called `name`, if there is one.
+    pub(crate) fn of_type(&self, name: &str, types: &MailboxTypes, config: Config) -> Option<Self> {
+        if let Some(factory) = types.get(name).cloned() {
+            let order = Order::Custom { name: name.to_owned(), factory, config: Arc::new(config) };
+            return Some(Self { order, ..self.clone() });
+        }
+        let (order, bounded) = built_in(name)?;
+        let capacity = bounded.then(|| self.capacity.unwrap_or(DEFAULT_CAPACITY));
+        Some(Self { order, capacity, ..self.clone() })
+    }
+
+    /// These settings if their block asked for a mailbox at all; otherwise `default`.
+    pub(crate) fn or(&self, default: &Self) -> Self {
+        if self.capacity.is_some() || !matches!(self.order, Order::Unstated) {
+            return self.clone();
+        }
+        let stash_capacity = self.stash_capacity.or(default.stash_capacity);
+        Self { stash_capacity, patience: self.patience.or(default.patience), ..default.clone() }
+    }
+
+    pub(crate) fn stash_capacity(&self) -> usize {
+        self.stash_capacity.unwrap_or(DEFAULT_CAPACITY)
+    }
+
+    pub(crate) fn with_capacity(&self, capacity: usize) -> Self {
+        Self { capacity: Some(capacity.clamp(1, MAX_CAPACITY as usize)), ..self.clone() }
+    }
+
+    pub(crate) fn capacity(&self) -> Option<usize> {
+        self.capacity
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        match (&self.order, self.capacity) {
+            (Order::Custom { name, .. }, _) => name,
+            (Order::Priority, None) => "unbounded-priority",
+            (Order::Priority, Some(_)) => "bounded-priority",
+            (_, None) => "unbounded",
+            (_, Some(_)) => "bounded",
+        }
+    }
+
+    pub(crate) fn create<M: Send + 'static>(
+        &self,
+        priority: Option<&Priority<M>>,
+    ) -> Result<Queue<M>, Failure> {
+        let order: Option<Box<dyn Mailbox>> = match (&self.order, priority) {
+            (Order::Fifo, _) | (Order::Unstated, None) => None,
+            (Order::Custom { factory, config, .. }, _) => Some(factory(config)?),
+            (_, Some(priority)) => Some(Box::new(ByPriority::new(priority.clone()))),
+            (Order::Priority, None) => {
+                return Err(
+                    format!("the mailbox {:?} needs Props::with_priority", self.name()).into()
+                );
+            }
+        };
+        let queue = Queue::new(order);
+        Ok(match self.capacity {
+            Some(capacity) => {
+                queue.bounded(capacity, self.patience.unwrap_or(Some(DEFAULT_PATIENCE)))
+            }
+            None => queue,
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! The recipe for a router over actors that exist.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::reference::ActorRef;
+use crate::routing::{Abilities, Router, Strategy};
+
+/// A router over actors that it does not own: stopping it leaves them running.
+///
+/// It routes only to routees that are alive. One that is given by path is picked up whenever an
+/// actor is there.
+pub struct Group<M> {
+    pub(crate) router: Router,
+    pub(crate) refs: Vec<ActorRef<M>>,
+    pub(crate) abilities: Abilities<M>,
+}
+
+impl<M: Send + 'static> Group<M> {
+    /// A group as [`Router::group`] or [`Router::from_config`] describes it.
+    pub fn new(router: Router) -> Self {
+        Self { router, refs: Vec::new(), abilities: Abilities::default() }
+    }
+
+    /// A group of these actors, which may be on any node.
+    pub fn of(strategy: Strategy, routees: impl IntoIterator<Item = ActorRef<M>>) -> Self {
+        let router = Router::group(strategy, Vec::<String>::new());
+        Self { refs: routees.into_iter().collect(), ..Self::new(router) }
+    }
+
+    /// As [`Props::cloneable`](crate::Props::cloneable).
+    #[must_use]
+    pub fn cloneable(mut self) -> Self
+    where
+        M: Clone,
+    {
+        self.abilities.clone = Some(M::clone);
+        self
+    }
+
+    /// As [`Props::with_hash_key`](crate::Props::with_hash_key).
+    #[must_use]
+    pub fn with_hash_key(mut self, key: impl Fn(&M, &mut Vec<u8>) + Send + Sync + 'static) -> Self {
+        self.abilities.hash_key = Some(Arc::new(key));
+        self
+    }
+}
+
+impl<M: 'static> fmt::Debug for Group<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Group").field("router", &self.router).field("refs", &self.refs).finish()
+    }
+}

@@ -1,0 +1,178 @@
+//! A message on its way, and what comes of handing it over.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::scope;
+use crate::error::{ErrorKind, Fault};
+use crate::sync::Lock;
+
+/// A message with what travels beside it.
+#[derive(Clone)]
+pub struct Envelope<M> {
+    /// The message.
+    pub message: M,
+    /// The token of the ask that this envelope was made for, or 0. Only that ask can be told
+    /// "not delivered": any other reply in the message has been through a handler.
+    pub ask: usize,
+    /// Set on messages that came from another node.
+    pub trail: Option<Arc<Trail>>,
+}
+
+/// What a message from another node holds until its actor takes it.
+pub struct Trail {
+    /// Dropping this returns the sender's credit.
+    pub credit: Box<dyn Any + Send + Sync>,
+}
+
+impl<M> Envelope<M> {
+    /// An envelope for a plain tell.
+    #[inline]
+    pub fn new(message: M) -> Self {
+        Self { message, ask: 0, trail: None }
+    }
+
+    pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> Envelope<N> {
+        Envelope { message: convert(self.message), ask: self.ask, trail: self.trail }
+    }
+
+    /// Drops the message, and ends the asks in it with `fault`.
+    pub fn discard(self, fault: &Fault) {
+        scope::discard(self.message, self.ask, fault);
+    }
+}
+
+impl<M: Send + 'static> Envelope<M> {
+    /// Refuses this envelope for `fault`.
+    #[cold]
+    pub fn refuse(self, fault: Fault) -> Box<Refusal<M>> {
+        Box::new(Refusal { fault, contents: Contents::Intact(self) })
+    }
+}
+
+/// An envelope that was not accepted.
+pub struct Refusal<M> {
+    /// Why not.
+    pub fault: Fault,
+    contents: Contents<M>,
+}
+
+enum Contents<M> {
+    Intact(Envelope<M>),
+    /// A mapped ref has turned the message into another type. It is kept so that its replies
+    /// end with the right reason.
+    Converted(Envelope<Box<dyn Send>>),
+}
+
+impl<M: Send + 'static> Refusal<M> {
+    pub(crate) fn converted<N>(self) -> Box<Refusal<N>> {
+        let envelope = match self.contents {
+            Contents::Intact(envelope) => envelope.map(|message| Box::new(message) as _),
+            Contents::Converted(envelope) => envelope,
+        };
+        Box::new(Refusal { fault: self.fault, contents: Contents::Converted(envelope) })
+    }
+
+    /// The envelope, if the target is gone and another could take it.
+    pub(crate) fn reroute(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
+        let gone = matches!(self.fault.kind, ErrorKind::Stopped | ErrorKind::Unreachable);
+        self.recover_if(gone)
+    }
+
+    /// The envelope, if there was only no room for it.
+    pub(crate) fn retry(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
+        let is_full = self.fault.kind == ErrorKind::Full;
+        self.recover_if(is_full)
+    }
+
+    fn recover_if(self: Box<Self>, condition: bool) -> Result<Envelope<M>, Box<Self>> {
+        match self.contents {
+            Contents::Intact(envelope) if condition => Ok(envelope),
+            _ => Err(self),
+        }
+    }
+
+    /// Drops the message, ends the asks in it, and returns the reason.
+    pub fn discard(self) -> Fault {
+        match self.contents {
+            Contents::Intact(envelope) => envelope.discard(&self.fault),
+            Contents::Converted(envelope) => envelope.discard(&self.fault),
+        }
+        self.fault
+    }
+}
+
+/// Whether an envelope was accepted.
+pub type Sent<M> = Result<(), Box<Refusal<M>>>;
+
+/// The start of a send that may wait for room. Only the waiting allocates.
+pub enum Sending<'a, M> {
+    /// It did not have to wait.
+    Done(Sent<M>),
+    /// It waits for room.
+    Waiting(BoxFuture<'a, Sent<M>>),
+}
+
+impl<M> Sending<'_, M> {
+    /// Waits for the outcome.
+    pub async fn finish(self) -> Sent<M> {
+        match self {
+            Self::Done(sent) => sent,
+            Self::Waiting(waiting) => waiting.await,
+        }
+    }
+}
+
+/// A message was refused. It was not delivered, and is no dead letter.
+pub struct SendError<M>(Box<Refused<M>>);
+
+struct Refused<M> {
+    target: String,
+    fault: Fault,
+    /// Under a lock only to be `Sync` whatever `M` is.
+    contents: Lock<Contents<M>>,
+}
+
+impl<M> SendError<M> {
+    #[cold]
+    pub(crate) fn new(target: &dyn fmt::Display, refusal: Refusal<M>) -> Self {
+        let Refusal { fault, contents } = refusal;
+        Self(Box::new(Refused { target: target.to_string(), fault, contents: Lock::new(contents) }))
+    }
+
+    /// The reason.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.fault.kind
+    }
+
+    /// Always false: a refused message reached no handler.
+    pub fn maybe_delivered(&self) -> bool {
+        false
+    }
+
+    /// The message, unless a [mapped](crate::ActorRef::map) ref had converted it.
+    pub fn into_message(self) -> Option<M> {
+        match self.0.contents.into_inner() {
+            Contents::Intact(envelope) => Some(envelope.message),
+            Contents::Converted(_) => None,
+        }
+    }
+}
+
+impl<M> fmt::Display for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot send to {}: {}", self.0.target, self.0.fault)
+    }
+}
+
+impl<M> fmt::Debug for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Refused { target, fault, .. } = &*self.0;
+        f.debug_struct("SendError").field("target", target).field("fault", fault).finish()
+    }
+}
+
+impl<M> std::error::Error for SendError<M> {}

@@ -1,0 +1,181 @@
+//! The children of one actor, or the top-level actors of a system, by name.
+
+use std::any::Any;
+use std::borrow::Borrow;
+use std::collections::HashSet;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+
+use super::{ActorRef, Control, End};
+use crate::error::{SpawnError, SpawnErrorKind};
+use crate::observed::wait_for;
+use crate::sync::Lock;
+
+/// The longest name of an actor, in bytes.
+const MAX_NAME: usize = 255;
+
+/// A set of siblings.
+pub struct Family {
+    /// The parent's path; empty at the top.
+    path: Arc<str>,
+    state: Lock<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    children: HashSet<Child>,
+    closed: bool,
+    escalated: Option<String>,
+}
+
+/// A ref of any message type.
+pub(crate) trait AnyRef: Any + Send + Sync {
+    fn any_control(&self) -> &dyn Control;
+}
+
+impl<M: Send + 'static> AnyRef for ActorRef<M> {
+    fn any_control(&self) -> &dyn Control {
+        self.0.control()
+    }
+}
+
+/// A member of a family. It compares and hashes as its path.
+#[derive(Clone)]
+pub(crate) struct Child(Arc<dyn AnyRef>);
+
+impl Child {
+    pub(crate) fn control(&self) -> &dyn Control {
+        self.0.any_control()
+    }
+
+    pub(crate) fn typed<M: Send + 'static>(&self) -> Option<ActorRef<M>> {
+        (&*self.0 as &dyn Any).downcast_ref().cloned()
+    }
+}
+
+impl Borrow<str> for Child {
+    fn borrow(&self) -> &str {
+        self.control().path()
+    }
+}
+
+impl Hash for Child {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.control().path().hash(state);
+    }
+}
+
+impl PartialEq for Child {
+    fn eq(&self, other: &Self) -> bool {
+        self.control().path() == other.control().path()
+    }
+}
+
+impl Eq for Child {}
+
+impl Family {
+    pub(crate) fn new(path: Arc<str>) -> Self {
+        Self { path, state: Lock::default(), changed: Notify::new() }
+    }
+
+    /// The path that a child called `name` has.
+    pub(crate) fn path_of(&self, name: &str) -> Result<Arc<str>, SpawnError> {
+        if name.is_empty() || name.len() > MAX_NAME || name.contains('/') {
+            let shown: String = name.chars().take(MAX_NAME).collect();
+            let reason = format!("a name has 1 to {MAX_NAME} bytes, and no \"/\"");
+            return Err(SpawnError::new(SpawnErrorKind::InvalidName, &shown, reason));
+        }
+        Ok([&self.path, "/", name].concat().into())
+    }
+
+    pub(crate) fn adopt<M: Send + 'static>(&self, child: &ActorRef<M>) -> Result<(), SpawnError> {
+        let refuse = |kind, reason| Err(SpawnError::new(kind, child.path(), reason));
+        let entry = Child(Arc::new(child.clone()));
+        let mut state = self.state.lock();
+        if state.closed {
+            return refuse(SpawnErrorKind::Stopping, "its parent is stopping");
+        }
+        if !state.children.insert(entry) {
+            return refuse(SpawnErrorKind::NameTaken, "the name is taken");
+        }
+        Ok(())
+    }
+
+    /// Frees the name of a child that has ended.
+    pub(crate) fn release(&self, path: &str) {
+        let mut state = self.state.lock();
+        let child = state.children.take(path);
+        let left = state.children.len();
+        if state.children.capacity() > 64.max(8 * left) {
+            state.children.shrink_to(2 * left);
+        }
+        drop((state, child));
+        if left == 0 {
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// The descendant at the full path `path`.
+    pub(crate) fn find(&self, path: &str) -> Option<Child> {
+        let below = path.strip_prefix(&*self.path)?.strip_prefix('/')?;
+        let Some((name, _)) = below.split_once('/') else {
+            return self.state.lock().children.get(path).cloned();
+        };
+        let child = self.find(&path[..self.path.len() + 1 + name.len()])?;
+        child.control().family()?.find(path)
+    }
+
+    /// The children, oldest first.
+    pub(crate) fn children(&self) -> Vec<Child> {
+        let mut children: Vec<_> = self.state.lock().children.iter().cloned().collect();
+        children.sort_by_cached_key(|child| child.control().id());
+        children
+    }
+
+    /// Every descendant, parents before their children.
+    pub(crate) fn descendants(&self) -> Vec<Child> {
+        let mut all = self.children();
+        let mut visited = 0;
+        while let Some(child) = all.get(visited) {
+            all.extend(
+                child.control().family().map(|family| family.children()).unwrap_or_default(),
+            );
+            visited += 1;
+        }
+        all
+    }
+
+    /// Refuses new children from now on.
+    pub(crate) fn close(&self) {
+        self.state.lock().closed = true;
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
+    pub(crate) fn end_all(&self, how: End) {
+        self.children().iter().rev().for_each(|child| child.control().end(how));
+    }
+
+    pub(crate) async fn emptied(&self) {
+        wait_for(&self.changed, || self.state.lock().children.is_empty().then_some(())).await;
+    }
+
+    /// Makes a child's failure the parent's.
+    pub(crate) fn escalate(&self, cause: String) {
+        self.state.lock().escalated.get_or_insert(cause);
+        self.changed.notify_waiters();
+    }
+
+    pub(crate) fn take_escalated(&self) -> Option<String> {
+        self.state.lock().escalated.take()
+    }
+
+    pub(crate) async fn escalated(&self) -> String {
+        wait_for(&self.changed, || self.take_escalated()).await
+    }
+}

@@ -1,0 +1,23 @@
+//! The sender's side: [`ActorRef`], what stands behind one, and replies.
+
+mod actor_ref;
+mod ask;
+mod envelope;
+mod family;
+mod inflow;
+mod mapped;
+mod recipient;
+mod reply;
+pub(crate) mod scope;
+mod slot;
+mod termination;
+
+pub use actor_ref::{ActorRef, Stopping};
+pub use envelope::{Envelope, Refusal, SendError, Sending, Sent, Trail};
+pub use family::Family;
+pub use inflow::Inflow;
+pub use recipient::{ActorId, Control, End, Recipient, WireRef};
+pub use reply::ReplyTo;
+pub(crate) use reply::{FarReply, Port};
+pub(crate) use slot::Slot;
+pub use termination::{StopReason, Terminated};

@@ -1,0 +1,178 @@
+//! The place where the answer to one ask is left.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use tokio::time::Instant;
+
+use crate::error::{ErrorKind, Fault};
+use crate::sync::Lock;
+
+/// An answer from another node. The asker decodes it, so that the network thread runs no user code.
+type Encoded<T> = Box<dyn FnOnce() -> Result<T, Fault> + Send>;
+
+pub(crate) struct Slot<T> {
+    state: Lock<State<T>>,
+    pub(crate) deadline: Instant,
+}
+
+struct State<T> {
+    value: Option<T>,
+    waker: Option<Waker>,
+    /// How many `ReplyTo`s could still answer.
+    copies: u32,
+    copied: bool,
+    closed: bool,
+    rare: Option<Box<Rare<T>>>,
+}
+
+/// What a local ask that succeeds never needs.
+struct Rare<T> {
+    fault: Option<Fault>,
+    encoded: VecDeque<Encoded<T>>,
+    on_close: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl<T> State<T> {
+    fn rare(&mut self) -> &mut Rare<T> {
+        let empty = || Rare { fault: None, encoded: VecDeque::new(), on_close: Vec::new() };
+        self.rare.get_or_insert_with(|| Box::new(empty()))
+    }
+
+    fn record(&mut self, fault: Fault) {
+        let rare = self.rare();
+        rare.fault = Some(fault.merge(rare.fault.take()));
+    }
+}
+
+impl<T> Slot<T> {
+    /// A slot with one copy of its reply.
+    pub(super) fn new(deadline: Instant) -> Arc<Self> {
+        let state =
+            State { value: None, waker: None, copies: 1, copied: false, closed: false, rare: None };
+        Arc::new(Self { state: Lock::new(state), deadline })
+    }
+
+    /// Tells this ask from every other that is alive.
+    pub(crate) fn token(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    pub(super) fn add_copy(&self) {
+        let mut state = self.state.lock();
+        state.copies += 1;
+        state.copied = true;
+    }
+
+    /// Counts a copy that stands in for another, which is about to be dropped.
+    pub(crate) fn add_stand_in(&self) {
+        self.state.lock().copies += 1;
+    }
+
+    pub(super) fn was_copied(&self) -> bool {
+        self.state.lock().copied
+    }
+
+    pub(crate) fn drop_copy(&self, fault: Option<Fault>) {
+        self.change(|state| {
+            state.copies -= 1;
+            fault.into_iter().for_each(|fault| state.record(fault));
+            state.copies == 0
+        });
+    }
+
+    pub(crate) fn record(&self, fault: Fault) {
+        self.state.lock().record(fault);
+    }
+
+    pub(super) fn answer(&self, value: T) {
+        // A loser's value is dropped here, outside the lock.
+        let mut value = Some(value);
+        self.change(|state| {
+            state.value = value.take();
+            state.closed = true;
+            true
+        });
+    }
+
+    pub(crate) fn answer_encoded(&self, decode: Encoded<T>) {
+        self.change(|state| {
+            state.rare().encoded.push_back(decode);
+            true
+        });
+    }
+
+    /// Applies `change` if the ask is open, and wakes the asker if it returns true.
+    fn change(&self, change: impl FnOnce(&mut State<T>) -> bool) {
+        let mut state = self.state.lock();
+        if state.closed || !change(&mut state) {
+            return;
+        }
+        let waker = state.waker.take();
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
+    /// Calls `hook` when the asker stops waiting.
+    pub(crate) fn on_close(&self, hook: Box<dyn FnOnce() + Send>) {
+        let mut state = self.state.lock();
+        if !state.closed {
+            return state.rare().on_close.push(hook);
+        }
+        drop(state);
+        hook();
+    }
+}
+
+/// The asker's end of a slot. Dropping it closes the ask.
+pub(super) struct Waiter<T> {
+    pub(super) slot: Arc<Slot<T>>,
+    /// The slot is closed and holds nothing, so `drop` need not lock it.
+    spent: bool,
+}
+
+impl<T> Waiter<T> {
+    pub(super) fn new(slot: Arc<Slot<T>>) -> Self {
+        Self { slot, spent: false }
+    }
+
+    pub(super) fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<T, Fault>> {
+        loop {
+            let mut state = self.slot.state.lock();
+            if let Some(decode) = state.rare.as_mut().and_then(|rare| rare.encoded.pop_front()) {
+                drop(state);
+                match decode() {
+                    Ok(value) => return Poll::Ready(Ok(value)),
+                    Err(fault) => self.slot.record(fault.or_delivered(true)),
+                }
+            } else if let Some(value) = state.value.take() {
+                self.spent = state.rare.is_none();
+                return Poll::Ready(Ok(value));
+            } else if state.copies == 0 {
+                let dropped = || Fault::after_delivery(ErrorKind::ReplyDropped);
+                return Poll::Ready(Err(state.rare().fault.take().unwrap_or_else(dropped)));
+            } else {
+                state.waker = Some(cx.waker().clone());
+                return Poll::Pending;
+            }
+        }
+    }
+}
+
+impl<T> Drop for Waiter<T> {
+    fn drop(&mut self) {
+        if self.spent {
+            return;
+        }
+        let mut state = self.slot.state.lock();
+        state.closed = true;
+        let (rare, _value, _waker) = (state.rare.take(), state.value.take(), state.waker.take());
+        drop(state);
+        rare.into_iter().flat_map(|rare| rare.on_close).for_each(|hook| hook());
+    }
+}

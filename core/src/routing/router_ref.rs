@@ -1,0 +1,103 @@
+//! The methods of a ref that are for routers.
+
+use std::any::Any;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::future::{Either, select};
+
+use super::{Change, Command, Strategy, Table};
+use crate::error::{AskError, ErrorKind, Fault};
+use crate::observed::wait_for;
+use crate::reference::{ActorRef, Envelope, SendError};
+
+impl<M: Send + 'static> ActorRef<M> {
+    fn table(&self) -> Result<&Table<M>, AskError> {
+        let fault = || Fault::before_delivery(ErrorKind::Unroutable).because("it is not a router");
+        (&*self.0 as &dyn Any).downcast_ref().ok_or_else(|| fault().asking(self))
+    }
+
+    /// The strategy, if this is a router. A ref that is mapped, or that came from another node,
+    /// does not count as one, here and in the methods below.
+    pub fn strategy(&self) -> Option<Strategy> {
+        Some(self.table().ok()?.plan().strategy.clone())
+    }
+
+    /// The routees that can be picked now. Empty if this is no router.
+    pub fn routees(&self) -> Vec<ActorRef<M>> {
+        self.table().map(|table| table.list.load().refs.clone()).unwrap_or_default()
+    }
+
+    /// Tells `message` to every routee, whatever the strategy. To any other ref it is a `tell`.
+    ///
+    /// # Errors
+    /// If no routee accepts it. Otherwise the copies that are refused are dead letters.
+    pub fn broadcast(&self, message: M) -> Result<(), SendError<M>>
+    where
+        M: Clone,
+    {
+        let Ok(table) = self.table() else { return self.tell(message) };
+        let (list, envelope) = (table.list.load_full(), Envelope::new(message));
+        let sent = match table.obstacle(&list) {
+            Some(fault) => Err(envelope.refuse(fault)),
+            None => table.tell_all(&list, envelope, M::clone),
+        };
+        sent.map_err(|refusal| SendError::new(self, *refusal))
+    }
+
+    /// Waits until the router has at least `count` routees, and they have started.
+    ///
+    /// # Errors
+    /// At the timeout, or if this is no router or it stops.
+    pub async fn routees_ready(&self, count: usize, timeout: Duration) -> Result<(), AskError> {
+        let table = self.table()?;
+        let ready = pin!(async {
+            let enough = || Some(table.list.load_full()).filter(|list| list.refs.len() >= count);
+            for routee in &wait_for(&table.changed, enough).await.refs {
+                routee.0.control().started().await;
+            }
+        });
+        let kind = match tokio::time::timeout(timeout, select(ready, pin!(self.terminated()))).await
+        {
+            Ok(Either::Left(_)) => return Ok(()),
+            Ok(Either::Right(_)) => ErrorKind::Stopped,
+            Err(_) => ErrorKind::Timeout,
+        };
+        let detail = format!("it has {} of {count} routees", table.list.load().refs.len());
+        Err(Fault::before_delivery(kind).because(detail).asking(self))
+    }
+
+    /// Gives a pool `size` routees, and returns the size that it settled on: at least 1, and within
+    /// its resizer's bounds. Routees that leave finish their mailboxes first. A cluster pool
+    /// reaches its size a moment later, as far as its members have room.
+    ///
+    /// # Errors
+    /// If this is no pool, or it has stopped.
+    pub async fn resize(&self, size: usize) -> Result<usize, AskError> {
+        self.change(Change::Resize(size)).await
+    }
+
+    /// Adds an actor to a local router until that actor stops, and returns the new size.
+    ///
+    /// # Errors
+    /// If this is no local router, or it has stopped.
+    pub async fn add_routee(&self, routee: ActorRef<M>) -> Result<usize, AskError> {
+        self.change(Change::Add(routee)).await
+    }
+
+    /// Takes a routee out of a local router, and returns the new size. It is stopped if the
+    /// router created it.
+    ///
+    /// # Errors
+    /// If this is no local router, or it has stopped.
+    pub async fn remove_routee(&self, routee: &ActorRef<M>) -> Result<usize, AskError> {
+        self.change(Change::Remove(routee.clone())).await
+    }
+
+    async fn change(&self, change: Change<M>) -> Result<usize, AskError> {
+        let command = |reply| Command::Change(change, reply);
+        let answer = self.table()?.keeper.ask(command, Duration::MAX).await?;
+        answer
+            .map_err(|why| Fault::before_delivery(ErrorKind::Unroutable).because(why).asking(self))
+    }
+}

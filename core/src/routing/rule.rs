@@ -1,0 +1,110 @@
+//! What a routing rule is given, and what it answers.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::OnceLock;
+
+use super::ring::Ring;
+use crate::reference::{ActorRef, Control};
+
+/// Picks routees for a message. Register one with [`Extensions::rule`](crate::Extensions::rule).
+///
+/// The same rule serves pools and groups, local and cluster-wide. It runs on the sender's thread.
+pub trait Rule: Send + Sync + 'static {
+    /// Picks from `routees`, which is never empty. If the routee that it picks has just stopped,
+    /// it is asked again.
+    fn pick(&self, routees: &Routees<'_>, message: &dyn Any) -> Pick;
+}
+
+/// A [`Rule`]'s answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pick {
+    /// The routee at this index.
+    One(usize),
+    /// Every routee. Needs [`Props::cloneable`](crate::Props::cloneable).
+    All,
+    /// Nobody: the message is refused.
+    None,
+}
+
+/// A router's routees at one moment. Methods that take an index panic if it is out of range.
+pub struct Routees<'a>(pub(super) &'a dyn AnyList);
+
+impl Routees<'_> {
+    /// How many there are.
+    #[allow(clippy::len_without_is_empty, reason = "a rule is never given an empty list")]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The messages that a routee has queued or running.
+    pub fn depth(&self, index: usize) -> usize {
+        self.0.load(index).div_ceil(2)
+    }
+
+    /// False while a routee starts or restarts.
+    pub fn is_ready(&self, index: usize) -> bool {
+        self.0.control(index).is_ready()
+    }
+
+    /// A routee's path on its node.
+    pub fn path(&self, index: usize) -> &str {
+        self.0.control(index).path()
+    }
+
+    /// The address of a routee's node, or `None` in a system without a network.
+    pub fn node(&self, index: usize) -> Option<&str> {
+        self.0.control(index).node()
+    }
+
+    /// The routee that owns `key` on the consistent hash ring.
+    pub fn by_key(&self, key: &[u8]) -> Pick {
+        self.0.ring().owner(key).map_or(Pick::None, Pick::One)
+    }
+}
+
+impl fmt::Debug for Routees<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries((0..self.len()).map(|index| self.path(index))).finish()
+    }
+}
+
+/// One version of a router's routees.
+pub(super) struct List<M> {
+    pub(super) refs: Vec<ActorRef<M>>,
+    ring: OnceLock<Ring>,
+    ring_points: usize,
+}
+
+impl<M> List<M> {
+    pub(super) fn new(refs: Vec<ActorRef<M>>, ring_points: usize) -> Self {
+        Self { refs, ring: OnceLock::new(), ring_points }
+    }
+}
+
+pub(super) trait AnyList {
+    fn len(&self) -> usize;
+    fn load(&self, index: usize) -> usize;
+    fn control(&self, index: usize) -> &dyn Control;
+    fn ring(&self) -> &Ring;
+}
+
+impl<M: Send + 'static> AnyList for List<M> {
+    fn len(&self) -> usize {
+        self.refs.len()
+    }
+
+    fn load(&self, index: usize) -> usize {
+        self.refs[index].0.load()
+    }
+
+    fn control(&self, index: usize) -> &dyn Control {
+        self.refs[index].0.control()
+    }
+
+    fn ring(&self) -> &Ring {
+        self.ring
+            .get_or_init(|| Ring::new(self.refs.iter().map(ToString::to_string), self.ring_points))
+    }
+}

@@ -1,0 +1,84 @@
+//! Actor paths with wildcards.
+
+use std::cmp::Reverse;
+
+/// A deployment path. Patterns are ordered from the most specific to the least, by their first
+/// segment that differs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Pattern(Vec<Segment>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Segment {
+    Exact(String),
+    /// `name*`, or `*` with an empty prefix. Longer prefixes come first.
+    Prefix(Reverse<usize>, String),
+    /// `**`
+    Rest,
+}
+
+impl Pattern {
+    pub(super) fn parse(path: &str) -> Result<Self, &'static str> {
+        let below = path.strip_prefix('/').ok_or("a deployment path starts with \"/\"")?;
+        if !path.is_ascii() {
+            return Err("a deployment path is ASCII");
+        }
+        let last = below.split('/').count() - 1;
+        let segment = |(index, text): (usize, &str)| match text.split_once('*') {
+            None if text.is_empty() => Err("a deployment path has no empty segment"),
+            None => Ok(Segment::Exact(text.to_owned())),
+            Some((prefix, "")) => Ok(Segment::Prefix(Reverse(prefix.len()), prefix.to_owned())),
+            Some(("", "*")) if index == last => Ok(Segment::Rest),
+            Some(_) => Err("the wildcards are \"*\", \"prefix*\", and \"**\" as the last segment"),
+        };
+        below.split('/').enumerate().map(segment).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(super) fn matches(&self, path: &str) -> bool {
+        let mut names = path.split('/').skip(1);
+        for segment in &self.0 {
+            match (segment, names.next()) {
+                (Segment::Rest, Some(_)) => return true,
+                (Segment::Exact(exact), Some(name)) if exact == name => {}
+                (Segment::Prefix(_, prefix), Some(name)) if name.starts_with(prefix) => {}
+                _ => return false,
+            }
+        }
+        names.next().is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_specific_match_applies() {
+        let entries =
+            ["/some/*", "/*/some", "/double/**", "/double/more/**", "/a/x", "/*/y", "/some/w*"];
+        let table = [
+            ("/some/thing", Some("/some/*")),
+            ("/some/some", Some("/some/*")),
+            ("/some/worker", Some("/some/w*")),
+            ("/any/some", Some("/*/some")),
+            ("/some/a/b", None),
+            ("/double", None),
+            ("/double/a/b", Some("/double/**")),
+            ("/double/more", Some("/double/**")),
+            ("/double/more/a", Some("/double/more/**")),
+            ("/a/x", Some("/a/x")),
+            ("/a/y", Some("/*/y")),
+        ];
+        for (path, expected) in table {
+            let parsed = entries.map(|entry| (Pattern::parse(entry).unwrap(), entry));
+            let best = parsed.into_iter().filter(|(pattern, _)| pattern.matches(path)).min();
+            assert_eq!(best.map(|(_, entry)| entry), expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn malformed_paths_are_refused() {
+        for path in ["jobs", "/", "/a//b", "/name**", "/**/a", "/a*b", "/größe"] {
+            assert!(Pattern::parse(path).is_err(), "{path}");
+        }
+    }
+}

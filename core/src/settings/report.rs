@@ -1,0 +1,120 @@
+//! Checking a whole config before anything uses it.
+
+use std::collections::BTreeMap;
+
+use super::{Deployment, DispatcherSpec, Extensions, Settings};
+use crate::config::{Block, Config, ConfigError};
+use crate::dispatch::DispatcherSettings;
+
+/// What a config comes to.
+#[derive(Default)]
+pub struct Report {
+    /// The dispatchers that it defines, by name.
+    pub dispatchers: BTreeMap<String, DispatcherReport>,
+    /// Its deployment entries.
+    pub deployments: Vec<Deployment>,
+    /// The keys that have no effect.
+    pub warnings: Vec<String>,
+}
+
+/// What a dispatcher block comes to.
+pub struct DispatcherReport {
+    /// Its type.
+    pub type_name: String,
+    /// Its executor.
+    pub executor: String,
+    /// The threads that it starts, if that is known.
+    pub threads: Option<usize>,
+    /// The most messages in a turn, if there is a limit.
+    pub throughput: Option<u32>,
+    /// The type of its actors' mailboxes.
+    pub mailbox: String,
+    /// Their capacity, if they are bounded.
+    pub capacity: Option<usize>,
+}
+
+impl Report {
+    /// Checks `config`, taking every block with a `type` or an `executor` for a dispatcher.
+    pub fn of(config: &Config, extensions: Extensions) -> Result<Self, ConfigError> {
+        let mut report = Self::default();
+        let settings = Settings::read(config, extensions, &mut report.warnings)?;
+        report.check(&settings, |block| block.has("type") || block.has("executor"))?;
+        Ok(report)
+    }
+
+    /// Checks `settings`, leaving alone blocks that may well be the program's own, such as
+    /// `database { type = postgres }`.
+    pub(crate) fn check_leniently(&mut self, settings: &Settings) -> Result<(), ConfigError> {
+        self.check(settings, |block| {
+            let named = |key| block.text(key).unwrap_or_default();
+            DispatcherSettings::TYPES.contains(&named("type").as_str())
+                || named("executor").ends_with("-executor")
+        })
+    }
+
+    fn check(
+        &mut self,
+        settings: &Settings,
+        is_dispatcher: fn(&Block) -> bool,
+    ) -> Result<(), ConfigError> {
+        settings.dead_letter_log()?;
+        let mut dispatchers = Vec::new();
+        find_blocks(settings, &settings.top, is_dispatcher, &mut dispatchers)?;
+        for entry in &settings.deployments {
+            dispatchers.extend(entry.pool_dispatcher.clone());
+            if let Some(name) = &entry.dispatcher {
+                let block = settings.dispatcher_block(Some(name));
+                dispatchers.push(block.map_err(|problem| entry.error("dispatcher", problem))?);
+            }
+            if let Some(name) = &entry.mailbox {
+                settings.mailbox(name).map_err(|problem| entry.error("mailbox", problem))?;
+            }
+        }
+        for block in dispatchers {
+            if !self.dispatchers.contains_key(block.path()) {
+                let spec = settings.dispatcher(&block, &mut self.warnings)?;
+                self.dispatchers.insert(spec.name.clone(), describe(&spec, settings));
+            }
+        }
+        self.deployments.clone_from(&settings.deployments);
+        Ok(())
+    }
+}
+
+/// Collects the dispatcher blocks below `parent`, and checks the mailbox blocks.
+fn find_blocks(
+    settings: &Settings,
+    parent: &Block,
+    is_dispatcher: fn(&Block) -> bool,
+    found: &mut Vec<Block>,
+) -> Result<(), ConfigError> {
+    for key in parent.keys().into_iter().filter(|key| parent.has_block(key)) {
+        let block = parent.block(key)?;
+        let is_built_in = parent.path() == "airside.actor"
+            && key.ends_with("-dispatcher")
+            && key.starts_with("default-");
+        let sizes_executor = block.has("fork-join-executor") || block.has("thread-pool-executor");
+        if is_built_in {
+            found.extend(settings.dispatcher_block(Some(block.path())));
+        } else if is_dispatcher(&block) || sizes_executor {
+            found.push(block);
+        } else if block.has("mailbox-type") && !block.has("throughput") {
+            settings.mailbox_in(&block)?;
+        } else if block.path() != "airside.actor.deployment" {
+            find_blocks(settings, &block, is_dispatcher, found)?;
+        }
+    }
+    Ok(())
+}
+
+fn describe(spec: &DispatcherSpec, settings: &Settings) -> DispatcherReport {
+    let mailbox = spec.mailbox.or(&settings.default_mailbox);
+    DispatcherReport {
+        type_name: spec.settings.type_name().to_owned(),
+        executor: spec.settings.executor_name().to_owned(),
+        threads: spec.settings.threads(),
+        throughput: Some(spec.settings.throughput).filter(|limit| *limit != u32::MAX),
+        mailbox: mailbox.name().to_owned(),
+        capacity: mailbox.capacity(),
+    }
+}

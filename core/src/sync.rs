@@ -1,0 +1,32 @@
+//! Locks that ignore poisoning, and that loom can replace.
+//!
+//! A panic in an actor is an ordinary event, so it must not poison the system. Code under these
+//! locks keeps its data valid at every point where it can unwind.
+
+use std::sync::PoisonError;
+
+#[cfg(airside_loom)]
+pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
+#[cfg(not(airside_loom))]
+pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+
+/// A mutex that is never poisoned.
+#[derive(Debug, Default)]
+pub struct Lock<T>(Mutex<T>);
+
+impl<T> Lock<T> {
+    /// Wraps `value`.
+    pub fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    /// Waits for the lock.
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn into_inner(self) -> T {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}

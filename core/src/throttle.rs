@@ -1,0 +1,58 @@
+//! A rate limit for log lines that outside events can trigger.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::sync::Lock;
+
+/// Lets a number of events through in each period, and counts the rest.
+#[derive(Debug)]
+pub struct Throttle {
+    burst: u64,
+    period: Duration,
+    window: Lock<Window>,
+}
+
+#[derive(Debug, Default)]
+struct Window {
+    opened: Option<Instant>,
+    admitted: u64,
+    suppressed: u64,
+}
+
+impl Throttle {
+    /// At most `burst` events in each `period`.
+    pub fn new(burst: u64, period: Duration) -> Self {
+        Self { burst, period, window: Lock::default() }
+    }
+
+    /// If this event may be logged, how many were suppressed since the last that was.
+    pub fn admit(&self) -> Option<u64> {
+        let mut window = self.window.lock();
+        if window.opened.is_none_or(|opened| opened.elapsed() >= self.period) {
+            window.opened = Some(Instant::now());
+            window.admitted = 0;
+        }
+        if window.admitted >= self.burst {
+            window.suppressed += 1;
+            return None;
+        }
+        window.admitted += 1;
+        Some(std::mem::take(&mut window.suppressed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_first_event_of_a_period_reports_those_suppressed() {
+        let throttle = Throttle::new(2, Duration::from_secs(1));
+        let first: Vec<_> = (0..5).map(|_| throttle.admit()).collect();
+        assert_eq!(first, [Some(0), Some(0), None, None, None]);
+        tokio::time::advance(Duration::from_secs(1)).await;
+        assert_eq!(throttle.admit(), Some(3));
+    }
+}

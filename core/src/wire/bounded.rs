@@ -1,0 +1,292 @@
+//! A deserializer that limits nesting, elements and memory.
+//!
+//! Without it a few bytes can overflow the stack, loop over a `Vec<()>` for hours or ask for
+//! terabytes. [`Bounded`] wraps each serde object on the way down, so that none escapes the budget.
+
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{
+    Deserialize, DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess,
+    VariantAccess, Visitor,
+};
+
+const MAX_NESTING: usize = 256;
+/// Elements allowed beyond one for each byte. Only elements without any content need them.
+const FREE_ELEMENTS: usize = 1 << 20;
+/// The memory that the elements of a value may take, or 32 times its bytes if that is more.
+const MAX_MEMORY: usize = 256 << 20;
+
+pub(super) struct Budget {
+    nesting: Cell<usize>,
+    elements: Cell<usize>,
+    memory: Cell<usize>,
+    /// The length of the input, if strings can be borrowed from it.
+    borrowable: Option<usize>,
+}
+
+impl Budget {
+    pub(super) fn borrowing(length: usize) -> Self {
+        Self {
+            nesting: Cell::new(MAX_NESTING),
+            elements: Cell::new(length + FREE_ELEMENTS),
+            memory: Cell::new(MAX_MEMORY.max(length.saturating_mul(32))),
+            borrowable: Some(length),
+        }
+    }
+
+    pub(super) fn seed<T>(&self) -> Bounded<'_, PhantomData<T>> {
+        Bounded { inner: PhantomData, budget: self, is_collection: false }
+    }
+
+    #[inline]
+    fn spend<E: Error>(left: &Cell<usize>, amount: usize, problem: &str) -> Result<(), E> {
+        left.get().checked_sub(amount).map(|rest| left.set(rest)).ok_or_else(|| E::custom(problem))
+    }
+
+    #[inline]
+    fn nested<T, E: Error>(&self, visit: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        Self::spend(&self.nesting, 1, "it nests more than 256 deep")?;
+        let result = visit();
+        self.nesting.set(self.nesting.get() + 1);
+        result
+    }
+}
+
+/// A value read within limits from a format that spends a byte on each element, and grows strings
+/// as it reads them.
+pub(super) struct Unborrowed<T>(pub(super) T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Unborrowed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let budget =
+            Budget { elements: Cell::new(usize::MAX), borrowable: None, ..Budget::borrowing(0) };
+        budget.seed().deserialize(deserializer).map(Self)
+    }
+}
+
+pub(super) struct Bounded<'b, T> {
+    inner: T,
+    budget: &'b Budget,
+    /// The input chooses how many elements there are, unlike in a struct or tuple.
+    is_collection: bool,
+}
+
+impl<'b, T> Bounded<'b, T> {
+    #[inline]
+    fn wrap<U>(&self, inner: U, is_collection: bool) -> Bounded<'b, U> {
+        Bounded { inner, budget: self.budget, is_collection }
+    }
+
+    #[inline]
+    fn charge<V, E: Error>(&self) -> Result<(), E> {
+        if !self.is_collection {
+            return Ok(());
+        }
+        Budget::spend(&self.budget.memory, size_of::<V>(), "it would take too much memory")
+    }
+
+    #[inline]
+    fn count<V, E: Error>(&self, element: Option<V>) -> Result<Option<V>, E> {
+        if self.is_collection && element.is_some() {
+            Budget::spend(&self.budget.elements, 1, "it has too many elements for its size")?;
+            self.charge::<V, E>()?;
+        }
+        Ok(element)
+    }
+
+    /// A declared length, made safe to allocate for.
+    fn hint(&self, declared: Option<usize>) -> Option<usize> {
+        Some(declared?.min(self.budget.borrowable.unwrap_or(4096)))
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Bounded<'_, S> {
+    type Value = S::Value;
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<S::Value, D::Error> {
+        let deserializer = self.wrap(deserializer, false);
+        self.inner.deserialize(deserializer)
+    }
+}
+
+macro_rules! forward_deserialize {
+    ($is_collection:literal: $($method:ident($($argument:ident: $type:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, D::Error> {
+            let visitor = self.wrap(visitor, $is_collection);
+            self.inner.$method($($argument,)* visitor)
+        }
+    )*};
+}
+
+/// Owned data is read as borrowed where it can be: the length is then checked before allocating.
+macro_rules! borrow_if_possible {
+    ($($owned:ident $borrowed:ident)*) => {$(
+        #[inline]
+        fn $owned<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+            let visitor = self.wrap(visitor, true);
+            match self.budget.borrowable {
+                Some(_) => self.inner.$borrowed(visitor),
+                None => self.inner.$owned(visitor),
+            }
+        }
+    )*};
+}
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Bounded<'_, D> {
+    type Error = D::Error;
+
+    forward_deserialize! { true:
+        deserialize_any() deserialize_seq() deserialize_map() deserialize_bytes()
+        deserialize_ignored_any()
+    }
+
+    forward_deserialize! { false:
+        deserialize_bool() deserialize_char() deserialize_str() deserialize_f32() deserialize_f64()
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+        deserialize_option() deserialize_unit() deserialize_identifier()
+        deserialize_unit_struct(name: &'static str)
+        deserialize_newtype_struct(name: &'static str)
+        deserialize_tuple(length: usize)
+        deserialize_tuple_struct(name: &'static str, length: usize)
+        deserialize_struct(name: &'static str, fields: &'static [&'static str])
+        deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    }
+
+    borrow_if_possible!(deserialize_string deserialize_str deserialize_byte_buf deserialize_bytes);
+
+    fn is_human_readable(&self) -> bool {
+        self.inner.is_human_readable()
+    }
+}
+
+macro_rules! forward_visit {
+    ($($method:ident($($type:ty)?))*) => {$(
+        forward_visit!(@one $method $(value $type)?);
+    )*};
+    (@one $method:ident $($value:ident $type:ty)?) => {
+        #[inline]
+        fn $method<E: Error>(self $(, $value: $type)?) -> Result<V::Value, E> {
+            self.inner.$method($($value)?)
+        }
+    };
+}
+
+macro_rules! visit_nested {
+    ($($method:ident($access:ident))*) => {$(
+        #[inline]
+        fn $method<A: $access<'de>>(self, access: A) -> Result<V::Value, A::Error> {
+            let access = self.wrap(access, self.is_collection);
+            self.budget.nested(|| self.inner.$method(access))
+        }
+    )*};
+}
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for Bounded<'_, V> {
+    type Value = V::Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.expecting(f)
+    }
+
+    forward_visit! {
+        visit_bool(bool) visit_char(char) visit_f32(f32) visit_f64(f64) visit_none() visit_unit()
+        visit_i8(i8) visit_i16(i16) visit_i32(i32) visit_i64(i64) visit_i128(i128)
+        visit_u8(u8) visit_u16(u16) visit_u32(u32) visit_u64(u64) visit_u128(u128)
+        visit_str(&str) visit_borrowed_str(&'de str) visit_string(String)
+        visit_bytes(&[u8]) visit_borrowed_bytes(&'de [u8]) visit_byte_buf(Vec<u8>)
+    }
+
+    visit_nested! {
+        visit_some(Deserializer) visit_newtype_struct(Deserializer)
+        visit_seq(SeqAccess) visit_map(MapAccess) visit_enum(EnumAccess)
+    }
+}
+
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Bounded<'_, A> {
+    type Error = A::Error;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
+        let element = self.inner.next_element_seed(self.wrap(seed, false))?;
+        self.count(element)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.hint(self.inner.size_hint())
+    }
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Bounded<'_, A> {
+    type Error = A::Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
+        let key = self.inner.next_key_seed(self.wrap(seed, false))?;
+        self.count(key)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
+        self.charge::<S::Value, A::Error>()?;
+        self.inner.next_value_seed(self.wrap(seed, false))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.hint(self.inner.size_hint())
+    }
+}
+
+impl<'de, 'b, A: EnumAccess<'de>> EnumAccess<'de> for Bounded<'b, A> {
+    type Error = A::Error;
+    type Variant = Bounded<'b, A::Variant>;
+
+    #[inline]
+    fn variant_seed<S: DeserializeSeed<'de>>(
+        self,
+        seed: S,
+    ) -> Result<(S::Value, Self::Variant), A::Error> {
+        let (seed, budget) = (self.wrap(seed, false), self.budget);
+        let (tag, inner) = self.inner.variant_seed(seed)?;
+        Ok((tag, Bounded { inner, budget, is_collection: false }))
+    }
+}
+
+impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Bounded<'_, A> {
+    type Error = A::Error;
+
+    fn unit_variant(self) -> Result<(), A::Error> {
+        self.inner.unit_variant()
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
+        let seed = self.wrap(seed, false);
+        self.inner.newtype_variant_seed(seed)
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(
+        self,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value, A::Error> {
+        let visitor = self.wrap(visitor, false);
+        self.inner.tuple_variant(length, visitor)
+    }
+
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, A::Error> {
+        let visitor = self.wrap(visitor, false);
+        self.inner.struct_variant(fields, visitor)
+    }
+}

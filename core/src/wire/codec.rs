@@ -1,0 +1,102 @@
+//! Values to parcels and back.
+
+use std::any::type_name;
+use std::sync::Arc;
+
+use bincode::error::{DecodeError, EncodeError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::bounded::{Budget, Unborrowed};
+use super::session::{self, Session};
+use super::shape::USE_CBOR;
+use super::{Codec, Directory, Parcel, shape};
+use crate::error::{ErrorKind, Failure, Fault};
+use crate::reference::scope;
+
+/// Encodes `value`. The parcel holds a copy of each reply in it.
+pub fn encode<T: Serialize>(
+    value: &T,
+    codec: Codec,
+    directory: &Arc<dyn Directory>,
+) -> Result<Parcel<Vec<u8>>, Fault> {
+    let session = Session { directory: directory.clone(), codec, askers: Vec::new() };
+    let (encoded, askers) = session::enter(session, || caught(|| to_bytes(value, codec)));
+    let (body, shape) = encoded.map_err(|why| fault::<T>(ErrorKind::Encode, &why))?;
+    Ok(Parcel { codec, shape, body, askers })
+}
+
+/// Decodes `parcel`. On an error its asks are ended, and `ask` alone counts as not delivered.
+pub fn decode<T: Serialize + DeserializeOwned>(
+    parcel: Parcel,
+    ask: usize,
+    directory: &Arc<dyn Directory>,
+) -> Result<T, Fault> {
+    let Parcel { codec, shape, body, askers } = parcel;
+    let session = Session { directory: directory.clone(), codec, askers };
+    let read = || match codec {
+        Codec::Cbor => from_cbor(&body),
+        Codec::Bincode => {
+            let value = from_bincode(&body)?;
+            let differs = "the sender has another version of this type";
+            if shape::checksum(&value)? == shape { Ok(value) } else { Err(differs.to_owned()) }
+        }
+    };
+    let (decoded, askers) = session::enter(session, || caught(read));
+    decoded.map_err(|why| {
+        let fault = fault::<T>(ErrorKind::Decode, &why);
+        Parcel { codec, shape, body, askers }.fail(ask, &fault);
+        fault
+    })
+}
+
+fn fault<T>(kind: ErrorKind, why: &str) -> Fault {
+    Fault::before_delivery(kind).because(format_args!("{}: {why}", type_name::<T>()))
+}
+
+/// Runs a user's serde code. A half-built value that it drops must not end the asks in it.
+fn caught<R>(work: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
+    scope::moving(work).unwrap_or_else(|panic| Err(Failure::from_panic(panic).to_string()))
+}
+
+fn to_bytes<T: Serialize>(value: &T, codec: Codec) -> Result<(Vec<u8>, u32), String> {
+    let mut body = Vec::with_capacity(192);
+    if codec == Codec::Cbor {
+        ciborium::into_writer(value, &mut body).map_err(|error| error.to_string())?;
+        return Ok((body, 0));
+    }
+    let shape = shape::checksum(value)?;
+    match bincode::serde::encode_into_std_write(value, &mut body, bincode::config::standard()) {
+        Ok(_) => Ok((body, shape)),
+        Err(EncodeError::Serde(_)) => Err(USE_CBOR.to_owned()),
+        Err(EncodeError::OtherString(text)) => Err(text),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn from_bincode<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+    let budget = Budget::borrowing(body.len());
+    match bincode::serde::seed_decode_from_slice(budget.seed(), body, bincode::config::standard()) {
+        Ok((value, used)) => all_read(value, body.len() - used),
+        Err(DecodeError::Serde(_)) => Err(USE_CBOR.to_owned()),
+        Err(DecodeError::OtherString(text)) => Err(text),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn from_cbor<T: DeserializeOwned>(mut body: &[u8]) -> Result<T, String> {
+    match ciborium::from_reader(&mut body) {
+        Ok(Unborrowed(value)) => all_read(value, body.len()),
+        Err(ciborium::de::Error::Semantic(_, text)) => Err(text),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn all_read<T>(value: T, left: usize) -> Result<T, String> {
+    match left {
+        0 => Ok(value),
+        _ => {
+            Err(format!("{left} bytes are left over; the sender has another version of this type"))
+        }
+    }
+}

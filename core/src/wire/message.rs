@@ -1,0 +1,53 @@
+//! What a message needs to leave its node.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A message that can be sent to another node.
+///
+/// ```
+/// # use airside_core::{RemoteMessage, ReplyTo};
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Resize { image: String, reply: ReplyTo<u64> }
+///
+/// impl RemoteMessage for Resize {
+///     const NAME: &'static str = "images.resize";
+/// }
+/// ```
+pub trait RemoteMessage: Serialize + DeserializeOwned + Send + 'static {
+    /// Identifies the type among nodes. Keep it when the Rust type is renamed or moved.
+    const NAME: &'static str;
+
+    /// How the message and its replies are encoded.
+    const CODEC: Codec = Codec::Bincode;
+}
+
+/// An encoding of messages. The receiver follows the sender's choice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Codec {
+    /// Fast, and positional. A checksum of the value's shape makes a mismatch between two
+    /// versions of a type an error, never a wrong value.
+    Bincode,
+    /// With names, so that fields can be added in a rolling upgrade and serde's `untagged`, `tag`
+    /// and `flatten` work. `Some(None)` and `Some(())` arrive as `None`.
+    Cbor,
+}
+
+macro_rules! named {
+    ($($type:ty)*) => {$(
+        impl RemoteMessage for $type {
+            const NAME: &'static str = stringify!($type);
+        }
+    )*};
+}
+
+named!(bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 String);
+
+impl RemoteMessage for () {
+    const NAME: &'static str = "unit";
+}
+
+impl RemoteMessage for Vec<u8> {
+    const NAME: &'static str = "bytes";
+}

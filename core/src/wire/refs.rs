@@ -1,0 +1,60 @@
+//! Refs inside messages.
+//!
+//! Serializing a ref is the moment at which its message type is known, so no registry of message
+//! types is needed: the export carries its own decoder.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use super::endpoint::{Typed, export};
+use super::remote_ref::RemoteRef;
+use super::shape::OPAQUE;
+use super::{Directory, RemoteMessage, Resolved, session};
+use crate::reference::{ActorRef, WireRef};
+
+/// The ref that `wire` stands for on this node, or why there is none.
+pub fn resolve<M: RemoteMessage>(
+    wire: WireRef,
+    directory: Arc<dyn Directory>,
+) -> Result<ActorRef<M>, String> {
+    if wire.message != M::NAME {
+        return Err(format!("{:?} takes {:?}, not {:?}", wire.path, wire.message, M::NAME));
+    }
+    match directory.clone().resolve(wire)? {
+        Resolved::Remote(proxy) => {
+            Ok(ActorRef(Arc::new(RemoteRef { proxy, directory, message: PhantomData })))
+        }
+        Resolved::Local(endpoint) => match (&*endpoint as &dyn Any).downcast_ref::<Typed<M>>() {
+            Some(Typed(actor)) => Ok(actor.clone()),
+            None => Err(format!("two message types have the name {:?}", M::NAME)),
+        },
+    }
+}
+
+/// Exports the ref when it is serialized, which the shape checksum does not do.
+struct Exporting<'a, M>(&'a ActorRef<M>);
+
+impl<M: RemoteMessage> Serialize for Exporting<'_, M> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let directory = session::with(|it| it.directory.clone()).map_err(ser::Error::custom)?;
+        export(self.0, directory).serialize(serializer)
+    }
+}
+
+/// Works only inside a message or reply between nodes.
+impl<M: RemoteMessage> Serialize for ActorRef<M> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct(OPAQUE, &Exporting(self))
+    }
+}
+
+/// Works only inside a message or reply between nodes.
+impl<'de, M: RemoteMessage> Deserialize<'de> for ActorRef<M> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let directory = session::with(|it| it.directory.clone()).map_err(de::Error::custom)?;
+        resolve(WireRef::deserialize(deserializer)?, directory).map_err(de::Error::custom)
+    }
+}

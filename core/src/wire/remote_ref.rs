@@ -1,0 +1,66 @@
+//! What stands behind the ref of an actor on another node.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Directory, Parcel, Proxy, RemoteMessage, encode};
+use crate::error::{ErrorKind, Fault};
+use crate::reference::{Control, Envelope, Recipient, Sending, Sent, WireRef, scope};
+
+pub(super) struct RemoteRef<M> {
+    pub(super) proxy: Arc<dyn Proxy>,
+    pub(super) directory: Arc<dyn Directory>,
+    pub(super) message: PhantomData<fn(M)>,
+}
+
+/// The original is kept until the link has taken its encoded copy, so that it can be handed back.
+fn conclude<M: Send + 'static>(
+    envelope: Envelope<M>,
+    parcel: Parcel<Vec<u8>>,
+    offered: Result<(), Fault>,
+) -> Sent<M> {
+    match offered {
+        Err(fault) => return Err(envelope.refuse(fault)),
+        Ok(()) if parcel.askers.is_empty() => {}
+        Ok(()) => drop(scope::moving(|| drop(envelope))),
+    }
+    Ok(())
+}
+
+impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
+    fn tell(&self, envelope: Envelope<M>) -> Sent<M> {
+        match encode(&envelope.message, M::CODEC, &self.directory) {
+            Ok(parcel) => {
+                let offered = self.proxy.offer(&parcel, envelope.ask);
+                conclude(envelope, parcel, offered)
+            }
+            Err(fault) => Err(envelope.refuse(fault)),
+        }
+    }
+
+    fn send(&self, envelope: Envelope<M>) -> Sending<'_, M> {
+        let parcel = match encode(&envelope.message, M::CODEC, &self.directory) {
+            Ok(parcel) => parcel,
+            Err(fault) => return Sending::Done(Err(envelope.refuse(fault))),
+        };
+        match self.proxy.offer(&parcel, envelope.ask) {
+            Err(fault) if fault.kind == ErrorKind::Full => Sending::Waiting(Box::pin(async move {
+                let offered = self.proxy.offer_when_room(&parcel, envelope.ask).await;
+                conclude(envelope, parcel, offered)
+            })),
+            offered => Sending::Done(conclude(envelope, parcel, offered)),
+        }
+    }
+
+    fn control(&self) -> &dyn Control {
+        &*self.proxy
+    }
+
+    fn load(&self) -> usize {
+        self.proxy.load()
+    }
+
+    fn wire_ref(&self) -> Option<&WireRef> {
+        Some(self.proxy.wire_ref())
+    }
+}

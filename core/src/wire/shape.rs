@@ -1,0 +1,250 @@
+//! A checksum of the shape of a value: its variant names, field names and primitive kinds.
+//!
+//! bincode writes none of those, so two versions of a type can read each other's bytes as wrong
+//! values. The sender sums up what it encoded, and the receiver what it decoded. Values and type
+//! names are left out, and the elements of a sequence or map are added up, in any order.
+//! The result is wire format.
+
+use std::fmt;
+
+use serde::ser::{self, Serialize, Serializer};
+
+/// A newtype with this name counts as one opaque leaf, and what is in it is not serialized.
+pub(super) const OPAQUE: &str = "$airside::opaque";
+
+pub(super) const USE_CBOR: &str = "bincode cannot carry serde's untagged, tag, flatten or \
+    skip_serializing_if; set RemoteMessage::CODEC to Codec::Cbor";
+
+pub(super) fn checksum<T: Serialize>(value: &T) -> Result<u32, String> {
+    value.serialize(Shape).map(|sum| (mix(sum, 0) >> 32) as u32).map_err(|error| error.0)
+}
+
+#[inline(always)]
+fn mix(state: u64, part: u64) -> u64 {
+    let product = (state.rotate_left(23) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ (product >> 29)
+}
+
+/// FNV-1a. Names are constants, so it is usually worked out at compile time.
+#[inline(always)]
+fn name(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Error(String);
+
+impl ser::Error for Error {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self(message.to_string())
+    }
+}
+
+type Sum = Result<u64, Error>;
+
+struct Shape;
+
+/// Parts whose order matters.
+struct Product(u64);
+
+/// Parts whose order does not.
+struct Bag {
+    kind: u64,
+    sum: u64,
+    key: u64,
+}
+
+macro_rules! leaves {
+    ($($method:ident($type:ty) $kind:literal;)*) => {$(
+        #[inline]
+        fn $method(self, _: $type) -> Sum {
+            Ok(name($kind))
+        }
+    )*};
+}
+
+impl Serializer for Shape {
+    type Ok = u64;
+    type Error = Error;
+    type SerializeSeq = Bag;
+    type SerializeMap = Bag;
+    type SerializeTuple = Product;
+    type SerializeTupleStruct = Product;
+    type SerializeTupleVariant = Product;
+    type SerializeStruct = Product;
+    type SerializeStructVariant = Product;
+
+    leaves! {
+        serialize_bool(bool) "bool"; serialize_char(char) "char";
+        serialize_i8(i8) "i8"; serialize_i16(i16) "i16"; serialize_i32(i32) "i32";
+        serialize_i64(i64) "i64"; serialize_i128(i128) "i128";
+        serialize_u8(u8) "u8"; serialize_u16(u16) "u16"; serialize_u32(u32) "u32";
+        serialize_u64(u64) "u64"; serialize_u128(u128) "u128";
+        serialize_f32(f32) "f32"; serialize_f64(f64) "f64";
+        serialize_str(&str) "str"; serialize_bytes(&[u8]) "bytes";
+        serialize_unit_struct(&'static str) "unit";
+    }
+
+    #[inline]
+    fn serialize_unit(self) -> Sum {
+        Ok(name("unit"))
+    }
+
+    #[inline]
+    fn serialize_none(self) -> Sum {
+        Ok(name("none"))
+    }
+
+    #[inline]
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Sum {
+        Ok(mix(name("some"), value.serialize(self)?))
+    }
+
+    #[inline(always)]
+    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Sum {
+        Ok(mix(name("variant"), name(variant)))
+    }
+
+    #[inline(always)]
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        type_name: &'static str,
+        value: &T,
+    ) -> Sum {
+        if type_name == OPAQUE { Ok(name("opaque")) } else { value.serialize(self) }
+    }
+
+    #[inline(always)]
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        value: &T,
+    ) -> Sum {
+        Ok(mix(name(variant), value.serialize(self)?))
+    }
+
+    #[inline]
+    fn serialize_seq(self, _: Option<usize>) -> Result<Bag, Error> {
+        Ok(Bag { kind: name("seq"), sum: 0, key: 0 })
+    }
+
+    #[inline]
+    fn serialize_map(self, _: Option<usize>) -> Result<Bag, Error> {
+        Ok(Bag { kind: name("map"), sum: 0, key: 0 })
+    }
+
+    #[inline]
+    fn serialize_tuple(self, _: usize) -> Result<Product, Error> {
+        Ok(Product(name("tuple")))
+    }
+
+    #[inline]
+    fn serialize_tuple_struct(self, _: &'static str, length: usize) -> Result<Product, Error> {
+        self.serialize_tuple(length)
+    }
+
+    #[inline(always)]
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Product, Error> {
+        Ok(Product(name(variant)))
+    }
+
+    #[inline]
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Product, Error> {
+        Ok(Product(name("struct")))
+    }
+
+    #[inline(always)]
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Product, Error> {
+        Ok(Product(name(variant)))
+    }
+
+    fn collect_str<T: fmt::Display + ?Sized>(self, _: &T) -> Sum {
+        self.serialize_str("")
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+impl ser::SerializeSeq for Bag {
+    type Ok = u64;
+    type Error = Error;
+
+    #[inline]
+    fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
+        self.sum = self.sum.wrapping_add(mix(self.key, value.serialize(Shape)?));
+        Ok(())
+    }
+
+    #[inline]
+    fn end(self) -> Sum {
+        Ok(mix(self.kind, self.sum))
+    }
+}
+
+impl ser::SerializeMap for Bag {
+    type Ok = u64;
+    type Error = Error;
+
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
+        key.serialize(Shape).map(|key| self.key = key)
+    }
+
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
+        ser::SerializeSeq::serialize_element(self, value)
+    }
+
+    fn end(self) -> Sum {
+        ser::SerializeSeq::end(self)
+    }
+}
+
+macro_rules! products {
+    ($($trait:ident::$method:ident($($field:ident)?);)*) => {$(
+        impl ser::$trait for Product {
+            type Ok = u64;
+            type Error = Error;
+
+            #[inline(always)]
+            fn $method<T: Serialize + ?Sized>(&mut self, $($field: &'static str,)? value: &T) -> Result<(), Error> {
+                $(self.0 = mix(self.0, name($field));)?
+                value.serialize(Shape).map(|part| self.0 = mix(self.0, part))
+            }
+
+            $(fn skip_field(&mut self, $field: &'static str) -> Result<(), Error> {
+                Err(Error(format!("{} is skipped: {USE_CBOR}", $field)))
+            })?
+
+            #[inline]
+            fn end(self) -> Sum {
+                Ok(self.0)
+            }
+        }
+    )*};
+}
+
+products! {
+    SerializeTuple::serialize_element();
+    SerializeTupleStruct::serialize_field();
+    SerializeTupleVariant::serialize_field();
+    SerializeStruct::serialize_field(field);
+    SerializeStructVariant::serialize_field(field);
+}

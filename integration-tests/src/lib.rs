@@ -1,0 +1,1 @@
+//! Airside's tests on simulated clusters and real processes

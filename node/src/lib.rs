@@ -1,0 +1,1 @@
+//! A distributed actor system: dispatchers, routers and a QUIC cluster

@@ -1,0 +1,1 @@
+//! The QUIC transport of Airside; depend on the airside crate instead
