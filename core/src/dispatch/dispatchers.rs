@@ -225,6 +225,5 @@ fn calling_thread(default: Runner) -> Result<Runner, Failure> {
         Runner::Tokio(runtime) | Runner::Turns(_, runtime) => runtime.clone(),
         Runner::Hosted(_) => Handle::try_current()?,
     };
-    let fallback = Arc::new(move |work: Box<dyn FnOnce() + Send>| default.spawn(async { work() }));
-    Ok(Runner::Turns(Arc::new(CallingThread { fallback }), runtime))
+    Ok(Runner::Turns(Arc::new(CallingThread { fallback: default }), runtime))
 }

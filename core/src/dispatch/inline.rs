@@ -1,9 +1,8 @@
 //! Running a turn inside the call that woke it.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
-use super::{Executor, Turn};
+use super::{Executor, Runner, Turn};
 
 /// How deep inline turns may nest on one stack. Deeper ones are handed to an executor.
 const MAX_NESTING: u32 = 32;
@@ -47,7 +46,7 @@ pub(crate) fn invite_next() {
 
 /// Runs turns that a send caused on the sender's thread, and all others on `fallback`.
 pub(super) struct CallingThread {
-    pub(super) fallback: Arc<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>,
+    pub(super) fallback: Runner,
 }
 
 impl Executor for CallingThread {
@@ -55,7 +54,7 @@ impl Executor for CallingThread {
         match INVITED.take() {
             true if turn.continues => NEXT.set(Some(turn)),
             true if is_allowed() => nested(|| run_in_a_loop(turn)),
-            _ => (self.fallback)(Box::new(|| run_in_a_loop(turn))),
+            _ => self.fallback.spawn(async { run_in_a_loop(turn) }),
         }
     }
 }

@@ -28,12 +28,12 @@ pub(crate) struct DispatchTypes {
 pub(super) struct Custom<T: ?Sized> {
     name: String,
     factory: Factory<T>,
-    config: Config,
+    config: Box<Config>,
 }
 
 impl<T: ?Sized> Custom<T> {
     fn find(block: &Block, name: &str, among: &BTreeMap<String, Factory<T>>) -> Option<Self> {
-        let config = block.block(name).ok()?.to_config();
+        let config = Box::new(block.block(name).ok()?.to_config());
         Some(Self { name: name.to_owned(), factory: among.get(name)?.clone(), config })
     }
 
