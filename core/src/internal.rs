@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 pub use crate::actor::Parent;
-pub use crate::config::Block;
+pub use crate::config::{Block, read_text};
 pub use crate::dead_letters::DeadLetters;
 pub use crate::dispatch::inline::forbid_on_this_thread as forbid_inline_turns;
 pub use crate::dispatch::{Host, Runner};
@@ -58,11 +58,6 @@ pub fn dead_letters(system: &ActorSystem) -> Arc<DeadLetters> {
     system.0.services.dead_letters.clone()
 }
 
-/// The deployment entries of `system`.
-pub fn deployments(system: &ActorSystem) -> &[Deployment] {
-    &system.0.services.settings.deployments
-}
-
 /// Gives `system` the address of its node, once.
 pub fn set_address(system: &ActorSystem, address: String) {
     system.0.services.address.get_or_init(|| address);
@@ -71,6 +66,16 @@ pub fn set_address(system: &ActorSystem, address: String) {
 /// What is behind `actor`, whatever its message type.
 pub fn control<M: Send + 'static>(actor: &ActorRef<M>) -> &dyn Control {
     actor.0.control()
+}
+
+/// What a router may do with the messages of `group`.
+pub fn abilities<M>(group: &crate::Group<M>) -> Abilities<M> {
+    group.abilities.clone()
+}
+
+/// A group as `router` describes it, that may do what `abilities` allows.
+pub fn group_with<M>(router: crate::Router, abilities: Abilities<M>) -> crate::Group<M> {
+    crate::Group { router, refs: Vec::new(), abilities }
 }
 
 /// The error of a spawn at `path` that names something unknown or unfit.

@@ -1,1 +1,64 @@
-//! A distributed actor system: dispatchers, routers and a QUIC cluster
+//! A distributed actor system: actors on dispatchers, routers over them, and a QUIC cluster.
+//!
+//! The same program runs on every node. Each registers a *kind* of actor, and a router spreads
+//! routees of that kind over the members.
+//!
+//! ```
+//! use std::time::Duration;
+//! use airside::{Actor, ActorRef, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo, Router};
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct Square(u64, ReplyTo<u64>);
+//!
+//! impl RemoteMessage for Square {
+//!     const NAME: &'static str = "math.square";
+//! }
+//!
+//! struct Worker;
+//!
+//! impl Actor for Worker {
+//!     type Message = Square;
+//!
+//!     async fn handle(&mut self, Square(n, reply): Square, _: &mut Context<Self>) -> Result<(), Failure> {
+//!         reply.send(n * n);
+//!         Ok(())
+//!     }
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Failure> {
+//!     let config = Config::from_env().with("airside.remote.bind", "127.0.0.1:0");
+//!     let node = Node::builder(config).kind("worker", Props::new(|| Worker)).start().await?;
+//!     let workers: ActorRef<Square> = node.spawn_kind("workers", "worker", Router::round_robin(4))?;
+//!
+//!     let timeout = Duration::from_secs(5);
+//!     workers.routees_ready(4, timeout).await?;
+//!     assert_eq!(workers.ask(|reply| Square(7, reply), timeout).await?, 49);
+//!     node.leave().await?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Start with [`Actor`] and [`ActorRef`], then [`Router`] and [`Node`]. [`App`] gives a binary of
+//! your own the `airside` command line.
+
+mod builder;
+mod cli;
+mod echo;
+mod error;
+mod http;
+mod node;
+pub mod testkit;
+
+pub use airside_cluster::{Member, RemoteKind, Status};
+pub use airside_core::{
+    Actor, ActorInfo, ActorRef, ActorSystem, AskError, Codec, Config, ConfigError, Context,
+    DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, Group, Mailbox,
+    Missed, Pick, Props, RemoteMessage, ReplyTo, Resizer, Routees, Router, Rule, SendError,
+    Shutdown, SpawnError, SpawnErrorKind, Spread, StashFull, StopReason, Stopping, Strategy,
+    Supervision, Terminated, Ticket, Turn, TurnHooks,
+};
+pub use builder::NodeBuilder;
+pub use cli::App;
+pub use error::{LeaveError, StartError};
+pub use node::Node;

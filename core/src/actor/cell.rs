@@ -1,7 +1,7 @@
 //! The part of a local actor that its refs share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::task::{Wake, Waker};
 
 use futures_util::future::BoxFuture;
@@ -35,6 +35,7 @@ pub(super) struct Cell<M> {
     pub(super) signals: Signals,
     /// The load that has left the queue: the batch, and the running handler. Only the actor writes.
     in_hand: AtomicUsize,
+    handled: AtomicU64,
     ready: AtomicBool,
 }
 
@@ -61,8 +62,8 @@ impl<M: Send + 'static> Cell<M> {
         services: Arc<Services>,
         station: Arc<Station>,
     ) -> Self {
-        let (life, signals, in_hand, ready) = Default::default();
-        Self { seat, path, serial, services, station, life, signals, in_hand, ready }
+        let (life, signals, in_hand, handled, ready) = Default::default();
+        Self { seat, path, serial, services, station, life, signals, in_hand, handled, ready }
     }
 
     #[inline]
@@ -81,6 +82,12 @@ impl<M: Send + 'static> Cell<M> {
     #[inline]
     pub(super) fn hold(&self, batched: usize, running: bool) {
         self.in_hand.store(2 * (batched + usize::from(running)), Ordering::Release);
+    }
+
+    /// Only the actor calls it, so it needs no atomic addition.
+    #[inline]
+    pub(super) fn count_message(&self) {
+        self.handled.store(self.handled.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
     }
 
     pub(super) fn set_ready(&self, ready: bool) {
@@ -211,6 +218,10 @@ impl<M: Send + 'static> Control for Cell<M> {
 
     fn terminated(&self) -> BoxFuture<'_, StopReason> {
         Box::pin(self.until(|life| life.rare.as_ref()?.ended.clone()))
+    }
+
+    fn handled(&self) -> u64 {
+        self.handled.load(Ordering::Relaxed)
     }
 
     fn family(&self) -> Option<Arc<Family>> {

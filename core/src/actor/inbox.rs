@@ -110,6 +110,7 @@ impl<M: Send + 'static> Inbox<M> {
             }
         }
         let envelope = self.batch.pop_front();
+        self.cell.count_message();
         self.cell.hold(self.batch.len(), true);
         if self.is_bounded {
             self.cell.queue().free_one();

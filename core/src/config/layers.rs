@@ -15,6 +15,11 @@ pub(super) const ROOT: &str = "airside";
 /// The names of the root, weakest first.
 pub(super) const ROOT_NAMES: [&str; 3] = ["pekko", "akka", ROOT];
 const ENV_PREFIX: &str = "AIRSIDE__";
+const SHORT_NAMES: [(&str, &str); 3] = [
+    ("AIRSIDE_SECRET", "AIRSIDE__REMOTE__SECRET"),
+    ("AIRSIDE_SECRET_FILE", "AIRSIDE__REMOTE__SECRET_FILE"),
+    ("AIRSIDE_HTTP_TOKEN", "AIRSIDE__HTTP__TOKEN"),
+];
 
 /// Settings, layered as defaults < file < environment < overrides.
 ///
@@ -63,13 +68,16 @@ impl Config {
     }
 
     /// Reads the environment alone: `AIRSIDE__CLUSTER__REMOVE_AFTER` sets
-    /// `airside.cluster.remove-after`.
+    /// `airside.cluster.remove-after`. `AIRSIDE_SECRET`, `AIRSIDE_SECRET_FILE` and
+    /// `AIRSIDE_HTTP_TOKEN` are read too.
     pub fn from_env() -> Self {
         let mut layers = Vec::new();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
-            if name.starts_with(ENV_PREFIX) {
-                let key = name.to_lowercase();
+            let short = SHORT_NAMES.iter().find(|(short, _)| *short == name && !value.is_empty());
+            let long = short.map_or(name.as_str(), |(_, long)| long);
+            if long.starts_with(ENV_PREFIX) {
+                let key = long.to_lowercase();
                 let key = key.splitn(MAX_DEPTH, "__").map(|part| part.replace('_', "-"));
                 let value = Value::new(Some(&name), value.to_string_lossy().into_owned());
                 layers.push(nest(key.collect(), value));

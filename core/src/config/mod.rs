@@ -11,3 +11,4 @@ mod syntax_check;
 pub use block::Block;
 pub use error::ConfigError;
 pub use layers::Config;
+pub use syntax_check::read as read_text;

@@ -41,7 +41,8 @@ impl Document<'_> {
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
+/// The text of a file of settings, which has at most 1 MiB.
+pub fn read(path: &Path) -> Result<String, ConfigError> {
     use std::io::Read;
     let mut text = String::new();
     std::fs::File::open(path)

@@ -75,6 +75,11 @@ pub trait Control: Send + Sync {
     /// Resolves once the actor has ended.
     fn terminated(&self) -> BoxFuture<'_, StopReason>;
 
+    /// How many messages it has taken from its mailbox. It is as current as its load.
+    fn handled(&self) -> u64 {
+        0
+    }
+
     /// Asks for `load` to be kept current, where that takes work.
     fn follow_load(&self) {}
 

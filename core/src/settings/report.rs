@@ -42,6 +42,14 @@ impl Report {
         Ok(report)
     }
 
+    /// The deployment entries of `config`.
+    pub fn deployments(
+        config: &Config,
+        extensions: Extensions,
+    ) -> Result<Vec<Deployment>, ConfigError> {
+        Ok(Settings::read(config, extensions, &mut Vec::new())?.deployments)
+    }
+
     /// Checks `settings`, leaving alone blocks that may well be the program's own, such as
     /// `database { type = postgres }`.
     pub(crate) fn check_leniently(&mut self, settings: &Settings) -> Result<(), ConfigError> {

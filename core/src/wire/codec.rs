@@ -19,7 +19,7 @@ pub fn encode<T: Serialize>(
     value: &T,
     codec: Codec,
     directory: &Arc<dyn Directory>,
-) -> Result<Parcel<Vec<u8>>, Fault> {
+) -> Result<Parcel, Fault> {
     let session = Session { directory: directory.clone(), codec, askers: Vec::new() };
     let (encoded, askers) = session::enter(session, || caught(|| to_bytes(value, codec)));
     let (body, shape) = encoded.map_err(|why| fault::<T>(ErrorKind::Encode, &why))?;
@@ -28,16 +28,16 @@ pub fn encode<T: Serialize>(
 
 /// Decodes `parcel`. On an error its asks are ended, and `ask` alone counts as not delivered.
 pub fn decode<T: Serialize + DeserializeOwned>(
-    parcel: Parcel,
+    parcel: Parcel<impl AsRef<[u8]>>,
     ask: usize,
     directory: &Arc<dyn Directory>,
 ) -> Result<T, Fault> {
     let Parcel { codec, shape, body, askers } = parcel;
     let session = Session { directory: directory.clone(), codec, askers };
     let read = || match codec {
-        Codec::Cbor => from_cbor(&body),
+        Codec::Cbor => from_cbor(body.as_ref()),
         Codec::Bincode => {
-            let value = from_bincode(&body)?;
+            let value = from_bincode(body.as_ref())?;
             let differs = "the sender has another version of this type";
             if shape::checksum(&value)? == shape { Ok(value) } else { Err(differs.to_owned()) }
         }

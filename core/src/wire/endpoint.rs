@@ -44,7 +44,7 @@ impl<M: RemoteMessage> Endpoint for Typed<M> {
 
     fn deliver(
         &self,
-        parcel: Parcel,
+        parcel: Parcel<&[u8]>,
         ask: usize,
         trail: Arc<Trail>,
         directory: &Arc<dyn Directory>,

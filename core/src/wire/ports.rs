@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
@@ -12,7 +11,7 @@ use crate::error::Fault;
 use crate::reference::{Control, Trail, WireRef};
 
 /// An encoded message or reply.
-pub struct Parcel<B = Bytes> {
+pub struct Parcel<B = Vec<u8>> {
     /// The encoding of `body`.
     pub codec: Codec,
     /// The checksum of the value's shape, for a positional codec.
@@ -61,7 +60,7 @@ pub trait Endpoint: Any + Send + Sync {
     /// error the asks in it have been ended. This runs user code.
     fn deliver(
         &self,
-        parcel: Parcel,
+        parcel: Parcel<&[u8]>,
         ask: usize,
         trail: Arc<Trail>,
         directory: &Arc<dyn Directory>,
@@ -71,11 +70,11 @@ pub trait Endpoint: Any + Send + Sync {
 /// An actor on another node, as the transport provides it.
 pub trait Proxy: Control {
     /// Queues a copy of `parcel`, or says why not. `ask` is the envelope's.
-    fn offer(&self, parcel: &Parcel<Vec<u8>>, ask: usize) -> Result<(), Fault>;
+    fn offer(&self, parcel: &Parcel, ask: usize) -> Result<(), Fault>;
     /// As `offer`, but waits for credit.
     fn offer_when_room<'a>(
         &'a self,
-        parcel: &'a Parcel<Vec<u8>>,
+        parcel: &'a Parcel,
         ask: usize,
     ) -> BoxFuture<'a, Result<(), Fault>>;
     /// As [`Recipient::load`](crate::reference::Recipient::load).
@@ -89,8 +88,8 @@ pub trait Directory: Send + Sync {
     /// Makes `endpoint` reachable from other nodes until it stops. While that lasts, the same
     /// `key` gives the same result.
     fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn Endpoint>) -> WireRef;
-    /// What `wire` stands for here, or why it is malformed.
-    fn resolve(self: Arc<Self>, wire: WireRef) -> Result<Resolved, String>;
+    /// What `wire`, whose messages are called `name`, stands for here, or why it is malformed.
+    fn resolve(self: Arc<Self>, wire: WireRef, name: &'static str) -> Result<Resolved, String>;
 }
 
 /// What a ref in a message stands for.

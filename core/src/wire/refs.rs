@@ -23,7 +23,7 @@ pub fn resolve<M: RemoteMessage>(
     if wire.message != M::NAME {
         return Err(format!("{:?} takes {:?}, not {:?}", wire.path, wire.message, M::NAME));
     }
-    match directory.clone().resolve(wire)? {
+    match directory.clone().resolve(wire, M::NAME)? {
         Resolved::Remote(proxy) => {
             Ok(ActorRef(Arc::new(RemoteRef { proxy, directory, message: PhantomData })))
         }

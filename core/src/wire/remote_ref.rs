@@ -16,7 +16,7 @@ pub(super) struct RemoteRef<M> {
 /// The original is kept until the link has taken its encoded copy, so that it can be handed back.
 fn conclude<M: Send + 'static>(
     envelope: Envelope<M>,
-    parcel: Parcel<Vec<u8>>,
+    parcel: Parcel,
     offered: Result<(), Fault>,
 ) -> Sent<M> {
     match offered {

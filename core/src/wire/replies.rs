@@ -67,11 +67,11 @@ impl<T: Serialize> FarReply<T> for Far {
             return;
         }
         match encode(&value, self.codec, &self.directory) {
-            Ok(Parcel { codec, shape, body, askers }) => {
-                if !askers.is_empty() {
+            Ok(parcel) => {
+                if !parcel.askers.is_empty() {
                     let _ = scope::moving(|| drop(value));
                 }
-                self.asker.answer(Parcel { codec, shape, body: body.into(), askers });
+                self.asker.answer(parcel);
             }
             Err(fault) => self.asker.record(fault.or_delivered(true)),
         }

@@ -1,0 +1,78 @@
+//! Finding actors by path, among those that their node has exposed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use airside_core::internal::{Fault, Lock, WireRef, export, resolve};
+use airside_core::{
+    Actor, ActorRef, AskError, Codec, Context, ErrorKind, Failure, RemoteMessage, ReplyTo,
+};
+use airside_remote::NodeId;
+use serde::{Deserialize, Serialize};
+
+use crate::site::Site;
+
+/// Every node exports its receptionist first.
+pub(crate) const RECEPTIONIST: (u64, &str) = (0, "$receptionist");
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Find {
+    path: String,
+    reply: ReplyTo<Option<WireRef>>,
+}
+
+impl RemoteMessage for Find {
+    const NAME: &'static str = "airside.find";
+    const CODEC: Codec = Codec::Cbor;
+}
+
+/// The exposed actors, by path.
+#[derive(Clone, Default)]
+pub(crate) struct Receptionist(Arc<Lock<BTreeMap<String, WireRef>>>);
+
+impl Receptionist {
+    /// Exposes `actor` until it ends.
+    pub(crate) fn expose<M: RemoteMessage>(&self, site: &Site, actor: &ActorRef<M>) {
+        let (wire, exposed, actor) =
+            (export(actor, site.directory()), self.0.clone(), actor.clone());
+        if exposed.lock().insert(wire.path.clone(), wire.clone()).as_ref() == Some(&wire) {
+            return;
+        }
+        site.network.platform().runner().spawn(async move {
+            actor.terminated().await;
+            let mut exposed = exposed.lock();
+            if exposed.get(&wire.path) == Some(&wire) {
+                exposed.remove(&wire.path);
+            }
+        });
+    }
+}
+
+impl Actor for Receptionist {
+    type Message = Find;
+
+    async fn handle(&mut self, find: Find, _: &mut Context<Self>) -> Result<(), Failure> {
+        let found = self.0.lock().get(&find.path).cloned();
+        find.reply.send(found);
+        Ok(())
+    }
+}
+
+/// Asks `node` for the actor that it has exposed at `path`.
+pub(crate) async fn find<M: RemoteMessage>(
+    site: &Site,
+    node: &NodeId,
+    path: &str,
+    timeout: Duration,
+) -> Result<ActorRef<M>, AskError> {
+    let not_found = |why: String| {
+        let fault = Fault::before_delivery(ErrorKind::NotFound).because(why);
+        fault.asking(format_args!("{}{path}", node.address))
+    };
+    let receptionist = site.service(node, RECEPTIONIST.0, RECEPTIONIST.1).map_err(not_found)?;
+    match receptionist.ask(|reply| Find { path: path.to_owned(), reply }, timeout).await? {
+        Some(wire) => resolve(wire, site.directory()).map_err(not_found),
+        None => Err(not_found("its node has exposed no actor there".into())),
+    }
+}

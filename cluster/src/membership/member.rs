@@ -1,0 +1,72 @@
+//! A member, as users see it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use airside_remote::NodeId;
+
+use super::notes::Profile;
+
+/// One node of the cluster, as this node saw it at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub(crate) id: NodeId,
+    pub(crate) profile: Arc<Profile>,
+    pub(crate) status: Status,
+    /// Whether this node's own link to it works. That can fail while others vouch for it.
+    pub(crate) answers: bool,
+}
+
+/// Where a member stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// It takes work.
+    Up,
+    /// It finishes its work, and is given no more.
+    Leaving,
+    /// Gossip takes it for down, and it does not answer this node. It may come back.
+    Unreachable,
+    /// It has left, has been replaced by a new run, or was unreachable for too long. Only events
+    /// have this status. If the same run is heard from again, it is up again.
+    Removed,
+}
+
+impl Member {
+    /// Its advertised address, as `HOST:PORT`.
+    pub fn address(&self) -> &str {
+        self.id.address.as_str()
+    }
+
+    /// Tells one run of a node from others at the same address.
+    pub fn incarnation(&self) -> u64 {
+        self.id.incarnation
+    }
+
+    /// Where it stands.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Its roles, sorted.
+    pub fn roles(&self) -> &[String] {
+        &self.profile.roles
+    }
+
+    /// The kinds of actor that it can start.
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.profile.kinds.iter().map(|kind| kind.name.as_str())
+    }
+}
+
+/// In lower case: `up`, `leaving`, `unreachable` or `removed`.
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Up => "up",
+            Self::Leaving => "leaving",
+            Self::Unreachable => "unreachable",
+            Self::Removed => "removed",
+        })
+    }
+}

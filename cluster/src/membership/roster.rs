@@ -1,0 +1,181 @@
+//! This node's own judgement of its peers.
+//!
+//! Time is counted in ticks, so a node that was paused does not blame the others when it wakes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use airside_remote::NodeId;
+
+use super::member::{Member, Status};
+use super::notes::Profile;
+
+/// A peer is silent after this many pings in a row without an answer. One goes out each tick.
+const SILENT_AFTER: u32 = 8;
+/// A peer that answers is left alone for this many ticks, or for more if that would mean pinging
+/// more than `PINGS_PER_TICK` peers in each.
+const MIN_REST: u32 = 3;
+const PINGS_PER_TICK: u32 = 5;
+
+pub(super) struct Roster {
+    peers: BTreeMap<NodeId, Peer>,
+    /// In ticks.
+    remove_after: u32,
+    changes: Vec<Member>,
+}
+
+struct Peer {
+    /// As last published.
+    member: Member,
+    profile: Arc<Profile>,
+    is_said_down: bool,
+    rested: u32,
+    unanswered: u32,
+    unreachable_for: u32,
+}
+
+/// What a tick asks for.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Tick {
+    pub(super) ping: Vec<NodeId>,
+    pub(super) remove: Vec<NodeId>,
+}
+
+impl Peer {
+    fn is_silent(&self) -> bool {
+        self.unanswered > SILENT_AFTER
+    }
+
+    fn review(&mut self, changes: &mut Vec<Member>) {
+        let status = match (self.is_silent() && self.is_said_down, self.profile.is_leaving) {
+            (true, _) => Status::Unreachable,
+            (false, true) => Status::Leaving,
+            (false, false) => Status::Up,
+        };
+        let (member, answers) = (&self.member, !self.is_silent());
+        let same_profile =
+            Arc::ptr_eq(&member.profile, &self.profile) || member.profile == self.profile;
+        if (member.status, member.answers) != (status, answers) || !same_profile {
+            self.member =
+                Member { id: member.id.clone(), profile: self.profile.clone(), status, answers };
+            changes.push(self.member.clone());
+        }
+    }
+}
+
+impl Roster {
+    pub(super) fn new(remove_after: u32) -> Self {
+        Self { peers: BTreeMap::new(), remove_after, changes: Vec::new() }
+    }
+
+    pub(super) fn ids(&self) -> impl ExactSizeIterator<Item = &NodeId> {
+        self.peers.keys()
+    }
+
+    pub(super) fn contains(&self, id: &NodeId) -> bool {
+        self.peers.contains_key(id)
+    }
+
+    pub(super) fn is_silent(&self, id: &NodeId) -> bool {
+        self.peers.get(id).is_some_and(Peer::is_silent)
+    }
+
+    /// The peers that answer, though gossip takes them for down.
+    pub(super) fn slandered(&self) -> Vec<NodeId> {
+        let peers = self.peers.iter().filter(|(_, peer)| peer.is_said_down && !peer.is_silent());
+        peers.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// `id` has described itself, which makes it a member.
+    pub(super) fn introduce(&mut self, id: &NodeId, profile: Profile) {
+        let profile = Arc::new(profile);
+        let peer = self.peers.entry(id.clone()).or_insert_with(|| Peer {
+            member: Member {
+                id: id.clone(),
+                profile: profile.clone(),
+                status: Status::Removed,
+                answers: true,
+            },
+            profile: profile.clone(),
+            is_said_down: false,
+            rested: 0,
+            unanswered: 0,
+            unreachable_for: 0,
+        });
+        peer.profile = profile;
+        peer.review(&mut self.changes);
+    }
+
+    /// The link to `id` has been shown to work both ways.
+    pub(super) fn heard(&mut self, id: &NodeId) {
+        if let Some(peer) = self.peers.get_mut(id) {
+            (peer.rested, peer.unanswered, peer.unreachable_for) = (0, 0, 0);
+            peer.review(&mut self.changes);
+        }
+    }
+
+    pub(super) fn set_said_down(&mut self, id: &NodeId, is_said_down: bool) {
+        if let Some(peer) = self.peers.get_mut(id) {
+            peer.is_said_down = is_said_down;
+            peer.review(&mut self.changes);
+        }
+    }
+
+    pub(super) fn remove(&mut self, id: &NodeId) {
+        let removed =
+            |peer: Peer| Member { status: Status::Removed, answers: false, ..peer.member };
+        self.changes.extend(self.peers.remove(id).map(removed));
+    }
+
+    pub(super) fn tick(&mut self) -> Tick {
+        let (mut tick, rest) =
+            (Tick::default(), MIN_REST.max(self.peers.len() as u32 / PINGS_PER_TICK));
+        for (id, peer) in &mut self.peers {
+            peer.rested = peer.rested.saturating_add(1);
+            if peer.rested > rest || peer.is_said_down {
+                peer.unanswered = peer.unanswered.saturating_add(1);
+                tick.ping.push(id.clone());
+            }
+            let was_unreachable = peer.member.status == Status::Unreachable;
+            peer.unreachable_for = if was_unreachable { peer.unreachable_for + 1 } else { 0 };
+            peer.review(&mut self.changes);
+            if peer.unreachable_for >= self.remove_after {
+                tick.remove.push(id.clone());
+            }
+        }
+        tick
+    }
+
+    /// The members that have changed, in order.
+    pub(super) fn take_changes(&mut self) -> Vec<Member> {
+        std::mem::take(&mut self.changes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The statuses that a peer goes through in 100 ticks, and whether it is removed.
+    fn history(answers: bool, is_said_down: bool) -> (Vec<(Status, bool)>, bool) {
+        let id = NodeId { address: "a:1".parse().unwrap(), incarnation: 1 };
+        let (mut roster, mut is_removed) = (Roster::new(20), false);
+        roster.introduce(&id, Profile::default());
+        roster.set_said_down(&id, is_said_down);
+        for _ in 0..100 {
+            let tick = roster.tick();
+            is_removed |= !tick.remove.is_empty();
+            tick.ping.iter().filter(|_| answers).for_each(|id| roster.heard(id));
+        }
+        (roster.take_changes().iter().map(|it| (it.status, it.answers)).collect(), is_removed)
+    }
+
+    #[test]
+    fn it_takes_both_gossip_and_silence_to_lose_a_member() {
+        use Status::{Unreachable, Up};
+        assert_eq!(history(true, false), (vec![(Up, true)], false));
+        assert_eq!(history(true, true), (vec![(Up, true)], false));
+        assert_eq!(history(false, false), (vec![(Up, true), (Up, false)], false));
+        assert_eq!(history(false, true), (vec![(Up, true), (Unreachable, false)], true));
+    }
+}

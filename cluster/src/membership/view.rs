@@ -1,0 +1,55 @@
+//! The members, for other threads to read and wait on.
+
+use std::collections::BTreeMap;
+
+use airside_core::Events;
+use airside_core::internal::{Observed, Publisher};
+use airside_remote::Address;
+
+use super::member::{Member, Status};
+
+#[derive(Default)]
+pub(crate) struct View(Observed<State>);
+
+#[derive(Default)]
+struct State {
+    members: BTreeMap<Address, Member>,
+    version: u64,
+    events: Publisher<Member>,
+}
+
+impl View {
+    /// Adds, changes or removes `member`.
+    pub(super) fn put(&self, member: Member) {
+        self.0.update(|state| {
+            state.version += 1;
+            let before = match member.status {
+                Status::Removed => state.members.remove(&member.id.address),
+                _ => state.members.insert(member.id.address.clone(), member.clone()),
+            };
+            if before.is_none_or(|before| before.status != member.status) {
+                tracing::info!(member = %member.id.address, "member is {}", member.status);
+                state.events.publish(member);
+            }
+        });
+    }
+
+    /// By address, this node included.
+    pub(crate) fn members(&self) -> Vec<Member> {
+        self.0.read(|state| state.members.values().cloned().collect())
+    }
+
+    pub(crate) fn member(&self, address: &Address) -> Option<Member> {
+        self.0.read(|state| state.members.get(address).cloned())
+    }
+
+    pub(crate) fn subscribe(&self) -> (Vec<Member>, Events<Member>) {
+        self.0.read(|state| (state.members.values().cloned().collect(), state.events.subscribe()))
+    }
+
+    /// Waits for a version other than `seen`, and returns it with its members. 0 is none.
+    pub(crate) async fn changed(&self, seen: u64) -> (u64, Vec<Member>) {
+        let members = |state: &State| state.members.values().cloned().collect();
+        self.0.until(|state| (state.version != seen).then(|| (state.version, members(state)))).await
+    }
+}

@@ -1,0 +1,92 @@
+//! Putting a node together.
+
+use std::fmt;
+use std::sync::Arc;
+
+use airside_cluster::{Cluster, Kinds, RemoteKind, Settings};
+use airside_core::{Actor, ActorSystem, Config, Extensions, Props, RemoteMessage};
+use airside_remote::{Machine, Platform};
+
+use crate::error::StartError;
+use crate::http::{HttpSettings, Listener};
+use crate::node::Node;
+
+/// The config and the code of a node that is yet to start.
+#[must_use]
+#[derive(Clone)]
+pub struct NodeBuilder {
+    pub(crate) config: Config,
+    pub(crate) extensions: Extensions,
+    pub(crate) kinds: Kinds,
+}
+
+impl Node {
+    /// Begins to describe a node.
+    pub fn builder(config: Config) -> NodeBuilder {
+        NodeBuilder { config, extensions: Extensions::new(), kinds: Kinds::default() }
+    }
+}
+
+impl NodeBuilder {
+    /// Lets the pools of any member start routees from `props` on this node. A later kind of the
+    /// same name replaces this one. A name has at most 254 bytes, and no `/`.
+    pub fn kind<A: Actor<Message: RemoteMessage>>(mut self, name: &str, props: Props<A>) -> Self {
+        self.kinds.add(name, props);
+        self
+    }
+
+    /// Lets this node spawn pools of a kind that only other nodes run.
+    pub fn remote_kind<M: RemoteMessage>(mut self, name: &str, kind: RemoteKind<M>) -> Self {
+        self.kinds.add_remote(name, &kind);
+        self
+    }
+
+    /// Lets the config name `extensions`.
+    pub fn extensions(self, extensions: Extensions) -> Self {
+        Self { extensions, ..self }
+    }
+
+    /// Starts the node on the current tokio runtime. It looks for its seeds in the background, and
+    /// works alone until it finds them.
+    ///
+    /// # Errors
+    /// If the config is not valid, or a port cannot be bound.
+    pub async fn start(self) -> Result<Node, StartError> {
+        self.start_unready().await.inspect(|node| node.set_ready(true))
+    }
+
+    pub(crate) async fn start_unready(self) -> Result<Node, StartError> {
+        let settings = Settings::read(&self.config)?;
+        let listener = Listener::bind(HttpSettings::read(&self.config)?).await?;
+        let system = ActorSystem::start_with(&settings.name, self.config, self.extensions)?;
+        let machine = Machine::start().await;
+        let machine =
+            machine.map_err(|it| StartError::of_machine(format!("no network thread: {it}")))?;
+        let node = assemble(Arc::new(machine), system, settings, self.kinds, listener).await?;
+        tokio::spawn(node.cluster().lifeline());
+        Ok(node)
+    }
+}
+
+pub(crate) async fn assemble(
+    platform: Arc<dyn Platform>,
+    system: ActorSystem,
+    settings: Settings,
+    kinds: Kinds,
+    listener: Option<Listener>,
+) -> Result<Node, StartError> {
+    let leave_timeout = settings.leave_timeout;
+    match Cluster::join(platform, system.clone(), settings, kinds).await {
+        Ok(cluster) => Ok(Node::new(system, cluster, listener, leave_timeout)),
+        Err(error) => {
+            system.shutdown(leave_timeout).await;
+            Err(StartError::of_joining(error))
+        }
+    }
+}
+
+impl fmt::Debug for NodeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NodeBuilder").field("kinds", &self.kinds.names()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,166 @@
+//! The commands and their flags.
+
+use std::path::{Path, PathBuf};
+
+use airside_core::{Config, ConfigError};
+use airside_remote::Address;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+pub(super) const DEFAULT_HTTP: &str = "127.0.0.1:8558";
+
+/// A node of a distributed actor system.
+#[derive(Parser)]
+#[command(name = "airside", version)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Start three nodes on loopback, show the five routers at work, and kill a node
+    Demo,
+    /// Run a node, with a router for each deployment entry, until SIGTERM or Ctrl-C
+    #[command(
+        after_help = "The cluster secret is read from AIRSIDE_SECRET or AIRSIDE_SECRET_FILE. \
+        Without one, the node stays on loopback.\nRUST_LOG chooses what is logged."
+    )]
+    Run(Box<Run>),
+    /// Check a config file, and show its dispatchers and routers
+    CheckConfig {
+        /// HOCON, or TOML if its name ends in .toml
+        file: PathBuf,
+        #[command(flatten)]
+        layers: Layers,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a new cluster secret
+    Keygen,
+    /// List the members that a running node sees
+    Members(Client),
+    /// List a running node's routers and their routees
+    Routers(Client),
+    /// Ask a router of a running node
+    Ask {
+        /// The router, such as jobs
+        name: String,
+        /// The request, such as '{"text": "hi"}'
+        #[arg(value_name = "JSON")]
+        body: String,
+        #[command(flatten)]
+        client: Client,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Layers {
+    /// Read this block of the file as its root
+    #[arg(long, value_name = "PATH")]
+    section: Option<String>,
+    /// Override a key, in HOCON; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Run {
+    /// HOCON, or TOML if its name ends in .toml
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    layers: Layers,
+    /// Join only nodes of this cluster name [default: airside]
+    #[arg(long, value_name = "CLUSTER")]
+    name: Option<String>,
+    /// The UDP address to listen on [default: 127.0.0.1:2551]
+    #[arg(long, value_name = "HOST:PORT")]
+    bind: Option<Address>,
+    /// The address at which other nodes reach this one [default: the bound one]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<Address>,
+    /// Where to look for other nodes; may be repeated
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    seed: Vec<Address>,
+    /// A label by which routers choose members; may be repeated
+    #[arg(long)]
+    role: Vec<String>,
+    /// The TCP address of the HTTP API [default: 127.0.0.1:8558, or a free port if that is taken]
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<Address>,
+    /// How logs are written to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(super) log_format: LogFormat,
+    /// Exit at once when standard input closes, so that the node never outlives its parent
+    #[arg(long)]
+    pub(super) exit_with_stdin: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(after_help = "A bearer token is read from AIRSIDE_HTTP_TOKEN.")]
+pub(super) struct Client {
+    /// The node's HTTP API
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_HTTP, value_parser = http_address)]
+    pub(super) http: Address,
+    /// Print the node's JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+/// People paste the URL that `run` prints.
+fn http_address(text: &str) -> Result<Address, airside_remote::BadAddress> {
+    text.trim_start_matches("http://").trim_end_matches('/').parse()
+}
+
+impl Layers {
+    pub(super) fn over(&self, file: Option<&Path>) -> Result<Config, ConfigError> {
+        let mut config = file.map_or_else(|| Ok(Config::from_env()), Config::load)?;
+        if let Some(section) = &self.section {
+            config = config.section(section)?;
+        }
+        self.set.iter().try_fold(config, |config, assignment| config.set(&quoted(assignment)))
+    }
+}
+
+/// HOCON wants quotes around an address, which a shell would take off again.
+fn quoted(assignment: &str) -> String {
+    match assignment.split_once('=') {
+        Some((key, value)) if !key.contains('{') && value.trim().parse::<Address>().is_ok() => {
+            format!("{key}=\"{}\"", value.trim())
+        }
+        _ => assignment.to_owned(),
+    }
+}
+
+impl Run {
+    /// The flags go over everything else.
+    pub(super) fn config(&self) -> Result<Config, ConfigError> {
+        let mut config = self.layers.over(self.config.as_deref())?;
+        let text = |address: &Option<Address>| address.as_ref().map(Address::to_string);
+        let values = [
+            ("airside.cluster.name", self.name.clone()),
+            ("airside.remote.bind", text(&self.bind)),
+            ("airside.remote.advertise", text(&self.advertise)),
+            ("airside.http.bind", text(&self.http)),
+        ];
+        for (key, value) in values {
+            config = value.into_iter().fold(config, |config, value| config.with(key, value));
+        }
+        let texts = |addresses: &[Address]| addresses.iter().map(Address::to_string).collect();
+        let lists = [
+            ("airside.cluster.seeds", texts(&self.seed)),
+            ("airside.cluster.roles", self.role.clone()),
+        ];
+        for (key, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
+            config = config.with_list(key, items);
+        }
+        Ok(config)
+    }
+}

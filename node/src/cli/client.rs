@@ -1,0 +1,65 @@
+//! The commands that talk to a running node.
+
+use airside_core::Config;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::api::Api;
+use super::args::Client;
+use super::exit::{Exit, say};
+use super::table;
+use crate::http::HttpSettings;
+use crate::http::reports::{Members, Routers};
+
+fn api(flags: &Client) -> Result<Api, Exit> {
+    Ok(Api::new(flags.http.clone(), HttpSettings::read(&Config::from_env())?.token))
+}
+
+/// The report at `path`, unless it was to be printed as it is.
+async fn report<T: DeserializeOwned>(flags: &Client, path: &str) -> Result<Option<T>, Exit> {
+    if flags.json {
+        say(api(flags)?.get::<Value>(&[path]).await?);
+        return Ok(None);
+    }
+    api(flags)?.get(&[path]).await.map(Some)
+}
+
+pub(super) async fn members(flags: &Client) -> Result<(), Exit> {
+    let Some(Members { members }) = report(flags, "members").await? else { return Ok(()) };
+    let rows = members.into_iter().map(|member| {
+        let address = member.address + if member.is_self { " (this)" } else { "" };
+        [address, member.status, member.roles.join(","), member.kinds.join(",")]
+    });
+    table::print(["ADDRESS", "STATUS", "ROLES", "KINDS"], rows);
+    Ok(())
+}
+
+pub(super) async fn routers(flags: &Client) -> Result<(), Exit> {
+    let Some(Routers { routers }) = report(flags, "routers").await? else { return Ok(()) };
+    let mut rows = Vec::new();
+    for router in routers {
+        let row = |node, routee, depth| {
+            [router.path.clone(), router.strategy.clone(), node, routee, depth]
+        };
+        if router.routees.is_empty() {
+            rows.push(row("-".into(), "(none)".into(), "-".into()));
+        }
+        rows.extend(
+            router
+                .routees
+                .iter()
+                .map(|it| row(it.node.clone(), it.path.clone(), it.depth.to_string())),
+        );
+    }
+    table::print(["ROUTER", "STRATEGY", "NODE", "ROUTEE", "DEPTH"], rows);
+    Ok(())
+}
+
+pub(super) async fn ask(flags: &Client, name: &str, body: String) -> Result<(), Exit> {
+    if let Err(error) = serde_json::from_str::<Value>(&body) {
+        return Err(Exit::Usage(format!("the request is not JSON: {error}")));
+    }
+    let answer: Value = api(flags)?.post(&["ask", name.trim_start_matches('/')], body).await?;
+    say(if flags.json { answer.to_string() } else { format!("{answer:#}") });
+    Ok(())
+}

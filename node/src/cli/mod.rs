@@ -1,0 +1,15 @@
+//! The command line. This layer alone installs a logger, handles signals and chooses exit codes.
+
+mod api;
+mod app;
+mod args;
+mod check;
+mod client;
+mod demo;
+mod deploy;
+mod exit;
+mod run;
+mod signals;
+mod table;
+
+pub use app::App;

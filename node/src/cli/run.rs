@@ -1,0 +1,84 @@
+//! The `run` command.
+
+use std::io::{self, IsTerminal};
+use std::net::TcpListener;
+
+use airside_core::internal::Report;
+use airside_core::{Config, Failure};
+use futures_util::future::BoxFuture;
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+use super::args::{DEFAULT_HTTP, LogFormat, Run};
+use super::deploy::Deployer;
+use super::exit::{Exit, say};
+use super::signals::Signals;
+use crate::builder::NodeBuilder;
+use crate::error::StartError;
+use crate::http::HttpSettings;
+use crate::node::Node;
+
+type Hook = Box<dyn FnOnce(Node) -> BoxFuture<'static, Result<(), Failure>> + Send>;
+
+/// The code that a program brings to its node.
+pub(super) struct Program {
+    pub(super) node: NodeBuilder,
+    pub(super) deployer: Deployer,
+    pub(super) hooks: Vec<Hook>,
+}
+
+pub(super) async fn run(program: Program, flags: &Run) -> Result<(), Exit> {
+    let Program { node, deployer, hooks } = program;
+    let config = with_http(flags.config()?)?;
+    let orders = deployer.orders(&Report::deployments(&config, node.extensions.clone())?)?;
+    install_logger(flags.log_format);
+    let mut signals = Signals::listen()?;
+    if flags.exit_with_stdin {
+        std::thread::spawn(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            std::process::exit(1);
+        });
+    }
+    let node = NodeBuilder { config, ..node }.start_unready().await?;
+    let serving = async {
+        deployer.start(&node, &orders).map_err(StartError::from)?;
+        for hook in hooks {
+            hook(node.clone()).await.map_err(Exit::failed)?;
+        }
+        node.set_ready(true);
+        let http = node.http_address().map(|it| format!(", http://{it}")).unwrap_or_default();
+        say(format_args!("up at {}{http}", node.address()));
+        std::future::pending().await
+    };
+    let outcome = tokio::select! {
+        failed = serving => failed,
+        () = signals.next() => Ok(()),
+    };
+    tokio::select! {
+        // What was aborted has been logged, and the node has left all the same.
+        _ = node.leave() => outcome,
+        () = signals.next() => Err(Exit::failed("interrupted again, so the node did not finish leaving")),
+    }
+}
+
+/// Several nodes on one machine should start without each being given an HTTP port.
+fn with_http(config: Config) -> Result<Config, Exit> {
+    if HttpSettings::read(&config)?.bind.is_some() {
+        return Ok(config);
+    }
+    let is_free = TcpListener::bind(DEFAULT_HTTP).is_ok();
+    Ok(config.with("airside.http.bind", if is_free { DEFAULT_HTTP } else { "127.0.0.1:0" }))
+}
+
+/// A program that has installed a logger of its own keeps it.
+fn install_logger(format: LogFormat) {
+    let filter =
+        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    let _ = match format {
+        LogFormat::Text => {
+            logger.with_ansi(io::stderr().is_terminal()).with_target(false).try_init()
+        }
+        LogFormat::Json => logger.json().try_init(),
+    };
+}

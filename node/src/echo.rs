@@ -1,0 +1,63 @@
+//! The stock kind, for trying routers out.
+
+use std::time::Duration;
+
+use airside_core::{Actor, Context, Failure, Props, RemoteMessage, ReplyTo};
+use serde::{Deserialize, Serialize};
+
+/// An echo that waits longer is cut short, at ten minutes.
+const MAX_SLEEP_MS: u64 = 600_000;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Request {
+    pub(crate) text: String,
+    pub(crate) sleep_ms: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub(crate) text: String,
+    pub(crate) node: String,
+    pub(crate) routee: String,
+    /// The requests that this routee has received, this one included.
+    pub(crate) handled: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Say(pub(crate) Request, pub(crate) ReplyTo<Answer>);
+
+impl RemoteMessage for Say {
+    const NAME: &'static str = "airside.echo";
+}
+
+#[derive(Default)]
+pub(crate) struct Echo {
+    handled: u64,
+}
+
+impl Echo {
+    /// Fit for every strategy. The text is the hash key.
+    pub(crate) fn props() -> Props<Self> {
+        let key = |say: &Say, key: &mut Vec<u8>| key.extend(say.0.text.as_bytes());
+        Props::new(Self::default).cloneable().with_hash_key(key)
+    }
+}
+
+impl Actor for Echo {
+    type Message = Say;
+
+    async fn handle(
+        &mut self,
+        Say(request, reply): Say,
+        ctx: &mut Context<Self>,
+    ) -> Result<(), Failure> {
+        self.handled += 1;
+        if request.sleep_ms > 0 {
+            tokio::time::sleep(Duration::from_millis(request.sleep_ms.min(MAX_SLEEP_MS))).await;
+        }
+        let (node, routee) = (ctx.node().unwrap_or_default().to_owned(), ctx.path().to_owned());
+        reply.send(Answer { text: request.text, node, routee, handled: self.handled });
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Why a node could not start, or did not leave cleanly.
+
+use airside_cluster::JoinError;
+use airside_core::{ConfigError, SpawnError};
+use airside_remote::ListenError;
+
+/// A node could not start. The message says why, and what to change.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct StartError {
+    message: String,
+    is_config: bool,
+}
+
+impl StartError {
+    /// True if the config or the program is at fault, so that trying again cannot help. False if
+    /// the machine refused, as it does when a port is in use.
+    pub fn is_config(&self) -> bool {
+        self.is_config
+    }
+
+    pub(crate) fn of_config(message: impl ToString) -> Self {
+        Self { message: message.to_string(), is_config: true }
+    }
+
+    pub(crate) fn of_machine(message: impl ToString) -> Self {
+        Self { message: message.to_string(), is_config: false }
+    }
+
+    pub(crate) fn of_joining(error: JoinError) -> Self {
+        match error {
+            JoinError::Listen(ListenError::Settings(_)) | JoinError::Spawn(_) => {
+                Self::of_config(error)
+            }
+            _ => Self::of_machine(error),
+        }
+    }
+}
+
+impl From<ConfigError> for StartError {
+    fn from(error: ConfigError) -> Self {
+        Self::of_config(error)
+    }
+}
+
+impl From<SpawnError> for StartError {
+    fn from(error: SpawnError) -> Self {
+        Self::of_config(error)
+    }
+}
+
+/// A node has left, but some of its actors had not stopped by the deadline.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the node has left, but aborted {} actors: {:?}", self.0.len(), &self.0[..self.0.len().min(20)])]
+pub struct LeaveError(pub(crate) Vec<String>);
+
+impl LeaveError {
+    /// Their paths.
+    pub fn aborted(&self) -> &[String] {
+        &self.0
+    }
+}

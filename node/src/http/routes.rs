@@ -1,0 +1,92 @@
+//! The routes, and their handlers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use airside_cluster::Cluster;
+use axum::body::Bytes;
+use axum::extract::{Path, Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::json;
+
+use super::catalog::Catalog;
+use super::guard;
+use super::problem::Problem;
+use super::reports::{MemberReport, Members, Routers};
+use super::settings::HttpSettings;
+
+/// How long a client may take to send a body.
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) struct Api {
+    pub(super) settings: HttpSettings,
+    pub(super) is_loopback: bool,
+    pub(super) is_ready: AtomicBool,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) catalog: Arc<Catalog>,
+}
+
+type Shared = State<Arc<Api>>;
+
+pub(super) fn routes(api: Arc<Api>) -> Router {
+    Router::new()
+        .route("/health/live", get(live))
+        .route("/health/ready", get(ready))
+        .route("/members", get(members))
+        .route("/routers", get(routers))
+        .route("/ask/{name}", post(ask))
+        .fallback(async || Problem(StatusCode::NOT_FOUND, "there is no such route".into()))
+        .with_state(api)
+}
+
+fn health(is_good: bool, (good, bad): (&str, &str)) -> impl IntoResponse + use<> {
+    match is_good {
+        true => (StatusCode::OK, Json(json!({ "status": good }))),
+        false => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": bad }))),
+    }
+}
+
+async fn live(State(api): Shared) -> impl IntoResponse {
+    health(!api.cluster.network().is_closed(), ("live", "stopped"))
+}
+
+/// It does not wait for peers, or seeding through a DNS name that lists only ready nodes would
+/// never begin.
+async fn ready(State(api): Shared) -> impl IntoResponse {
+    health(api.is_ready.load(Relaxed), ("ready", "starting or leaving"))
+}
+
+async fn members(State(api): Shared) -> Json<Members> {
+    let own_address = api.cluster.network().id().address.as_str();
+    let members = api.cluster.members();
+    Json(Members { members: members.iter().map(|it| MemberReport::of(it, own_address)).collect() })
+}
+
+async fn routers(State(api): Shared) -> Json<Routers> {
+    Json(Routers { routers: api.catalog.routers() })
+}
+
+async fn ask(
+    State(api): Shared,
+    Path(name): Path<String>,
+    request: Request,
+) -> Result<impl IntoResponse, Problem> {
+    guard::admit(&api.settings, api.is_loopback, request.headers())?;
+    let asking = api.catalog.asking(&name)?;
+    let reply = asking(&body_of(request, &api.settings).await?, api.settings.ask_timeout).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], reply))
+}
+
+async fn body_of(request: Request, settings: &HttpSettings) -> Result<Bytes, Problem> {
+    let reading = axum::body::to_bytes(request.into_body(), settings.max_body);
+    let slow = |_| Problem(StatusCode::REQUEST_TIMEOUT, "the body took too long".into());
+    // Any other error means that the client has gone, and reads no answer.
+    tokio::time::timeout(BODY_TIMEOUT, reading)
+        .await
+        .map_err(slow)?
+        .map_err(|_| guard::too_large(settings))
+}

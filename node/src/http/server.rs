@@ -1,0 +1,78 @@
+//! The life of the HTTP server.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use airside_cluster::Cluster;
+use airside_core::internal::Lock;
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::catalog::Catalog;
+use super::routes::{Api, routes};
+use super::settings::HttpSettings;
+use crate::error::StartError;
+
+/// How long answers that are on their way out are given, once the node has left.
+const LAST_ANSWERS: Duration = Duration::from_millis(500);
+
+/// A port that is bound before the node starts, so that a node which cannot have it never joins.
+pub(crate) struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    settings: HttpSettings,
+}
+
+pub(crate) struct Server {
+    address: SocketAddr,
+    api: Arc<Api>,
+    running: Lock<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
+}
+
+impl Listener {
+    /// `None` if the settings ask for no server.
+    pub(crate) async fn bind(settings: HttpSettings) -> Result<Option<Self>, StartError> {
+        let Some(bind) = &settings.bind else { return Ok(None) };
+        let refused =
+            |error| StartError::of_machine(format!("cannot listen on TCP {bind}: {error}"));
+        let socket = TcpListener::bind(bind.as_str()).await.map_err(refused)?;
+        Ok(Some(Self { address: socket.local_addr().map_err(refused)?, socket, settings }))
+    }
+
+    pub(crate) fn serve(self, cluster: Arc<Cluster>, catalog: Arc<Catalog>) -> Server {
+        let Self { socket, address, settings } = self;
+        let (is_loopback, is_ready) = (address.ip().is_loopback(), AtomicBool::new(false));
+        let api = Arc::new(Api { settings, is_loopback, is_ready, cluster, catalog });
+        let (stop, stopping) = oneshot::channel();
+        let socket = socket.tap_io(|connection| drop(connection.set_nodelay(true)));
+        // Dropping every handle to the node stops nothing, so only a sent signal counts.
+        let serving = axum::serve(socket, routes(api.clone())).with_graceful_shutdown(async {
+            if stopping.await.is_err() {
+                std::future::pending().await
+            }
+        });
+        let task = tokio::spawn(async { drop(serving.await) });
+        Server { address, api, running: Lock::new(Some((stop, task))) }
+    }
+}
+
+impl Server {
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Tells load balancers whether to send requests here.
+    pub(crate) fn set_ready(&self, is_ready: bool) {
+        self.api.is_ready.store(is_ready, Relaxed);
+    }
+
+    pub(crate) async fn stop(&self) {
+        let Some((stop, task)) = self.running.lock().take() else { return };
+        let _ = stop.send(());
+        let _ = tokio::time::timeout(LAST_ANSWERS, task).await;
+    }
+}

@@ -1,0 +1,50 @@
+//! The `airside.http` block.
+
+use std::time::Duration;
+
+use airside_core::internal::{Block, read_text};
+use airside_core::{Config, ConfigError};
+use airside_remote::Address;
+
+/// `reference.conf` describes each. It has no `Debug`, because of the token.
+pub(crate) struct HttpSettings {
+    pub(crate) bind: Option<Address>,
+    pub(crate) token: Option<String>,
+    pub(super) allow_posts_without_token: bool,
+    pub(super) max_body: usize,
+    pub(super) ask_timeout: Duration,
+}
+
+impl HttpSettings {
+    pub(crate) fn read(config: &Config) -> Result<Self, ConfigError> {
+        let block = Block::root(config, include_str!("reference.conf"))?.block("http")?;
+        block.check_keys(&[])?;
+        let address =
+            |text: String| text.trim().parse().map_err(|error| block.error("bind", error));
+        Ok(Self {
+            bind: block.optional_text("bind")?.map(address).transpose()?,
+            token: read_token(&block)?,
+            allow_posts_without_token: block.switch("allow-posts-without-token")?,
+            max_body: block.bytes("max-body-size", 1..=256 << 20)?,
+            ask_timeout: block.period("ask-timeout")?,
+        })
+    }
+}
+
+fn read_token(http: &Block) -> Result<Option<String>, ConfigError> {
+    let (key, text) = match (http.optional_text("token")?, http.optional_text("token-file")?) {
+        (None, None) => return Ok(None),
+        (Some(token), None) => ("token", token),
+        (None, Some(path)) => {
+            ("token-file", read_text(path.as_ref()).map_err(|it| http.error("token-file", it))?)
+        }
+        (Some(_), Some(_)) => {
+            return Err(http.error("token-file", "cannot be used together with token"));
+        }
+    };
+    let token = text.trim_start_matches('\u{feff}').trim();
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(http.error(key, "a token is one word of printable ASCII"));
+    }
+    Ok(Some(token.to_owned()))
+}

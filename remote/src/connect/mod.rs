@@ -1,0 +1,14 @@
+//! Making connections, and keeping each link supplied with one.
+
+mod accept;
+mod driver;
+mod handshake;
+mod transfer;
+mod transport;
+
+pub(crate) use accept::accept_all;
+pub(crate) use driver::open_link;
+pub use handshake::Rejection;
+pub(crate) use handshake::{Dialled, Me};
+pub(crate) use transport::Transport;
+pub use transport::{Event, Loss};

@@ -1,0 +1,73 @@
+//! The numbers that stand for codecs and reasons. Each is its place in a table.
+
+use airside_core::internal::Fault;
+use airside_core::{Codec, ErrorKind, StopReason};
+
+use super::Head;
+
+/// A longer explanation is cut off.
+const MAX_DETAIL: usize = 4096;
+
+const CODECS: [Codec; 2] = [Codec::Bincode, Codec::Cbor];
+
+const REASONS: [ErrorKind; 14] = [
+    ErrorKind::Unknown,
+    ErrorKind::Full,
+    ErrorKind::Stopped,
+    ErrorKind::NoRoutees,
+    ErrorKind::Unroutable,
+    ErrorKind::Unreachable,
+    ErrorKind::TooLarge,
+    ErrorKind::Encode,
+    ErrorKind::Decode,
+    ErrorKind::Failed,
+    ErrorKind::ReplyDropped,
+    ErrorKind::Timeout,
+    ErrorKind::SelfAsk,
+    ErrorKind::NotFound,
+];
+
+fn code<T: PartialEq>(table: &[T], value: &T) -> u8 {
+    table.iter().position(|known| known == value).unwrap_or_default() as u8
+}
+
+fn clipped(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_DETAIL)].to_owned()
+}
+
+pub(crate) fn codec_code(codec: Codec) -> u8 {
+    code(&CODECS, &codec)
+}
+
+pub(crate) fn codec_of(code: u8) -> Result<Codec, Fault> {
+    let unknown = || Fault::before_delivery(ErrorKind::Decode).because("the codec is unknown");
+    CODECS.get(usize::from(code)).copied().ok_or_else(unknown)
+}
+
+pub(crate) fn failed(ask: u64, fault: &Fault) -> Head {
+    let detail = clipped(fault.detail.as_deref().unwrap_or_default());
+    let reason = code(&REASONS, &fault.kind);
+    Head::Failed { ask, reason, maybe_delivered: fault.maybe_delivered, detail }
+}
+
+pub(crate) fn fault_of(reason: u8, maybe_delivered: bool, detail: String) -> Fault {
+    let kind = REASONS.get(usize::from(reason)).copied().unwrap_or(ErrorKind::Unknown);
+    Fault { kind, maybe_delivered, detail: (!detail.is_empty()).then(|| detail.into()) }
+}
+
+pub(crate) fn ended(target: u64, reason: &StopReason) -> Head {
+    let (reason, cause) = match reason {
+        StopReason::Killed => (1, ""),
+        StopReason::Failed(cause) => (2, cause.as_str()),
+        _ => (0, ""),
+    };
+    Head::Ended { target, reason, cause: clipped(cause) }
+}
+
+pub(crate) fn stop_reason_of(reason: u8, cause: String) -> StopReason {
+    match reason {
+        1 => StopReason::Killed,
+        2 => StopReason::Failed(cause),
+        _ => StopReason::Stopped,
+    }
+}

@@ -1,0 +1,68 @@
+//! Bytes to frames.
+
+use super::head::{Head, KINDS, PREFIX};
+
+/// The most bytes in a frame's head and body together. Larger messages come in parts.
+const MAX_FRAME: usize = 1 << 20;
+/// An idle stream keeps a buffer of up to this size.
+const KEPT: usize = 128 << 10;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Frame<'a> {
+    pub(crate) head: Head,
+    pub(crate) body: &'a [u8],
+}
+
+/// The peer does not keep to the protocol, so nothing more on this connection can be trusted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Malformed {
+    #[error("a frame of {0} bytes is over the limit of {MAX_FRAME}")]
+    TooLong(u64),
+    #[error("the head of a frame cannot be read")]
+    Head,
+    #[error("a frame is out of place")]
+    Unexpected,
+    #[error("it sent more than it had credit for")]
+    Overdrawn,
+}
+
+#[derive(Default)]
+pub(crate) struct Decoder {
+    buffer: Vec<u8>,
+    /// Bytes at the front of `buffer` that have been decoded.
+    used: usize,
+}
+
+impl Decoder {
+    /// The place to append bytes from the stream.
+    pub(crate) fn input(&mut self) -> &mut Vec<u8> {
+        self.buffer.drain(..std::mem::take(&mut self.used));
+        if self.buffer.is_empty() {
+            self.buffer.shrink_to(KEPT);
+        }
+        &mut self.buffer
+    }
+
+    /// The next frame of a known kind, if all of it has arrived.
+    pub(crate) fn next(&mut self) -> Result<Option<Frame<'_>>, Malformed> {
+        loop {
+            let Some((prefix, rest)) = self.buffer[self.used..].split_first_chunk() else {
+                return Ok(None);
+            };
+            let lengths = u64::from_le_bytes(*prefix);
+            let (head_len, body_len) = (lengths & u64::from(u32::MAX), lengths >> 32);
+            if head_len + body_len > MAX_FRAME as u64 {
+                return Err(Malformed::TooLong(head_len + body_len));
+            }
+            let Some(frame) = rest.get(..(head_len + body_len) as usize) else { return Ok(None) };
+            self.used += PREFIX + frame.len();
+            let (head, body) = frame.split_at(head_len as usize);
+            if head.first().is_some_and(|kind| *kind >= KINDS) {
+                continue;
+            }
+            let config = bincode::config::standard().with_limit::<MAX_FRAME>();
+            let head = bincode::serde::decode_from_slice(head, config);
+            return Ok(Some(Frame { head: head.map_err(|_| Malformed::Head)?.0, body }));
+        }
+    }
+}

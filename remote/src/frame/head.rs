@@ -1,0 +1,159 @@
+//! The kinds of frame. The order of variants and fields is wire format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::address::NodeId;
+
+/// The most `ReplyTo`s in one message.
+pub(crate) const MAX_ASKS: usize = 16_384;
+pub(super) const PREFIX: usize = 8;
+/// The number of variants of [`Head`].
+pub(super) const KINDS: u8 = 17;
+
+/// A `target` is an export id of the node that has the actor. An `ask` is numbered by its asker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Head {
+    /// Opens the control stream. Without an `intended` incarnation it only asks who is there.
+    Hello {
+        from: Greeting,
+        intended: Option<u64>,
+    },
+    /// The answer to `Hello`.
+    Welcome {
+        from: Greeting,
+        accepted: bool,
+    },
+    /// The body is a message, or the end of one.
+    Message {
+        target: u64,
+        contents: Contents,
+    },
+    /// The body is a reply, or the end of one.
+    Reply {
+        ask: u64,
+        contents: Contents,
+    },
+    /// The body is a piece of the next message or reply in `lane`.
+    Part {
+        lane: Lane,
+    },
+    /// The ask will get no reply.
+    Failed {
+        ask: u64,
+        reason: u8,
+        maybe_delivered: bool,
+        detail: String,
+    },
+    /// Nobody waits for the reply any more.
+    Cancel {
+        ask: u64,
+    },
+    /// Messages that cost `bytes` have been taken by their actor, or refused.
+    Credit {
+        target: u64,
+        bytes: u64,
+    },
+    Watch {
+        target: u64,
+    },
+    Unwatch {
+        target: u64,
+    },
+    /// Stop or kill the actor.
+    End {
+        target: u64,
+        kill: bool,
+    },
+    /// A watched actor has ended.
+    Ended {
+        target: u64,
+        reason: u8,
+        cause: String,
+    },
+    /// Report the actor's load, and count the messages for it from here on.
+    Follow {
+        target: u64,
+    },
+    Unfollow {
+        target: u64,
+    },
+    /// What a follower is told when it changes, and ahead of each reply.
+    Load {
+        target: u64,
+        report: Load,
+    },
+    /// The body is for the membership layer.
+    Membership,
+    /// The node has left, and nothing follows.
+    Goodbye,
+}
+
+/// What a node says about itself in a handshake.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    /// The oldest and newest wire version that it speaks.
+    pub(crate) versions: (u16, u16),
+    /// A bit for each optional feature. None is defined in version 1.
+    pub(crate) capabilities: u64,
+    pub(crate) cluster: String,
+    pub(crate) node: NodeId,
+    pub(crate) max_message: u64,
+    /// Rises with each greeting of the node, so that one which was delayed is known for stale.
+    pub(crate) serial: u64,
+}
+
+/// What it takes to read a body.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Contents {
+    pub(crate) codec: u8,
+    pub(crate) shape: u32,
+    /// A `ReplyTo` in the body is an index into this.
+    pub(crate) asks: Vec<Ask>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ask {
+    pub(crate) id: u64,
+    pub(crate) millis_left: u64,
+    /// No handler has seen this request yet.
+    pub(crate) first_hand: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Load {
+    /// Twice the messages queued or running, less one if the running handler has answered.
+    pub(crate) load: u64,
+    /// How many of the counted messages `load` knows of.
+    pub(crate) received: u64,
+    /// The messages that the actor has taken, from anyone.
+    pub(crate) handled: u64,
+}
+
+/// Frames of one lane stay in order. Lanes take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Lane {
+    Target(u64),
+    /// The reply to this ask, if it comes in parts.
+    LargeReply(u64),
+    Replies,
+}
+
+impl Head {
+    /// Appends this frame to `out`.
+    pub(crate) fn write(&self, body: &[u8], out: &mut Vec<u8>) {
+        let start = out.len();
+        out.reserve(PREFIX + 32 + body.len());
+        out.extend_from_slice(&[0; PREFIX]);
+        let head = bincode::serde::encode_into_std_write(self, out, bincode::config::standard())
+            .expect("a head is plain data, and a vector takes any number of bytes");
+        let lengths = head as u64 | (body.len() as u64) << 32;
+        out[start..start + PREFIX].copy_from_slice(&lengths.to_le_bytes());
+        out.extend_from_slice(body);
+    }
+
+    pub(crate) fn frame(&self, body: &[u8]) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.write(body, &mut out);
+        out
+    }
+}

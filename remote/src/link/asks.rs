@@ -1,0 +1,47 @@
+//! Asks that have gone into a link, and wait for their replies.
+//!
+//! Ending an ask can lock another link, or this one. So an asker is always taken out of here
+//! first, and answered, failed or dropped after the link is unlocked.
+
+use std::sync::Arc;
+
+use airside_core::ErrorKind;
+use airside_core::internal::{Asker, Fault};
+use rustc_hash::FxHashMap;
+
+use crate::frame::Ask;
+
+struct Pending {
+    asker: Arc<dyn Asker>,
+    first_hand: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Asks(FxHashMap<u64, Pending>);
+
+impl Asks {
+    pub(super) fn add(&mut self, asks: &[Ask], askers: &[Arc<dyn Asker>]) {
+        for (ask, asker) in asks.iter().zip(askers) {
+            self.0.insert(ask.id, Pending { asker: asker.clone(), first_hand: ask.first_hand });
+        }
+    }
+
+    pub(super) fn take(&mut self, id: u64) -> Option<Arc<dyn Asker>> {
+        let pending = self.0.remove(&id)?;
+        if self.0.capacity() > 1024.max(8 * self.0.len()) {
+            self.0.shrink_to(2 * self.0.len());
+        }
+        Some(pending.asker)
+    }
+
+    /// Ends them all. Those in `unsent` never left this node.
+    pub(super) fn fail(mut self, unsent: &[u64], why: &str) {
+        let fault = Fault::before_delivery(ErrorKind::Unreachable).because(why);
+        for pending in unsent.iter().filter_map(|id| self.0.remove(id)) {
+            pending.asker.record(fault.clone().or_delivered(!pending.first_hand));
+        }
+        for pending in self.0.into_values() {
+            pending.asker.record(fault.clone().or_delivered(true));
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The sender's account of byte credit. The amounts are fixed by wire version 1.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+/// A target takes another message while less than this is outstanding for it.
+pub(crate) const WINDOW: usize = 1 << 20;
+/// A link takes another message while less than this is outstanding on it.
+pub(crate) const LINK_CAP: usize = 32 << 20;
+/// The last of the cap is for targets that keep up, so that those that do not cannot use it all.
+const RESERVE: usize = 8 << 20;
+/// The most that one target gets of the reserve.
+const RESERVE_SHARE: usize = 16 << 10;
+
+/// What a message is charged, which includes the receiver's bookkeeping.
+pub(crate) fn cost(body: usize, asks: usize) -> usize {
+    body + 64 + 192 * asks
+}
+
+/// Lets the senders that wait for one target through in the order in which they came.
+pub(super) type Turnstile = Arc<tokio::sync::Mutex<()>>;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    outstanding: FxHashMap<u64, usize>,
+    total: usize,
+    turnstiles: FxHashMap<u64, Turnstile>,
+}
+
+impl Ledger {
+    /// Charges `cost` to `target`, if it has room and nobody is ahead in line.
+    pub(super) fn charge(&mut self, target: u64, cost: usize, has_turn: bool) -> bool {
+        let owed = self.outstanding.get(&target).copied().unwrap_or_default();
+        let has_room = match self.total < LINK_CAP - RESERVE {
+            true => owed < WINDOW,
+            false => self.total < LINK_CAP && owed + cost <= RESERVE_SHARE,
+        };
+        let is_next = has_turn || !self.turnstiles.contains_key(&target);
+        if has_room && is_next {
+            self.outstanding.insert(target, owed + cost);
+            self.total += cost;
+        }
+        has_room && is_next
+    }
+
+    pub(super) fn refund(&mut self, target: u64, bytes: usize) {
+        if let Entry::Occupied(mut owed) = self.outstanding.entry(target) {
+            let bytes = bytes.min(*owed.get());
+            self.total -= bytes;
+            *owed.get_mut() -= bytes;
+            if *owed.get() == 0 {
+                owed.remove();
+            }
+        }
+    }
+
+    /// Each connection starts with full windows.
+    pub(super) fn clear(&mut self) {
+        (self.outstanding, self.total) = Default::default();
+    }
+
+    pub(super) fn join_line(&mut self, target: u64) -> Turnstile {
+        self.turnstiles.entry(target).or_default().clone()
+    }
+
+    pub(super) fn leave_line(&mut self, target: u64, turnstile: Turnstile) {
+        if Arc::strong_count(&turnstile) == 2 {
+            self.turnstiles.remove(&target);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_target_has_room_again_after_a_refund() {
+        let mut ledger = Ledger::default();
+        assert!(ledger.charge(1, WINDOW, false));
+        assert!(!ledger.charge(1, 1, false) && ledger.charge(2, 1, false));
+        ledger.refund(1, 1);
+        assert!(ledger.charge(1, 1, false));
+    }
+
+    #[test]
+    fn stuck_targets_leave_room_for_small_messages_to_others() {
+        let mut ledger = Ledger::default();
+        let stuck = (0..100).filter(|target| ledger.charge(*target, WINDOW, false)).count();
+        assert_eq!(stuck * WINDOW, LINK_CAP - RESERVE);
+        assert!(ledger.charge(100, 1000, false));
+    }
+}

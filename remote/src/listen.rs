@@ -1,0 +1,85 @@
+//! Binding a node's socket, and settling on the address that it advertises.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+
+use crate::address::Address;
+use crate::platform::{Platform, Socket, sockets_of};
+use crate::security::Credentials;
+use crate::settings::Settings;
+
+/// Set aside for documentation, so the way to it is the default route.
+const ELSEWHERE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)), 9);
+
+/// Why a node's network could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum ListenError {
+    /// The settings cannot work together.
+    #[error("{0}")]
+    Settings(String),
+    /// The machine refused.
+    #[error("cannot listen on UDP {0}: {1}")]
+    Bind(Address, io::Error),
+}
+
+pub(crate) struct Listening {
+    pub(crate) socket: Socket,
+    pub(crate) bound: SocketAddr,
+    pub(crate) advertised: Address,
+}
+
+pub(crate) async fn listen(
+    platform: &dyn Platform,
+    settings: &Settings,
+    seeds: &[Address],
+) -> Result<Listening, ListenError> {
+    let bind = &settings.bind;
+    let refused = |error| ListenError::Bind(bind.clone(), error);
+    let mut sockets = sockets_of(platform, bind).await.map_err(refused)?;
+    sockets.sort_by_key(SocketAddr::is_ipv6);
+    let is_open_to_all = matches!(settings.credentials, Credentials::Development);
+    if is_open_to_all && !sockets[0].ip().is_loopback() {
+        return Err(ListenError::Settings(format!(
+            "{bind} is not a loopback address, so the node needs a cluster secret: \
+             set AIRSIDE_SECRET to the output of `airside keygen`, the same on every node"
+        )));
+    }
+    let socket = platform.bind(sockets[0]).map_err(refused)?;
+    let bound = socket.address().map_err(refused)?;
+    if is_open_to_all {
+        tracing::warn!("no cluster secret is set, so any process on this machine can join");
+    }
+    let advertised = match &settings.advertise {
+        Some(address) if address.port() == 0 => address.with_port(bound.port()),
+        Some(address) => address.clone(),
+        None if bound.ip().is_unspecified() => {
+            SocketAddr::new(own_ip(platform, bound, seeds).await?, bound.port()).into()
+        }
+        None => bound.into(),
+    };
+    Ok(Listening { socket, bound, advertised })
+}
+
+/// The address of the interface that leads to the seeds, or else of the default route.
+async fn own_ip(
+    platform: &dyn Platform,
+    bound: SocketAddr,
+    seeds: &[Address],
+) -> Result<IpAddr, ListenError> {
+    // Connecting a UDP socket picks the route, and sends nothing.
+    let toward = |target: &SocketAddr| {
+        let socket = UdpSocket::bind((bound.ip(), 0)).ok()?;
+        socket.connect(target).and_then(|()| socket.local_addr()).ok()
+    };
+    let mut own = None;
+    for seed in seeds {
+        own = sockets_of(platform, seed).await.unwrap_or_default().iter().find_map(toward);
+        if own.is_some() {
+            break;
+        }
+    }
+    let unknown =
+        || format!("{bound} is no address to give to other nodes; set airside.remote.advertise");
+    let own = own.or_else(|| toward(&ELSEWHERE)).ok_or_else(|| ListenError::Settings(unknown()))?;
+    Ok(own.ip().to_canonical())
+}

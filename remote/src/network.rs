@@ -1,0 +1,223 @@
+//! The transport of one node, as the layers above use it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use airside_core::StopReason;
+use airside_core::internal::{DeadLetters, Directory, Endpoint, Lock, Observed, Resolved, WireRef};
+use bytes::Bytes;
+use futures_util::future::join_all;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::timeout;
+
+use crate::address::{Address, NodeId};
+use crate::complaints::Complaints;
+use crate::connect::{Dialled, Event, Me, Rejection, Transport, accept_all, open_link};
+use crate::frame::Head;
+use crate::link::{Links, RemoteActor};
+use crate::listen::{ListenError, Listening, listen};
+use crate::platform::{Platform, sockets_of};
+use crate::quic;
+use crate::security::Tls;
+use crate::serve::Exports;
+use crate::settings::Settings;
+
+/// How long closing waits for peers to hear of it, when they have not answered a goodbye.
+const LINGER: Duration = Duration::from_millis(100);
+
+/// A node's socket, links and exports. Its async methods must run on the platform's runner.
+pub struct Network(Arc<Transport>);
+
+/// The figures of one link.
+pub struct LinkStats {
+    /// Whom it leads to.
+    pub peer: Address,
+    /// Bytes written to its streams.
+    pub sent: u64,
+    /// Bytes read from them.
+    pub received: u64,
+    /// While it is connected.
+    pub round_trip: Option<Duration>,
+}
+
+impl Network {
+    /// Starts to listen as a node of `cluster`.
+    pub async fn start(
+        platform: Arc<dyn Platform>,
+        settings: Settings,
+        (cluster, seeds): (&str, &[Address]),
+        dead_letters: Arc<DeadLetters>,
+    ) -> Result<(Arc<Self>, UnboundedReceiver<Event>), ListenError> {
+        let Listening { socket, bound, advertised } = listen(&*platform, &settings, seeds).await?;
+        let unusable = |why| ListenError::Settings(format!("airside.remote.tls: {why}"));
+        let tls = Tls::new(&settings.credentials, &advertised).map_err(unusable)?;
+        let endpoint = quic::Endpoint::new(&*platform, socket, tls).map_err(unusable)?;
+        let mut random = platform.seed().map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
+        let me = NodeId { address: advertised, incarnation: random.u64(..) };
+        let ((events, receiver), runner) = (unbounded_channel(), platform.runner());
+        let transport = Arc::new(Transport {
+            me: Me::new(cluster, me.clone(), settings.max_message),
+            links: Links::new(me.clone(), settings.max_message, dead_letters.clone()),
+            exports: Arc::new(Exports::new(me, runner.clone(), dead_letters)),
+            endpoint: Lock::new(Some(endpoint.clone())),
+            complaints: Complaints::default(),
+            is_closed: Observed::default(),
+            settings,
+            platform,
+            runner: runner.clone(),
+            bound,
+            events,
+        });
+        let network = Arc::new(Self(transport.clone()));
+        runner.spawn(accept_all(endpoint, transport, network.clone()));
+        Ok((network, receiver))
+    }
+
+    /// This run of this node.
+    pub fn id(&self) -> &NodeId {
+        self.0.me.id()
+    }
+
+    /// What it runs on.
+    pub fn platform(&self) -> &dyn Platform {
+        &*self.0.platform
+    }
+
+    /// The addresses of `address` that this node can send to.
+    pub async fn sockets_of(&self, address: &Address) -> io::Result<Vec<SocketAddr>> {
+        let mut sockets = sockets_of(self.platform(), address).await?;
+        sockets.retain(|socket| self.0.can_reach(socket));
+        match sockets.is_empty() {
+            true => {
+                Err(io::Error::other(format!("{} cannot send to its IP version", self.0.bound)))
+            }
+            false => Ok(sockets),
+        }
+    }
+
+    /// Who is at `socket`, which `host` resolved to. It may be this node.
+    pub async fn identify(&self, socket: SocketAddr, host: &str) -> Result<NodeId, Rejection> {
+        let asking = async {
+            let dialled = Dialled::new(&self.0.endpoint()?, socket, host).await?;
+            Ok(dialled.greet(&self.0.me, None).await?.peer.node)
+        };
+        timeout(self.0.settings.connect_timeout, asking).await.unwrap_or(Err(Rejection::Silent))
+    }
+
+    /// Starts to connect to `peer`, even if it was lost.
+    pub fn connect(self: &Arc<Self>, peer: &NodeId) {
+        open_link(&self.0, &(self.clone() as _), peer, true);
+    }
+
+    /// Where the connection to `peer` leads, if there is one.
+    pub fn socket_of(&self, peer: &NodeId) -> Option<SocketAddr> {
+        Some(self.0.links.get(peer)?.connection()?.peer_socket())
+    }
+
+    /// Keeps dialling `peer` whenever it has no connection, until it is removed. False if it is
+    /// lost already.
+    pub fn hold(&self, peer: &NodeId) -> bool {
+        self.0.links.get(peer).inspect(|link| link.is_member.store(true, Relaxed)).is_some()
+    }
+
+    /// Fails the asks to `peer`, and tells those who watch its actors that it is lost.
+    pub fn remove(&self, peer: &NodeId) {
+        self.0.links.lose(peer, "it was removed from the cluster");
+    }
+
+    /// Sends a datagram of at most 1,100 bytes, if there is a connection.
+    pub fn send_datagram(&self, peer: &NodeId, datagram: Bytes) {
+        let connection = self.0.links.get(peer).and_then(|link| link.connection());
+        connection.inspect(|connection| connection.send_datagram(datagram));
+    }
+
+    /// Sends a membership frame of under 1 MiB, if there is a connection.
+    pub fn send_frame(&self, peer: &NodeId, body: &[u8]) {
+        self.0.links.get(peer).inspect(|link| link.say(&Head::Membership, body));
+    }
+
+    /// Logs a warning that outside events can repeat, unless it was logged lately.
+    pub fn complain(&self, complaint: String) {
+        self.0.complaints.warn(complaint);
+    }
+
+    /// The figures of each link.
+    pub fn stats(&self) -> Vec<LinkStats> {
+        let links = self.0.links.all().into_iter().map(|link| LinkStats {
+            peer: link.peer.address.clone(),
+            sent: link.traffic.sent.load(Relaxed),
+            received: link.traffic.received.load(Relaxed),
+            round_trip: link.connection().map(|connection| connection.round_trip()),
+        });
+        links.collect()
+    }
+
+    /// How many of this node's actors its peers can reach.
+    pub fn export_count(&self) -> usize {
+        self.0.exports.count()
+    }
+
+    /// Sends what is queued and then a goodbye, for at most `patience`, and closes the socket.
+    pub async fn close(&self, patience: Duration) {
+        let Transport { links, exports, endpoint, .. } = &*self.0;
+        links.close();
+        exports.clear();
+        let farewells = links.all().into_iter().map(|link| async move {
+            let Some(connection) = link.connection() else { return };
+            link.say_goodbye();
+            connection.closed().await;
+        });
+        let _ = timeout(patience, join_all(farewells)).await;
+        let endpoint = endpoint.lock().clone();
+        self.abandon();
+        if let Some(endpoint) = endpoint {
+            let _ = timeout(LINGER, endpoint.close()).await;
+        }
+    }
+
+    /// Lets go of everything at once. Refs to other nodes refuse messages from now on.
+    pub fn abandon(&self) {
+        let Transport { links, exports, endpoint, .. } = &*self.0;
+        links.close();
+        for link in links.all() {
+            links.lose(&link.peer, "this node has left the cluster");
+        }
+        exports.clear();
+        endpoint.lock().take();
+        self.0.is_closed.update(|is_closed| *is_closed = true);
+    }
+
+    /// Whether it has been closed or abandoned.
+    pub fn is_closed(&self) -> bool {
+        self.0.is_closed.read(|is_closed| *is_closed)
+    }
+
+    /// Waits until it is.
+    pub async fn closed(&self) {
+        self.0.is_closed.until(|is_closed| is_closed.then_some(())).await;
+    }
+}
+
+impl Directory for Network {
+    fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn Endpoint>) -> WireRef {
+        self.0.exports.add(key, endpoint)
+    }
+
+    fn resolve(self: Arc<Self>, wire: WireRef, name: &'static str) -> Result<Resolved, String> {
+        let address = wire.address.parse::<Address>().map_err(|error| error.to_string())?;
+        let node = NodeId { address, incarnation: wire.incarnation };
+        let is_mine = node == *self.id();
+        if let Some(endpoint) = is_mine.then(|| self.0.exports.endpoint(wire.export)).flatten() {
+            return Ok(Resolved::Local(endpoint));
+        }
+        let (link, _) = open_link(&self.0, &(self.clone() as _), &node, false);
+        let actor = RemoteActor::new(link, wire, name);
+        if is_mine {
+            actor.note_end(&StopReason::Stopped);
+        }
+        Ok(Resolved::Remote(Arc::new(actor)))
+    }
+}

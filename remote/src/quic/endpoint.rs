@@ -1,0 +1,119 @@
+//! The node's one socket: dialling and being dialled.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use airside_core::Failure;
+use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
+use quinn::{ClientConfig, EndpointConfig, Runtime as _, ServerConfig, TransportConfig, VarInt};
+use quinn_proto::HashedConnectionIdGenerator;
+use ring::hmac;
+
+use super::runtime::{InMemory, Runtime};
+use super::{Broken, Connection};
+use crate::platform::{Platform, Socket};
+use crate::security::Tls;
+
+/// What is written to a stream can no longer be overtaken, so this bounds how long a small message
+/// waits behind large ones: 80 ms at 100 Mbit/s.
+const STREAM_WINDOW: u32 = 1 << 20;
+/// Shared by all streams. The data stream cannot fill it, so the control stream always has room.
+const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
+/// Longer than membership takes to decide on a silent node.
+const IDLE_TIMEOUT_MS: u32 = 20_000;
+const KEEP_ALIVE: Duration = Duration::from_secs(6);
+const DATAGRAM_BUFFER: usize = 64 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    endpoint: quinn::Endpoint,
+    server_name: Option<Arc<str>>,
+}
+
+impl Endpoint {
+    /// Must be called on the platform's runner.
+    pub(crate) fn new(platform: &dyn Platform, socket: Socket, tls: Tls) -> Result<Self, Failure> {
+        let reset_key = hmac::Key::new(hmac::HMAC_SHA256, &tls.reset_key);
+        let id_key = tls.connection_id_key.first_chunk().copied().map_or(0, u64::from_le_bytes);
+        let mut config = EndpointConfig::new(Arc::new(reset_key));
+        config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
+        config.rng_seed(platform.seed().map(|seed| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            std::array::from_fn(|_| random.u8(..))
+        }));
+
+        let transport = Arc::new(transport());
+        let mut server =
+            ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls.server)?));
+        server.transport_config(transport.clone()).migration(false);
+        server.max_incoming(1024).incoming_buffer_size_total(4 << 20);
+        let mut client = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls.client)?));
+        client.transport_config(transport);
+
+        let runtime = Arc::new(Runtime(platform.runner()));
+        let socket = match socket {
+            Socket::Udp(socket) => runtime.wrap_udp_socket(socket)?,
+            Socket::Simulated(address, socket) => Arc::new(InMemory(address, socket)),
+        };
+        let mut endpoint =
+            quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, runtime)?;
+        endpoint.set_default_client_config(client);
+        Ok(Self { endpoint, server_name: tls.server_name.map(Arc::from) })
+    }
+
+    /// Success does not mean that the peer accepts our certificate. Only its greeting does.
+    pub(crate) async fn dial(&self, socket: SocketAddr, host: &str) -> Result<Connection, Broken> {
+        let connecting = self.endpoint.connect(socket, self.server_name.as_deref().unwrap_or(host));
+        Ok(Connection(connecting.map_err(|error| Broken::Other(error.to_string()))?.await?))
+    }
+
+    pub(crate) async fn next_knock(&self) -> Option<Knock> {
+        self.endpoint.accept().await.map(Knock)
+    }
+
+    /// Closes every connection, and waits until the peers have had the chance to hear of it.
+    pub(crate) async fn close(&self) {
+        self.endpoint.close(VarInt::from_u32(0), b"");
+        self.endpoint.wait_idle().await;
+    }
+}
+
+fn transport() -> TransportConfig {
+    let mut transport = TransportConfig::default();
+    transport
+        .max_concurrent_bidi_streams(VarInt::from_u32(1))
+        .max_concurrent_uni_streams(VarInt::from_u32(1))
+        .stream_receive_window(STREAM_WINDOW.into())
+        .receive_window(CONNECTION_WINDOW.into())
+        .send_window(CONNECTION_WINDOW.into())
+        .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
+        .keep_alive_interval(Some(KEEP_ALIVE))
+        .initial_rtt(Duration::from_millis(30))
+        .datagram_receive_buffer_size(Some(DATAGRAM_BUFFER))
+        .datagram_send_buffer_size(DATAGRAM_BUFFER);
+    transport
+}
+
+/// An attempt to connect to this node, on which no work has been spent yet.
+pub(crate) struct Knock(quinn::Incoming);
+
+impl Knock {
+    pub(crate) fn from(&self) -> SocketAddr {
+        self.0.remote_address()
+    }
+
+    /// Whether the sender has shown that it receives at its address.
+    pub(crate) fn is_validated(&self) -> bool {
+        self.0.remote_address_validated()
+    }
+
+    /// Has the sender knock again with proof of its address. It costs this node no memory.
+    pub(crate) fn ask_for_proof(self) {
+        let _ = self.0.retry();
+    }
+
+    pub(crate) async fn accept(self) -> Result<Connection, Broken> {
+        Ok(Connection(self.0.accept()?.await?))
+    }
+}

@@ -1,0 +1,103 @@
+//! Secrets or certificates, as the config gives them.
+
+use std::sync::Arc;
+
+use airside_core::ConfigError;
+use airside_core::internal::{Block, read_text};
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::Secret;
+
+const SECRET_FORM: &str = "a secret is 64 hexadecimal digits, as `airside keygen` prints them";
+
+#[derive(Clone, Debug)]
+pub(crate) enum Credentials {
+    /// None were given.
+    Development,
+    /// At least one. The first signs, and all are trusted.
+    Secrets(Vec<Secret>),
+    Certificates(Arc<Certificates>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Certificates {
+    pub(super) chain: Vec<CertificateDer<'static>>,
+    pub(super) key: PrivateKeyDer<'static>,
+    pub(super) authorities: Vec<CertificateDer<'static>>,
+    pub(super) server_name: Option<String>,
+}
+
+impl Credentials {
+    /// No error quotes a value, since even a malformed one may be most of a secret.
+    pub(crate) fn read(remote: &Block) -> Result<Self, ConfigError> {
+        let mut secrets = parse_secrets(remote, "secret", remote.list("secret")?.join(" "))?;
+        if let Some(path) = remote.optional_text("secret-file")? {
+            if !secrets.is_empty() {
+                return Err(remote.error("secret-file", "cannot be used together with secret"));
+            }
+            let text = read_text(path.as_ref()).map_err(|it| remote.error("secret-file", it))?;
+            secrets = parse_secrets(remote, "secret-file", text)?;
+            if secrets.is_empty() {
+                return Err(remote.error("secret-file", format_args!("{path:?} is empty")));
+            }
+        }
+        match (Certificates::read(&remote.block("tls")?)?, secrets.is_empty()) {
+            (None, true) => Ok(Self::Development),
+            (None, false) => Ok(Self::Secrets(secrets)),
+            (Some(certificates), true) => Ok(Self::Certificates(Arc::new(certificates))),
+            (Some(_), false) => Err(remote.error("tls", "cannot be used together with a secret")),
+        }
+    }
+}
+
+fn parse_secrets(remote: &Block, key: &str, text: String) -> Result<Vec<Secret>, ConfigError> {
+    let is_gap = |it: char| it.is_whitespace() || it == ',' || it == '\u{feff}';
+    let secrets = text.split(is_gap).filter(|word| !word.is_empty()).map(Secret::parse);
+    secrets.collect::<Option<_>>().ok_or_else(|| remote.error(key, SECRET_FORM))
+}
+
+impl Certificates {
+    fn read(tls: &Block) -> Result<Option<Self>, ConfigError> {
+        tls.check_keys(&[])?;
+        let paths = [tls.text("certificate")?, tls.text("key")?, tls.text("ca")?];
+        if paths.iter().all(String::is_empty) {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            chain: read_pem(tls, "certificate")?,
+            key: read_pem(tls, "key")?.remove(0),
+            authorities: read_pem(tls, "ca")?,
+            server_name: tls.optional_text("server-name")?,
+        }))
+    }
+}
+
+/// The items of type `T` in the file that `key` names: at least one.
+fn read_pem<T: PemObject>(tls: &Block, key: &str) -> Result<Vec<T>, ConfigError> {
+    let missing = || tls.error(key, "is missing; tls needs a certificate, a key and a ca");
+    let path = tls.optional_text(key)?.ok_or_else(missing)?;
+    let text = read_text(path.as_ref()).map_err(|error| tls.error(key, error))?;
+    let items: Result<Vec<T>, pem::Error> =
+        T::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes()).collect();
+    let unusable = || tls.error(key, format_args!("{path:?} holds no {key} in PEM format"));
+    items.ok().filter(|items| !items.is_empty()).ok_or_else(unusable)
+}
+
+#[cfg(test)]
+mod tests {
+    use airside_core::Config;
+
+    use crate::{Secret, Settings};
+
+    #[test]
+    fn no_secret_shows_in_debug_output_or_errors() {
+        let secret = Secret::generate().unwrap().reveal();
+        let read = |text: &str| {
+            format!("{:?}", Settings::read(&Config::default().with("airside.remote.secret", text)))
+        };
+        let (good, bad) = (read(&secret), read(&secret[1..]));
+        assert!(good.starts_with("Ok") && bad.contains("64 hexadecimal digits"), "{good} {bad}");
+        assert!(!good.contains(&secret[1..]) && !bad.contains(&secret[1..]));
+    }
+}

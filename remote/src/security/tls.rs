@@ -1,0 +1,124 @@
+//! Mutual TLS from credentials.
+//!
+//! A secret gives an Ed25519 authority that is the same on every node. Each process has it sign a
+//! fresh key, and stock verifiers check both directions.
+
+use std::sync::Arc;
+
+use airside_core::Failure;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, PKCS_ED25519};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+use super::credentials::Certificates;
+use super::secret::KeyMaterial;
+use super::{Credentials, Secret};
+use crate::address::Address;
+
+const ALPN: &[u8] = b"airside";
+/// The name in every certificate that comes from a secret.
+const NODE_NAME: &str = "node.airside.invalid";
+/// PKCS #8 for an Ed25519 key is this, and then the 32-byte seed (RFC 8410).
+const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
+
+pub(crate) struct Tls {
+    pub(crate) client: ClientConfig,
+    pub(crate) server: ServerConfig,
+    /// The name to expect of a peer, if not its host's.
+    pub(crate) server_name: Option<String>,
+    /// These two outlive a restart, so that the new process can tell peers at once that their
+    /// connections are gone. They differ between nodes, so that no reset can be replayed.
+    pub(crate) reset_key: [u8; 32],
+    pub(crate) connection_id_key: [u8; 32],
+}
+
+impl Tls {
+    pub(crate) fn new(credentials: &Credentials, address: &Address) -> Result<Self, Failure> {
+        let from_secrets = |secrets: &[Secret]| Self::of(&issue(secrets)?, &secrets[0], address);
+        match credentials {
+            Credentials::Development => from_secrets(&[Secret::DEVELOPMENT]),
+            Credentials::Secrets(secrets) => from_secrets(secrets),
+            Credentials::Certificates(own) => Self::of(own, own.key.secret_der(), address),
+        }
+    }
+
+    fn of(
+        own: &Certificates,
+        lasting: &(impl KeyMaterial + ?Sized),
+        address: &Address,
+    ) -> Result<Self, Failure> {
+        #[allow(
+            deprecated,
+            reason = "it lacks post-quantum key exchange, but needs no C build tools"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut roots = RootCertStore::empty();
+        own.authorities.iter().try_for_each(|authority| roots.add(authority.clone()))?;
+        let roots = Arc::new(roots);
+
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
+        let mut server = ServerConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_client_cert_verifier(verifier.build()?)
+            .with_single_cert(own.chain.clone(), own.key.clone_key())?;
+        server.alpn_protocols = vec![ALPN.to_vec()];
+        server.send_tls13_tickets = 0;
+
+        let mut client = ClientConfig::builder_with_provider(provider)
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(own.chain.clone(), own.key.clone_key())?;
+        client.alpn_protocols = vec![ALPN.to_vec()];
+        client.resumption = rustls::client::Resumption::disabled();
+
+        Ok(Self {
+            client,
+            server,
+            server_name: own.server_name.clone(),
+            reset_key: lasting.derive(&format!("reset {address}")),
+            connection_id_key: lasting.derive(&format!("connection id {address}")),
+        })
+    }
+}
+
+fn authority(secret: &Secret) -> Result<CertifiedIssuer<'static, KeyPair>, rcgen::Error> {
+    let key = PrivatePkcs8KeyDer::from([PKCS8_PREFIX, &secret.derive("authority")].concat());
+    let mut params = named("Airside cluster", Vec::new())?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    CertifiedIssuer::self_signed(
+        params,
+        KeyPair::from_pkcs8_der_and_sign_algo(&key, &PKCS_ED25519)?,
+    )
+}
+
+fn issue(secrets: &[Secret]) -> Result<Certificates, rcgen::Error> {
+    let authorities: Vec<_> = secrets.iter().map(authority).collect::<Result<_, _>>()?;
+    let key = KeyPair::generate_for(&PKCS_ED25519)?;
+    let leaf = named("Airside node", vec![NODE_NAME.into()])?.signed_by(&key, &authorities[0])?;
+    Ok(Certificates {
+        chain: vec![leaf.der().clone()],
+        key: PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+        authorities: authorities.iter().map(|authority| authority.der().clone()).collect(),
+        server_name: Some(NODE_NAME.into()),
+    })
+}
+
+fn named(subject: &str, dns_names: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
+    let mut params = CertificateParams::new(dns_names)?;
+    params.distinguished_name.push(rcgen::DnType::CommonName, subject);
+    // Fixed, so that handshakes have the same length in every run of a simulation.
+    params.serial_number = Some(1.into());
+    Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_gives_the_same_authority_in_every_release() {
+        let authority = authority(&Secret::parse(&"01".repeat(32)).unwrap()).unwrap();
+        assert_eq!(hex::encode(authority.key().public_key_raw()), "GOLDEN");
+    }
+}

@@ -1,0 +1,87 @@
+//! Messages that arrived together for one actor, on their way to its mailbox.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use airside_core::internal::{
+    Asker, DeadLetters, Directory, Endpoint, Fault, Inflow, Parcel, Trail,
+};
+use airside_core::{Codec, ErrorKind};
+
+use super::session::Credit;
+
+/// A local actor or router that takes messages from other nodes.
+pub(super) struct Target {
+    pub(super) endpoint: Arc<dyn Endpoint>,
+    pub(super) inflow: Arc<Inflow>,
+    pub(super) dead_letters: Arc<DeadLetters>,
+}
+
+impl Target {
+    pub(super) fn record_dead_letter(&self, fault: &Fault) {
+        let path = self.endpoint.control().path();
+        self.dead_letters.record(path, self.endpoint.message_name(), fault);
+    }
+}
+
+/// A message but for its body, of which it has the length.
+pub(super) struct Arrival {
+    pub(super) codec: Codec,
+    pub(super) shape: u32,
+    pub(super) len: usize,
+    pub(super) askers: Vec<Arc<dyn Asker>>,
+    pub(super) ask: usize,
+}
+
+/// Those that are left when it is dropped are dead letters.
+pub(super) struct Batch {
+    target: Arc<Target>,
+    /// Copied out of the stream's buffer, which a slow actor would otherwise pin.
+    bodies: Vec<u8>,
+    arrivals: VecDeque<Arrival>,
+    count: usize,
+    trail: Arc<Trail>,
+}
+
+impl Batch {
+    pub(super) fn new(
+        target: Arc<Target>,
+        bodies: Vec<u8>,
+        arrivals: Vec<Arrival>,
+        credit: Credit,
+    ) -> Self {
+        let (count, trail) = (arrivals.len(), Arc::new(Trail { credit: Box::new(credit) }));
+        target.inflow.arrived(count);
+        Self { target, bodies, arrivals: arrivals.into(), count, trail }
+    }
+
+    /// Decodes the messages and sends them, in order. This runs user code.
+    pub(super) async fn deliver(mut self, directory: &Arc<dyn Directory>) {
+        let (target, mut bodies) = (&*self.target, &self.bodies[..]);
+        while let Some(Arrival { codec, shape, len, askers, ask }) = self.arrivals.pop_front() {
+            let body;
+            (body, bodies) = bodies.split_at(len);
+            target.inflow.opened();
+            let parcel = Parcel { codec, shape, body, askers };
+            let sent = match target.endpoint.deliver(parcel, ask, self.trail.clone(), directory) {
+                Ok(Some(waiting)) => waiting.await,
+                done => done.map(drop),
+            };
+            if let Err(fault) = sent {
+                target.record_dead_letter(&fault);
+            }
+        }
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        let fault = Fault::before_delivery(ErrorKind::Stopped);
+        for Arrival { codec, shape, askers, ask, .. } in self.arrivals.drain(..) {
+            self.target.inflow.opened();
+            self.target.record_dead_letter(&fault);
+            Parcel { codec, shape, body: (), askers }.fail(ask, &fault);
+        }
+        self.target.inflow.landed(self.count);
+    }
+}

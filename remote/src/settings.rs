@@ -1,0 +1,45 @@
+//! The `airside.remote` block.
+
+use std::time::Duration;
+
+use airside_core::internal::Block;
+use airside_core::{Config, ConfigError};
+
+use crate::address::Address;
+use crate::security::Credentials;
+
+/// The transport's settings. `reference.conf` describes each.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The address to listen on.
+    pub bind: Address,
+    pub(crate) advertise: Option<Address>,
+    pub(crate) credentials: Credentials,
+    pub(crate) max_message: usize,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) give_up_after: Duration,
+}
+
+impl Settings {
+    /// Reads and checks them, and the files that they name.
+    pub fn read(config: &Config) -> Result<Self, ConfigError> {
+        let block = Block::root(config, include_str!("reference.conf"))?.block("remote")?;
+        block.check_keys(&[])?;
+        let address = |key, text: String| {
+            text.trim().parse::<Address>().map_err(|error| block.error(key, error))
+        };
+        let advertise = block.optional_text("advertise")?;
+        let advertise = advertise.map(|text| address("advertise", text)).transpose()?;
+        if advertise.as_ref().and_then(Address::socket).is_some_and(|it| it.ip().is_unspecified()) {
+            return Err(block.error("advertise", "must be an address that other nodes can dial"));
+        }
+        Ok(Self {
+            bind: address("bind", block.text("bind")?)?,
+            advertise,
+            credentials: Credentials::read(&block)?,
+            max_message: block.bytes("max-message-size", 1 << 10..=256 << 20)?,
+            connect_timeout: block.period("connect-timeout")?,
+            give_up_after: block.period("give-up-after")?,
+        })
+    }
+}
