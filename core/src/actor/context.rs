@@ -1,6 +1,7 @@
 //! The trait that users implement, and what a running actor can do.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use futures_util::FutureExt;
 use super::errands::Timer;
 use super::inbox::Inbox;
 use crate::error::Failure;
-use crate::reference::{ActorRef, Control, End, Family, StopReason, Terminated};
+use crate::reference::{ActorRef, Control, End, Family, StopReason, Terminated, scope};
 use crate::sync::Lock;
 use crate::time::deadline_after;
 
@@ -135,6 +136,9 @@ impl<A: Actor> Context<A> {
     /// message. A panic in it is this actor's failure.
     pub fn pipe(&mut self, future: impl Future<Output = A::Message> + Send + 'static) {
         let (work, result) = future.remote_handle();
+        // A full thread pool polls it inside this call, where it must not pass for the handler.
+        let mut work = Box::pin(work);
+        let work = poll_fn(move |cx| scope::as_actor(&mut None, || work.as_mut().poll(cx)));
         self.inbox.cell.station.runner.spawn(work);
         self.inbox.errands().pipe(result);
     }

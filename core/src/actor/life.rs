@@ -51,9 +51,11 @@ pub(super) fn live<A: Actor>(
                 reason,
             );
             if !Box::pin(ending).await {
-                return;
+                break;
             }
         }
+        // Before the context, whose end tells everyone that the actor has let go of everything.
+        drop(props);
     }
 }
 
@@ -77,8 +79,7 @@ fn serve<A: Actor>(
             scope::settle_as_dropped();
             *row = None;
             if ctx.inbox.end_message() {
-                // Waking oneself instead would keep tokio from looking at its timers and sockets.
-                tokio::task::yield_now().await;
+                ctx.inbox.cell.station.end_turn().await;
             }
         }
         Ok(())
@@ -123,7 +124,8 @@ async fn conclude<A: Actor>(
     if let (Decision::Escalate, Some(parent)) = (decision, &ctx.inbox.parent) {
         parent.escalate(format!("its child {} {reason}", cell.path));
     }
-    ctx.inbox.rare().ending = Some(reason);
+    let is_cut_short = reason == StopReason::Stopped && cell.signals.has(Signal::Abort);
+    ctx.inbox.rare().ending = Some(if is_cut_short { StopReason::Killed } else { reason });
     false
 }
 

@@ -1,17 +1,23 @@
 //! Turning dispatcher settings into places where actors run.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use super::inline::CallingThread;
+use super::inline::{self, CallingThread};
 use super::runtime::OwnedRuntime;
 use super::settings::{ExecutorSettings, Sort};
 use super::thread_pool::{PoolSettings, ThreadPool};
 use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, Runner};
 use crate::error::Failure;
 use crate::sync::Lock;
+
+/// The turn of an actor whose throughput has no limit. It ends all the same, because the thread is
+/// also needed by the actor's pipes, by the default executor, or by a test.
+const LONG_TURN: u32 = 1_024;
 
 /// Where an actor runs, and for how long at a time.
 #[derive(Clone)]
@@ -26,6 +32,27 @@ pub(crate) struct Station {
     pub(crate) watched: bool,
     /// The actor's own thread, to be released when it ends.
     pub(crate) pinned: Option<Arc<dyn Executor>>,
+}
+
+impl Station {
+    /// Lets others have the thread.
+    pub(crate) async fn end_turn(&self) {
+        if !matches!(self.runner, Runner::Turns(..)) {
+            // Waking oneself instead would keep tokio from looking at its timers and sockets.
+            return tokio::task::yield_now().await;
+        }
+        // A turn may run inside any runtime's call, and that would forget a `yield_now` on return.
+        let mut has_ended = false;
+        poll_fn(move |cx| {
+            if std::mem::replace(&mut has_ended, true) {
+                return Poll::Ready(());
+            }
+            cx.waker().wake_by_ref();
+            self.inline.then(inline::invite_next);
+            Poll::Pending
+        })
+        .await;
+    }
 }
 
 /// A started dispatcher.
@@ -87,7 +114,7 @@ struct Owned {
 
 impl Owned {
     fn start_runtime(&mut self, name: &str, threads: usize) -> Result<Handle, Failure> {
-        let (runtime, handle) = OwnedRuntime::start(thread_name(name), threads)?;
+        let (runtime, handle) = OwnedRuntime::start(thread_name(name), threads, || {})?;
         self.runtimes.push(runtime);
         Ok(handle)
     }
@@ -104,7 +131,8 @@ impl Owned {
         if let Some(io) = &self.io {
             return Ok(io.clone());
         }
-        let io = self.start_runtime("airside-io", 1)?;
+        let (runtime, io) = OwnedRuntime::start("airside-io", 1, inline::reserve_for_io)?;
+        self.runtimes.push(runtime);
         Ok(self.io.insert(io).clone())
     }
 
@@ -169,9 +197,10 @@ impl Dispatchers {
     ) -> Result<Dispatch, Failure> {
         let (runner, placing) = self.place(name, settings)?;
         let inline = matches!(settings.sort, Sort::CallingThread);
+        let is_unlimited = inline || matches!(settings.sort, Sort::Pinned);
         let station = Station {
             dispatcher: name.into(),
-            throughput: if inline { u32::MAX } else { settings.throughput },
+            throughput: if is_unlimited { LONG_TURN } else { settings.throughput },
             deadline: settings.deadline.filter(|_| !inline),
             inline,
             watched: !self.folded && matches!(runner, Runner::Tokio(_)),

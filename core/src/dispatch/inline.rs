@@ -13,6 +13,7 @@ thread_local! {
     static INVITED: Cell<bool> = const { Cell::new(false) };
     /// Such a turn, handed over by the turn that is just ending.
     static NEXT: Cell<Option<Turn>> = const { Cell::new(None) };
+    static DRIVES_IO: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Keeps all turns off this thread, which must never run user code.
@@ -20,8 +21,18 @@ pub fn forbid_on_this_thread() {
     NESTING.set(MAX_NESTING);
 }
 
-pub(super) fn is_allowed() -> bool {
+fn is_allowed() -> bool {
     NESTING.get() < MAX_NESTING
+}
+
+/// Keeps a thread pool's turns off this thread, on which the timers of all such turns depend.
+pub(super) fn reserve_for_io() {
+    DRIVES_IO.set(true);
+}
+
+/// Whether a turn that may block can run here.
+pub(super) fn may_block() -> bool {
+    is_allowed() && !DRIVES_IO.get()
 }
 
 /// Runs `work`, counting it toward the nesting limit.
@@ -38,8 +49,8 @@ pub(crate) fn invite(wake: impl FnOnce()) {
     INVITED.set(false);
 }
 
-/// Called by a calling-thread actor that goes idle. If a message comes before its turn has
-/// ended, the sender has left it to this thread.
+/// Called by a calling-thread actor between two messages, as its turn ends. Whatever is sent to
+/// it until then, the sender has left to this thread.
 pub(crate) fn invite_next() {
     INVITED.set(true);
 }
@@ -50,21 +61,28 @@ pub(super) struct CallingThread {
 }
 
 impl Executor for CallingThread {
-    fn execute(&self, turn: Turn) {
+    fn execute(&self, mut turn: Turn) {
         match INVITED.take() {
             true if turn.continues => NEXT.set(Some(turn)),
-            true if is_allowed() => nested(|| run_in_a_loop(turn)),
-            _ => self.fallback.spawn(async { run_in_a_loop(turn) }),
+            // Loops rather than recursion, so that a busy actor does not deepen the stack.
+            true if is_allowed() => nested(|| {
+                while let Some(next) = run(turn) {
+                    turn = next;
+                }
+            }),
+            _ => self.fallback.spawn(async {
+                while let Some(next) = run(turn) {
+                    turn = next;
+                    tokio::task::yield_now().await;
+                }
+            }),
         }
     }
 }
 
-/// A loop rather than recursion, so that a busy actor does not deepen the stack.
-fn run_in_a_loop(turn: Turn) {
-    let mut next = Some(turn);
-    while let Some(turn) = next {
-        turn.run();
-        INVITED.set(false);
-        next = NEXT.take();
-    }
+/// Runs `turn`, and returns the one that it handed over.
+fn run(turn: Turn) -> Option<Turn> {
+    turn.run();
+    INVITED.set(false);
+    NEXT.take()
 }

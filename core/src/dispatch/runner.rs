@@ -52,6 +52,11 @@ fn spawn_turns(executor: &Arc<dyn Executor>, runtime: &Handle, future: BoxFuture
 
 impl Executor for Runner {
     fn execute(&self, turn: Turn) {
-        self.spawn(async { turn.run() });
+        self.spawn(async {
+            if turn.continues {
+                tokio::task::yield_now().await;
+            }
+            turn.run();
+        });
     }
 }

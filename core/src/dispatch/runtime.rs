@@ -8,8 +8,13 @@ use tokio::runtime::{Builder, Handle, Runtime};
 pub(super) struct OwnedRuntime(Option<Runtime>);
 
 impl OwnedRuntime {
-    pub(super) fn start(name: &str, threads: usize) -> io::Result<(Self, Handle)> {
+    pub(super) fn start(
+        name: &str,
+        threads: usize,
+        on_thread_start: fn(),
+    ) -> io::Result<(Self, Handle)> {
         let mut builder = Builder::new_multi_thread();
+        builder.on_thread_start(on_thread_start);
         let runtime = builder.worker_threads(threads).thread_name(name).enable_all().build()?;
         let handle = runtime.handle().clone();
         Ok((Self(Some(runtime)), handle))

@@ -77,7 +77,7 @@ impl Executor for ThreadPool {
                 drop(state);
                 return pool.start_thread(turn);
             }
-            if is_full && settings.rejection == Rejection::CallerRuns && inline::is_allowed() {
+            if is_full && settings.rejection == Rejection::CallerRuns && inline::may_block() {
                 drop(state);
                 return inline::nested(|| pool.run(turn));
             }

@@ -46,7 +46,7 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// # Panics
     /// If it has to wait on a thread of a tokio runtime. Thread-pool and pinned dispatchers may
-    /// call it.
+    /// call it; a pool with a bounded task queue needs `rejection-policy = queue-and-warn`.
     pub fn blocking_send(&self, message: M) -> Result<(), SendError<M>> {
         let sent = match self.0.send(Envelope::new(message)) {
             Sending::Done(sent) => sent,

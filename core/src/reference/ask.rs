@@ -67,7 +67,7 @@ impl<M: Send + 'static> ActorRef<M> {
     /// As `ask`.
     ///
     /// # Panics
-    /// On a thread of a tokio runtime. Thread-pool and pinned dispatchers may call it.
+    /// As [`blocking_send`](Self::blocking_send).
     pub fn blocking_ask<T: Send + 'static>(
         &self,
         request: impl FnOnce(ReplyTo<T>) -> M,
