@@ -20,7 +20,7 @@ use crate::reference::{ActorId, Family};
 enum Outcome<M> {
     Piped(M),
     Timer(Arc<dyn TimerKey>, Instant),
-    Notice(ActorId, M),
+    Notice(Watch, M),
     Escalated(String),
 }
 
@@ -29,9 +29,16 @@ pub(super) enum Timer<M> {
     Every(Duration, Box<dyn FnMut() -> M + Send>),
 }
 
+/// One call of `watch`. A later one for the same actor has another number.
+#[derive(Clone, Copy)]
+struct Watch {
+    of: ActorId,
+    number: u64,
+}
+
 /// A death notice, held back until the messages that were queued before it have been handled.
 struct Notice<M> {
-    of: ActorId,
+    watch: Watch,
     due: u64,
     message: M,
 }
@@ -40,7 +47,8 @@ pub(super) struct Errands<M> {
     pending: FuturesUnordered<Abortable<BoxFuture<'static, Outcome<M>>>>,
     waker: Waker,
     timers: HashMap<Arc<dyn TimerKey>, (AbortHandle, Timer<M>)>,
-    watches: HashMap<ActorId, AbortHandle>,
+    watches: HashMap<ActorId, (AbortHandle, u64)>,
+    watches_made: u64,
     notices: VecDeque<Notice<M>>,
     /// Messages taken from the mailbox while a notice was held back.
     served: u64,
@@ -49,8 +57,17 @@ pub(super) struct Errands<M> {
 
 impl<M: Send + 'static> Errands<M> {
     pub(super) fn new(waker: Waker) -> Self {
-        let (pending, timers, watches, notices) = Default::default();
-        Self { pending, waker, timers, watches, notices, served: 0, hears_children: false }
+        let (pending, timers, watches, watches_made, notices, served) = Default::default();
+        Self {
+            pending,
+            waker,
+            timers,
+            watches,
+            watches_made,
+            notices,
+            served,
+            hears_children: false,
+        }
     }
 
     fn start(&mut self, errand: impl Future<Output = Outcome<M>> + Send + 'static) -> AbortHandle {
@@ -78,13 +95,15 @@ impl<M: Send + 'static> Errands<M> {
 
     pub(super) fn watch(&mut self, id: ActorId, notice: impl Future<Output = M> + Send + 'static) {
         self.unwatch(id);
-        let handle = self.start(async move { Outcome::Notice(id, notice.await) });
-        self.watches.insert(id, handle);
+        self.watches_made += 1;
+        let watch = Watch { of: id, number: self.watches_made };
+        let handle = self.start(async move { Outcome::Notice(watch, notice.await) });
+        self.watches.insert(id, (handle, watch.number));
     }
 
     /// A held notice stays in line, and is dropped when its turn comes.
     pub(super) fn unwatch(&mut self, id: ActorId) {
-        self.watches.remove(&id).inspect(AbortHandle::abort);
+        self.watches.remove(&id).inspect(|(handle, _)| handle.abort());
     }
 
     pub(super) fn hear_children(&mut self, family: &Arc<Family>) {
@@ -106,8 +125,9 @@ impl<M: Send + 'static> Errands<M> {
     pub(super) fn next(&mut self, queued: impl Fn() -> usize) -> Result<Option<M>, Failure> {
         loop {
             while let Some(notice) = self.notices.pop_front_if(|it| it.due <= self.served) {
-                if self.watches.get(&notice.of).is_some_and(AbortHandle::is_aborted) {
-                    self.watches.remove(&notice.of);
+                let Watch { of, number } = notice.watch;
+                if self.watches.get(&of).is_some_and(|(_, current)| *current == number) {
+                    self.watches.remove(&of);
                     return Ok(Some(notice.message));
                 }
             }
@@ -117,11 +137,9 @@ impl<M: Send + 'static> Errands<M> {
                 Poll::Ready(Some(Ok(Outcome::Piped(message)))) => return Ok(Some(message)),
                 Poll::Ready(Some(Ok(Outcome::Timer(key, due)))) => return Ok(self.fire(key, due)),
                 Poll::Ready(Some(Ok(Outcome::Escalated(cause)))) => return Err(cause.into()),
-                Poll::Ready(Some(Ok(Outcome::Notice(of, message)))) => {
-                    // An aborted handle marks the watch as fired, and not since renewed.
-                    self.watches.get(&of).inspect(|handle| handle.abort());
+                Poll::Ready(Some(Ok(Outcome::Notice(watch, message)))) => {
                     let due = self.served + queued() as u64;
-                    self.notices.push_back(Notice { of, due, message });
+                    self.notices.push_back(Notice { watch, due, message });
                 }
             }
         }

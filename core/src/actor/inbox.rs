@@ -157,11 +157,13 @@ impl<M: Send + 'static> Inbox<M> {
 
     fn next_errand(&mut self) -> Result<Option<M>, Failure> {
         let cell = &*self.cell;
-        let queued = self.batch.len() + cell.queue().len();
+        // The end of a closed mailbox counts, or a timer that is always due would prevent a stop.
+        let mailbox_waits = self.batch.len() + cell.queue().len() > 0 || !cell.is_open();
         cell.signals.clear(Signal::Errand);
         let Some(rare) = &mut self.rare else { return Ok(None) };
         let mut message = rare.replay.pop_front();
-        let stands_back = message.is_none() && mem::take(&mut rare.errand_was_last) && queued > 0;
+        let stands_back =
+            message.is_none() && mem::take(&mut rare.errand_was_last) && mailbox_waits;
         if let Some(errands) = rare.errands.as_mut().filter(|_| message.is_none() && !stands_back) {
             let ahead = || if cell.is_shared() { 0 } else { self.batch.len() + cell.queue().len() };
             message = errands.next(ahead)?;
@@ -213,7 +215,7 @@ impl<M: Send + 'static> Inbox<M> {
         let fault = Fault::before_delivery(ErrorKind::Stopped);
         self.forget_instance(&fault);
         let seen = self.rare.as_mut().map(|rare| mem::take(&mut rare.replay)).unwrap_or_default();
-        let unseen = mem::take(&mut self.batch).into_iter().chain(cell.queue().drain());
+        let unseen = mem::take(&mut self.batch).into_iter().chain(cell.queue().drain(cell.serial));
         for envelope in seen.into_iter().map(Envelope::new).chain(unseen) {
             cell.services.dead_letters.record(&cell.path, type_name::<M>(), &fault);
             envelope.discard(&fault);

@@ -87,15 +87,21 @@ fn a_signal_is_seen_even_if_it_comes_before_the_first_poll() {
         let signals = Arc::new(Signals::default());
         let killing = signals.clone();
         let killer = thread::spawn(move || raise(&killing, Signal::Kill));
-        assert_eq!(receive(&Queue::new(None), &signals, 0, 1), []);
+        assert_eq!(receive(&Queue::new(None), &signals, 0, 1), [0_u8; 0]);
         killer.join().unwrap();
     });
 }
 
 #[test]
 fn a_teammate_that_leaves_passes_its_wake_up_on() {
-    model(|| {
-        let queue = Arc::new(Queue::new(None).shared(1, true));
+    for teamwork in [true, false] {
+        leave_while_addressed(teamwork);
+    }
+}
+
+fn leave_while_addressed(teamwork: bool) {
+    model(move || {
+        let queue = Arc::new(Queue::new(None).shared(1, teamwork));
         assert!(queue.join(2));
         assert_eq!(queue.take(&mut Batch::new(), 1, Waker::noop(), |_| {}), Taken::Nothing);
         let (to, leaving) = (queue.clone(), queue.clone());
@@ -107,5 +113,21 @@ fn a_teammate_that_leaves_passes_its_wake_up_on() {
         assert_eq!(receive(&queue, &Signals::default(), 2, 1), [7]);
         sender.join().unwrap();
         leaver.join().unwrap();
+    });
+}
+
+#[test]
+fn a_teammate_that_ends_takes_nothing_from_one_that_drains() {
+    model(|| {
+        let queue = Arc::new(Queue::new(None).shared(1, true));
+        assert!(queue.join(2) && tell(&queue, 7, 1));
+        let leaving = queue.clone();
+        let leaver = thread::spawn(move || {
+            leaving.leave(1);
+            leaving.drain(1).len()
+        });
+        queue.leave(2);
+        assert_eq!(receive(&queue, &Signals::default(), 2, 1), [7]);
+        assert_eq!(leaver.join().unwrap(), 0);
     });
 }

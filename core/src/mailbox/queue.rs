@@ -45,8 +45,12 @@ struct State<M> {
     closed: bool,
 }
 
+#[derive(Default)]
 struct Sharing {
+    /// Those who accept messages.
     members: BTreeSet<u64>,
+    /// Those who may still take one: the members, and former ones that have not yet drained.
+    takers: BTreeSet<u64>,
     idle: BTreeMap<u64, Waker>,
     teamwork: bool,
 }
@@ -75,6 +79,17 @@ impl Sharing {
     fn any_idle(&mut self) -> Option<Waker> {
         self.idle.pop_first().map(|(_, waker)| waker)
     }
+
+    /// Whom to wake for a message that was addressed to `to`.
+    fn idle_for(&mut self, to: u64) -> Option<Waker> {
+        let is_for_anyone = self.teamwork || !self.members.contains(&to);
+        self.idle.remove(&to).or_else(|| is_for_anyone.then(|| self.any_idle())?)
+    }
+
+    fn admit(&mut self, member: u64) {
+        self.members.insert(member);
+        self.takers.insert(member);
+    }
 }
 
 impl<M: Send + 'static> Queue<M> {
@@ -90,7 +105,8 @@ impl<M: Send + 'static> Queue<M> {
 
     /// Makes this the queue of a team whose first member is `member`.
     pub(crate) fn shared(self, member: u64, teamwork: bool) -> Self {
-        let team = Sharing { members: BTreeSet::from([member]), idle: BTreeMap::new(), teamwork };
+        let mut team = Sharing { teamwork, ..Sharing::default() };
+        team.admit(member);
         self.state.lock().team = Some(Box::new(team));
         self
     }
@@ -149,9 +165,7 @@ impl<M: Send + 'static> Queue<M> {
         permit.into_iter().for_each(SemaphorePermit::forget);
         self.len.store(state.len(), Ordering::Release);
         Ok(match &mut state.team {
-            Some(team) => {
-                team.idle.remove(&to).or_else(|| team.teamwork.then(|| team.any_idle())?)
-            }
+            Some(team) => team.idle_for(to),
             None => state.idle.take(),
         })
     }
@@ -211,12 +225,7 @@ impl<M: Send + 'static> Queue<M> {
     /// Adds a member to the team, unless the queue has closed.
     pub(crate) fn join(&self, member: u64) -> bool {
         let state = &mut *self.state.lock();
-        state
-            .team
-            .as_mut()
-            .filter(|_| !state.closed)
-            .map(|team| team.members.insert(member))
-            .is_some()
+        state.team.as_mut().filter(|_| !state.closed).map(|team| team.admit(member)).is_some()
     }
 
     /// Closes the queue, unless other members of its team remain. The caller wakes the actor.
@@ -237,11 +246,14 @@ impl<M: Send + 'static> Queue<M> {
         self.state.lock().closed
     }
 
-    /// Takes what is left in a closed queue.
-    pub(crate) fn drain(&self) -> Batch<M> {
+    /// Called by a `member` that has left and will handle no more. The last gets what is left.
+    pub(crate) fn drain(&self, member: u64) -> Batch<M> {
         let mut state = self.state.lock();
-        if !state.closed {
-            return Batch::new();
+        if let Some(team) = &mut state.team {
+            team.takers.remove(&member);
+            if !team.takers.is_empty() {
+                return Batch::new();
+            }
         }
         let mut left = mem::take(&mut state.fifo);
         left.extend(state.ordered.iter_mut().flat_map(|ordered| ordered.drain()));
