@@ -8,7 +8,7 @@ use super::Blueprint;
 use crate::actor::{Actor, Context, Parent, PoolOf};
 use crate::error::{Failure, SpawnError};
 use crate::mailbox::Team;
-use crate::reference::{ActorRef, StopReason};
+use crate::reference::{ActorRef, Recipient};
 use crate::routing::{Change, Command, PlannedRoutees, Strategy, Table};
 
 /// How often a group looks for routees at paths where there is none.
@@ -27,7 +27,7 @@ enum Timer {
     Search,
 }
 
-pub(super) struct Keeper<M> {
+pub(super) struct Keeper<M: Send + 'static> {
     table: Arc<Table<M>>,
     /// The router's path, and the place under it.
     path: Arc<str>,
@@ -94,6 +94,11 @@ impl<M: Send + 'static> Keeper<M> {
         }
     }
 
+    /// Whether a message to `actor` could come back to this router, and go round for ever.
+    fn leads_back(&self, actor: &ActorRef<M>) -> bool {
+        actor.0.passes_through(self.table.control().id())
+    }
+
     fn remove(&mut self, actor: &ActorRef<M>) -> Option<Routee<M>> {
         self.routees.remove(&self.numbers.remove(actor)?)
     }
@@ -112,6 +117,9 @@ impl<M: Send + 'static> Keeper<M> {
 
     fn resize(&mut self, size: usize) -> Result<(), SpawnError> {
         let Some(blueprint) = self.blueprint.clone() else { return Ok(()) };
+        // Their notices may still be on the way.
+        self.routees.retain(|_, routee| routee.actor.0.control().is_open());
+        self.numbers.retain(|_, number| self.routees.contains_key(number));
         while self.routees.len() < size {
             let pool = PoolOf { path: &self.path, team: self.team.as_ref() };
             let name = (self.last_number + 1).to_string();
@@ -128,6 +136,7 @@ impl<M: Send + 'static> Keeper<M> {
     fn search(&mut self) -> bool {
         let root = self.children.services.root.clone();
         let find = |path: &String| root.find(path).filter(|it| it.control().is_open())?.typed();
+        let find = |path| find(path).filter(|actor| !self.leads_back(actor));
         let found: Vec<Option<ActorRef<M>>> = self.paths.iter().map(find).collect();
         let is_missing = found.iter().any(Option::is_none);
         found.into_iter().flatten().for_each(|actor| self.add(actor, false));
@@ -141,6 +150,9 @@ impl<M: Send + 'static> Keeper<M> {
             }
             Change::Resize(size) => {
                 self.resize(self.table.plan().clamp(size)).map_err(|error| error.to_string())?;
+            }
+            Change::Add(actor) if self.leads_back(&actor) => {
+                return Err(format!("{actor} leads back to it"));
             }
             Change::Add(actor) => self.add(actor, false),
             Change::Remove(actor) => {
@@ -204,8 +216,11 @@ impl<M: Send + 'static> Actor for Keeper<M> {
         self.watch_newcomers(ctx);
         Ok(())
     }
+}
 
-    async fn stopped(&mut self, _: &StopReason) {
+/// Not in the `stopped` hook, which a keeper that is aborted or never started does not run.
+impl<M: Send + 'static> Drop for Keeper<M> {
+    fn drop(&mut self) {
         self.table.set(Vec::new());
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 
-use super::{ActorRef, Control, Envelope, Recipient, Sending, Sent};
+use super::{ActorId, ActorRef, Control, Envelope, Recipient, Sending, Sent};
+use crate::error::{ErrorKind, Fault};
 
 struct Mapped<M, F> {
     target: ActorRef<M>,
@@ -25,6 +26,13 @@ impl<M: Send + 'static> ActorRef<M> {
     }
 }
 
+impl<M: 'static, F> Mapped<M, F> {
+    /// Looked at before converting, after which a message can be neither handed back nor rerouted.
+    fn has_stopped(&self) -> bool {
+        self.target.0.wire_ref().is_none() && !self.target.0.control().is_open()
+    }
+}
+
 impl<M, N, F> Recipient<N> for Mapped<M, F>
 where
     M: Send + 'static,
@@ -32,10 +40,16 @@ where
     F: Fn(N) -> M + Send + Sync + 'static,
 {
     fn tell(&self, envelope: Envelope<N>) -> Sent<N> {
+        if self.has_stopped() {
+            return Err(envelope.refuse(Fault::before_delivery(ErrorKind::Stopped)));
+        }
         self.target.0.tell(envelope.map(&self.convert)).map_err(|refusal| refusal.converted())
     }
 
     fn send(&self, envelope: Envelope<N>) -> Sending<'_, N> {
+        if self.has_stopped() {
+            return Sending::Done(self.tell(envelope));
+        }
         match self.target.0.send(envelope.map(&self.convert)) {
             Sending::Done(sent) => Sending::Done(sent.map_err(|refusal| refusal.converted())),
             Sending::Waiting(waiting) => {
@@ -54,6 +68,10 @@ where
 
     fn load(&self) -> usize {
         self.target.0.load()
+    }
+
+    fn passes_through(&self, router: ActorId) -> bool {
+        self.target.0.passes_through(router)
     }
 
     fn ask_limit(&self) -> Option<Duration> {

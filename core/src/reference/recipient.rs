@@ -34,6 +34,11 @@ pub trait Recipient<M>: Any + Send + Sync {
     /// half step makes that routee rank ahead of one that is still working.
     fn load(&self) -> usize;
 
+    /// Whether a message to this recipient can pass through the router `router`.
+    fn passes_through(&self, _router: ActorId) -> bool {
+        false
+    }
+
     /// A cap on the timeout of asks.
     fn ask_limit(&self) -> Option<Duration> {
         None

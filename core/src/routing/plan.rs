@@ -197,6 +197,9 @@ impl Plan {
             Routees::Pool(size) if !(1..=Self::MAX_ROUTEES).contains(size) => {
                 Some(format!("a pool has 1 to {} routees, not {size}", Self::MAX_ROUTEES))
             }
+            Routees::Group(paths) if let Some(path) = paths.iter().find(|it| !is_path(it)) => {
+                Some(format!("{path:?} is no actor path, such as \"/orders/writer\""))
+            }
             _ if self.strategy == Strategy::Balancing && needs_more => {
                 Some("a balancing router is a local pool without a resizer".to_owned())
             }
@@ -204,4 +207,8 @@ impl Plan {
             _ => self.resizer.as_ref().and_then(Resizer::contradiction),
         }
     }
+}
+
+fn is_path(text: &str) -> bool {
+    text.strip_prefix('/').is_some_and(|names| !names.split('/').any(str::is_empty))
 }

@@ -80,7 +80,7 @@ impl<M: Send + 'static> ActorRef<M> {
     /// Adds an actor to a local router until that actor stops, and returns the new size.
     ///
     /// # Errors
-    /// If this is no local router, or it has stopped.
+    /// If this is no local router, if it has stopped, or if `routee` routes back to it.
     pub async fn add_routee(&self, routee: ActorRef<M>) -> Result<usize, AskError> {
         self.change(Change::Add(routee)).await
     }

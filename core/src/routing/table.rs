@@ -13,7 +13,7 @@ use super::rule::List;
 use super::{Pick, Plan, Resizer, Routees, Rule, Strategy};
 use crate::dead_letters::DeadLetters;
 use crate::error::{ErrorKind, Fault};
-use crate::reference::{ActorRef, Control, Envelope, Recipient, ReplyTo, Sending, Sent};
+use crate::reference::{ActorId, ActorRef, Control, Envelope, Recipient, ReplyTo, Sending, Sent};
 
 pub(super) type HashKey<M> = Arc<dyn Fn(&M, &mut Vec<u8>) + Send + Sync>;
 
@@ -278,6 +278,11 @@ impl<M: Send + 'static> Recipient<M> for Table<M> {
 
     fn load(&self) -> usize {
         self.list.load().refs.iter().map(|routee| routee.0.load().next_multiple_of(2)).sum()
+    }
+
+    fn passes_through(&self, router: ActorId) -> bool {
+        let routees = self.list.load();
+        self.control().id() == router || routees.refs.iter().any(|it| it.0.passes_through(router))
     }
 
     fn ask_limit(&self) -> Option<Duration> {
