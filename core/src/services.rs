@@ -26,6 +26,8 @@ pub(crate) struct Services {
     pub(crate) dispatchers: Dispatchers,
     /// Where keepers and other actors of Airside's own run, whatever the config says.
     pub(crate) internal: Arc<Station>,
+    /// The dispatchers whose warnings were logged at the start.
+    checked: Vec<String>,
     default: OnceLock<Arc<Started>>,
     /// By every name that led to them.
     started: Lock<HashMap<String, Arc<Started>>>,
@@ -45,6 +47,7 @@ impl Services {
     pub(crate) fn new(
         name: &str,
         settings: Settings,
+        checked: Vec<String>,
         dispatchers: Dispatchers,
         seed: u64,
     ) -> Result<Self, ConfigError> {
@@ -59,6 +62,7 @@ impl Services {
             watchdog: Watchdog::default(),
             address: OnceLock::new(),
             internal: Arc::new(internal.map_err(|failure| unusable(failure.to_string()))?),
+            checked,
             default: OnceLock::new(),
             started: Lock::default(),
             mailboxes: Lock::default(),
@@ -99,8 +103,12 @@ impl Services {
         if let Some(started) = all.get(block.path()) {
             return Ok(started.clone());
         }
+        let mut warnings = Vec::new();
         let DispatcherSpec { name, settings, mailbox } =
-            self.settings.dispatcher(block, &mut Vec::new())?;
+            self.settings.dispatcher(block, &mut warnings)?;
+        if !self.checked.contains(&name) {
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
         let dispatch = self.dispatchers.start(&name, &settings)?;
         let mailbox = mailbox.or(&self.settings.default_mailbox);
         let started = Arc::new(Started { dispatch, mailbox, team: Team::default() });

@@ -61,9 +61,10 @@ impl ActorSystem {
         let settings = Settings::read(config, extensions, &mut report.warnings)?;
         report.check_leniently(&settings)?;
         report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let services = Arc::new(Services::new(name, settings, dispatchers, seed)?);
+        let checked = report.dispatchers.into_keys().collect();
+        let services = Arc::new(Services::new(name, settings, checked, dispatchers, seed)?);
         let limit = services.settings.blocked_warning_after;
-        if !limit.is_zero() && !services.dispatchers.is_folded() {
+        if limit.as_millis() > 0 && !services.dispatchers.is_folded() {
             let weak = Arc::downgrade(&services);
             services.watchdog.start(limit, move |serial| warn_of_blocking(&weak, serial));
         }

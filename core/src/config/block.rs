@@ -37,10 +37,10 @@ fn is_set(value: &&Value) -> bool {
     !matches!(value.kind, ValueKind::Nil)
 }
 
-/// The first place among the values in `value`. Merging forgets the places of blocks.
+/// The first place among the values in `value`, or else its own.
 fn place_of(value: &Value) -> Option<&str> {
     match &value.kind {
-        ValueKind::Table(table) => table.values().filter_map(place_of).min(),
+        ValueKind::Table(table) => table.values().filter_map(place_of).min().or(value.origin()),
         _ => value.origin(),
     }
 }
@@ -92,8 +92,9 @@ impl Block {
         }
     }
 
+    /// What this block says, or takes from those that it falls back on.
     pub(crate) fn to_config(&self) -> Config {
-        Config::from_table(self.own.clone())
+        Config::from_tables(self.fallbacks.iter().rev().chain([&self.own]).cloned())
     }
 
     /// The keys that the user wrote here, sorted.
@@ -123,7 +124,10 @@ impl Block {
 
     /// An error about `key` that names its file and line.
     pub fn error(&self, key: &str, problem: impl fmt::Display) -> ConfigError {
-        let place = self.value(key).and_then(place_of).unwrap_or("config");
+        // A default is wrong only because of something that the user wrote beside it.
+        let written = self.value(key).filter(|_| self.is_written(key)).and_then(place_of);
+        let place = written.or_else(|| self.own.values().filter_map(place_of).min());
+        let place = place.unwrap_or("config");
         ConfigError::new(place, format_args!("{}: {problem}", self.path_of(key).escape_debug()))
     }
 
@@ -169,6 +173,12 @@ impl Block {
         self.read(key, "a duration such as 500ms or 5s, up to 365d", |text| {
             with_units(text, hocon::Config::get_duration).filter(|it| *it <= MAX_DURATION)
         })
+    }
+
+    pub(crate) fn is_negative_duration(&self, key: &str) -> bool {
+        let text = self.text(key).unwrap_or_default();
+        let size = text.trim().strip_prefix('-');
+        size.and_then(|size| with_units(size, hocon::Config::get_duration)).is_some()
     }
 
     /// The duration at `key`, which must be at least a millisecond.
@@ -230,6 +240,8 @@ impl Block {
             let inner = table_at(&self.own, key);
             let problem = if ROOT_NAMES.iter().any(|root| inner.contains_key(*root)) {
                 "this block is read only when it is chosen as the section"
+            } else if ["fork-join-executor", "thread-pool-executor"].contains(&key) {
+                "not read; it belongs inside a dispatcher's block"
             } else if strsim::damerau_levenshtein(&key.to_lowercase(), ROOT) <= 2 {
                 "not read; the root is called \"airside\""
             } else {

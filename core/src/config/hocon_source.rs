@@ -30,7 +30,10 @@ fn parse_here(file: Document<'_>) -> Result<Map<String, Value>, ConfigError> {
         let at = |line, problem| ConfigError::new(format!("{}:{line}", file.name), problem);
         match error {
             HoconError::Parse(error) => at(error.line, error.message),
-            HoconError::Resolve(error) => at(error.line, error.message),
+            HoconError::Resolve(error) => match check.substitution_at(error.line, error.col) {
+                Some(place) => ConfigError::new(place, error.message),
+                None => at(error.line, error.message),
+            },
             other => ConfigError::new(file.name, other),
         }
     })?;

@@ -86,7 +86,7 @@ impl Config {
         Self { environment: merge(layers), ..Self::default() }
     }
 
-    /// Makes the block at `path` the root. The environment still applies.
+    /// Makes the block at `path` the root. The environment and the overrides still apply.
     ///
     /// # Errors
     /// If there is no such block.
@@ -102,8 +102,12 @@ impl Config {
                 Err(ConfigError::new(self.name.as_deref().unwrap_or("config"), problem))
             }
             (file, overrides) => {
-                let (file, overrides) = (file.unwrap_or_default(), overrides.unwrap_or_default());
-                Ok(Self { file, overrides, ..self })
+                let mut within = overrides.unwrap_or_default();
+                unify_root(&mut within);
+                let mut outside = self.overrides;
+                outside.remove(path.split('.').next().unwrap_or(path));
+                let overrides = merge([within, outside]);
+                Ok(Self { file: file.unwrap_or_default(), overrides, ..self })
             }
         }
     }
@@ -150,8 +154,8 @@ impl Config {
         block.value(key).map(read).transpose()
     }
 
-    pub(super) fn from_table(file: Table) -> Self {
-        Self { file, ..Self::default() }
+    pub(super) fn from_tables(weakest_first: impl IntoIterator<Item = Table>) -> Self {
+        Self { file: merge(weakest_first), ..Self::default() }
     }
 
     /// All layers as one block.
@@ -188,10 +192,27 @@ fn unify_root(table: &mut Table) {
 
 /// Merges `layers`, weakest first.
 fn merge(layers: impl IntoIterator<Item = Table>) -> Table {
-    let layers = layers.into_iter().map(Layer);
-    let merged = layers.fold(config::Config::builder(), |builder, layer| builder.add_source(layer));
+    let layers: Vec<_> = layers.into_iter().collect();
+    let sources = layers.iter().cloned().map(Layer);
+    let merged = sources.fold(config::Config::builder(), |builder, it| builder.add_source(it));
     let merged = merged.build().and_then(|merged| merged.collect()).ok();
-    merged.and_then(|mut top| top.remove(Layer::KEY)?.into_table().ok()).unwrap_or_default()
+    let merged = merged.and_then(|mut top| top.remove(Layer::KEY)?.into_table().ok());
+    let mut merged = merged.unwrap_or_default();
+    layers.iter().for_each(|layer| restore_places(&mut merged, layer));
+    merged
+}
+
+/// The `config` crate forgets where blocks were, and an empty one has no value to tell.
+fn restore_places(merged: &mut Table, layer: &Table) {
+    for (key, written) in layer {
+        if let (Some(value), ValueKind::Table(below)) = (merged.get_mut(key), &written.kind)
+            && let ValueKind::Table(table) = &mut value.kind
+        {
+            restore_places(table, below);
+            let place = written.origin().map(str::to_owned);
+            *value = Value::new(place.as_ref(), std::mem::take(table));
+        }
+    }
 }
 
 /// A layer under one fixed key, because the `config` crate reads top-level keys as paths.

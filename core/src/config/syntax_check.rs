@@ -1,9 +1,10 @@
 //! What the HOCON parser lets pass, and should not.
 //!
-//! It drops the rest of a file after a stray `}`, skips includes that it cannot find, and
-//! overflows the stack on very deep input. This pass refuses those, and notes where each key is.
+//! It drops the rest of a file after a stray `}`, takes a setting for a part of the value before
+//! it, skips includes that it cannot find, and overflows the stack on very deep input. This pass
+//! refuses those, and notes where each key is.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use hocon::parser::{AstNode, parse_tokens};
@@ -22,7 +23,8 @@ pub(super) type Places = HashMap<Vec<String>, String>;
 #[derive(Default)]
 pub(super) struct SyntaxCheck {
     pub(super) places: Places,
-    substitutions: usize,
+    /// The file, line and column of each.
+    substitutions: Vec<(String, usize, usize)>,
     includes: usize,
     including: Vec<PathBuf>,
 }
@@ -57,9 +59,21 @@ pub fn read(path: &Path) -> Result<String, ConfigError> {
 impl SyntaxCheck {
     pub(super) fn check(&mut self, file: Document<'_>, key: &[String]) -> Result<(), ConfigError> {
         let syntax = |error: ParseError| file.error(error.line, error.message);
+        // A comment would run on past it, to the end of the file.
+        if let Some(index) = file.text.lines().position(|line| line.trim_end().contains('\r')) {
+            return Err(file.error(index + 1, "a line must end in LF or CRLF, not in CR alone"));
+        }
         let tokens = hocon::tokenize(file.text).map_err(syntax)?;
-        check_braces(file, &tokens)?;
+        check_brackets(file, &tokens)?;
+        check_separators(file, &tokens)?;
         self.walk(file, &parse_tokens(&tokens).map_err(syntax)?, key)
+    }
+
+    /// Where the substitution at this position is. The parser does not say in which file.
+    pub(super) fn substitution_at(&self, line: usize, column: usize) -> Option<String> {
+        let found = self.substitutions.iter().filter(|it| (it.1, it.2) == (line, column));
+        let places: BTreeSet<_> = found.map(|(file, ..)| format!("{file}:{line}")).collect();
+        places.into_iter().reduce(|all, place| format!("{all} or {place}"))
     }
 
     fn walk(
@@ -85,8 +99,8 @@ impl SyntaxCheck {
                 nodes.iter().try_for_each(|node| self.walk(file, node, key))
             }
             AstNode::Substitution { pos, .. } => {
-                self.substitutions += 1;
-                if self.substitutions > MAX_SUBSTITUTIONS {
+                self.substitutions.push((file.name.to_owned(), pos.line, pos.col));
+                if self.substitutions.len() > MAX_SUBSTITUTIONS {
                     let problem = format!("a config may have {MAX_SUBSTITUTIONS} substitutions");
                     return Err(file.error(pos.line, problem));
                 }
@@ -142,16 +156,48 @@ fn candidates(path: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn check_braces(file: Document<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
+fn check_brackets(file: Document<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
     let mut open = Vec::new();
     for token in tokens {
-        match token.kind {
-            TokenKind::LBrace => open.push(token.line),
-            TokenKind::RBrace if open.pop().is_none() => {
-                return Err(file.error(token.line, "this \"}\" closes nothing"));
-            }
-            _ => {}
+        let (opening, closing) = match token.kind {
+            TokenKind::LBrace | TokenKind::RBrace => ("{", "}"),
+            TokenKind::LBracket | TokenKind::RBracket => ("[", "]"),
+            _ => continue,
+        };
+        if matches!(token.kind, TokenKind::LBrace | TokenKind::LBracket) {
+            open.push((opening, token.line));
+        } else if !open.iter().rev().any(|(it, _)| *it == opening) {
+            return Err(file.error(token.line, format!("this {closing:?} closes nothing")));
+        } else if open.pop_if(|(it, _)| *it == opening).is_none() {
+            break;
         }
     }
-    open.pop().map_or(Ok(()), |line| Err(file.error(line, "this \"{\" is never closed")))
+    let unclosed = |(opening, line)| file.error(line, format!("this {opening:?} is never closed"));
+    open.pop().map(unclosed).map_or(Ok(()), Err)
+}
+
+/// Refuses a setting that would be read as a part of the value before it. A value of one word,
+/// such as `host:2551`, may hold separators.
+fn check_separators(file: Document<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
+    use TokenKind::*;
+    let is_separator = |token: &Token| matches!(token.kind, Equals | Colon | PlusEquals);
+    let ends_value = |token: &Token| {
+        matches!(token.kind, Newline | Comma | LBrace | RBrace | LBracket | RBracket)
+    };
+    let mut rest = tokens;
+    while let Some(at) = rest.iter().position(is_separator) {
+        let line = rest[at].line;
+        let breaks = rest[at + 1..].iter().take_while(|token| token.kind == Newline).count();
+        let value;
+        rest = &rest[at + 1 + breaks..];
+        (value, rest) = rest.split_at(rest.iter().position(ends_value).unwrap_or(rest.len()));
+        let Some(last) = value.iter().rposition(is_separator) else { continue };
+        if breaks > 0 {
+            return Err(file.error(line, "this key has no value; an empty one is \"\""));
+        }
+        if value[1..=last].iter().any(|token| token.preceding_space) {
+            return Err(file.error(line, "put a comma between two settings, or quote the value"));
+        }
+    }
+    Ok(())
 }

@@ -93,10 +93,18 @@ impl DispatcherSettings {
             throughput: throughput.max(1).unsigned_abs(),
             deadline: Some(deadline).filter(|deadline| deadline.as_millis() > 0),
         };
-        match settings.sort {
+        let settings = match settings.sort {
             Sort::Pinned => settings.pinned(block, pool, warnings),
             _ => Ok(settings),
+        }?;
+        // The default dispatcher's blocks are there for other dispatchers too.
+        if block.path() != "airside.actor.default-dispatcher" {
+            let chosen = settings.executor_name();
+            let unchosen: Vec<_> =
+                [FORK_JOIN, THREAD_POOL].into_iter().filter(|it| *it != chosen).collect();
+            block.warn_ignored(&unchosen, &format!("the executor is {chosen}"), warnings);
         }
+        Ok(settings)
     }
 
     fn pinned(

@@ -66,7 +66,7 @@ impl MailboxSettings {
             Ok(usize::try_from(size).ok().filter(|size| *size > 0))
         };
         let patience = "mailbox-push-timeout-time";
-        let is_unlimited = block.text(patience)?.trim_start().starts_with('-');
+        let is_unlimited = block.is_negative_duration(patience);
         let limit = (!is_unlimited).then(|| block.duration(patience)).transpose()?;
         let stash_capacity = size("stash-capacity")?.unwrap_or(usize::MAX);
         let unstated = Self {
@@ -77,16 +77,25 @@ impl MailboxSettings {
         };
         let built_ins = ["unbounded", "bounded", "unbounded-priority", "bounded-priority"];
         let names: Vec<_> = built_ins.into_iter().chain(types.keys().map(String::as_str)).collect();
-        block.read("mailbox-type", format_args!("one of {names:?}"), |name| match name {
-            "" => Some(unstated.clone()),
-            name => unstated.of_type(name, types, block.block(name).ok()?.to_config()),
-        })
+        let settings =
+            block.read("mailbox-type", format_args!("one of {names:?}"), |name| match name {
+                "" => Some(unstated.clone()),
+                name => unstated.of_type(name, types, block),
+            })?;
+        if block.has("mailbox-capacity")
+            && unstated.capacity.is_none()
+            && settings.capacity.is_some()
+        {
+            return Err(block.error("mailbox-capacity", "must be positive for a bounded type"));
+        }
+        Ok(settings)
     }
 
-    /// These settings with the type called `name`, if there is one.
-    pub(crate) fn of_type(&self, name: &str, types: &MailboxTypes, config: Config) -> Option<Self> {
+    /// These settings, which are from `block`, with the type called `name`, if there is one.
+    pub(crate) fn of_type(&self, name: &str, types: &MailboxTypes, block: &Block) -> Option<Self> {
         if let Some(factory) = types.get(name).cloned() {
-            let order = Order::Custom { name: name.to_owned(), factory, config: Arc::new(config) };
+            let config = Arc::new(block.block(name).ok()?.to_config());
+            let order = Order::Custom { name: name.to_owned(), factory, config };
             return Some(Self { order, ..self.clone() });
         }
         let (order, bounded) = built_in(name)?;
@@ -94,13 +103,12 @@ impl MailboxSettings {
         Some(Self { order, capacity, ..self.clone() })
     }
 
-    /// These settings if their block asked for a mailbox at all; otherwise `default`.
+    /// These settings, with `default` for the mailbox and the limits that their block leaves out.
     pub(crate) fn or(&self, default: &Self) -> Self {
-        if self.capacity.is_some() || !matches!(self.order, Order::Unstated) {
-            return self.clone();
-        }
+        let is_stated = self.capacity.is_some() || !matches!(self.order, Order::Unstated);
+        let mailbox = if is_stated { self } else { default };
         let stash_capacity = self.stash_capacity.or(default.stash_capacity);
-        Self { stash_capacity, patience: self.patience.or(default.patience), ..default.clone() }
+        Self { stash_capacity, patience: self.patience.or(default.patience), ..mailbox.clone() }
     }
 
     pub(crate) fn stash_capacity(&self) -> usize {

@@ -76,6 +76,8 @@ impl Settings {
     ) -> Result<Self, ConfigError> {
         let (top, root) = (config.top(), Block::root(config, REFERENCE)?);
         let actor = root.block("actor")?;
+        // Other dispatchers take keys from it, so unlike them it cannot be an alias.
+        actor.block(DEFAULT_DISPATCHER)?;
         warnings.extend(top.unread_roots());
         check_keys(&root, &JVM_ROOT, &OTHER_CRATES, warnings)?;
         check_keys(&actor, &JVM_ACTOR, &[], warnings)?;
@@ -160,9 +162,10 @@ impl Settings {
     /// The mailbox block called `name`, or else the mailbox type of that name.
     pub(crate) fn mailbox(&self, name: &str) -> Result<MailboxSettings, String> {
         let types = &self.extensions.mailboxes;
+        let default = self.actor.block("default-mailbox").map_err(|error| error.to_string())?;
         match self.find(name) {
             Ok(block) => self.mailbox_in(&block).map_err(|error| error.to_string()),
-            Err(problem) => (self.default_mailbox.of_type(name, types, Config::default()))
+            Err(problem) => (self.default_mailbox.of_type(name, types, &default))
                 .ok_or(format!("unknown mailbox: {problem}, and no mailbox type has that name")),
         }
     }

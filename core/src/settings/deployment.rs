@@ -41,6 +41,9 @@ impl Deployment {
             ["remote", "target", "tail-chopping-router", "optimal-size-exploring-resizer"];
         block.check_keys(&ignored)?;
         block.warn_ignored(&ignored, NO_EFFECT, warnings);
+        if path == "default" {
+            block.warn_ignored(&["pool-dispatcher"], "each entry has its own", warnings);
+        }
         let pool_dispatcher = block.block("pool-dispatcher")?;
         let mut entry = Self {
             path: path.to_owned(),
@@ -85,7 +88,10 @@ impl Deployment {
             size = block.block("cluster")?.number(MAX_TOTAL, 1..=Plan::MAX_ROUTEES)?;
         }
         let Some(strategy) = read_strategy(block, rules)? else {
-            block.warn_ignored(&["nr-of-instances", "routees"], "no router is named", warnings);
+            // The default's keys are there for the entries that do name one.
+            if self.path != "default" {
+                block.warn_ignored(&["nr-of-instances", "routees"], "no router is named", warnings);
+            }
             return Ok(None);
         };
         let name = block.text("router")?;
