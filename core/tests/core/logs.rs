@@ -1,0 +1,30 @@
+//! What the library logs. All tests share one log, so each looks for names of its own.
+
+use std::io;
+use std::sync::{Mutex, Once};
+
+static LOG: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+struct Writer;
+
+impl io::Write for Writer {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        LOG.lock().unwrap().push(String::from_utf8_lossy(line).into_owned());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn capture() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| tracing_subscriber::fmt().with_ansi(false).with_writer(|| Writer).init());
+}
+
+/// How many lines have all of `parts`.
+pub fn count(parts: &[&str]) -> usize {
+    let log = LOG.lock().unwrap();
+    log.iter().filter(|line| parts.iter().all(|part| line.contains(part))).count()
+}

@@ -1,0 +1,35 @@
+//! Tests of the public API, written as a user would use it.
+//!
+//! The stress tests run at a reduced size unless `AIRSIDE_FULL_SIZE=1` is set.
+
+// What the tests are built from.
+mod child_process;
+mod gate;
+mod journal;
+mod logs;
+#[macro_use]
+mod systems;
+mod worker;
+
+mod asks;
+mod auto_traits;
+mod balancing;
+mod calling_thread;
+mod config_errors;
+mod config_sources;
+mod deployment;
+mod dispatcher;
+mod errands;
+mod executors;
+mod extensions;
+mod failure_under_load;
+mod groups;
+mod lifecycle;
+mod liveness;
+mod mailboxes;
+mod pinned;
+mod pools;
+mod shutdown;
+mod strategies;
+mod supervision;
+mod test_kit;

@@ -1,0 +1,187 @@
+//! An actor that does as it is told, and keeps a journal.
+
+use std::sync::Arc;
+use std::thread::Thread;
+use std::time::Duration;
+
+use airside_core::{Actor, ActorRef, AskError, Context, Failure, Props, ReplyTo, StopReason};
+use futures_util::future::BoxFuture;
+
+use crate::gate::Gate;
+use crate::journal::{Event, Journal};
+use crate::systems::PATIENCE;
+
+type Script =
+    dyn for<'a> Fn(&'a mut Context<Worker>) -> BoxFuture<'a, Result<(), Failure>> + Send + Sync;
+
+#[derive(Clone)]
+pub enum Job {
+    Note(u32),
+    Echo(u32, ReplyTo<u32>),
+    Locate(ReplyTo<Place>),
+    /// Holds the thread.
+    Block(Gate),
+    /// Holds the actor, but not the thread.
+    Wait(Gate),
+    Sleep(Duration),
+    Panic,
+    PanicOn(ReplyTo<u32>),
+    Run(Arc<Script>),
+}
+
+#[derive(Debug)]
+pub struct Place {
+    pub path: String,
+    pub thread: Thread,
+}
+
+impl Job {
+    pub fn run(work: impl Fn(&mut Context<Worker>) + Send + Sync + 'static) -> Self {
+        Self::Run(Arc::new(move |ctx| {
+            work(ctx);
+            Box::pin(async { Ok(()) })
+        }))
+    }
+
+    /// Awaits what `work` makes, inside the handler.
+    pub fn awaiting<F>(work: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        Self::Run(Arc::new(move |_| Box::pin(work())))
+    }
+
+    /// Ranks notes by their number, after all other jobs.
+    pub fn priority(&self) -> i64 {
+        if let Self::Note(number) = self { i64::from(*number) } else { -1 }
+    }
+}
+
+pub struct Worker {
+    journal: Journal,
+    path: String,
+    on_start: Option<Job>,
+    time_to_stop: Duration,
+}
+
+impl Worker {
+    pub fn new(journal: &Journal) -> Self {
+        let (journal, path) = (journal.clone(), String::new());
+        Self { journal, path, on_start: None, time_to_stop: Duration::ZERO }
+    }
+}
+
+impl Journal {
+    pub fn worker(&self) -> Props<Worker> {
+        self.worker_with(None, Duration::ZERO)
+    }
+
+    /// A worker that does `job` in its `started` hook.
+    pub fn worker_starting_with(&self, job: Job) -> Props<Worker> {
+        self.worker_with(Some(job), Duration::ZERO)
+    }
+
+    pub fn worker_stopping_in(&self, time: Duration) -> Props<Worker> {
+        self.worker_with(None, time)
+    }
+
+    fn worker_with(&self, on_start: Option<Job>, time_to_stop: Duration) -> Props<Worker> {
+        let journal = self.clone();
+        Props::new(move || {
+            let mut worker = Worker::new(&journal);
+            (worker.on_start, worker.time_to_stop) = (on_start.clone(), time_to_stop);
+            worker
+        })
+    }
+}
+
+/// A worker whose journal nobody reads.
+pub fn worker() -> Props<Worker> {
+    Journal::default().worker()
+}
+
+impl Actor for Worker {
+    type Message = Job;
+
+    async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
+        self.path = ctx.path().to_owned();
+        if let Some(job) = self.on_start.take() {
+            self.handle(job, ctx).await?;
+        }
+        self.journal.record(&self.path, Event::Started);
+        Ok(())
+    }
+
+    async fn handle(&mut self, job: Job, ctx: &mut Context<Self>) -> Result<(), Failure> {
+        match job {
+            Job::Note(number) => self.journal.record(&self.path, Event::Noted(number)),
+            Job::Echo(number, reply) => reply.send(number),
+            Job::Locate(reply) => {
+                reply.send(Place { path: self.path.clone(), thread: std::thread::current() });
+            }
+            Job::Block(gate) => gate.block(),
+            Job::Wait(gate) => gate.wait().await,
+            Job::Sleep(time) => tokio::time::sleep(time).await,
+            Job::Panic => panic!("as told"),
+            Job::PanicOn(_reply) => panic!("as told"),
+            Job::Run(script) => script(ctx).await?,
+        }
+        Ok(())
+    }
+
+    async fn stopped(&mut self, reason: &StopReason) {
+        if !self.time_to_stop.is_zero() {
+            tokio::time::sleep(self.time_to_stop).await;
+        }
+        self.journal.record(&self.path, Event::Stopped(reason.clone()));
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.journal.record(&self.path, Event::Dropped);
+    }
+}
+
+pub async fn echo(actor: &ActorRef<Job>, number: u32) -> Result<u32, AskError> {
+    actor.ask(|reply| Job::Echo(number, reply), PATIENCE).await
+}
+
+pub async fn locate(actor: &ActorRef<Job>) -> Place {
+    actor.ask(Job::Locate, PATIENCE).await.unwrap()
+}
+
+#[track_caller]
+pub fn note_all(actor: &ActorRef<Job>, numbers: impl IntoIterator<Item = u32>) {
+    for number in numbers {
+        actor.tell(Job::Note(number)).unwrap();
+    }
+}
+
+/// Keeps `actor` inside a handler until the gate is opened.
+pub async fn occupy(actor: &ActorRef<Job>) -> Gate {
+    let gate = Gate::default();
+    actor.tell(Job::Wait(gate.clone())).unwrap();
+    gate.reached_by(1).await;
+    gate
+}
+
+/// As [`occupy`], and its thread too.
+pub async fn block(actor: &ActorRef<Job>) -> Gate {
+    let gate = Gate::default();
+    actor.tell(Job::Block(gate.clone())).unwrap();
+    gate.reached_by(1).await;
+    gate
+}
+
+/// How many messages `actor` accepts while it is busy, or `None` if there seems to be no limit.
+pub async fn capacity_of(actor: &ActorRef<Job>) -> Option<u32> {
+    let gate = occupy(actor).await;
+    let capacity = (0..1_500).find(|number| actor.tell(Job::Note(*number)).is_err());
+    gate.open();
+    capacity
+}
+
+pub fn range(numbers: impl IntoIterator<Item = u32>) -> Vec<u32> {
+    numbers.into_iter().collect()
+}
