@@ -1,1 +1,7 @@
-//! Airside's tests on simulated clusters and real processes
+//! Driving Airside nodes from outside, whether they are processes or containers.
+
+mod api;
+mod waiting;
+
+pub use api::{Api, Routee};
+pub use waiting::{PATIENCE, until, within};

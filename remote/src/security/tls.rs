@@ -119,6 +119,9 @@ mod tests {
     #[test]
     fn a_secret_gives_the_same_authority_in_every_release() {
         let authority = authority(&Secret::parse(&"01".repeat(32)).unwrap()).unwrap();
-        assert_eq!(hex::encode(authority.key().public_key_raw()), "GOLDEN");
+        assert_eq!(
+            hex::encode(authority.key().public_key_raw()),
+            "3df833ce7c70f3e6780d3d4b6aa672b771aa3838a12e413e52b1a9da7331d384"
+        );
     }
 }

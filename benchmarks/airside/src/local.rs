@@ -1,0 +1,123 @@
+//! The workloads within one process.
+
+use std::time::Instant;
+
+use airside::{Actor, ActorRef, ActorSystem, Config, Context, Failure, Props, ReplyTo};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use workloads::*;
+
+use crate::TIMEOUT;
+
+pub enum Count {
+    Add(u64),
+    Get(ReplyTo<u64>),
+}
+
+#[derive(Default)]
+pub struct Counter(u64);
+
+impl Actor for Counter {
+    type Message = Count;
+
+    async fn handle(&mut self, message: Count, _: &mut Context<Self>) -> Result<(), Failure> {
+        match message {
+            Count::Add(number) => self.0 += number,
+            Count::Get(reply) => reply.send(self.0),
+        }
+        Ok(())
+    }
+}
+
+enum Relay {
+    Next(ActorRef<Relay>),
+    /// With the hops that it has made.
+    Token(u64),
+}
+
+struct Runner {
+    next: Option<ActorRef<Relay>>,
+    hops: u64,
+    finish: UnboundedSender<u64>,
+}
+
+impl Actor for Runner {
+    type Message = Relay;
+
+    async fn handle(&mut self, message: Relay, _: &mut Context<Self>) -> Result<(), Failure> {
+        match message {
+            Relay::Next(next) => self.next = Some(next),
+            Relay::Token(hops) if hops == self.hops => self.finish.send(hops)?,
+            Relay::Token(hops) => self.next.as_ref().unwrap().tell(Relay::Token(hops + 1))?,
+        }
+        Ok(())
+    }
+}
+
+fn system() -> Result<ActorSystem, Failure> {
+    Ok(ActorSystem::start("bench", Config::default())?)
+}
+
+pub async fn tell() -> Result<(), Failure> {
+    let counter = system()?.spawn("counter", Props::new(Counter::default))?;
+    let (producer, start) = (counter.clone(), Instant::now());
+    tokio::task::spawn_blocking(move || (0..TELLS).try_for_each(|it| producer.tell(Count::Add(it)))).await??;
+    assert_eq!(counter.ask(Count::Get, TIMEOUT).await?, sum_below(TELLS));
+    report_rate("tell", TELLS, start);
+    Ok(())
+}
+
+pub async fn ask() -> Result<(), Failure> {
+    let counter = system()?.spawn("counter", Props::new(|| Counter(1)))?;
+    let (mut sum, start) = (0, Instant::now());
+    for _ in 0..ASKS {
+        sum += counter.ask(Count::Get, TIMEOUT).await?;
+    }
+    assert_eq!(sum, ASKS);
+    report_rate("ask", ASKS, start);
+    Ok(())
+}
+
+/// Sends `tokens` round a ring of `actors`, and returns when they started.
+async fn relay(actors: usize, tokens: u64, hops: u64) -> Result<Instant, Failure> {
+    let (system, (finish, mut finished)) = (system()?, unbounded_channel());
+    let props = Props::new(move || Runner { next: None, hops, finish: finish.clone() });
+    let ring = (0..actors).map(|it| system.spawn(&it.to_string(), props.clone()));
+    let ring = ring.collect::<Result<Vec<_>, _>>()?;
+    for (runner, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+        runner.tell(Relay::Next(next.clone()))?;
+    }
+    let start = Instant::now();
+    for runner in ring.iter().step_by(actors / tokens as usize) {
+        runner.tell(Relay::Token(0))?;
+    }
+    for _ in 0..tokens {
+        assert_eq!(finished.recv().await, Some(hops));
+    }
+    Ok(start)
+}
+
+pub async fn pingpong() -> Result<(), Failure> {
+    report_rate("pingpong", RALLIES, relay(2, 1, 2 * RALLIES).await?);
+    Ok(())
+}
+
+pub async fn ring() -> Result<(), Failure> {
+    report_rate("ring", RING_TOKENS * RING_HOPS, relay(RING_ACTORS, RING_TOKENS, RING_HOPS).await?);
+    Ok(())
+}
+
+pub async fn spawn() -> Result<(), Failure> {
+    let (system, props) = (system()?, Props::new(|| Counter(1)));
+    let (before, start) = (resident(), Instant::now());
+    let mut counters = Vec::with_capacity(SPAWNS as usize);
+    for number in 0..SPAWNS {
+        counters.push(system.spawn(&number.to_string(), props.clone())?);
+    }
+    let mut sum = 0;
+    for counter in &counters {
+        sum += counter.ask(Count::Get, TIMEOUT).await?;
+    }
+    assert_eq!(sum, SPAWNS);
+    report_spawns(start, before);
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! The workloads on Airside.
+
+mod local;
+mod remote;
+
+use std::time::Duration;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+fn main() {
+    let (workload, threads) = workloads::arguments();
+    workloads::on_tokio(threads, async move {
+        let outcome = match workload.as_str() {
+            "tell" => local::tell().await,
+            "pingpong" => local::pingpong().await,
+            "ask" => local::ask().await,
+            "ring" => local::ring().await,
+            "spawn" => local::spawn().await,
+            "serve" => remote::serve().await,
+            "remote-tell" => remote::tell(threads).await,
+            "remote-ask" => remote::ask(threads).await,
+            other => Err(format!("there is no workload {other}").into()),
+        };
+        outcome.unwrap();
+    });
+}

@@ -1,0 +1,88 @@
+//! The workloads between two processes.
+
+use std::time::Instant;
+
+use airside::{Actor, ActorRef, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use workloads::*;
+
+use crate::TIMEOUT;
+
+#[derive(Serialize, Deserialize)]
+pub enum Post {
+    Take(ByteBuf),
+    Echo(ByteBuf, ReplyTo<ByteBuf>),
+    /// The bytes taken so far.
+    Total(ReplyTo<u64>),
+}
+
+impl RemoteMessage for Post {
+    const NAME: &'static str = "bench.post";
+}
+
+#[derive(Default)]
+pub struct Sink(u64);
+
+impl Actor for Sink {
+    type Message = Post;
+
+    async fn handle(&mut self, message: Post, _: &mut Context<Self>) -> Result<(), Failure> {
+        match message {
+            Post::Take(bytes) => self.0 += bytes.len() as u64,
+            Post::Echo(bytes, reply) => reply.send(bytes),
+            Post::Total(reply) => reply.send(self.0),
+        }
+        Ok(())
+    }
+}
+
+pub fn payload(size: usize) -> ByteBuf {
+    ByteBuf::from(vec![7; size])
+}
+
+pub fn config() -> Config {
+    Config::default().with("airside.remote.bind", "127.0.0.1:0")
+}
+
+pub async fn serve() -> Result<(), Failure> {
+    let node = Node::builder(config()).kind("sink", Props::new(Sink::default)).start().await?;
+    node.expose(&node.system().spawn("sink", Props::new(Sink::default))?);
+    Server::announce(node.address()).await;
+    Ok(())
+}
+
+pub async fn connect(threads: usize) -> Result<(Server, ActorRef<Post>), Failure> {
+    let (server, node) = (Server::start("serve", threads), Node::builder(config()).start().await?);
+    let sink = node.lookup(&server.address, "/sink", TIMEOUT).await?;
+    Ok((server, sink))
+}
+
+/// Sends `count` messages of `size` bytes, and returns when that began.
+pub async fn flood(sink: &ActorRef<Post>, count: u64, size: usize) -> Result<Instant, Failure> {
+    let (before, start) = (sink.ask(Post::Total, TIMEOUT).await?, Instant::now());
+    for _ in 0..count {
+        sink.send(Post::Take(payload(size))).await?;
+    }
+    assert_eq!(sink.ask(Post::Total, TIMEOUT).await? - before, count * size as u64);
+    Ok(start)
+}
+
+pub async fn tell(threads: usize) -> Result<(), Failure> {
+    let (_server, sink) = connect(threads).await?;
+    report_rate("remote-tell", REMOTE_TELLS, flood(&sink, REMOTE_TELLS, PAYLOAD).await?);
+    Ok(())
+}
+
+pub async fn ask(threads: usize) -> Result<(), Failure> {
+    let (_server, sink) = connect(threads).await?;
+    let mut times = Vec::new();
+    for _ in 0..WARM_UP + ROUND_TRIPS {
+        let start = Instant::now();
+        let echoed = sink.ask(|reply| Post::Echo(payload(PAYLOAD), reply), TIMEOUT).await?;
+        times.push(start.elapsed());
+        assert_eq!(echoed.len(), PAYLOAD);
+    }
+    report_round_trips(times);
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The commands besides `run`.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use integration_tests::until;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use crate::process::{Process, airside, finish};
+
+const CONFIG: &str = r#"
+Shop {
+  writers {
+    type = Dispatcher
+    executor = "thread-pool-executor"
+    thread-pool-executor.fixed-pool-size = 3
+    throughput = 7
+    mailbox-capacity = 50
+  }
+  akka.actor.deployment {
+    /picker { router = random, nr-of-instances = 5 }
+  }
+}
+"#;
+
+/// Runs `check-config` on a file called `shop.conf` that holds `text`.
+fn check(text: &str, flags: &[&str]) -> (i32, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("shop.conf"), text).unwrap();
+    finish(
+        airside(&[&["check-config", "shop.conf", "--section", "Shop"], flags].concat())
+            .current_dir(&folder),
+    )
+}
+
+#[test]
+fn check_config_reports_the_same_however_the_file_was_saved() {
+    let expected = json!({
+        "dispatchers": {"writers": {
+            "type": "Dispatcher", "executor": "thread-pool-executor", "threads": 3,
+            "throughput": 7, "mailbox": "bounded", "capacity": 50
+        }},
+        "routers": {"/picker": {"strategy": "random", "instances": 5, "cluster": false}},
+        "warnings": []
+    });
+    for text in [
+        CONFIG.to_owned(),
+        format!("\u{feff}{}", CONFIG.replace('\n', "\r\n")),
+        CONFIG.replace('=', ":"),
+        CONFIG.replace("= 7", "= \"7\" # 每个线程处理的消息数"),
+        CONFIG.replace("= 7", "= ${seven}") + "seven = 7",
+    ] {
+        let (code, report, errors) = check(&text, &["--json"]);
+        assert_eq!(
+            (code, serde_json::from_str(&report).ok()),
+            (0, Some(expected.clone())),
+            "{errors}"
+        );
+    }
+    assert!(
+        check(CONFIG, &["--set", "writers.throughput=9", "--json"]).1.contains("\"throughput\": 9")
+    );
+}
+
+#[test]
+fn check_config_exits_2_and_names_the_file_and_the_fault() {
+    for (text, words) in [
+        (CONFIG.replace("= 7", "= lots"), "throughput"),
+        (CONFIG.replace("throughput", "througput"), "\"throughput\""),
+        (CONFIG.replace("\"thread-pool-executor\"", "steam"), "steam"),
+        (CONFIG.to_owned() + "}", ":14"),
+        (CONFIG.replacen('}', "", 1), "shop.conf:"),
+        (CONFIG.to_owned() + "include \"absent.conf\"", "absent.conf"),
+    ] {
+        let (code, _, errors) = check(&text, &[]);
+        assert!(code == 2 && errors.contains("shop.conf") && errors.contains(words), "{errors}");
+    }
+}
+
+#[test]
+fn a_section_of_a_file_is_served_and_the_clients_show_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, CONFIG).unwrap();
+    let node = Process::start(&[
+        "--config",
+        file.path().to_str().unwrap(),
+        "--section",
+        "Shop",
+        "--role",
+        "a\nb",
+    ]);
+    assert_eq!(node.api.tally("picker", 200).len(), 5);
+
+    let client =
+        |words: &[&str]| finish(&mut airside(&[words, &["--http", &node.api.address]].concat()));
+    let members = client(&["members"]).1;
+    assert!(
+        members.lines().count() == 2
+            && members.contains(&node.address)
+            && members.contains("a\\nb"),
+        "{members}"
+    );
+    assert_eq!(client(&["routers"]).1.matches("random").count(), 5);
+    assert_eq!(
+        serde_json::from_str::<Value>(&client(&["members", "--json"]).1).unwrap(),
+        node.api.json("/members")
+    );
+    assert!(client(&["ask", "picker", r#"{"text": "hello"}"#]).1.contains("\"text\": \"hello\""));
+    assert_eq!((client(&["ask", "nobody", "{}"]).0, client(&["ask", "picker", "{"]).0), (1, 2));
+}
+
+fn pid_in(line: &str) -> Option<Pid> {
+    line.split_once("pid ").map(|(_, pid)| Pid::from_raw(pid.parse().unwrap()))
+}
+
+#[test]
+fn the_demo_shows_every_strategy_and_leaves_no_process() {
+    let (code, shown, errors) = finish(&mut airside(&["demo"]));
+    assert_eq!((code, errors.as_str()), (0, ""), "{shown}");
+    for strategy in ["round-robin", "random", "smallest-mailbox", "broadcast", "scatter-gather"] {
+        assert!(shown.contains(&format!("\n{strategy}: ")), "{shown}");
+    }
+    let pids: Vec<_> = shown.lines().filter_map(pid_in).collect();
+    assert!(pids.len() == 3 && pids.iter().all(|pid| kill(*pid, None).is_err()));
+}
+
+#[test]
+fn an_interrupted_demo_leaves_no_process() {
+    let mut demo = airside(&["demo"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let lines = BufReader::new(demo.stdout.take().unwrap()).lines();
+    let pids: Vec<_> = lines.filter_map(|line| pid_in(&line.unwrap())).take(3).collect();
+    kill(Pid::from_raw(demo.id().try_into().unwrap()), Signal::SIGINT).unwrap();
+    until("it ends", || demo.try_wait().unwrap().is_some());
+    assert_eq!(demo.wait().unwrap().code(), Some(1));
+    assert!(pids.len() == 3 && pids.iter().all(|pid| kill(*pid, None).is_err()));
+}

@@ -1,0 +1,83 @@
+//! Nodes that are killed, restarted and stopped, with default settings.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use integration_tests::{until, within};
+use nix::sys::signal::Signal;
+
+use crate::process::{Process, cluster, pool};
+
+fn routees_on(router: &Process, address: &str) -> usize {
+    router.api.routees("jobs").iter().filter(|routee| routee.node == address).count()
+}
+
+#[test]
+fn a_killed_node_is_routed_around_and_then_replaced() {
+    let (mut nodes, seeds) = cluster(5, &[&pool("jobs", "round-robin", 8)]);
+    until("every node has routees", || seeds.iter().all(|it| routees_on(&nodes[0], it) > 0));
+    let killed = Instant::now();
+    nodes[4].end(Signal::SIGKILL);
+    within(Duration::from_secs(6), killed, "it is passed over", || {
+        routees_on(&nodes[0], &seeds[4]) == 0
+    });
+    assert!(nodes[0].api.tally("jobs", 100).keys().all(|(node, _)| *node != seeds[4]));
+    until("it is removed", || nodes[..4].iter().all(|node| node.api.sees(4)));
+    until("its routees are replaced", || nodes[0].api.routees("jobs").len() == 8);
+}
+
+#[test]
+fn a_node_that_is_killed_and_restarted_at_once_is_soon_in_use() {
+    let (mut nodes, seeds) = cluster(3, &[&pool("jobs", "round-robin", 6)]);
+    until("there are six routees", || nodes[0].api.routees("jobs").len() == 6);
+    let before = nodes[0].api.routees("jobs");
+    nodes[2].end(Signal::SIGKILL);
+    let restarted = Instant::now();
+    nodes[2] = Process::member(&seeds[2], &seeds, &[]);
+    let new_routees =
+        || nodes[0].api.routees("jobs").iter().filter(|it| !before.contains(it)).count();
+    within(Duration::from_secs(5), restarted, "it has new routees", || new_routees() == 2);
+    assert_eq!(Vec::from_iter(nodes[0].api.tally("jobs", 60).into_values()), [10; 6]);
+}
+
+/// Ends the load even if the test fails, or its threads would be waited for for ever.
+struct Done<'a>(&'a AtomicBool);
+
+impl Drop for Done<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+#[test]
+fn a_rolling_restart_under_load_fails_no_ask() {
+    let entry = pool("jobs", "round-robin", 6);
+    let (mut nodes, seeds) = cluster(
+        4,
+        &[&entry, "--set=airside.actor.deployment./jobs.cluster.allow-local-routees=off"],
+    );
+    until("there are six routees", || nodes[0].api.routees("jobs").len() == 6);
+    let (api, is_done, answered) =
+        (nodes[0].api.clone(), AtomicBool::new(false), AtomicUsize::new(0));
+    std::thread::scope(|scope| {
+        let _done = Done(&is_done);
+        for sleep_ms in [0, 1, 2, 5, 10, 20, 30, 50] {
+            let (api, is_done, answered) = (&api, &is_done, &answered);
+            scope.spawn(move || {
+                while !is_done.load(Relaxed) {
+                    api.ask("jobs", sleep_ms);
+                    answered.fetch_add(1, Relaxed);
+                }
+            });
+        }
+        for worker in 1..4 {
+            let so_far = answered.load(Relaxed);
+            until("the load is on", || answered.load(Relaxed) > so_far + 50);
+            assert_eq!(nodes[worker].end(Signal::SIGTERM), Some(0));
+            assert!(!nodes[worker].log().contains("aborted"));
+            nodes[worker] = Process::member(&seeds[worker], &seeds, &[]);
+            until("it is in use again", || routees_on(&nodes[0], &seeds[worker]) == 2);
+        }
+    });
+    assert!(!nodes[0].log().contains("dead letter"), "{}", nodes[0].log());
+}

@@ -1,0 +1,8 @@
+//! The `airside` binary, as real processes on loopback.
+
+mod commands;
+mod failures;
+mod http;
+mod mistakes;
+mod process;
+mod strategies;

@@ -1,0 +1,79 @@
+//! A mistake gets one clear message.
+
+use std::net::{TcpListener, UdpSocket};
+
+use integration_tests::until;
+
+use crate::process::{Process, airside, finish};
+
+/// `run` with `flags` exits with `code` and one error, which has all of `words`.
+#[track_caller]
+fn refused(flags: &[&str], code: i32, words: &[&str]) {
+    let free =
+        ["run", "--set=airside.remote.bind=127.0.0.1:0", "--set=airside.http.bind=127.0.0.1:0"];
+    let (exit, _, errors) = finish(airside(&[&free, flags].concat()).env("RUST_LOG", "error"));
+    assert_eq!((exit, errors.matches("error:").count()), (code, 1), "{errors}");
+    assert!(
+        words.iter().all(|word| errors.contains(word)) && !errors.contains("panic"),
+        "{errors}"
+    );
+}
+
+pub fn new_secret() -> String {
+    finish(&mut airside(&["keygen"])).1
+}
+
+#[test]
+fn a_port_in_use_is_named() {
+    let (udp, tcp) =
+        (UdpSocket::bind("127.0.0.1:0").unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (udp_address, tcp_address) =
+        (udp.local_addr().unwrap().to_string(), tcp.local_addr().unwrap().to_string());
+    refused(&["--bind", &udp_address], 1, &["UDP", &udp_address, "in use"]);
+    refused(&["--http", &tcp_address], 1, &["TCP", &tcp_address, "in use"]);
+}
+
+#[test]
+fn a_bad_config_or_flag_exits_2() {
+    refused(&["--config", "no-such.conf"], 2, &["no-such.conf", "cannot read"]);
+    refused(&["--seed", "no-port"], 2, &["no-port", "HOST:PORT"]);
+    refused(&["--set", "airside.cluster.sedes=[]"], 2, &["sedes", "\"seeds\""]);
+    refused(&["--set", "airside.remote.secret=hunter2"], 2, &["airside keygen"]);
+    refused(&["--set", "airside.remote.secret-file=no-such"], 2, &["no-such", "cannot read"]);
+    refused(&["--bind", "0.0.0.0:0"], 2, &["loopback", "AIRSIDE_SECRET"]);
+}
+
+#[test]
+fn an_unknown_kind_is_named_with_those_that_exist() {
+    let entry = "--set=airside.actor.deployment./jobs { kind = ecco, router = random }";
+    refused(&[entry], 2, &["/jobs", "\"ecco\"", "\"echo\""]);
+}
+
+#[test]
+fn a_wrong_secret_gets_nowhere_and_is_reported_once() {
+    let (right, wrong) = (new_secret(), new_secret());
+    let seed = Process::start_with(&[], &[("AIRSIDE_SECRET", &right)]);
+    let stranger = Process::start_with(&["--seed", &seed.address], &[("AIRSIDE_SECRET", &wrong)]);
+    let friend = Process::start_with(&["--seed", &seed.address], &[("AIRSIDE_SECRET", &right)]);
+    until("both report it", || {
+        [&seed, &stranger].iter().all(|it| it.log().contains("same cluster secret"))
+    });
+    until("the right secret joins", || seed.api.sees(2) && friend.api.sees(2));
+    assert!(stranger.api.sees(1));
+    for log in [seed.log(), stranger.log()] {
+        assert_eq!(log.matches("WARN").count(), 1, "{log}");
+        assert!(!log.contains(right.trim()) && !log.contains(wrong.trim()));
+    }
+}
+
+#[test]
+fn a_secret_file_may_have_a_byte_order_mark_and_windows_line_ends() {
+    let (secret, file) = (new_secret(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, format!("\u{feff}{}\r\n\r\n", secret.trim().to_uppercase())).unwrap();
+    let seed = Process::start_with(&[], &[("AIRSIDE_SECRET", &secret)]);
+    let other = Process::start_with(
+        &["--seed", &seed.address],
+        &[("AIRSIDE_SECRET_FILE", file.path().to_str().unwrap())],
+    );
+    until("they join", || other.api.sees(2));
+}

@@ -1,0 +1,116 @@
+//! Starting, signalling and reading node processes.
+
+use std::io::{BufRead, BufReader};
+use std::net::UdpSocket;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use integration_tests::{Api, until};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::NamedTempFile;
+
+/// The binary, with none of the settings of whoever runs the tests.
+pub fn airside(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_stock-node"));
+    command.args(arguments).env_clear();
+    command
+}
+
+/// The exit code, standard output and standard error of `command`.
+pub fn finish(command: &mut Command) -> (i32, String, String) {
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+/// An address that a node can have later, and again. It is below the ports that the system hands
+/// out, so only another run of these tests could take it, and those start elsewhere.
+pub fn free_address() -> String {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next =
+        || 10_000 + (std::process::id() * 199 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000;
+    let addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", next()));
+    addresses.take(1000).find(|address| UdpSocket::bind(address).is_ok()).unwrap()
+}
+
+/// The flag for a cluster pool with two routees on each node.
+pub fn pool(name: &str, strategy: &str, size: usize) -> String {
+    format!(
+        "--set=airside.actor.deployment./{name} {{ kind = echo, router = {strategy}, \
+         nr-of-instances = {size}, cluster {{ enabled = on, max-nr-of-instances-per-node = 2 }} }}"
+    )
+}
+
+/// A running node. It is killed when this is dropped.
+pub struct Process {
+    child: Child,
+    log: NamedTempFile,
+    pub address: String,
+    pub api: Api,
+}
+
+impl Process {
+    /// On free ports, unless `flags` name some.
+    pub fn start(flags: &[&str]) -> Self {
+        Self::start_with(flags, &[])
+    }
+
+    pub fn start_with(flags: &[&str], environment: &[(&str, &str)]) -> Self {
+        let free = ["--set=airside.remote.bind=127.0.0.1:0", "--set=airside.http.bind=127.0.0.1:0"];
+        let mut command = airside(&[&["run", "--exit-with-stdin"], &free[..], flags].concat());
+        let log = NamedTempFile::new().unwrap();
+        command.envs(environment.iter().copied()).stderr(log.reopen().unwrap());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let addresses =
+            line.trim().strip_prefix("up at ").and_then(|it| it.split_once(", http://"));
+        let Some((address, http)) = addresses else {
+            panic!("{:?}: {}", child.wait(), std::fs::read_to_string(&log).unwrap());
+        };
+        let api = Api::new(&http.replace("0.0.0.0", "127.0.0.1"));
+        Self { child, log, address: address.to_owned(), api }
+    }
+
+    /// At a fixed `address`, with `seeds`.
+    pub fn member(address: &str, seeds: &[String], flags: &[&str]) -> Self {
+        Self::start(&[&["--bind", address, "--seed", &seeds.join(",")], flags].concat())
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id().try_into().unwrap()), signal).unwrap();
+    }
+
+    /// Sends `signal`, and returns the exit code, if the process ends with one.
+    pub fn end(&mut self, signal: Signal) -> Option<i32> {
+        self.signal(signal);
+        until("the node ends", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("the log of {}:\n{}", self.address, self.log());
+        }
+    }
+}
+
+/// Nodes that all have each other as seeds. The first has the flags `first`.
+pub fn cluster(size: usize, first: &[&str]) -> (Vec<Process>, Vec<String>) {
+    let seeds: Vec<_> = (0..size).map(|_| free_address()).collect();
+    let start = |(index, address): (_, &String)| {
+        Process::member(address, &seeds, if index == 0 { first } else { &[] })
+    };
+    let nodes: Vec<_> = seeds.iter().enumerate().map(start).collect();
+    until("the cluster forms", || nodes.iter().all(|node| node.api.sees(size)));
+    (nodes, seeds)
+}
