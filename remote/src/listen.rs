@@ -37,7 +37,8 @@ pub(crate) async fn listen(
     let refused = |error| ListenError::Bind(bind.clone(), error);
     let mut sockets = sockets_of(platform, bind).await.map_err(refused)?;
     sockets.sort_by_key(SocketAddr::is_ipv6);
-    let is_open_to_all = matches!(settings.credentials, Credentials::Development);
+    let is_simulated = platform.seed().is_some();
+    let is_open_to_all = matches!(settings.credentials, Credentials::Development) && !is_simulated;
     if is_open_to_all && !sockets[0].ip().is_loopback() {
         return Err(ListenError::Settings(format!(
             "{bind} is not a loopback address, so the node needs a cluster secret: \

@@ -155,6 +155,11 @@ impl Network {
         links.collect()
     }
 
+    /// How many connections there are, in any state.
+    pub fn connection_count(&self) -> usize {
+        self.0.endpoint().map_or(0, |endpoint| endpoint.connection_count())
+    }
+
     /// How many of this node's actors its peers can reach.
     pub fn export_count(&self) -> usize {
         self.0.exports.count()

@@ -1,3 +1,11 @@
-//! Testing actors: a system on the test's own runtime, and probes.
+//! Testing actors and clusters.
+//!
+//! [`system`] and [`Probe`] are for actors on one node. `Simulation`, behind the cargo feature
+//! `simulator`, runs a whole cluster on a network that fails as you tell it to.
+
+#[cfg(feature = "simulator")]
+mod simulator;
 
 pub use airside_core::testkit::{Probe, system, system_with};
+#[cfg(feature = "simulator")]
+pub use simulator::{Conditions, Simulation};

@@ -72,6 +72,10 @@ impl Endpoint {
         self.endpoint.accept().await.map(Knock)
     }
 
+    pub(crate) fn connection_count(&self) -> usize {
+        self.endpoint.open_connections()
+    }
+
     /// Closes every connection, and waits until the peers have had the chance to hear of it.
     pub(crate) async fn close(&self) {
         self.endpoint.close(VarInt::from_u32(0), b"");

@@ -1,0 +1,118 @@
+//! What each node does during the faults: it tells every other, and asks its pool.
+
+use std::sync::Arc;
+
+use airside::testkit::Simulation;
+use airside::{
+    Actor, ActorRef, Context, ErrorKind, Failure, Node, Props, RemoteMessage, ReplyTo, Router,
+};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use tokio::time::sleep;
+
+use super::journal::{Journal, Outcome};
+use super::schedule::NODES;
+use crate::puppet::bytes;
+use crate::stage::*;
+
+pub const POOL_SIZE: usize = NODES;
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    id: usize,
+    ballast: ByteBuf,
+    reply: Option<ReplyTo<usize>>,
+}
+
+impl RemoteMessage for Job {
+    const NAME: &'static str = "test.job";
+}
+
+/// Every so often a job comes in parts.
+fn job(id: usize, reply: Option<ReplyTo<usize>>) -> Job {
+    Job { id, ballast: bytes(if id.is_multiple_of(97) { 40_000 } else { 10 }), reply }
+}
+
+struct Worker {
+    journal: Arc<Journal>,
+    _alive: Option<Arc<()>>,
+}
+
+impl Actor for Worker {
+    type Message = Job;
+
+    async fn handle(&mut self, job: Job, _: &mut Context<Self>) -> Result<(), Failure> {
+        self.journal.handled(job.id);
+        if let Some(reply) = job.reply {
+            sleep(millis(job.id as u64 % 40)).await;
+            reply.send(job.id);
+        }
+        Ok(())
+    }
+}
+
+pub struct Member {
+    pub node: Node,
+    pool: ActorRef<Job>,
+}
+
+impl Member {
+    pub async fn start(sim: &Simulation, index: usize, journal: &Arc<Journal>) -> Self {
+        let props = |is_routee: bool| {
+            let journal = journal.clone();
+            Props::new(move || Worker {
+                _alive: is_routee.then(|| journal.worker()),
+                journal: journal.clone(),
+            })
+        };
+        let config = config().with_list("airside.cluster.seeds", addresses(0..2));
+        let node =
+            sim.start(&at(index), Node::builder(config).kind("worker", props(true))).await.unwrap();
+        node.expose(&node.system().spawn("target", props(false)).unwrap());
+        let pool = node.spawn_kind("pool", "worker", Router::round_robin(POOL_SIZE)).unwrap();
+        for other in (0..NODES).filter(|other| *other != index) {
+            sim.spawn_on(&at(index), keep_telling(node.clone(), other, journal.clone()));
+        }
+        let (asker, asked, journal) = (sim.clone(), pool.clone(), journal.clone());
+        sim.spawn_on(&at(index), async move {
+            while journal.is_open() {
+                asker.spawn_on(&at(index), ask_once(asked.clone(), journal.clone()));
+                sleep(millis(200)).await;
+            }
+        });
+        Self { node, pool }
+    }
+
+    pub fn has_even_pool(&self) -> bool {
+        let routees = self.pool.routees();
+        routees.iter().map(|routee| routee.node().unwrap()).eq(addresses(0..NODES).iter())
+    }
+}
+
+async fn keep_telling(node: Node, other: usize, journal: Arc<Journal>) {
+    while journal.is_open() {
+        sleep(millis(100)).await;
+        let Ok(target) = node.lookup::<Job>(&at(other), "/target", secs(5)).await else { continue };
+        let (stream, mut is_gone) = (journal.new_stream(), false);
+        while journal.is_open() && !is_gone {
+            for _ in 0..3 {
+                let entry = journal.sending(Some(stream));
+                let sent = target.tell(job(entry.id, None));
+                is_gone |= sent.as_ref().is_err_and(|error| error.kind() != ErrorKind::Full);
+                entry.end(if sent.is_ok() { Outcome::Accepted } else { Outcome::NotDelivered });
+            }
+            sleep(millis(200)).await;
+        }
+    }
+}
+
+async fn ask_once(pool: ActorRef<Job>, journal: Arc<Journal>) {
+    let entry = journal.sending(None);
+    let outcome = match pool.ask(|reply| job(entry.id, Some(reply)), LONG).await {
+        Ok(id) if id == entry.id => Outcome::Answered,
+        Ok(_) => Outcome::Misanswered,
+        Err(error) if error.maybe_delivered() => Outcome::MaybeDelivered,
+        Err(_) => Outcome::NotDelivered,
+    };
+    entry.end(outcome);
+}

@@ -1,0 +1,73 @@
+//! Random faults under load, checked against a journal of all that was sent and handled.
+//!
+//! `AIRSIDE_SEEDS=2000` runs more than the usual 50 schedules.
+
+mod journal;
+mod load;
+mod schedule;
+
+use std::sync::Arc;
+
+use airside::testkit::Simulation;
+use tokio::time::sleep;
+
+use self::journal::{Bug, Journal};
+use self::load::{Member, POOL_SIZE};
+use self::schedule::{NODES, Severity};
+use crate::stage::*;
+
+/// Returns what the journal finds wrong.
+async fn trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
+    let journal = Arc::new(Journal::new(bug));
+    let start = async |index| Member::start(sim, index, &journal).await;
+    let mut members = Vec::new();
+    for index in 0..NODES {
+        members.push(start(index).await);
+    }
+    let severity = if sim.seed().is_multiple_of(3) { Severity::Mild } else { Severity::Harsh };
+    schedule::torment(sim, severity, &mut members, start, |member| member.node.clone()).await;
+
+    let nodes = Vec::from_iter(members.iter().map(|member| member.node.clone()));
+    within(secs(10), "the members converge", || are_one(&nodes)).await;
+    let is_whole =
+        || members.iter().all(Member::has_even_pool) && journal.workers() == NODES * POOL_SIZE;
+    within(secs(10), "the pools are whole, with no orphans", is_whole).await;
+    sleep(secs(2)).await;
+    if severity == Severity::Harsh {
+        journal.allow_losses_so_far();
+    }
+    sleep(secs(2)).await;
+    journal.close();
+    sleep(secs(10)).await;
+    journal.check(nodes.iter().map(|node| node.system().dead_letter_count()).sum())
+}
+
+#[test]
+fn random_faults_keep_accounting_and_order_end_every_ask_and_converge() {
+    Simulation::run(schedule::seeds(), async |sim| trial(&sim, None).await.unwrap());
+}
+
+#[test]
+fn the_journal_catches_planted_bugs() {
+    for (bug, finding) in [
+        (Bug::Loses, "lost"),
+        (Bug::Repeats, "twice"),
+        (Bug::Reorders, "order"),
+        (Bug::Lies, "not delivered"),
+    ] {
+        Simulation::run([0], async |sim| {
+            let found = trial(&sim, Some(bug)).await.unwrap_err();
+            assert!(found.contains(finding), "{bug:?}: {found}");
+        });
+    }
+}
+
+#[test]
+fn a_seed_replays_every_datagram() {
+    let mut fingerprints = Vec::new();
+    Simulation::run([1, 2, 1, 2], async |sim| {
+        trial(&sim, None).await.unwrap();
+        fingerprints.push(sim.fingerprint());
+    });
+    assert!(fingerprints[..2] == fingerprints[2..] && fingerprints[0] != fingerprints[1]);
+}

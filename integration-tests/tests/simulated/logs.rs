@@ -1,0 +1,26 @@
+//! What the simulation on this thread has logged.
+
+use std::cell::RefCell;
+use std::io;
+
+thread_local!(static LOG: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+
+struct ThisThread;
+
+impl io::Write for ThisThread {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LOG.with_borrow_mut(|log| log.extend(bytes));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The warnings since the last call. The first call starts the recording.
+pub fn take_warnings() -> Vec<String> {
+    let logger = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_ansi(false);
+    let _ = logger.with_writer(|| ThisThread).try_init();
+    String::from_utf8(LOG.take()).unwrap().lines().map(str::to_owned).collect()
+}

@@ -1,0 +1,262 @@
+//! Routers that follow the members.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use airside::testkit::Simulation;
+use airside::{
+    ActorRef, ErrorKind, Group, Node, Props, RemoteKind, Resizer, Router, Spread, Status, Strategy,
+};
+use futures_util::future::join_all;
+use tokio::time::{sleep, timeout};
+
+use crate::logs::take_warnings;
+use crate::puppet::{Do, Puppet, hash_key, name};
+use crate::stage::*;
+
+fn pool(node: &Node, router: Router) -> ActorRef<Do> {
+    node.spawn_kind("pool", "puppet", router).unwrap()
+}
+
+/// How many routees each of the first `N` nodes has.
+fn spread<const N: usize>(router: &ActorRef<Do>) -> [usize; N] {
+    std::array::from_fn(|index| {
+        router.routees().iter().filter(|it| it.node() == Some(&at(index))).count()
+    })
+}
+
+#[test]
+fn a_pool_evens_out_as_nodes_come_and_go_and_fails_no_ask_meanwhile() {
+    Simulation::run(0..5, async |sim| {
+        let first = start(&sim, 0).await;
+        let pool = pool(&first, Router::round_robin(6));
+        pool.routees_ready(6, LONG).await.unwrap();
+        let load = join_all((0..8).map(|delay| {
+            let pool = pool.clone();
+            async move {
+                loop {
+                    pool.ask(|reply| Do::Name(millis(1 + delay), reply), LONG).await.unwrap();
+                }
+            }
+        }));
+        let changes = async {
+            let second = start(&sim, 1).await;
+            within(secs(2), "two share it", || spread(&pool) == [3, 3]).await;
+            let third = start(&sim, 2).await;
+            within(secs(2), "three share it", || spread(&pool) == [2, 2, 2]).await;
+            assert_eq!(pool.resize(3).await.unwrap(), 3);
+            within(secs(2), "it shrinks", || spread(&pool) == [1, 1, 1]).await;
+            assert_eq!(tokio::join!(biased; second.leave(), third.leave()), (Ok(()), Ok(())));
+            assert_eq!(spread(&pool), [3]);
+        };
+        tokio::select! { biased; () = changes => {}, _ = load => {} }
+        assert_eq!(first.system().dead_letter_count(), 0);
+    });
+}
+
+#[test]
+fn a_pool_waits_for_workers_and_picks_none_that_is_unreachable() {
+    Simulation::run(0..3, async |sim| {
+        let front = Node::builder(config()).remote_kind("puppet", RemoteKind::<Do>::new());
+        let front = sim.start(&at(0), front).await.unwrap();
+        let pool = pool(&front, Router::random(6));
+        assert_eq!(name(&pool).await.unwrap_err().kind(), ErrorKind::NoRoutees);
+        join_all((1..4).map(|index| start(&sim, index))).await;
+        within(secs(2), "the workers are used", || spread(&pool) == [0, 2, 2, 2]).await;
+
+        sim.kill(&at(3));
+        while front.members()[3].status() == Status::Up {
+            let _ = timeout(millis(20), name(&pool)).await;
+        }
+        assert_eq!(spread(&pool), [0, 2, 2, 0]);
+        assert!(join_all((0..100).map(|_| name(&pool))).await.iter().all(Result::is_ok));
+        within(secs(6), "it is refilled", || spread(&pool) == [0, 3, 3, 0]).await;
+    });
+}
+
+#[test]
+fn roles_and_limits_decide_where_routees_are() {
+    Simulation::run([0], async |sim| {
+        let mut nodes = Vec::new();
+        for (index, roles) in ["gpu,big", "gpu", "gpu,big", ""].into_iter().enumerate() {
+            nodes.push(
+                sim.start(&at(index), builder(config().with("airside.cluster.roles", roles)))
+                    .await
+                    .unwrap(),
+            );
+        }
+        let table = [
+            (Spread::default().per_node(1), [1, 1, 1, 1]),
+            (Spread::default().without_local(), [0, 2, 2, 2]),
+            (Spread::default().with_role("gpu"), [2, 2, 2, 0]),
+            (
+                Spread::default().with_role("gpu").with_role("big").without_local().per_node(4),
+                [0, 0, 4, 0],
+            ),
+        ];
+        for (limits, expected) in table {
+            let pool = pool(&nodes[0], Router::round_robin(6).with_spread(limits));
+            sleep(secs(3)).await;
+            assert_eq!(spread(&pool), expected);
+            pool.stop().await;
+        }
+    });
+}
+
+#[test]
+fn a_routee_that_stops_is_replaced_and_routees_stop_with_their_pool() {
+    Simulation::run([0], async |sim| {
+        let nodes = cluster(&sim, 2).await;
+        let pool = pool(&nodes[0], Router::round_robin(2));
+        pool.routees_ready(2, LONG).await.unwrap();
+        let before = pool.routees();
+        before[1].tell(Do::Stop).unwrap();
+        within(secs(2), "it is replaced", || spread(&pool) == [1, 1] && pool.routees() != before)
+            .await;
+        let paths = Vec::from_iter(pool.routees().iter().map(|it| it.path().to_owned()));
+        pool.stop().await;
+        assert!(
+            nodes.iter().zip(&paths).all(|(node, path)| node.system().lookup::<Do>(path).is_none())
+        );
+    });
+}
+
+#[test]
+fn a_member_whose_kind_cannot_start_or_takes_other_messages_gets_no_routees() {
+    struct Other;
+    impl airside::Actor for Other {
+        type Message = String;
+        async fn handle(
+            &mut self,
+            _: String,
+            _: &mut airside::Context<Self>,
+        ) -> Result<(), airside::Failure> {
+            Ok(())
+        }
+    }
+    take_warnings();
+    Simulation::run([0], async |sim| {
+        let first = start(&sim, 0).await;
+        let broken = Puppet::props().with_dispatcher("absent");
+        sim.start(&at(1), Node::builder(config()).kind("puppet", broken)).await.unwrap();
+        sim.start(&at(2), Node::builder(config()).kind("puppet", Props::new(|| Other)))
+            .await
+            .unwrap();
+        let pool = pool(&first, Router::round_robin(4));
+        sleep(secs(20)).await;
+        assert_eq!(spread(&pool), [4, 0, 0]);
+        let unknown = first.spawn_kind::<Do>("other", "pupet", Router::random(1)).unwrap_err();
+        assert!(unknown.to_string().contains("[\"puppet\"]"), "{unknown}");
+    });
+    let warnings = take_warnings();
+    assert!(
+        warnings.len() == 2 && ["absent", "String"].iter().all(|it| warnings.concat().contains(it)),
+        "{warnings:#?}"
+    );
+}
+
+#[test]
+fn a_resizer_grows_a_cluster_pool_under_load_and_shrinks_it_after() {
+    Simulation::run([0], async |sim| {
+        let nodes = cluster(&sim, 3).await;
+        let pool = pool(&nodes[0], Router::smallest_mailbox(1).with_resizer(Resizer::new(1, 6)));
+        pool.routees_ready(1, LONG).await.unwrap();
+        let client = async |_| {
+            for _ in 0..40 {
+                pool.ask(|reply| Do::Name(millis(50), reply), LONG).await.unwrap();
+            }
+            pool.routees().len()
+        };
+        assert_eq!(join_all((0..30).map(client)).await.into_iter().max(), Some(6));
+        within(secs(20), "it shrinks", || pool.routees().len() == 1).await;
+    });
+}
+
+#[test]
+fn each_side_of_a_partition_routes_to_its_own_and_no_orphan_is_left() {
+    Simulation::run(0..size(2, 20), async |sim| {
+        let nodes = cluster(&sim, 5).await;
+        let pools = Vec::from_iter(nodes.iter().map(|node| pool(node, Router::round_robin(5))));
+        let is_even = || pools.iter().all(|pool| spread(pool) == [1; 5]);
+        within(secs(2), "all are even", is_even).await;
+        let exports = || Vec::from_iter(addresses(0..5).iter().map(|it| sim.exports(it)));
+        sleep(secs(1)).await;
+        let exports_before = exports();
+        for sides in [&[0..1, 1..5][..], &[0..1, 1..2, 2..3, 3..4, 4..5], &[0..2, 2..5]] {
+            sides
+                .iter()
+                .for_each(|it| sim.partition(&addresses(it.clone()), &addresses(it.end..5)));
+            sleep(secs(30)).await;
+            for (side, index) in
+                sides.iter().flat_map(|side| side.clone().map(move |it| (side, it)))
+            {
+                let answers = join_all((0..5).map(|_| name(&pools[index]))).await;
+                let answers = BTreeSet::from_iter(answers.into_iter().map(Result::unwrap));
+                let is_own =
+                    |name: &String| addresses(side.clone()).iter().any(|it| name.starts_with(it));
+                assert!(answers.len() == 5 && answers.iter().all(is_own), "{answers:?}");
+            }
+            sim.heal();
+            within(secs(10), "it heals", || {
+                are_one(&nodes) && is_even() && exports() == exports_before
+            })
+            .await;
+        }
+    });
+}
+
+#[test]
+fn all_nodes_agree_on_a_hash_group_and_keys_move_only_to_a_new_node() {
+    Simulation::run([0], async |sim| {
+        let member = async |index| {
+            let node = start(&sim, index).await;
+            node.expose(&node.system().spawn("shard", Puppet::props()).unwrap());
+            let group = Group::new(Router::group(Strategy::ConsistentHashing, ["/shard"]));
+            node.spawn_group("shards", group.with_hash_key(hash_key)).unwrap()
+        };
+        let keys = size(1000, 10_000);
+        let agreed = async |groups: &[ActorRef<Do>]| {
+            let mut owners = BTreeMap::new();
+            for group in groups {
+                group.routees_ready(groups.len(), secs(5)).await.unwrap();
+                let ask =
+                    |key| group.ask(move |reply| Do::Name(Duration::from_nanos(key), reply), LONG);
+                for (key, owner) in
+                    join_all((0..keys).map(ask)).await.into_iter().map(Result::unwrap).enumerate()
+                {
+                    assert_eq!(*owners.entry(key).or_insert(owner.clone()), owner);
+                }
+            }
+            owners
+        };
+        let mut groups = join_all((0..4).map(member)).await;
+        let before = agreed(&groups).await;
+        groups.push(member(4).await);
+        let moved = Vec::from_iter(
+            agreed(&groups).await.into_iter().filter(|(key, owner)| before[key] != *owner),
+        );
+        assert!((keys / 10..=keys * 3 / 10).contains(&(moved.len() as u64)), "{}", moved.len());
+        assert!(moved.iter().all(|(_, owner)| owner.starts_with(&at(4))));
+    });
+}
+
+#[test]
+fn smallest_mailbox_avoids_a_remote_routee_that_a_third_node_keeps_busy() {
+    Simulation::run([0], async |sim| {
+        let nodes = cluster(&sim, 4).await;
+        let mut workers = Vec::new();
+        for node in &nodes {
+            workers.push(puppet(&nodes[2], node, "worker").await);
+        }
+        let group = Group::<Do>::new(Router::group(Strategy::SmallestMailbox, ["/worker"]));
+        let group = nodes[0].spawn_group("group", group).unwrap();
+        group.routees_ready(4, LONG).await.unwrap();
+        workers[1].tell(Do::Hang).unwrap();
+        within(millis(100), "its depth is known", || group.depth() == 1).await;
+        let mut answers = BTreeSet::new();
+        for _ in 0..100 {
+            answers.insert(name(&group).await.unwrap());
+        }
+        assert_eq!(Vec::from_iter(answers), [0, 2, 3].map(|it| at(it) + "/worker"));
+    });
+}

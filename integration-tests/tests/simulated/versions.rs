@@ -1,0 +1,128 @@
+//! Two nodes whose programs disagree about a message, and messages that would do harm.
+
+use std::fmt::Debug;
+use std::marker::PhantomData;
+
+use airside::testkit::Simulation;
+use airside::{Actor, ActorRef, Codec, Context, ErrorKind, Failure, Props, RemoteMessage, ReplyTo};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::puppet::Do;
+use crate::stage::*;
+
+#[derive(Serialize, Deserialize)]
+struct Show<T, const CBOR: bool>(T, ReplyTo<String>);
+
+trait Value: Serialize + DeserializeOwned + Debug + Send + 'static {}
+impl<T: Serialize + DeserializeOwned + Debug + Send + 'static> Value for T {}
+
+impl<T: Value, const CBOR: bool> RemoteMessage for Show<T, CBOR> {
+    const NAME: &'static str = "test.show";
+    const CODEC: Codec = if CBOR { Codec::Cbor } else { Codec::Bincode };
+}
+
+struct Shower<T>(PhantomData<fn(T)>);
+
+impl<T: Value> Actor for Shower<T> {
+    type Message = Show<T, false>;
+
+    async fn handle(
+        &mut self,
+        Show(value, reply): Self::Message,
+        _: &mut Context<Self>,
+    ) -> Result<(), Failure> {
+        reply.send(format!("{value:?}"));
+        Ok(())
+    }
+}
+
+/// What an actor that takes a `Read` makes of `sent`. A refusal costs only that message.
+fn read_as<Read: Value, const CBOR: bool>(sent: impl Value) -> Result<String, String> {
+    let (mut sent, mut outcome) = (Some(sent), None);
+    Simulation::run([0], async |sim| {
+        let (nodes, bystander) = pair(&sim).await;
+        nodes[1].expose(
+            &nodes[1].system().spawn("shower", Props::new(|| Shower::<Read>(PhantomData))).unwrap(),
+        );
+        let shower: ActorRef<Show<_, CBOR>> =
+            nodes[0].lookup(&at(1), "/shower", LONG).await.unwrap();
+        let held = tokio::time::timeout(secs(10), bystander.ask(Do::Hold, LONG));
+        let (held, answer) =
+            tokio::join!(biased; held, shower.ask(|reply| Show(sent.take().unwrap(), reply), LONG));
+        assert!(held.is_err(), "the link was broken");
+        outcome = Some(answer.map_err(|error| {
+            assert!(
+                matches!(error.kind(), ErrorKind::Decode | ErrorKind::Encode)
+                    && !error.maybe_delivered()
+            );
+            error.to_string()
+        }));
+    });
+    outcome.unwrap()
+}
+
+macro_rules! versions {
+    ($($item:item)*) => { $(#[derive(Debug, Serialize, Deserialize)] $item)* };
+}
+
+versions! {
+    enum Old { Put(u32), Delete(u32) }
+    enum Renamed { Put(u32), Delete(u32) }
+    enum Appended { Put(u32), Delete(u32), Get(u32) }
+    enum Inserted { Get(u32), Put(u32), Delete(u32) }
+    struct Transfer { from: u32, to: u32 }
+    struct Swapped { to: u32, from: u32 }
+    struct Signed { from: i32, to: u32 }
+    struct Extended { from: u32, to: u32, #[serde(default)] fee: u32 }
+    #[serde(untagged)] enum Untagged { Number(u32), Text(String) }
+    enum Nested { End, More(Box<Nested>) }
+}
+
+const TRANSFER: Transfer = Transfer { from: 1, to: 2 };
+
+#[test]
+fn with_bincode_a_change_is_harmless_or_an_error_but_never_a_wrong_value() {
+    assert_eq!(read_as::<Renamed, false>(Old::Put(1)).unwrap(), "Put(1)");
+    assert_eq!(read_as::<Appended, false>(Old::Delete(1)).unwrap(), "Delete(1)");
+    read_as::<Old, false>(Appended::Get(1)).unwrap_err();
+    read_as::<Inserted, false>(Old::Put(1)).unwrap_err();
+    read_as::<Old, false>(Inserted::Put(1)).unwrap_err();
+    read_as::<Swapped, false>(TRANSFER).unwrap_err();
+    read_as::<Signed, false>(TRANSFER).unwrap_err();
+    read_as::<Extended, false>(TRANSFER).unwrap_err();
+    read_as::<Vec<Transfer>, false>(vec![Extended { from: 1, to: 2, fee: 3 }]).unwrap_err();
+    assert!(read_as::<Untagged, false>(Untagged::Number(1)).unwrap_err().contains("Cbor"));
+}
+
+#[test]
+fn with_cbor_fields_and_variants_go_by_name() {
+    assert_eq!(read_as::<Inserted, true>(Old::Put(1)).unwrap(), "Put(1)");
+    assert_eq!(read_as::<Swapped, true>(TRANSFER).unwrap(), "Swapped { to: 2, from: 1 }");
+    assert_eq!(read_as::<Extended, true>(TRANSFER).unwrap(), "Extended { from: 1, to: 2, fee: 0 }");
+    assert_eq!(
+        read_as::<Transfer, true>(Extended { from: 1, to: 2, fee: 3 }).unwrap(),
+        format!("{TRANSFER:?}")
+    );
+    assert_eq!(read_as::<Untagged, true>(Untagged::Text("a".into())).unwrap(), "Text(\"a\")");
+    read_as::<Old, true>(Appended::Get(1)).unwrap_err();
+}
+
+#[test]
+fn bytes_that_would_exhaust_the_stack_the_heap_or_the_clock_are_refused() {
+    // In bincode a length of 1 and then each 1 is one more level, and a number is a length.
+    let deep = serde_bytes::ByteBuf::from(vec![1; 100_000]);
+    assert!(read_as::<(u32, Nested), false>(deep).unwrap_err().contains("nest"));
+    read_as::<Vec<()>, false>(u64::MAX >> 1).unwrap_err();
+    read_as::<String, false>(1u64 << 44).unwrap_err();
+    read_as::<serde_bytes::ByteBuf, false>(1u64 << 44).unwrap_err();
+    read_as::<Vec<Vec<u64>>, false>((1u64 << 44, 1u64 << 44)).unwrap_err();
+}
+
+#[test]
+fn values_of_ordinary_depth_and_size_pass() {
+    let nested = || (0..50).fold(Nested::End, |inner, _| Nested::More(Box::new(inner)));
+    assert_eq!(read_as::<Nested, false>(nested()).unwrap(), format!("{:?}", nested()));
+    assert_eq!(read_as::<Nested, true>(nested()).unwrap(), format!("{:?}", nested()));
+    assert_eq!(read_as::<Vec<u64>, false>(vec![1u64; 200_000]).unwrap().len(), 600_000);
+}

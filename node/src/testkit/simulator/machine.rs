@@ -1,0 +1,77 @@
+//! The simulated surroundings of one run of one node.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use airside_core::internal::{Lock, Runner};
+use airside_remote::{Address, Platform, SimulatedSocket, Socket};
+use futures_util::future::BoxFuture;
+
+use super::network::{Binding, Network};
+use super::tasks::Tasks;
+
+/// Wall clocks differ by up to this, so that nothing comes to depend on their agreeing.
+const CLOCK_SKEW_SECONDS: u64 = 3600;
+
+pub(super) struct Machine {
+    pub(super) actors: Arc<Tasks>,
+    pub(super) transport: Arc<Tasks>,
+    pub(super) seed: u64,
+    network: Arc<Lock<Network>>,
+    binding: OnceLock<Binding>,
+}
+
+impl Machine {
+    pub(super) fn new(network: Arc<Lock<Network>>) -> Self {
+        let seed = network.lock().random.u64(..);
+        let (actors, transport) = (Arc::new(Tasks::new()), Arc::new(Tasks::new()));
+        Self { actors, transport, seed, network, binding: OnceLock::new() }
+    }
+}
+
+impl Platform for Machine {
+    fn runner(&self) -> Runner {
+        Runner::Hosted(self.transport.clone())
+    }
+
+    fn bind(&self, address: SocketAddr) -> io::Result<Socket> {
+        let binding = self.network.lock().bind(address).ok_or(io::ErrorKind::AddrInUse)?;
+        self.binding.get_or_init(|| binding);
+        Ok(Socket::Simulated(address, Arc::new(Bound(self.network.clone(), binding))))
+    }
+
+    fn resolve(&self, address: &Address) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> {
+        let ips = self.network.lock().names.get(address.host()).cloned().unwrap_or_default();
+        let sockets = ips.into_iter().map(|ip| SocketAddr::new(ip, address.port())).collect();
+        Box::pin(std::future::ready(Ok(sockets)))
+    }
+
+    fn seed(&self) -> Option<u64> {
+        Some(self.seed)
+    }
+
+    fn wall_clock(&self) -> Duration {
+        self.network.lock().began.elapsed() + Duration::from_secs(self.seed % CLOCK_SKEW_SECONDS)
+    }
+
+    fn stop(&self) -> BoxFuture<'static, ()> {
+        self.binding.get().inspect(|binding| self.network.lock().unbind(**binding));
+        self.transport.kill();
+        Box::pin(std::future::ready(()))
+    }
+}
+
+struct Bound(Arc<Lock<Network>>, Binding);
+
+impl SimulatedSocket for Bound {
+    fn send(&self, to: SocketAddr, datagram: &[u8]) {
+        self.0.lock().send(self.1, to, datagram);
+    }
+
+    fn poll_receive(&self, cx: &mut Context<'_>) -> Poll<(SocketAddr, Vec<u8>)> {
+        self.0.lock().poll_receive(self.1, cx)
+    }
+}

@@ -1,0 +1,10 @@
+//! Real nodes in one thread, on an in-memory network, under paused time.
+
+mod conditions;
+mod machine;
+mod network;
+mod simulation;
+mod tasks;
+
+pub use conditions::Conditions;
+pub use simulation::Simulation;
