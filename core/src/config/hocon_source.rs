@@ -11,7 +11,7 @@ const PARSER_STACK: usize = 64 << 20;
 
 /// Parses and resolves `file`. Scalars stay text, so that `007` is not read as `7`.
 pub(super) fn parse(file: Document<'_>) -> Result<Map<String, Value>, ConfigError> {
-    if !file.text.contains('$') && !file.text.contains("include") {
+    if !["$", "+=", "include"].iter().any(|sign| file.text.contains(sign)) {
         return parse_here(file);
     }
     std::thread::scope(|scope| {
@@ -25,6 +25,7 @@ pub(super) fn parse(file: Document<'_>) -> Result<Map<String, Value>, ConfigErro
 fn parse_here(file: Document<'_>) -> Result<Map<String, Value>, ConfigError> {
     let mut check = SyntaxCheck::default();
     check.check(file, &[])?;
+    check.expansion.check()?;
     let options = ParseOptions::defaults().with_base_dir(file.folder.to_owned());
     let parsed = hocon::parse_string_with_options(file.text, options).map_err(|error| {
         let at = |line, problem| ConfigError::new(format!("{}:{line}", file.name), problem);

@@ -45,7 +45,8 @@ impl Config {
     /// Reads a file, and the environment. A name that ends in `.toml` is TOML; any other, HOCON.
     ///
     /// # Errors
-    /// If the file or one that it includes is missing, malformed, not UTF-8, or over 1 MiB.
+    /// If the file or one that it includes is missing, malformed, not UTF-8, or over 1 MiB;
+    /// or if substitutions would add more than 4 MiB.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let (name, text) = (path.display().to_string(), syntax_check::read(path)?);

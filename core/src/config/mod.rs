@@ -4,6 +4,7 @@
 
 mod block;
 mod error;
+mod expansion;
 mod hocon_source;
 mod layers;
 mod syntax_check;

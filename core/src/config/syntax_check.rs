@@ -2,15 +2,16 @@
 //!
 //! It drops the rest of a file after a stray `}`, takes a setting for a part of the value before
 //! it, skips includes that it cannot find, and overflows the stack on very deep input. This pass
-//! refuses those, and notes where each key is.
+//! refuses those, and notes where each key is and what each substitution names.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use hocon::parser::{AstNode, parse_tokens};
+use hocon::parser::{AstNode, Pos, parse_tokens};
 use hocon::{ParseError, Token, TokenKind};
 
 use super::ConfigError;
+use super::expansion::Expansion;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 pub(super) const MAX_DEPTH: usize = 64;
@@ -23,10 +24,13 @@ pub(super) type Places = HashMap<Vec<String>, String>;
 #[derive(Default)]
 pub(super) struct SyntaxCheck {
     pub(super) places: Places,
+    pub(super) expansion: Expansion,
     /// The file, line and column of each.
     substitutions: Vec<(String, usize, usize)>,
     includes: usize,
     including: Vec<PathBuf>,
+    /// The key at which the current file is included.
+    included_at: Vec<String>,
 }
 
 /// The text of one file, and where its includes are looked for.
@@ -93,18 +97,23 @@ impl SyntaxCheck {
                 for length in key.len() + 1..=full.len() {
                     self.places.insert(full[..length].to_vec(), place.clone());
                 }
+                if field.append {
+                    self.count_substitution(file, &field.pos)?;
+                }
+                if !field.key.is_empty() {
+                    self.expansion.begin_setting(&full);
+                }
                 self.walk(file, &field.value, &full)
             }),
             AstNode::Array { items: nodes, .. } | AstNode::Concat { nodes, .. } => {
+                self.expansion.text(key, 0);
                 nodes.iter().try_for_each(|node| self.walk(file, node, key))
             }
-            AstNode::Substitution { pos, .. } => {
-                self.substitutions.push((file.name.to_owned(), pos.line, pos.col));
-                if self.substitutions.len() > MAX_SUBSTITUTIONS {
-                    let problem = format!("a config may have {MAX_SUBSTITUTIONS} substitutions");
-                    return Err(file.error(pos.line, problem));
-                }
-                Ok(())
+            AstNode::Substitution { segments, pos, .. } => {
+                let target: Vec<_> = segments.iter().map(|it| it.text.clone()).collect();
+                let targets = [[&self.included_at[..], &target].concat(), target];
+                self.expansion.substitution(key, targets, format!("{}:{}", file.name, pos.line));
+                self.count_substitution(file, pos)
             }
             AstNode::Include { path, is_file, pos, .. } => {
                 let base = if *is_file { Path::new("") } else { file.folder };
@@ -115,8 +124,20 @@ impl SyntaxCheck {
                 }
                 found.iter().try_for_each(|path| self.include(file, pos.line, path, key))
             }
-            AstNode::Scalar { .. } => Ok(()),
+            AstNode::Scalar { value, .. } => {
+                self.expansion.text(key, value.raw.len());
+                Ok(())
+            }
         }
+    }
+
+    fn count_substitution(&mut self, file: Document<'_>, at: &Pos) -> Result<(), ConfigError> {
+        self.substitutions.push((file.name.to_owned(), at.line, at.col));
+        if self.substitutions.len() > MAX_SUBSTITUTIONS {
+            let problem = format!("a config may have {MAX_SUBSTITUTIONS} substitutions");
+            return Err(file.error(at.line, problem));
+        }
+        Ok(())
     }
 
     fn include(
@@ -136,11 +157,17 @@ impl SyntaxCheck {
         }
         let text = read(path)?;
         if path.extension().is_some_and(|extension| extension == "properties") {
+            for (name, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
+                let below = name.trim().split('.').map(str::to_owned);
+                self.expansion.text(&Vec::from_iter(key.iter().cloned().chain(below)), value.len());
+            }
             return Ok(());
         }
         let (name, folder) = (path.display().to_string(), path.parent().unwrap_or(Path::new("")));
         self.including.push(identity);
+        let outer = std::mem::replace(&mut self.included_at, key.to_vec());
         self.check(Document { name: &name, text: &text, folder }, key)?;
+        self.included_at = outer;
         self.including.pop();
         Ok(())
     }

@@ -127,6 +127,36 @@ fn absurd_depth_is_refused_without_overflowing_the_stack() {
     }
 }
 
+#[test]
+fn substitutions_that_multiply_are_refused_before_they_are_resolved() {
+    let table = [
+        ("a0 = x", "aNEXT = ${aLAST}${aLAST}"),
+        ("a0 = []", "aNEXT = [${aLAST}, ${aLAST}]"),
+        ("a0 {}", "aNEXT { left = ${aLAST}, right = ${?aLAST} }"),
+        ("a0.b = x", "aNEXT.b = ${cLAST.b}${cLAST.b}, cLAST = ${aLAST}"),
+        ("a40 = x", "aLAST = ${aNEXT}${aNEXT}"),
+        ("a = x", "a = ${a}${a}"),
+    ];
+    for (first, line) in table {
+        let numbered =
+            |n: u32| line.replace("LAST", &n.to_string()).replace("NEXT", &(n + 1).to_string());
+        let text = format!("{first}\n{}", Vec::from_iter((0..40).map(numbered)).join("\n"));
+        assert_mentions(mistake(&[("app.conf", &text)]), &["app.conf:", "4 MiB"]);
+        let including = [("app.conf", "inner { include \"part.conf\" }"), ("part.conf", &text)];
+        assert_mentions(mistake(&including), &["part.conf:", "4 MiB"]);
+    }
+    assert_mentions(refusal(&"a += 1\n".repeat(50_000)), &["1000 substitutions"]);
+}
+
+#[test]
+fn a_value_may_be_extended_and_a_block_shared_many_times() {
+    let config = Config::parse(&format!("path = x\n{}", "path = ${path}x\n".repeat(100))).unwrap();
+    assert_eq!(config.get("path").unwrap(), Some("x".repeat(101)));
+    let heirs = (0..200).map(|n| format!("d{} = ${{d{n}}} {{ throughput = {n} }}\n", n + 1));
+    let config = Config::parse(&format!("d0.type = Dispatcher\n{}", String::from_iter(heirs)));
+    assert_eq!(config.unwrap().get("d200.type").unwrap(), Some("Dispatcher".to_owned()));
+}
+
 #[tokio::test]
 async fn keys_that_have_no_effect_are_warned_of_once() {
     let table = [
