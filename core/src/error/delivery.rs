@@ -112,7 +112,7 @@ impl fmt::Display for Fault {
 
 /// Why a request got no answer.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("no answer from {}: {}", .0.0, .0.1)]
+#[error("{}", .0.0)]
 pub struct AskError(Box<(String, Fault)>);
 
 impl AskError {
@@ -125,11 +125,21 @@ impl AskError {
     pub fn maybe_delivered(&self) -> bool {
         self.0.1.maybe_delivered
     }
+
+    /// The same error, worded as the reason why `attempt` could not be done.
+    pub(crate) fn in_attempt_to(self, attempt: impl fmt::Display) -> Self {
+        let (_, fault) = *self.0;
+        let text = match (fault.kind, &fault.detail) {
+            (ErrorKind::Unroutable, Some(why)) => format!("cannot {attempt}: {why}"),
+            _ => format!("cannot {attempt}: {fault}"),
+        };
+        Self(Box::new((text, fault)))
+    }
 }
 
 impl Fault {
     /// The error of a request to `target` that ended in this fault.
     pub fn asking(self, target: impl fmt::Display) -> AskError {
-        AskError(Box::new((target.to_string(), self)))
+        AskError(Box::new((format!("no answer from {target}: {self}"), self)))
     }
 }

@@ -1,6 +1,7 @@
 //! The methods of a ref that are for routers.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -13,8 +14,7 @@ use crate::reference::{ActorRef, Envelope, SendError};
 
 impl<M: Send + 'static> ActorRef<M> {
     fn table(&self) -> Result<&Table<M>, AskError> {
-        let fault = || Fault::before_delivery(ErrorKind::Unroutable).because("it is not a router");
-        (&*self.0 as &dyn Any).downcast_ref().ok_or_else(|| fault().asking(self))
+        (&*self.0 as &dyn Any).downcast_ref().ok_or_else(|| self.unable("it is not a router"))
     }
 
     /// The strategy, if this is a router. A ref that is mapped, or that came from another node,
@@ -50,6 +50,11 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Errors
     /// At the timeout, or if this is no router or it stops.
     pub async fn routees_ready(&self, count: usize, timeout: Duration) -> Result<(), AskError> {
+        let ready = self.await_routees(count, timeout).await;
+        ready.map_err(|error| error.in_attempt_to(format_args!("get the routees of {self} ready")))
+    }
+
+    async fn await_routees(&self, count: usize, timeout: Duration) -> Result<(), AskError> {
         let table = self.table()?;
         let ready = pin!(async {
             let enough = || Some(table.list.load_full()).filter(|list| list.refs.len() >= count);
@@ -74,7 +79,8 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Errors
     /// If this is no pool, or it has stopped.
     pub async fn resize(&self, size: usize) -> Result<usize, AskError> {
-        self.change(Change::Resize(size)).await
+        let resized = self.change(Change::Resize(size)).await;
+        resized.map_err(|error| error.in_attempt_to(format_args!("resize {self}")))
     }
 
     /// Adds an actor to a local router until that actor stops, and returns the new size.
@@ -82,7 +88,13 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Errors
     /// If this is no local router, if it has stopped, or if `routee` routes back to it.
     pub async fn add_routee(&self, routee: ActorRef<M>) -> Result<usize, AskError> {
-        self.change(Change::Add(routee)).await
+        let mut added = self.change(Change::Add(routee.clone())).await;
+        // It adopted this router at the same moment and came first, so the table left it out.
+        if added.is_ok() && routee.0.passes_through(self.0.control().id()) {
+            let removed = self.change(Change::Remove(routee.clone())).await;
+            added = removed.and(Err(self.unable(format!("{routee} leads back to it"))));
+        }
+        added.map_err(|error| error.in_attempt_to(format_args!("add {routee} to {self}")))
     }
 
     /// Takes a routee out of a local router, and returns the new size. It is stopped if the
@@ -91,13 +103,17 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Errors
     /// If this is no local router, or it has stopped.
     pub async fn remove_routee(&self, routee: &ActorRef<M>) -> Result<usize, AskError> {
-        self.change(Change::Remove(routee.clone())).await
+        let removed = self.change(Change::Remove(routee.clone())).await;
+        removed.map_err(|error| error.in_attempt_to(format_args!("remove {routee} from {self}")))
     }
 
     async fn change(&self, change: Change<M>) -> Result<usize, AskError> {
         let command = |reply| Command::Change(change, reply);
         let answer = self.table()?.keeper.ask(command, Duration::MAX).await?;
-        answer
-            .map_err(|why| Fault::before_delivery(ErrorKind::Unroutable).because(why).asking(self))
+        answer.map_err(|why| self.unable(why))
+    }
+
+    fn unable(&self, why: impl Display) -> AskError {
+        Fault::before_delivery(ErrorKind::Unroutable).because(why).asking(self)
     }
 }

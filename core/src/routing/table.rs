@@ -1,8 +1,8 @@
 //! A running router: a rule, and the current routees.
 
 use std::any::type_name;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -16,6 +16,11 @@ use crate::error::{ErrorKind, Fault};
 use crate::reference::{ActorId, ActorRef, Control, Envelope, Recipient, ReplyTo, Sending, Sent};
 
 pub(super) type HashKey<M> = Arc<dyn Fn(&M, &mut Vec<u8>) + Send + Sync>;
+
+/// Held while a router that has routers for routees checks and replaces its list, so that two
+/// cannot adopt each other at once. It guards no data, and is not a system's because a cycle may
+/// span systems.
+static NESTING: Mutex<()> = Mutex::new(());
 
 /// What some strategies need to do with a message, and config cannot supply.
 pub struct Abilities<M> {
@@ -92,8 +97,13 @@ impl<M: Send + 'static> Table<M> {
         &self.plan
     }
 
-    /// Replaces the routees.
-    pub fn set(&self, routees: Vec<ActorRef<M>>) {
+    /// Replaces the routees, leaving out any from which a message could come back here.
+    pub fn set(&self, mut routees: Vec<ActorRef<M>>) {
+        let is_router = |it: &ActorRef<M>| it.0.passes_through(it.0.control().id());
+        let nesting = routees.iter().any(is_router).then(|| NESTING.lock());
+        if nesting.is_some() {
+            routees.retain(|routee| !routee.0.passes_through(self.control().id()));
+        }
         if self.list.load().refs != routees {
             routees.iter().for_each(|routee| routee.0.control().follow_load());
             self.list.store(Arc::new(List::new(routees, self.plan.ring_points)));
@@ -219,6 +229,16 @@ impl<M: Send + 'static> Table<M> {
     }
 }
 
+/// The depth of routees that share a queue. Each reports that queue, and one more while it works.
+fn shared_depth<M: Send + 'static>(team: &[&ActorRef<M>]) -> usize {
+    let depths: Vec<_> = team.iter().map(|routee| routee.depth()).collect();
+    let least = depths.iter().copied().min().unwrap_or(0);
+    let busier = depths.iter().filter(|depth| **depth > least).count();
+    // A routee that is ready stays idle beside a waiting message only until it is polled.
+    let all_work = least > 0 && busier == 0 && team.iter().all(|it| it.0.control().is_ready());
+    if all_work { least - 1 + team.len() } else { least + busier }
+}
+
 enum Picked<'a, M> {
     One(&'a ActorRef<M>),
     All(fn(&M) -> M),
@@ -277,7 +297,15 @@ impl<M: Send + 'static> Recipient<M> for Table<M> {
     }
 
     fn load(&self) -> usize {
-        self.list.load().refs.iter().map(|routee| routee.0.load().next_multiple_of(2)).sum()
+        let (list, own) = (self.list.load(), |it: &ActorRef<M>| it.0.load().next_multiple_of(2));
+        if self.plan.strategy != Strategy::Balancing {
+            return list.refs.iter().map(own).sum();
+        }
+        let is_child = |it: &&ActorRef<M>| {
+            it.path().rsplit_once('/').is_some_and(|(parent, _)| parent == self.keeper.path())
+        };
+        let (team, added): (Vec<_>, Vec<_>) = list.refs.iter().partition(is_child);
+        2 * shared_depth(&team) + added.into_iter().map(own).sum::<usize>()
     }
 
     fn passes_through(&self, router: ActorId) -> bool {

@@ -168,3 +168,37 @@ async fn akkas_class_name_is_accepted_as_the_type() {
     system.spawn("member", worker().with_dispatcher("team")).unwrap();
     assert!(system.spawn("other", Props::<Stranger>::default().with_dispatcher("team")).is_err());
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_depth_of_a_pool_counts_its_shared_queue_once() {
+    let (system, gate) = (folded(""), Gate::default());
+    let props = worker().with_router(Router::pool(Strategy::Balancing, 3));
+    let pool = system.spawn("pool", props).unwrap();
+    pool.tell(Job::Wait(gate.clone())).unwrap();
+    assert_eq!(pool.depth(), 1);
+    for sent in 2..10 {
+        pool.tell(Job::Wait(gate.clone())).unwrap();
+        settle().await;
+        assert_eq!(pool.depth(), sent);
+    }
+    let outsider = system.spawn("outsider", worker()).unwrap();
+    pool.add_routee(outsider.clone()).await.unwrap();
+    (0..20).for_each(|_| outsider.tell(Job::Wait(gate.clone())).unwrap());
+    assert_eq!(pool.depth(), 29);
+    gate.open();
+    until(|| pool.depth() == 0).await;
+}
+
+#[tokio::test]
+async fn a_free_member_stands_in_for_a_busy_one_on_either_executor() {
+    for executor in [fork_join(2), thread_pool(2)] {
+        let system = threaded(&format!("team {{ type = BalancingDispatcher, {executor} }}"));
+        let [addressee, _] = pair(&system, worker()).await;
+        let gate = occupy(&addressee).await;
+        for number in 0..10 {
+            assert_eq!(echo(&addressee, number).await.unwrap(), number);
+        }
+        gate.open();
+        finish(system).await;
+    }
+}

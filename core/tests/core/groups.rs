@@ -1,6 +1,6 @@
 //! Routers over actors that exist.
 
-use airside_core::{ErrorKind, Group, Router, SpawnErrorKind, Strategy};
+use airside_core::{AskError, ErrorKind, Group, Router, SpawnErrorKind, Strategy};
 use tokio::time::Instant;
 
 use crate::journal::Journal;
@@ -82,4 +82,44 @@ async fn a_router_never_becomes_its_own_routee() {
     for routee in [a.clone(), b.map(|job| job)] {
         assert_eq!(a.add_routee(routee).await.unwrap_err().kind(), ErrorKind::Unroutable);
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn of_two_groups_that_adopt_each_other_at_once_one_is_refused() {
+    let system = threaded("");
+    // A long list takes long to check and to publish, which makes the two overlap.
+    let crowd =
+        Vec::from_iter((0..2_000).map(|it| system.spawn(&it.to_string(), worker()).unwrap()));
+    for _ in 0..sized(20, 500) {
+        let group = |name| system.spawn_group(name, Group::of(Strategy::Random, crowd.clone()));
+        let (a, b) = (group("a").unwrap(), group("b").unwrap());
+        for group in [&a, &b] {
+            group.add_routee(crowd[0].clone()).await.unwrap();
+        }
+        let added = tokio::join!(a.add_routee(b.clone()), b.add_routee(a.clone()));
+        assert_ne!(added.0.is_ok(), added.1.is_ok(), "{added:?}");
+        assert_eq!(a.routees().contains(&b), added.0.is_ok());
+        assert_eq!(b.routees().contains(&a), added.1.is_ok());
+        soon(a.stop()).await;
+        soon(b.stop()).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_is_refused_says_what_was_tried_and_why() {
+    let system = folded("");
+    let plain = system.spawn("plain", worker()).unwrap();
+    let group = system.spawn_group("group", at(&["/plain"])).unwrap();
+    let text = |outcome: Result<usize, AskError>| outcome.unwrap_err().to_string();
+    assert_eq!(text(plain.resize(2).await), "cannot resize /plain: it is not a router");
+    assert_eq!(text(group.resize(2).await), "cannot resize /group: a group has no size to set");
+    assert_eq!(
+        text(group.add_routee(group.clone()).await),
+        "cannot add /group to /group: /group leads back to it"
+    );
+    soon(group.stop()).await;
+    assert_eq!(
+        text(group.remove_routee(&plain).await),
+        "cannot remove /plain from /group: the target stopped"
+    );
 }
