@@ -1,0 +1,98 @@
+//! Sends twelve jobs through a pool of three with each strategy, and shows who got how many.
+//!
+//!     cargo run -p airside-examples --bin routers
+
+use std::time::Duration;
+
+use airside::{Actor, ActorRef, ActorSystem, Config, Context, Failure, Props, ReplyTo, Router};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+const CONFIG: &str = "
+    airside.actor.deployment./configured { router = round-robin, nr-of-instances = 4 }
+";
+
+#[derive(Clone)]
+enum Job {
+    Serve {
+        customer: &'static str,
+    },
+    Count(ReplyTo<usize>),
+    /// Answer after this long, unless this is the routee at that path.
+    Race {
+        delay: Duration,
+        favourite: String,
+        reply: ReplyTo<String>,
+    },
+}
+
+#[derive(Default)]
+struct Worker {
+    served: usize,
+}
+
+impl Actor for Worker {
+    type Message = Job;
+
+    async fn handle(&mut self, job: Job, ctx: &mut Context<Self>) -> Result<(), Failure> {
+        match job {
+            Job::Serve { .. } => self.served += 1,
+            Job::Count(reply) => reply.send(self.served),
+            Job::Race { delay, favourite, reply } => {
+                if ctx.path() != favourite {
+                    tokio::time::sleep(delay).await;
+                }
+                reply.send(ctx.path().to_owned());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn pool(system: &ActorSystem, name: &str, router: Router) -> Result<ActorRef<Job>, Failure> {
+    // Broadcast and scatter-gather copy messages; consistent hashing needs their keys.
+    let props = Props::new(Worker::default).cloneable().with_hash_key(|job, key| {
+        if let Job::Serve { customer } = job {
+            key.extend(customer.as_bytes());
+        }
+    });
+    Ok(system.spawn(name, props.with_router(router))?)
+}
+
+async fn show_shares(pool: &ActorRef<Job>) -> Result<(), Failure> {
+    for _ in 0..12 {
+        pool.send(Job::Serve { customer: "ada" }).await?;
+    }
+    let mut shares = Vec::new();
+    for routee in pool.routees() {
+        shares.push(routee.ask(Job::Count, TIMEOUT).await?);
+    }
+    println!("{}: {shares:?}", pool.path());
+    Ok(())
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Failure> {
+    let system = ActorSystem::start("routers", Config::parse(CONFIG)?)?;
+    let routers = [
+        ("round-robin", Router::round_robin(3)),
+        ("random", Router::random(3)),
+        ("smallest-mailbox", Router::smallest_mailbox(3)),
+        ("broadcast", Router::broadcast(3)),
+        ("consistent-hashing", Router::consistent_hashing(3)),
+        ("configured", Router::from_config()),
+    ];
+    for (name, router) in routers {
+        show_shares(&pool(&system, name, router)?).await?;
+    }
+
+    let racers = pool(&system, "scatter-gather", Router::scatter_gather(3, TIMEOUT))?;
+    let (delay, favourite) = (Duration::from_secs(5), racers.routees()[1].path().to_owned());
+    let winner = racers.ask(|reply| Job::Race { delay, favourite, reply }, TIMEOUT).await?;
+    println!("{}: the first answer came from {winner}", racers.path());
+    // Stopping would wait for the losers.
+    racers.kill().await;
+
+    system.shutdown(TIMEOUT).await;
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! The programs are in `src/bin`. This library only makes doc tests of the manual's samples.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/actors.md")]
+mod actors {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/configuration.md")]
+mod configuration {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/dispatchers.md")]
+mod dispatchers {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/from-akka.md")]
+mod from_akka {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/mailboxes.md")]
+mod mailboxes {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/routers.md")]
+mod routers {}
