@@ -228,7 +228,7 @@ impl Cluster {
             .await;
         }
         let shutdown = self.system.shutdown(left().saturating_sub(goodbye)).await;
-        let (network, patience) = (self.site.network.clone(), goodbye.min(left()));
+        let (network, patience) = (self.site.network.clone(), goodbye.min(left() * 9 / 10));
         let platform = self.network().platform();
         on(&platform.runner(), async move { network.close(patience).await }).await;
         platform.stop().await;

@@ -9,6 +9,7 @@ pub use crate::dispatch::inline::forbid_on_this_thread as forbid_inline_turns;
 pub use crate::dispatch::{Host, Runner};
 pub use crate::error::Fault;
 pub use crate::events::Publisher;
+pub use crate::observe::{Reading, Restart, Stopwatches};
 pub use crate::observed::{Observed, wait_for};
 pub use crate::pool::Blueprint;
 pub use crate::reference::{
@@ -21,8 +22,8 @@ pub use crate::sync::Lock;
 pub use crate::throttle::Throttle;
 pub use crate::time::deadline_after;
 pub use crate::wire::{
-    Asker, Directory, Endpoint, Parcel, Proxy, Resolved, decode, encode, endpoint_of, export,
-    resolve,
+    Asker, Directory, Endpoint, Parcel, Proxy, Resolved, Stamp, decode, encode, endpoint_of,
+    export, resolve,
 };
 use crate::{ActorRef, ActorSystem, Config, ConfigError, Extensions, SpawnError};
 
@@ -56,6 +57,26 @@ pub fn default_runner(system: &ActorSystem) -> Runner {
 /// Where `system` records its dead letters.
 pub fn dead_letters(system: &ActorSystem) -> Arc<DeadLetters> {
     system.0.services.dead_letters.clone()
+}
+
+/// Has `system` meter the actors that it spawns from now on.
+pub fn start_meters(system: &ActorSystem, stopwatches: Stopwatches) {
+    system.0.services.meters.start(stopwatches);
+}
+
+/// The figures of `system`. It visits every actor.
+pub fn read_meters(system: &ActorSystem) -> Vec<Reading> {
+    system.0.services.meters.read(|add| system.0.family.visit(&mut |actor| actor.read_meter(add)))
+}
+
+/// The latest restarts of metered actors, the newest first.
+pub fn recent_restarts(system: &ActorSystem) -> Vec<Restart> {
+    system.0.services.meters.recent_restarts()
+}
+
+/// `props`, whose actors are metered as `kind`.
+pub fn with_kind<A: crate::Actor>(props: crate::Props<A>, kind: &str) -> crate::Props<A> {
+    props.with_kind(kind)
 }
 
 /// Gives `system` the address of its node, once.

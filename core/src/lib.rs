@@ -39,6 +39,7 @@ mod events;
 #[cfg(feature = "internal")]
 pub mod internal;
 mod mailbox;
+mod observe;
 mod observed;
 mod pool;
 mod reference;
@@ -59,6 +60,7 @@ pub use dispatch::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
 pub use error::{AskError, ErrorKind, Failure, SpawnError, SpawnErrorKind};
 pub use events::{Events, Missed};
 pub use mailbox::{Mailbox, Ticket};
+pub use observe::{BadTraceContext, TraceContext};
 pub use pool::Group;
 pub use reference::{ActorRef, ReplyTo, SendError, StopReason, Stopping, Terminated};
 pub use routing::{Pick, Resizer, Routees, Router, Rule, Spread, Strategy};

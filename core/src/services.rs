@@ -10,6 +10,7 @@ use crate::dispatch::watchdog::Watchdog;
 use crate::dispatch::{Dispatch, Dispatchers, Station};
 use crate::error::Failure;
 use crate::mailbox::{MailboxSettings, Team};
+use crate::observe::Meters;
 use crate::reference::Family;
 use crate::settings::{DispatcherSpec, Settings};
 use crate::sync::Lock;
@@ -21,6 +22,7 @@ pub(crate) struct Services {
     pub(crate) root: Arc<Family>,
     pub(crate) dead_letters: Arc<DeadLetters>,
     pub(crate) watchdog: Watchdog,
+    pub(crate) meters: Meters,
     /// Set by the network, if there is one.
     pub(crate) address: OnceLock<String>,
     pub(crate) dispatchers: Dispatchers,
@@ -60,6 +62,7 @@ impl Services {
             root: Arc::new(Family::new("".into())),
             dead_letters: Arc::new(DeadLetters::new(settings.dead_letter_log()?)),
             watchdog: Watchdog::default(),
+            meters: Meters::default(),
             address: OnceLock::new(),
             internal: Arc::new(internal.map_err(|failure| unusable(failure.to_string()))?),
             checked,

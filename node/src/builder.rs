@@ -9,7 +9,8 @@ use airside_remote::{Machine, Platform};
 
 use crate::error::StartError;
 use crate::http::{HttpSettings, Listener};
-use crate::node::Node;
+use crate::metrics::Metrics;
+use crate::node::{Node, Outlets};
 
 /// The config and the code of a node that is yet to start.
 #[must_use]
@@ -18,12 +19,18 @@ pub struct NodeBuilder {
     pub(crate) config: Config,
     pub(crate) extensions: Extensions,
     pub(crate) kinds: Kinds,
+    pub(crate) exports_metrics: bool,
 }
 
 impl Node {
     /// Begins to describe a node.
     pub fn builder(config: Config) -> NodeBuilder {
-        NodeBuilder { config, extensions: Extensions::new(), kinds: Kinds::default() }
+        NodeBuilder {
+            config,
+            extensions: Extensions::new(),
+            kinds: Kinds::default(),
+            exports_metrics: false,
+        }
     }
 }
 
@@ -46,6 +53,12 @@ impl NodeBuilder {
         Self { extensions, ..self }
     }
 
+    /// Also gives the node's metrics to the recorder that the process has installed for the
+    /// `metrics` crate, every two seconds. Install that first.
+    pub fn export_metrics(self) -> Self {
+        Self { exports_metrics: true, ..self }
+    }
+
     /// Starts the node on the current tokio runtime. It looks for its seeds in the background, and
     /// works alone until it finds them.
     ///
@@ -58,11 +71,20 @@ impl NodeBuilder {
     pub(crate) async fn start_unready(self) -> Result<Node, StartError> {
         let settings = Settings::read(&self.config)?;
         let listener = Listener::bind(HttpSettings::read(&self.config)?).await?;
-        let system = ActorSystem::start_with(&settings.name, self.config, self.extensions)?;
+        let system = ActorSystem::start_with(&settings.name, self.config.clone(), self.extensions)?;
         let machine = Machine::start().await;
         let machine =
             machine.map_err(|it| StartError::of_machine(format!("no network thread: {it}")))?;
-        let node = assemble(Arc::new(machine), system, settings, self.kinds, listener).await?;
+        let has_metrics = listener.is_some() || self.exports_metrics;
+        let metrics = has_metrics.then(|| Arc::new(Metrics::start(&system, self.exports_metrics)));
+        let node = assemble(
+            Arc::new(machine),
+            system,
+            (self.config, settings),
+            self.kinds,
+            Outlets { listener, metrics },
+        )
+        .await?;
         tokio::spawn(node.cluster().lifeline());
         Ok(node)
     }
@@ -71,13 +93,13 @@ impl NodeBuilder {
 pub(crate) async fn assemble(
     platform: Arc<dyn Platform>,
     system: ActorSystem,
-    settings: Settings,
+    (config, settings): (Config, Settings),
     kinds: Kinds,
-    listener: Option<Listener>,
+    outlets: Outlets,
 ) -> Result<Node, StartError> {
     let leave_timeout = settings.leave_timeout;
     match Cluster::join(platform, system.clone(), settings, kinds).await {
-        Ok(cluster) => Ok(Node::new(system, cluster, listener, leave_timeout)),
+        Ok(cluster) => Ok(Node::new(system, cluster, outlets, (config, leave_timeout))),
         Err(error) => {
             system.shutdown(leave_timeout).await;
             Err(StartError::of_joining(error))

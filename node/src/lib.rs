@@ -47,16 +47,17 @@ mod cli;
 mod echo;
 mod error;
 mod http;
+mod metrics;
 mod node;
 pub mod testkit;
 
 pub use airside_cluster::{Member, RemoteKind, Status};
 pub use airside_core::{
-    Actor, ActorInfo, ActorRef, ActorSystem, AskError, Codec, Config, ConfigError, Context,
-    DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, Group, Mailbox,
-    Missed, Pick, Props, RemoteMessage, ReplyTo, Resizer, Routees, Router, Rule, SendError,
-    Shutdown, SpawnError, SpawnErrorKind, Spread, StashFull, StopReason, Stopping, Strategy,
-    Supervision, Terminated, Ticket, Turn, TurnHooks,
+    Actor, ActorInfo, ActorRef, ActorSystem, AskError, BadTraceContext, Codec, Config, ConfigError,
+    Context, DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, Group,
+    Mailbox, Missed, Pick, Props, RemoteMessage, ReplyTo, Resizer, Routees, Router, Rule,
+    SendError, Shutdown, SpawnError, SpawnErrorKind, Spread, StashFull, StopReason, Stopping,
+    Strategy, Supervision, Terminated, Ticket, TraceContext, Turn, TurnHooks,
 };
 pub use builder::NodeBuilder;
 pub use cli::App;

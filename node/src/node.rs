@@ -8,14 +8,15 @@ use std::time::Duration;
 use airside_cluster::{Cluster, Member, Status};
 use airside_core::internal::Fault;
 use airside_core::{
-    ActorRef, ActorSystem, AskError, ErrorKind, Events, Group, RemoteMessage, ReplyTo, Router,
-    SpawnError,
+    ActorRef, ActorSystem, AskError, Config, ErrorKind, Events, Group, RemoteMessage, ReplyTo,
+    Router, SpawnError,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::LeaveError;
 use crate::http::{Catalog, Listener, Server};
+use crate::metrics::Metrics;
 
 /// An actor system that is a member of a cluster.
 ///
@@ -25,6 +26,7 @@ use crate::http::{Catalog, Listener, Server};
 pub struct Node(Arc<Parts>);
 
 struct Parts {
+    config: Config,
     system: ActorSystem,
     cluster: Arc<Cluster>,
     catalog: Arc<Catalog>,
@@ -32,16 +34,27 @@ struct Parts {
     leave_timeout: Duration,
 }
 
+/// How a node shows itself. One with a listener has metrics.
+#[derive(Default)]
+pub(crate) struct Outlets {
+    pub(crate) listener: Option<Listener>,
+    pub(crate) metrics: Option<Arc<Metrics>>,
+}
+
 impl Node {
     pub(crate) fn new(
         system: ActorSystem,
         cluster: Cluster,
-        listener: Option<Listener>,
-        leave_timeout: Duration,
+        outlets: Outlets,
+        (config, leave_timeout): (Config, Duration),
     ) -> Self {
         let (cluster, catalog) = (Arc::new(cluster), Arc::<Catalog>::default());
-        let server = listener.map(|it| it.serve(cluster.clone(), catalog.clone()));
-        Self(Arc::new(Parts { system, cluster, catalog, server, leave_timeout }))
+        let Outlets { listener, metrics } = outlets;
+        metrics.iter().for_each(|it| drop(tokio::spawn(it.clone().keep_up(cluster.clone()))));
+        let server = listener
+            .zip(metrics)
+            .map(|(it, metrics)| it.serve(metrics, cluster.clone(), catalog.clone()));
+        Self(Arc::new(Parts { config, system, cluster, catalog, server, leave_timeout }))
     }
 
     pub(crate) fn cluster(&self) -> &Cluster {
@@ -59,6 +72,11 @@ impl Node {
     /// Its actors. Names that begin with `$` are taken by the node's own.
     pub fn system(&self) -> &ActorSystem {
         &self.0.system
+    }
+
+    /// The config that it was started with, in which a program can keep its own settings.
+    pub fn config(&self) -> &Config {
+        &self.0.config
     }
 
     /// The address that it advertises, as `HOST:PORT`.

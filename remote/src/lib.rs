@@ -8,6 +8,8 @@ mod address;
 mod complaints;
 mod connect;
 mod frame;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod link;
 mod listen;
 mod network;

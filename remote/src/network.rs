@@ -165,7 +165,7 @@ impl Network {
         self.0.exports.count()
     }
 
-    /// Sends what is queued and then a goodbye, for at most `patience`, and closes the socket.
+    /// Sends what is queued and then a goodbye, and closes the socket, all within `patience`.
     pub async fn close(&self, patience: Duration) {
         let Transport { links, exports, endpoint, .. } = &*self.0;
         links.close();
@@ -175,11 +175,12 @@ impl Network {
             link.say_goodbye();
             connection.closed().await;
         });
-        let _ = timeout(patience, join_all(farewells)).await;
+        let linger = LINGER.min(patience / 2);
+        let _ = timeout(patience - linger, join_all(farewells)).await;
         let endpoint = endpoint.lock().clone();
         self.abandon();
         if let Some(endpoint) = endpoint {
-            let _ = timeout(LINGER, endpoint.close()).await;
+            let _ = timeout(linger, endpoint.close()).await;
         }
     }
 

@@ -12,6 +12,8 @@ mod notes;
 mod roster;
 mod task;
 mod view;
+#[cfg(test)]
+mod wire_tests;
 
 pub(crate) use discovery::meet;
 pub use member::{Member, Status};

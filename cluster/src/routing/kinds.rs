@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use airside_core::internal::{
-    Abilities, Blueprint, Parent, PlannedRoutees, abilities, export, unfit_spawn,
+    Abilities, Blueprint, Parent, PlannedRoutees, abilities, export, unfit_spawn, with_kind,
 };
 use airside_core::{Actor, ActorRef, Group, Props, RemoteMessage, Router, SpawnError};
 
@@ -101,7 +101,7 @@ pub struct Kinds(BTreeMap<String, Arc<dyn AnyKind>>);
 impl Kinds {
     /// Adds a kind that this node runs, in the place of any of that name.
     pub fn add<A: Actor<Message: RemoteMessage>>(&mut self, name: &str, props: Props<A>) {
-        let blueprint = Blueprint::new(props);
+        let blueprint = Blueprint::new(with_kind(props, name));
         let kind = Kind { abilities: blueprint.abilities.clone(), blueprint: Some(blueprint) };
         self.0.insert(name.to_owned(), Arc::new(kind));
     }

@@ -14,6 +14,8 @@ pub(super) struct Place<M: RemoteMessage> {
     pub(super) answers: bool,
     /// A routee has failed here a moment ago, so no other is started yet.
     pub(super) is_resting: bool,
+    /// Since a routee last started here.
+    pub(super) failures: u32,
     /// By numbers that the pool never uses twice.
     pub(super) slots: BTreeMap<u64, Slot<M>>,
     /// The host has not been told of `slots` as they are. A new place starts so, because the host
@@ -32,8 +34,8 @@ pub(super) enum Slot<M> {
 
 impl<M: RemoteMessage> Place<M> {
     pub(super) fn new(host: ActorRef<Want<M>>) -> Self {
-        let (room, answers, is_resting, slots, asking) = Default::default();
-        Self { host, room, answers, is_resting, slots, has_news: true, asking }
+        let (room, answers, is_resting, failures, slots, asking) = Default::default();
+        Self { host, room, answers, is_resting, failures, slots, has_news: true, asking }
     }
 
     pub(super) fn live(&self) -> impl Iterator<Item = (u64, &ActorRef<M>)> {

@@ -22,7 +22,7 @@ use crate::site::Site;
 
 /// A host that takes longer is asked again, and goes on with what it has begun.
 const HOST_TIMEOUT: Duration = Duration::from_secs(30);
-/// The pause before a host is asked again after a failure.
+/// The pause before a host is asked again after a failure. It doubles, up to four times.
 const REST: Duration = Duration::from_millis(500);
 
 pub(super) enum Event<M> {
@@ -114,13 +114,13 @@ impl<M: RemoteMessage> PoolKeeper<M> {
                 Ok(routee) => {
                     let gone = Event::Gone(node.clone(), number);
                     ctx.watch(&routee, |_| gone);
-                    *slot = Slot::Live(routee);
+                    (*slot, place.failures) = (Slot::Live(routee), 0);
                 }
                 Err(why) => {
-                    let (pool, address) = (ctx.path(), &node.address);
-                    self.site
-                        .network
-                        .complain(format!("{pool:?} has no routee on {address}: {why:?}"));
+                    if place.failures == 0 && !has_failed && place.room > 0 {
+                        let (pool, member) = (ctx.path(), &node.address);
+                        tracing::warn!(?pool, %member, ?why, "a routee could not be started");
+                    }
                     place.slots.remove(&number);
                     has_failed = true;
                 }
@@ -134,7 +134,12 @@ impl<M: RemoteMessage> PoolKeeper<M> {
     fn rest(&mut self, node: NodeId, ctx: &mut Context<Self>) {
         let Some(place) = self.places.get_mut(&node) else { return };
         (place.is_resting, place.has_news) = (true, true);
-        ctx.after(Timer::Rest(node.clone()), REST, Event::Rested(node));
+        ctx.after(
+            Timer::Rest(node.clone()),
+            REST * (1 << place.failures.min(4)),
+            Event::Rested(node),
+        );
+        place.failures = place.failures.saturating_add(1);
     }
 
     fn forget(&mut self, node: NodeId, number: u64, ctx: &mut Context<Self>) {

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use crate::dispatch::{Runner, Station, inline};
 use crate::error::{ErrorKind, Fault};
 use crate::mailbox::{Queue, Signal, Signals};
+use crate::observe::Meter;
 use crate::observed::wait_for;
 use crate::reference::{
     ActorId, Control, End, Envelope, Family, Inflow, Recipient, Sending, Sent, StopReason,
@@ -86,8 +87,10 @@ impl<M: Send + 'static> Cell<M> {
 
     /// Only the actor calls it, so it needs no atomic addition.
     #[inline]
-    pub(super) fn count_message(&self) {
-        self.handled.store(self.handled.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+    pub(super) fn count_message(&self) -> u64 {
+        let handled = self.handled.load(Ordering::Relaxed) + 1;
+        self.handled.store(handled, Ordering::Relaxed);
+        handled
     }
 
     pub(super) fn set_ready(&self, ready: bool) {
@@ -222,6 +225,16 @@ impl<M: Send + 'static> Control for Cell<M> {
 
     fn handled(&self) -> u64 {
         self.handled.load(Ordering::Relaxed)
+    }
+
+    fn read_meter(&self, add: &mut dyn FnMut(&Meter, u64, u64)) {
+        let Some(meter) = &self.station.meter else { return };
+        let shared = if self.is_shared() && !self.queue().is_led_by(self.serial) {
+            self.queue().len()
+        } else {
+            0
+        };
+        add(meter, self.load().div_ceil(2).saturating_sub(shared) as u64, self.handled());
     }
 
     fn family(&self) -> Option<Arc<Family>> {

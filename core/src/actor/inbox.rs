@@ -10,9 +10,11 @@ use tokio::time::Instant;
 
 use super::cell::Cell;
 use super::errands::Errands;
+use super::scrutiny::Scrutiny;
 use crate::dispatch::inline;
 use crate::error::{ErrorKind, Failure, Fault};
 use crate::mailbox::{Batch, Signal, Taken};
+use crate::observe::Meter;
 use crate::reference::{Control, End, Envelope, Family, StopReason, scope};
 
 /// Dropping it ends the actor for the outside world, even if its task was torn down.
@@ -22,6 +24,8 @@ pub(super) struct Inbox<M: Send + 'static> {
     pub(super) parent: Option<Arc<Family>>,
     batch: Batch<M>,
     rare: Option<Box<Rare<M>>>,
+    /// Set if the message that was taken last is to be traced or timed.
+    pub(super) scrutiny: Option<Box<Scrutiny<M>>>,
     /// Messages left in this turn.
     left: u32,
     pub(super) stash_capacity: u32,
@@ -47,6 +51,7 @@ impl<M: Send + 'static> Inbox<M> {
             parent: None,
             batch: Batch::new(),
             rare: None,
+            scrutiny: None,
             left: cell.station.throughput,
             stash_capacity: stash_capacity.try_into().unwrap_or(u32::MAX),
             is_bounded: cell.queue().is_bounded(),
@@ -109,13 +114,20 @@ impl<M: Send + 'static> Inbox<M> {
                 Taken::Nothing => return self.go_idle(),
             }
         }
-        let envelope = self.batch.pop_front();
-        self.cell.count_message();
+        let Some(Envelope { message, trail, .. }) = self.batch.pop_front() else {
+            return Poll::Ready(None);
+        };
+        let is_timed =
+            Meter::is_timed(self.cell.count_message()) && self.cell.station.meter.is_some();
+        let trace = trail.and_then(|trail| trail.trace.clone());
+        if is_timed || trace.is_some() {
+            self.scrutiny = Some(Box::new(Scrutiny { cell: self.cell.clone(), trace, is_timed }));
+        }
         self.cell.hold(self.batch.len(), true);
         if self.is_bounded {
             self.cell.queue().free_one();
         }
-        Poll::Ready(envelope.map(|envelope| envelope.message))
+        Poll::Ready(Some(message))
     }
 
     fn go_idle<T>(&mut self) -> Poll<T> {
@@ -233,6 +245,7 @@ impl<M: Send + 'static> Drop for Inbox<M> {
         cell.family().inspect(|family| family.close()).inspect(|it| it.end_all(End::Abort));
         cell.station.pinned.iter().for_each(|thread| thread.shutdown());
         self.parent.iter().for_each(|parent| parent.release(&cell.path));
+        cell.station.meter.iter().for_each(|meter| meter.retire(cell.handled()));
         cell.set_ended(ending.unwrap_or(StopReason::Killed));
     }
 }

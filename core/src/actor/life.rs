@@ -75,7 +75,10 @@ fn serve<A: Actor>(
         ctx.inbox.cell.set_ready(true);
         while let Some(message) = poll_fn(|cx| ctx.inbox.poll_next(cx)).await? {
             ctx.inbox.begin_message();
-            actor.handle(message, ctx).await?;
+            match ctx.inbox.scrutiny.take() {
+                None => actor.handle(message, ctx).await?,
+                Some(scrutiny) => Box::pin(scrutiny.watch(actor.handle(message, ctx))).await?,
+            }
             scope::settle_as_dropped();
             *row = None;
             if ctx.inbox.end_message() {
@@ -101,6 +104,11 @@ async fn conclude<A: Actor>(
         StopReason::Failed(cause) => judge(&cell.path, cause, supervision, row),
         _ => Decision::Stop,
     };
+    if let (Decision::Restart(_), StopReason::Failed(cause), Some(meter)) =
+        (&decision, &reason, &cell.station.meter)
+    {
+        cell.services.meters.note_restart(meter, &cell.path, cause);
+    }
     match decision {
         Decision::Restart(_) => ctx.inbox.forget_instance(&fault_of(&reason)),
         Decision::Stop | Decision::Escalate => ctx.inbox.close(),

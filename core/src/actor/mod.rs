@@ -6,6 +6,7 @@ mod errands;
 mod inbox;
 mod life;
 mod props;
+mod scrutiny;
 mod spawn;
 mod supervision;
 mod timer_key;

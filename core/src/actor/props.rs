@@ -30,6 +30,8 @@ pub(crate) struct Options<M> {
     pub(super) capacity: Option<usize>,
     pub(super) priority: Option<Priority<M>>,
     supervision: Supervision,
+    /// What meters call the actor, if not by its type.
+    pub(super) kind: Option<Arc<str>>,
     pub(crate) router: Option<Router>,
     pub(crate) abilities: Abilities<M>,
 }
@@ -109,6 +111,10 @@ impl<A: Actor> Props<A> {
         self.with(|options| options.abilities.hash_key = Some(Arc::new(key)))
     }
 
+    pub(crate) fn with_kind(self, kind: &str) -> Self {
+        self.with(|options| options.kind = Some(kind.into()))
+    }
+
     fn with(self, change: impl FnOnce(&mut Options<A::Message>)) -> Self {
         let old = self.options.as_deref();
         let mut options = Options {
@@ -117,6 +123,7 @@ impl<A: Actor> Props<A> {
             capacity: old.and_then(|old| old.capacity),
             priority: old.and_then(|old| old.priority.clone()),
             supervision: self.supervision(),
+            kind: old.and_then(|old| old.kind.clone()),
             router: old.and_then(|old| old.router.clone()),
             abilities: old.map(|old| old.abilities.clone()).unwrap_or_default(),
         };

@@ -119,7 +119,11 @@ impl Parent {
             }
             None => Seat::Own(create()?),
         };
-        let station = dispatcher.dispatch.attach(&path, type_name::<A>());
+        let station = dispatcher.dispatch.attach(
+            &path,
+            type_name::<A>(),
+            (&services.meters, options.and_then(|it| it.kind.as_deref())),
+        );
         let cell = Cell::new(seat, path, serial, services.clone(), station);
         Ok(Unborn(Inbox::new(Arc::new(cell), mailbox.stash_capacity())))
     }

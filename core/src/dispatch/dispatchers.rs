@@ -13,6 +13,7 @@ use super::settings::{ExecutorSettings, Sort};
 use super::thread_pool::{PoolSettings, ThreadPool};
 use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, Runner};
 use crate::error::Failure;
+use crate::observe::{Meter, Meters};
 use crate::sync::Lock;
 
 /// The turn of an actor whose throughput has no limit. It ends all the same, because the thread is
@@ -32,6 +33,7 @@ pub(crate) struct Station {
     pub(crate) watched: bool,
     /// The actor's own thread, to be released when it ends.
     pub(crate) pinned: Option<Arc<dyn Executor>>,
+    pub(crate) meter: Option<Arc<Meter>>,
 }
 
 impl Station {
@@ -58,6 +60,8 @@ impl Station {
 /// A started dispatcher.
 pub(crate) struct Dispatch {
     station: Arc<Station>,
+    /// Copies of it, one for each kind of actor that is metered.
+    metered: Lock<Vec<Arc<Station>>>,
     placing: Placing,
     /// Set if its actors share a mailbox: whether any idle one may be woken.
     pub(crate) teamwork: Option<bool>,
@@ -70,9 +74,30 @@ enum Placing {
 }
 
 impl Dispatch {
-    pub(crate) fn attach(&self, path: &str, actor_type: &'static str) -> Arc<Station> {
+    fn station_of(&self, meters: &Meters, kind: &str) -> Arc<Station> {
+        let Some(meter) = meters.meter(&self.station.dispatcher, kind) else {
+            return self.station.clone();
+        };
+        let mut metered = self.metered.lock();
+        let has_it = |station: &&Arc<Station>| {
+            station.meter.as_ref().is_some_and(|it| Arc::ptr_eq(it, &meter))
+        };
+        metered.iter().find(has_it).cloned().unwrap_or_else(|| {
+            let station = Arc::new(Station { meter: Some(meter), ..(*self.station).clone() });
+            metered.push(station.clone());
+            station
+        })
+    }
+
+    pub(crate) fn attach(
+        &self,
+        path: &str,
+        actor_type: &'static str,
+        (meters, kind): (&Meters, Option<&str>),
+    ) -> Arc<Station> {
+        let station = self.station_of(meters, kind.unwrap_or(actor_type));
         let (executor, io, is_pinned): (Arc<dyn Executor>, _, _) = match &self.placing {
-            Placing::Together => return self.station.clone(),
+            Placing::Together => return station,
             Placing::Pinned(pool, io) => (
                 Arc::new(ThreadPool::new(thread_name(&self.station.dispatcher), pool.clone())),
                 io,
@@ -85,7 +110,7 @@ impl Dispatch {
         };
         let pinned = is_pinned.then(|| executor.clone());
         let runner = Runner::Turns(executor, io.clone());
-        Arc::new(Station { runner, pinned, watched: false, ..(*self.station).clone() })
+        Arc::new(Station { runner, pinned, watched: false, ..(*station).clone() })
     }
 }
 
@@ -178,6 +203,7 @@ impl Dispatchers {
             inline: false,
             watched: false,
             pinned: None,
+            meter: None,
         })
     }
 
@@ -205,13 +231,14 @@ impl Dispatchers {
             inline,
             watched: !self.folded && matches!(runner, Runner::Tokio(_)),
             pinned: None,
+            meter: None,
             runner,
         };
         let teamwork = match settings.sort {
             Sort::Balancing { teamwork } => Some(teamwork),
             _ => None,
         };
-        Ok(Dispatch { station: Arc::new(station), placing, teamwork })
+        Ok(Dispatch { station: Arc::new(station), metered: Lock::default(), placing, teamwork })
     }
 
     fn place(

@@ -135,7 +135,7 @@ impl<M: Send + 'static> Queue<M> {
     /// waits without a limit.
     pub(crate) async fn push_when_room(&self, envelope: Envelope<M>, to: u64) -> Pushed<M> {
         let Some(bound) = &self.bound else { return self.push(envelope, to, None) };
-        let permit = match bound.patience.filter(|_| envelope.trail.is_none()) {
+        let permit = match bound.patience.filter(|_| !envelope.is_from_another_node()) {
             Some(patience) => tokio::time::timeout(patience, bound.room.acquire()).await,
             None => Ok(bound.room.acquire().await),
         };
@@ -240,6 +240,11 @@ impl<M: Send + 'static> Queue<M> {
         state.closed = true;
         drop(state);
         self.bound.iter().for_each(|bound| bound.room.close());
+    }
+
+    /// Whether `member` is the one of its team that the queue is counted for.
+    pub(crate) fn is_led_by(&self, member: u64) -> bool {
+        self.state.lock().team.as_ref().is_some_and(|team| team.members.first() == Some(&member))
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 
 use super::scope;
 use crate::error::{ErrorKind, Fault};
+use crate::observe::{Trace, TraceContext};
 use crate::sync::Lock;
 
 /// A message with what travels beside it.
@@ -18,21 +19,53 @@ pub struct Envelope<M> {
     /// The token of the ask that this envelope was made for, or 0. Only that ask can be told
     /// "not delivered": any other reply in the message has been through a handler.
     pub ask: usize,
-    /// Set on messages that came from another node.
+    /// Set on messages that are traced, or that came from another node.
     pub trail: Option<Arc<Trail>>,
 }
 
-/// What a message from another node holds until its actor takes it.
+/// What a message holds until its actor takes it.
 pub struct Trail {
-    /// Dropping this returns the sender's credit.
-    pub credit: Box<dyn Any + Send + Sync>,
+    /// Dropping this returns the credit of a sender on another node.
+    credit: Option<Box<dyn Any + Send + Sync>>,
+    pub(crate) trace: Option<Trace>,
+}
+
+impl Trail {
+    /// That of messages from another node.
+    pub fn from_node(credit: impl Any + Send + Sync) -> Arc<Self> {
+        Arc::new(Self { credit: Some(Box::new(credit)), trace: None })
+    }
+
+    /// This one, for a message that came with the trace context `bytes`.
+    pub fn with_trace(self: Arc<Self>, bytes: &[u8]) -> Arc<Self> {
+        let Some(context) = TraceContext::from_bytes(bytes).filter(|_| Trace::is_on()) else {
+            return self;
+        };
+        let trace = Some(Trace::entering(context, tracing::Span::none()));
+        Arc::new(Self { credit: Some(Box::new(self)), trace })
+    }
+
+    #[cold]
+    fn traced() -> Arc<Self> {
+        Arc::new(Self { credit: None, trace: Some(Trace::here()) })
+    }
 }
 
 impl<M> Envelope<M> {
     /// An envelope for a plain tell.
     #[inline]
     pub fn new(message: M) -> Self {
-        Self { message, ask: 0, trail: None }
+        Self { message, ask: 0, trail: Trace::is_on().then(Trail::traced) }
+    }
+
+    pub(crate) fn is_from_another_node(&self) -> bool {
+        self.trail.as_ref().is_some_and(|trail| trail.credit.is_some())
+    }
+
+    /// Its trace context, as it goes to another node.
+    #[inline]
+    pub(crate) fn trace_bytes(&self) -> Option<Vec<u8>> {
+        Some(self.trail.as_ref()?.trace.as_ref()?.context.to_bytes())
     }
 
     pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> Envelope<N> {

@@ -148,6 +148,18 @@ impl Family {
         all
     }
 
+    /// Shows each descendant to `visitor`, in no order.
+    pub(crate) fn visit(&self, visitor: &mut dyn FnMut(&dyn Control)) {
+        let mut left: Vec<_> = self.state.lock().children.iter().cloned().collect();
+        while let Some(child) = left.pop() {
+            visitor(child.control());
+            child
+                .control()
+                .family()
+                .inspect(|it| left.extend(it.state.lock().children.iter().cloned()));
+        }
+    }
+
     /// Refuses new children from now on.
     pub(crate) fn close(&self) {
         self.state.lock().closed = true;

@@ -41,7 +41,7 @@ impl Inflow {
     }
 
     /// Waits until all that has arrived so far has landed.
-    pub(crate) async fn flushed(&self) {
+    pub async fn flushed(&self) {
         let arrived = self.totals.read(|totals| totals.arrived);
         self.totals.until(|totals| (totals.landed >= arrived).then_some(())).await;
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Envelope, Family, Inflow, Sending, Sent, StopReason};
 use crate::dispatch::Runner;
+use crate::observe::Meter;
 
 /// Takes messages of type `M`.
 pub trait Recipient<M>: Any + Send + Sync {
@@ -84,6 +85,9 @@ pub trait Control: Send + Sync {
     fn handled(&self) -> u64 {
         0
     }
+
+    /// Gives its meter, depth and count of messages to `add`, if it is metered.
+    fn read_meter(&self, _add: &mut dyn FnMut(&Meter, u64, u64)) {}
 
     /// Asks for `load` to be kept current, where that takes work.
     fn follow_load(&self) {}

@@ -17,5 +17,5 @@ mod shape;
 pub use codec::{decode, encode};
 pub use endpoint::{endpoint_of, export};
 pub use message::{Codec, RemoteMessage};
-pub use ports::{Asker, Directory, Endpoint, Parcel, Proxy, Resolved};
+pub use ports::{Asker, Directory, Endpoint, Parcel, Proxy, Resolved, Stamp};
 pub use refs::resolve;

@@ -31,6 +31,14 @@ impl<B> Parcel<B> {
     }
 }
 
+/// What a transport needs of a message's envelope.
+pub struct Stamp {
+    /// As [`Envelope::ask`](crate::reference::Envelope::ask).
+    pub ask: usize,
+    /// The trace context, for [`Trail::with_trace`].
+    pub trace: Option<Vec<u8>>,
+}
+
 /// Someone who waits for a reply, on this node or another. When the last `Arc` is dropped
 /// unanswered, they learn of the faults that were recorded.
 pub trait Asker: Send + Sync {
@@ -69,13 +77,13 @@ pub trait Endpoint: Any + Send + Sync {
 
 /// An actor on another node, as the transport provides it.
 pub trait Proxy: Control {
-    /// Queues a copy of `parcel`, or says why not. `ask` is the envelope's.
-    fn offer(&self, parcel: &Parcel, ask: usize) -> Result<(), Fault>;
+    /// Queues a copy of `parcel`, or says why not.
+    fn offer(&self, parcel: &Parcel, stamp: &Stamp) -> Result<(), Fault>;
     /// As `offer`, but waits for credit.
     fn offer_when_room<'a>(
         &'a self,
         parcel: &'a Parcel,
-        ask: usize,
+        stamp: &'a Stamp,
     ) -> BoxFuture<'a, Result<(), Fault>>;
     /// As [`Recipient::load`](crate::reference::Recipient::load).
     fn load(&self) -> usize;

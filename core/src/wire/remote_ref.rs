@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Directory, Parcel, Proxy, RemoteMessage, encode};
+use super::{Directory, Parcel, Proxy, RemoteMessage, Stamp, encode};
 use crate::error::{ErrorKind, Fault};
 use crate::reference::{Control, Envelope, Recipient, Sending, Sent, WireRef, scope};
 
@@ -11,6 +11,10 @@ pub(super) struct RemoteRef<M> {
     pub(super) proxy: Arc<dyn Proxy>,
     pub(super) directory: Arc<dyn Directory>,
     pub(super) message: PhantomData<fn(M)>,
+}
+
+fn stamp<M>(envelope: &Envelope<M>) -> Stamp {
+    Stamp { ask: envelope.ask, trace: envelope.trace_bytes() }
 }
 
 /// The original is kept until the link has taken its encoded copy, so that it can be handed back.
@@ -31,7 +35,7 @@ impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
     fn tell(&self, envelope: Envelope<M>) -> Sent<M> {
         match encode(&envelope.message, M::CODEC, &self.directory) {
             Ok(parcel) => {
-                let offered = self.proxy.offer(&parcel, envelope.ask);
+                let offered = self.proxy.offer(&parcel, &stamp(&envelope));
                 conclude(envelope, parcel, offered)
             }
             Err(fault) => Err(envelope.refuse(fault)),
@@ -43,9 +47,10 @@ impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
             Ok(parcel) => parcel,
             Err(fault) => return Sending::Done(Err(envelope.refuse(fault))),
         };
-        match self.proxy.offer(&parcel, envelope.ask) {
+        let stamp = stamp(&envelope);
+        match self.proxy.offer(&parcel, &stamp) {
             Err(fault) if fault.kind == ErrorKind::Full => Sending::Waiting(Box::pin(async move {
-                let offered = self.proxy.offer_when_room(&parcel, envelope.ask).await;
+                let offered = self.proxy.offer_when_room(&parcel, &stamp).await;
                 conclude(envelope, parcel, offered)
             })),
             offered => Sending::Done(conclude(envelope, parcel, offered)),

@@ -4,5 +4,6 @@ mod commands;
 mod failures;
 mod http;
 mod mistakes;
+mod observing;
 mod process;
 mod strategies;

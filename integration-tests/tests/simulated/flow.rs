@@ -204,7 +204,10 @@ fn messages_that_were_queued_on_both_sides_before_any_connection_arrive_in_order
         for end in &ends {
             assert_eq!(notes(end).await, Vec::from_iter(0..1000));
         }
-        assert_eq!([1, 2].map(|it| sim.connections(&at(it))), [2, 2]);
+        within(secs(30), "one connection remains", || {
+            [1, 2].map(|it| sim.connections(&at(it))) == [2, 2]
+        })
+        .await;
     });
 }
 

@@ -59,7 +59,7 @@ fn trust_must_be_mutual_and_each_side_says_once_that_it_is_not() {
 #[test]
 fn a_node_of_another_cluster_is_refused_with_both_names() {
     let named = |name| config().with("airside.cluster.name", name);
-    are_refused(named("shop"), named("bank\n"), &["\"shop\"", "\"bank\\n\""]);
+    are_refused(named("shop"), named("b\nank"), &["\"shop\"", "\"b\\nank\""]);
 }
 
 #[test]
@@ -105,7 +105,8 @@ fn certificates_must_come_from_the_authority_and_name_the_host() {
     let node = |authority, name| certified(folder.path(), authority, name);
     assert_eq!(meeting(node(&ours, "10.0.0.1"), node(&ours, "10.0.0.2")), (true, vec![]));
     are_refused(node(&ours, "10.0.0.1"), node(&theirs, "10.0.0.2"), &["certificate"]);
-    are_refused(node(&ours, "10.0.0.9"), node(&ours, "10.0.0.2"), &["certificate"]);
+    let misnamed = node(&ours, "10.0.0.9").with("airside.cluster.seeds", "");
+    are_refused(misnamed, node(&ours, "10.0.0.2"), &["not valid for name"]);
     let shared =
         node(&ours, "nodes.example").with("airside.remote.tls.server-name", "nodes.example");
     assert_eq!(meeting(shared.clone(), shared), (true, vec![]));

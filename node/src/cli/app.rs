@@ -5,16 +5,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use airside_core::{Actor, Config, Extensions, Failure, Props, RemoteMessage, ReplyTo};
-use airside_remote::Secret;
 use clap::{CommandFactory, FromArgMatches};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::args::{Cli, Command};
 use super::deploy::Deployer;
-use super::exit::{Exit, say};
+use super::exit::Exit;
 use super::run::{Program, run};
-use super::{check, client, demo};
+use super::{check, client, demo, keygen};
 use crate::echo::{Echo, Say};
 use crate::node::Node;
 
@@ -95,6 +94,12 @@ impl App {
         self
     }
 
+    /// As [`NodeBuilder::export_metrics`](crate::NodeBuilder::export_metrics).
+    pub fn export_metrics(mut self) -> Self {
+        self.program.node = self.program.node.export_metrics();
+        self
+    }
+
     /// Has `run` call `hook` once the node and its routers have started. The node is not ready
     /// before it returns. If it fails, the node leaves and the program exits 1.
     pub fn on_start<F>(mut self, hook: impl FnOnce(Node) -> F + Send + 'static) -> Self
@@ -128,7 +133,8 @@ impl App {
             Command::CheckConfig { file, layers, json } => {
                 check::check(&self.program, &layers.over(Some(&file))?, json)
             }
-            Command::Keygen => Secret::generate().map(|it| say(it.reveal())).map_err(Exit::failed),
+            Command::Keygen { output } => keygen::keygen(output.as_deref()),
+            Command::Health(flags) => client::health(&flags).await,
             Command::Members(flags) => client::members(&flags).await,
             Command::Routers(flags) => client::routers(&flags).await,
             Command::Ask { name, body, client } => client::ask(&client, &name, body).await,

@@ -37,7 +37,13 @@ pub(super) enum Command {
         json: bool,
     },
     /// Print a new cluster secret
-    Keygen,
+    Keygen {
+        /// Write it to this file instead, unless the file exists
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Exit 0 if a running node is ready, and 1 if not
+    Health(Client),
     /// List the members that a running node sees
     Members(Client),
     /// List a running node's routers and their routees

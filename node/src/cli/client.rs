@@ -24,6 +24,12 @@ async fn report<T: DeserializeOwned>(flags: &Client, path: &str) -> Result<Optio
     api(flags)?.get(&[path]).await.map(Some)
 }
 
+pub(super) async fn health(flags: &Client) -> Result<(), Exit> {
+    let health: Value = api(flags)?.get(&["health", "ready"]).await?;
+    say(if flags.json { health.to_string() } else { "ready".to_owned() });
+    Ok(())
+}
+
 pub(super) async fn members(flags: &Client) -> Result<(), Exit> {
     let Some(Members { members }) = report(flags, "members").await? else { return Ok(()) };
     let rows = members.into_iter().map(|member| {

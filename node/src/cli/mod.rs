@@ -8,6 +8,7 @@ mod client;
 mod demo;
 mod deploy;
 mod exit;
+mod keygen;
 mod run;
 mod signals;
 mod table;

@@ -1,6 +1,7 @@
 //! The HTTP API.
 
 mod catalog;
+mod dashboard;
 mod guard;
 mod problem;
 pub(crate) mod reports;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use airside_cluster::Cluster;
+use airside_core::TraceContext;
 use axum::body::Bytes;
 use axum::extract::{Path, Request, State};
 use axum::http::{StatusCode, header};
@@ -14,10 +15,12 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::catalog::Catalog;
+use super::dashboard::{self, Activity, RecentDeadLetters};
 use super::guard;
 use super::problem::Problem;
 use super::reports::{MemberReport, Members, Routers};
 use super::settings::HttpSettings;
+use crate::metrics::Metrics;
 
 /// How long a client may take to send a body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,6 +29,8 @@ pub(super) struct Api {
     pub(super) settings: HttpSettings,
     pub(super) is_loopback: bool,
     pub(super) is_ready: AtomicBool,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) dead_letters: Arc<RecentDeadLetters>,
     pub(super) cluster: Arc<Cluster>,
     pub(super) catalog: Arc<Catalog>,
 }
@@ -33,7 +38,9 @@ pub(super) struct Api {
 type Shared = State<Arc<Api>>;
 
 pub(super) fn routes(api: Arc<Api>) -> Router {
-    Router::new()
+    dashboard::files()
+        .route("/dashboard/activity", get(activity))
+        .route("/metrics", get(metrics))
         .route("/health/live", get(live))
         .route("/health/ready", get(ready))
         .route("/members", get(members))
@@ -77,8 +84,28 @@ async fn ask(
 ) -> Result<impl IntoResponse, Problem> {
     guard::admit(&api.settings, api.is_loopback, request.headers())?;
     let asking = api.catalog.asking(&name)?;
-    let reply = asking(&body_of(request, &api.settings).await?, api.settings.ask_timeout).await?;
+    let trace = request.headers().get("traceparent").and_then(|it| it.to_str().ok()?.parse().ok());
+    let asking = asking(&body_of(request, &api.settings).await?, api.settings.ask_timeout);
+    let reply = match trace {
+        Some(trace) => TraceContext::scope(trace, asking).await?,
+        None => asking.await?,
+    };
     Ok(([(header::CONTENT_TYPE, "application/json")], reply))
+}
+
+async fn metrics(State(api): Shared) -> Result<impl IntoResponse, Problem> {
+    let text = aside(move || api.metrics.render(&api.cluster)).await?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+async fn activity(State(api): Shared) -> Result<Json<Activity>, Problem> {
+    aside(move || Json(Activity::of(api.metrics.system(), &api.dead_letters))).await
+}
+
+/// Runs `work`, which takes long on a node with many actors, off their threads.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
 async fn body_of(request: Request, settings: &HttpSettings) -> Result<Bytes, Problem> {

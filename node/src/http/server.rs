@@ -13,9 +13,11 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::catalog::Catalog;
+use super::dashboard::RecentDeadLetters;
 use super::routes::{Api, routes};
 use super::settings::HttpSettings;
 use crate::error::StartError;
+use crate::metrics::Metrics;
 
 /// How long answers that are on their way out are given, once the node has left.
 const LAST_ANSWERS: Duration = Duration::from_millis(500);
@@ -43,10 +45,25 @@ impl Listener {
         Ok(Some(Self { address: socket.local_addr().map_err(refused)?, socket, settings }))
     }
 
-    pub(crate) fn serve(self, cluster: Arc<Cluster>, catalog: Arc<Catalog>) -> Server {
+    pub(crate) fn serve(
+        self,
+        metrics: Arc<Metrics>,
+        cluster: Arc<Cluster>,
+        catalog: Arc<Catalog>,
+    ) -> Server {
         let Self { socket, address, settings } = self;
         let (is_loopback, is_ready) = (address.ip().is_loopback(), AtomicBool::new(false));
-        let api = Arc::new(Api { settings, is_loopback, is_ready, cluster, catalog });
+        let dead_letters = Arc::<RecentDeadLetters>::default();
+        tokio::spawn(dead_letters.clone().follow(metrics.system().dead_letters()));
+        let api = Arc::new(Api {
+            settings,
+            is_loopback,
+            is_ready,
+            metrics,
+            dead_letters,
+            cluster,
+            catalog,
+        });
         let (stop, stopping) = oneshot::channel();
         let socket = socket.tap_io(|connection| drop(connection.set_nodelay(true)));
         // Dropping every handle to the node stops nothing, so only a sent signal counts.

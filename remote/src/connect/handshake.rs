@@ -97,13 +97,20 @@ impl Channel {
 
     async fn first_frame(&mut self) -> Result<Head, Rejection> {
         let mut total = 0;
-        while total <= MAX_GREETING {
+        loop {
             total += self.reader.read(self.decoder.input()).await?;
-            if let Some(frame) = self.decoder.next()? {
-                return Ok(frame.head);
+            if let Some(head) = opening(&mut self.decoder, total)? {
+                return Ok(head);
             }
         }
-        Err(Malformed::Unexpected.into())
+    }
+}
+
+/// The first frame, if it is among the `total` bytes that `decoder` has been given.
+pub(crate) fn opening(decoder: &mut Decoder, total: usize) -> Result<Option<Head>, Malformed> {
+    match decoder.next()? {
+        None if total > MAX_GREETING => Err(Malformed::Unexpected),
+        frame => Ok(frame.map(|frame| frame.head)),
     }
 }
 

@@ -9,6 +9,8 @@ mod transport;
 pub(crate) use accept::accept_all;
 pub(crate) use driver::open_link;
 pub use handshake::Rejection;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) use handshake::opening;
 pub(crate) use handshake::{Dialled, Me};
 pub(crate) use transport::Transport;
 pub use transport::{Event, Loss};

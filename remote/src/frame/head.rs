@@ -27,6 +27,7 @@ pub(crate) enum Head {
     Message {
         target: u64,
         contents: Contents,
+        headers: Vec<Header>,
     },
     /// The body is a reply, or the end of one.
     Reply {
@@ -100,6 +101,26 @@ pub(crate) struct Greeting {
     pub(crate) max_message: u64,
     /// Rises with each greeting of the node, so that one which was delayed is known for stale.
     pub(crate) serial: u64,
+}
+
+/// Something that travels beside a message. One with an unknown key is ignored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(crate) key: u8,
+    pub(crate) value: Vec<u8>,
+}
+
+impl Header {
+    /// A W3C trace id, span id and flags.
+    pub(crate) const TRACE: u8 = 0;
+    const TRACE_LEN: usize = 25;
+
+    /// Empty if there is none. Headers cost no credit, so no longer one is kept.
+    pub(crate) fn trace_in(headers: Vec<Self>) -> Vec<u8> {
+        let is_trace =
+            |header: &Self| header.key == Self::TRACE && header.value.len() == Self::TRACE_LEN;
+        headers.into_iter().find(is_trace).map(|header| header.value).unwrap_or_default()
+    }
 }
 
 /// What it takes to read a body.

@@ -11,7 +11,9 @@
 mod codes;
 mod decoder;
 mod head;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use codes::{codec_code, codec_of, ended, failed, fault_of, stop_reason_of};
 pub(crate) use decoder::{Decoder, Frame, Malformed};
-pub(crate) use head::{Ask, Contents, Greeting, Head, Lane, Load, MAX_ASKS};
+pub(crate) use head::{Ask, Contents, Greeting, Head, Header, Lane, Load, MAX_ASKS};

@@ -173,7 +173,7 @@ mod tests {
 
     fn push(outbox: &mut Outbox, target: u64, size: usize) {
         let contents = Contents { codec: 0, shape: 0, asks: Vec::new() };
-        let (head, body) = (Head::Message { target, contents }, vec![0; size]);
+        let (head, body) = (Head::Message { target, contents, headers: Vec::new() }, vec![0; size]);
         outbox.push(Outgoing::new(Lane::Target(target), head, &body), None);
     }
 

@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use airside_core::internal::{ActorId, Control, End, Fault, Parcel, Proxy, WireRef, wait_for};
+use airside_core::internal::{
+    ActorId, Control, End, Fault, Parcel, Proxy, Stamp, WireRef, wait_for,
+};
 use airside_core::{ErrorKind, StopReason};
 use futures_util::future::BoxFuture;
 
@@ -39,31 +41,31 @@ impl RemoteActor {
         }
     }
 
-    fn try_offer(&self, parcel: &Parcel, ask: usize, has_turn: bool) -> Result<(), Fault> {
+    fn try_offer(&self, parcel: &Parcel, stamp: &Stamp, has_turn: bool) -> Result<(), Fault> {
         if self.ended.get().is_some() {
             return Err(Fault::before_delivery(ErrorKind::Stopped));
         }
         let (target, addressee) = (self.wire.export, &self.addressee);
-        let offer = Offer { target, addressee, parcel, ask, has_turn };
+        let offer = Offer { target, addressee, parcel, stamp, has_turn };
         self.link.offer(offer, || self.closed.load(Relaxed))
     }
 }
 
 impl Proxy for RemoteActor {
-    fn offer(&self, parcel: &Parcel, ask: usize) -> Result<(), Fault> {
-        self.try_offer(parcel, ask, false)
+    fn offer(&self, parcel: &Parcel, stamp: &Stamp) -> Result<(), Fault> {
+        self.try_offer(parcel, stamp, false)
     }
 
     fn offer_when_room<'a>(
         &'a self,
         parcel: &'a Parcel,
-        ask: usize,
+        stamp: &'a Stamp,
     ) -> BoxFuture<'a, Result<(), Fault>> {
         Box::pin(async move {
             let turnstile = self.link.state.lock().ledger.join_line(self.wire.export);
             let place = InLine(self, turnstile);
             let _turn = place.1.lock().await;
-            wait_for(&self.link.room, || match self.try_offer(parcel, ask, true) {
+            wait_for(&self.link.room, || match self.try_offer(parcel, stamp, true) {
                 Err(fault) if fault.kind == ErrorKind::Full => None,
                 outcome => Some(outcome),
             })

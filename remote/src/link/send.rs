@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use airside_core::internal::{Asker, Fault, Parcel};
+use airside_core::internal::{Asker, Fault, Parcel, Stamp};
 use airside_core::{ErrorKind, StopReason};
 use tokio::time::Instant;
 
 use super::ledger::cost;
 use super::outbox::{Addressee, Outgoing};
 use super::state::{Epoch, Link, State};
-use crate::frame::{Ask, Contents, Head, Lane, Load, MAX_ASKS, codec_code};
+use crate::frame::{Ask, Contents, Head, Header, Lane, Load, MAX_ASKS, codec_code};
 
 /// A reply cannot wait for room, so its ask fails while this many bytes of replies are queued.
 pub(crate) const REPLY_BUDGET: usize = 64 << 20;
@@ -25,8 +25,7 @@ pub(super) struct Offer<'a> {
     pub(super) target: u64,
     pub(super) addressee: &'a Addressee,
     pub(super) parcel: &'a Parcel,
-    /// The token of the ask that the message was made for.
-    pub(super) ask: usize,
+    pub(super) stamp: &'a Stamp,
     /// Whether the sender is first in the line of those that wait for credit.
     pub(super) has_turn: bool,
 }
@@ -38,10 +37,12 @@ impl Link {
         offer: Offer<'_>,
         is_closed: impl FnOnce() -> bool,
     ) -> Result<(), Fault> {
-        let Offer { target, addressee, parcel, ask, has_turn } = offer;
-        let contents = self.describe(parcel, ask)?;
+        let Offer { target, addressee, parcel, stamp, has_turn } = offer;
+        let contents = self.describe(parcel, stamp.ask)?;
         let asks = contents.asks.clone();
-        let head = Head::Message { target, contents };
+        let headers =
+            Vec::from_iter(stamp.trace.clone().map(|value| Header { key: Header::TRACE, value }));
+        let head = Head::Message { target, contents, headers };
         let frame = Outgoing::new(Lane::Target(target), head, &parcel.body);
         let queued = self.change(|state| {
             if state.refuses() {

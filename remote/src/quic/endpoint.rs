@@ -16,8 +16,8 @@ use crate::platform::{Platform, Socket};
 use crate::security::Tls;
 
 /// What is written to a stream can no longer be overtaken, so this bounds how long a small message
-/// waits behind large ones: 80 ms at 100 Mbit/s.
-const STREAM_WINDOW: u32 = 1 << 20;
+/// waits behind large ones: 40 ms at 100 Mbit/s. It also bounds a link to this much a round trip.
+const STREAM_WINDOW: u32 = 512 << 10;
 /// Shared by all streams. The data stream cannot fill it, so the control stream always has room.
 const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
 /// Longer than membership takes to decide on a silent node.

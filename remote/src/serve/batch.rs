@@ -31,6 +31,8 @@ pub(super) struct Arrival {
     pub(super) len: usize,
     pub(super) askers: Vec<Arc<dyn Asker>>,
     pub(super) ask: usize,
+    /// Empty unless it is traced.
+    pub(super) trace: Vec<u8>,
 }
 
 /// Those that are left when it is dropped are dead letters.
@@ -50,7 +52,7 @@ impl Batch {
         arrivals: Vec<Arrival>,
         credit: Credit,
     ) -> Self {
-        let (count, trail) = (arrivals.len(), Arc::new(Trail { credit: Box::new(credit) }));
+        let (count, trail) = (arrivals.len(), Trail::from_node(credit));
         target.inflow.arrived(count);
         Self { target, bodies, arrivals: arrivals.into(), count, trail }
     }
@@ -58,12 +60,15 @@ impl Batch {
     /// Decodes the messages and sends them, in order. This runs user code.
     pub(super) async fn deliver(mut self, directory: &Arc<dyn Directory>) {
         let (target, mut bodies) = (&*self.target, &self.bodies[..]);
-        while let Some(Arrival { codec, shape, len, askers, ask }) = self.arrivals.pop_front() {
+        while let Some(Arrival { codec, shape, len, askers, ask, trace }) =
+            self.arrivals.pop_front()
+        {
             let body;
             (body, bodies) = bodies.split_at(len);
             target.inflow.opened();
             let parcel = Parcel { codec, shape, body, askers };
-            let sent = match target.endpoint.deliver(parcel, ask, self.trail.clone(), directory) {
+            let trail = self.trail.clone().with_trace(&trace);
+            let sent = match target.endpoint.deliver(parcel, ask, trail, directory) {
                 Ok(Some(waiting)) => waiting.await,
                 done => done.map(drop),
             };

@@ -13,7 +13,7 @@ use super::caller::Callers;
 use super::export::{Export, Item};
 use super::exports::Exports;
 use super::session::{Followed, Session};
-use crate::frame::{self, Contents, Frame, Head, Lane, Malformed};
+use crate::frame::{self, Contents, Frame, Head, Header, Lane, Malformed};
 use crate::link::{LINK_CAP, REPLY_BUDGET, cost, too_large};
 
 /// A frame that is for the layers above.
@@ -73,7 +73,9 @@ impl Intake {
         }
         let link = &self.session.link;
         match head {
-            Head::Message { target, contents } => self.message(target, contents, body)?,
+            Head::Message { target, contents, headers } => {
+                self.message(target, contents, Header::trace_in(headers), body)?;
+            }
             Head::Reply { ask, contents } => self.reply(ask, contents, body),
             Head::Part { lane } => self.part(lane, body),
             Head::Failed { ask, reason, maybe_delivered, detail } => {
@@ -139,7 +141,13 @@ impl Intake {
         frame::codec_of(contents.codec)
     }
 
-    fn message(&mut self, id: u64, contents: Contents, tail: &[u8]) -> Result<(), Malformed> {
+    fn message(
+        &mut self,
+        id: u64,
+        contents: Contents,
+        trace: Vec<u8>,
+        tail: &[u8],
+    ) -> Result<(), Malformed> {
         let mut large = self.take_partial(Lane::Target(id));
         large.iter_mut().for_each(|large| large.add(tail, self.max_message));
         if large.is_some() || self.run.as_ref().is_some_and(|run| run.id != id) {
@@ -163,7 +171,14 @@ impl Intake {
         let (askers, ask) = self.callers.admit(&contents.asks, run.followed.as_ref());
         let fault = match (&run.export, codec) {
             (Some(_), Ok(codec)) => {
-                run.arrivals.push(Arrival { codec, shape: contents.shape, len, askers, ask });
+                run.arrivals.push(Arrival {
+                    codec,
+                    shape: contents.shape,
+                    len,
+                    askers,
+                    ask,
+                    trace,
+                });
                 let Some(large) = large else {
                     run.bodies.extend_from_slice(tail);
                     return Ok(());

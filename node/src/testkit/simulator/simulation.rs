@@ -16,7 +16,7 @@ use super::machine::Machine;
 use super::network::Network;
 use crate::builder::{NodeBuilder, assemble};
 use crate::error::StartError;
-use crate::node::Node;
+use crate::node::{Node, Outlets};
 
 const SEED_VARIABLE: &str = "AIRSIDE_SEED";
 
@@ -108,13 +108,14 @@ impl Simulation {
     /// # Errors
     /// As [`NodeBuilder::start`].
     pub async fn start(&self, address: &str, builder: NodeBuilder) -> Result<Node, StartError> {
-        let NodeBuilder { config, extensions, kinds } = builder;
+        let NodeBuilder { config, extensions, kinds, .. } = builder;
         let config = config.with("airside.remote.bind", socket(address));
         let (settings, machine) =
             (Settings::read(&config)?, Arc::new(Machine::new(self.network.clone())));
         let runner = Runner::Hosted(machine.actors.clone());
         let system = start_folded(&settings.name, &config, extensions, runner, machine.seed)?;
-        let node = assemble(machine.clone(), system, settings, kinds, None).await?;
+        let node = assemble(machine.clone(), system, (config, settings), kinds, Outlets::default())
+            .await?;
         let before =
             self.nodes.lock().insert(socket(address), Running { machine, node: node.clone() });
         before.iter().for_each(Running::kill);

@@ -1,0 +1,70 @@
+//! What membership sends, byte for byte, and what becomes of other bytes.
+
+use std::time::Duration;
+
+use airside_remote::NodeId;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::gossip::{Gossip, Output};
+use super::identity::{Health, Identity, Rumour};
+use super::notes::{KindOffer, Note, Profile, decode, encode};
+
+fn identity(address: &str) -> Identity {
+    Identity { node: NodeId { address: address.parse().unwrap(), incarnation: 7 }, generation: 9 }
+}
+
+fn alive(address: &str) -> Rumour {
+    Rumour { about: identity(address), refutations: 0, health: Health::Alive }
+}
+
+/// A node that has heard of one other, and its first probe.
+fn first_probe() -> (Gossip, Vec<u8>) {
+    let mut gossip = Gossip::new(identity("a:1"), Duration::from_secs(1), 0);
+    gossip.learn([alive("b:2")]);
+    loop {
+        match gossip.poll_output() {
+            Some(Output::Send(_, packet)) if packet[13] == 0 => return (gossip, packet.into()),
+            Some(_) => {}
+            None => gossip.handle_timer(),
+        }
+    }
+}
+
+#[test]
+fn notes_have_their_golden_bytes() {
+    let kinds = vec![KindOffer { name: "k".into(), message: "m".into(), host: 1 }];
+    let profile = Profile { roles: vec!["r".into()], kinds, is_leaving: true };
+    let down = Rumour { refutations: 3, health: Health::Down, ..alive("b:2") };
+    for (note, golden) in [
+        (Note::Profile { generation: 9, profile }, &b"\0\x09\x01\x01r\x01\x01k\x01m\x01\x01"[..]),
+        (
+            Note::Table { rumours: vec![down], wants_answer: true },
+            b"\x01\x01\x03b:2\x07\x09\x03\x02\x01",
+        ),
+        (Note::Renew { above: 9 }, b"\x02\x09"),
+    ] {
+        assert_eq!(encode(&note), golden);
+        assert_eq!(decode(&[golden, b"more"].concat()), Some((note, golden.len())));
+    }
+}
+
+#[test]
+fn a_probe_has_its_golden_bytes() {
+    assert_eq!(first_probe().1, b"\x03a:1\x07\x09\0\x03b:2\x07\x09\0\x01\0\x01\x03b:2\x07\x09\0\0");
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_damaged_packet_leaves_gossip_working(damage: [(prop::sample::Index, u8); 2], cut: prop::sample::Index) {
+        let mut packet = first_probe().1;
+        damage.iter().for_each(|(index, byte)| *index.get_mut(&mut packet) = *byte);
+        let mut receiver = Gossip::new(identity("b:2"), Duration::from_secs(1), 0);
+        receiver.handle_packet(&packet);
+        receiver.handle_packet(&packet[..cut.index(packet.len())]);
+        receiver.learn([alive("later:3")]);
+        prop_assert!(receiver.rumours().any(|rumour| rumour == alive("later:3")));
+    }
+}

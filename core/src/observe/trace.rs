@@ -1,0 +1,92 @@
+//! Carrying a trace from a sender to the handler of its message.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
+
+use tracing::level_filters::LevelFilter;
+use tracing::{Instrument, Level, Span};
+
+use super::TraceContext;
+
+const TARGET: &str = "airside::trace";
+
+#[derive(Clone)]
+pub(crate) struct Trace {
+    pub(crate) context: TraceContext,
+    /// Where the trace came into this node's actors. Every handler's span is its child, since
+    /// children of each other would keep an endless chain of spans open.
+    origin: Span,
+    /// The span of the handler that sent the message.
+    cause: Span,
+}
+
+thread_local!(static CURRENT: RefCell<Option<Trace>> = const { RefCell::new(None) });
+
+impl Trace {
+    /// When tracing is off, this one load is all that a message pays.
+    #[inline]
+    pub(crate) fn is_on() -> bool {
+        #[cold]
+        fn is_wanted() -> bool {
+            tracing::span_enabled!(target: TARGET, Level::DEBUG)
+        }
+        LevelFilter::current() >= Level::DEBUG && is_wanted()
+    }
+
+    /// That of a message which is sent now.
+    pub(crate) fn here() -> Self {
+        let current = CURRENT.try_with(|current| current.borrow().clone()).ok().flatten();
+        current.unwrap_or_else(|| Self::entering(TraceContext::root(), Span::current()))
+    }
+
+    pub(crate) fn entering(context: TraceContext, origin: Span) -> Self {
+        Self { context, origin, cause: Span::none() }
+    }
+
+    /// Runs the `handler` of the message that had this trace, in a span of its own.
+    pub(crate) async fn follow<F: Future>(self, actor: &str, handler: F) -> F::Output {
+        let context = self.context.child();
+        let span = tracing::debug_span!(
+            target: TARGET,
+            parent: &self.origin,
+            "message",
+            ?actor,
+            trace_id = hex::encode(context.trace_id),
+            span_id = hex::encode(context.span_id),
+            parent_id = hex::encode(self.context.span_id),
+        );
+        span.follows_from(&self.cause);
+        span.in_scope(|| tracing::debug!(target: TARGET, "handling"));
+        Self { context, cause: span.clone(), ..self }.scope(handler).instrument(span).await
+    }
+
+    async fn scope<F: Future>(self, work: F) -> F::Output {
+        /// Puts back what was current, even if `work` panics.
+        struct Lent<'a>(&'a mut Option<Trace>);
+        impl Drop for Lent<'_> {
+            fn drop(&mut self) {
+                *self.0 = CURRENT.replace(self.0.take());
+            }
+        }
+        let (mut trace, mut work) = (Some(self), pin!(work));
+        poll_fn(|cx| {
+            trace = CURRENT.replace(trace.take());
+            let _lent = Lent(&mut trace);
+            work.as_mut().poll(cx)
+        })
+        .await
+    }
+}
+
+impl TraceContext {
+    /// The context of the running handler or [`scope`](Self::scope), to pass on to other services.
+    pub fn current() -> Option<Self> {
+        CURRENT.with_borrow(|current| current.as_ref().map(|trace| trace.context))
+    }
+
+    /// Runs `work`, so that the messages which it sends continue this trace.
+    pub async fn scope<F: Future>(self, work: F) -> F::Output {
+        Trace::entering(self, Span::current()).scope(work).await
+    }
+}

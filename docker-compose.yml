@@ -1,0 +1,54 @@
+# Three seeds, which have the routers, and as many workers as `--scale worker=N` asks for.
+# The dashboard is at http://127.0.0.1:8558.
+
+x-hardened: &hardened
+  image: airside:local
+  build: .
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-node: &node
+  <<: *hardened
+  restart: unless-stopped
+  # Longer than airside.cluster.leave-timeout.
+  stop_grace_period: 25s
+  depends_on:
+    secret: { condition: service_completed_successfully }
+  volumes: ["secret:/secret:ro"]
+  environment:
+    AIRSIDE_SECRET_FILE: /secret/cluster
+    AIRSIDE__CLUSTER__SEEDS: seed1:2551,seed2:2551,seed3:2551
+    # Safe only because the ports below are published on 127.0.0.1 alone.
+    AIRSIDE__HTTP__ALLOW_POSTS_WITHOUT_TOKEN: "on"
+
+services:
+  # Makes the cluster secret on the first start, and keeps it after that.
+  secret:
+    <<: *hardened
+    command: keygen --output /secret/cluster
+    volumes: ["secret:/secret"]
+    network_mode: none
+    healthcheck: { disable: true }
+
+  seed1:
+    <<: *node
+    command: run --config /routers.conf --role seed --advertise seed1:2551
+    ports: ["127.0.0.1:${SEED1_PORT:-8558}:8558"]
+
+  seed2:
+    <<: *node
+    command: run --config /routers.conf --role seed --advertise seed2:2551
+    ports: ["127.0.0.1:${SEED2_PORT:-8559}:8558"]
+
+  seed3:
+    <<: *node
+    command: run --config /routers.conf --role seed --advertise seed3:2551
+    ports: ["127.0.0.1:${SEED3_PORT:-8560}:8558"]
+
+  worker:
+    <<: *node
+    command: run --role worker
+
+volumes:
+  secret:

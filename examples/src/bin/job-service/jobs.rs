@@ -1,0 +1,49 @@
+//! Handing jobs to the cluster, and trying again when that is safe.
+
+use std::time::Duration;
+
+use airside::{ActorRef, AskError, Node, Router, SpawnError, Spread};
+
+use crate::worker::{Job, Receipt, Run, Worker};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const ATTEMPTS: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub enum JobError {
+    Invalid(String),
+    NotRun(AskError),
+    PerhapsRun(AskError),
+}
+
+#[derive(Clone)]
+pub struct Jobs(ActorRef<Run>);
+
+impl Jobs {
+    /// Two workers on each member. A deployment entry for `/jobs` would override that.
+    pub fn start(node: &Node) -> Result<Self, SpawnError> {
+        let router = Router::smallest_mailbox(100).with_spread(Spread::default().per_node(2));
+        node.spawn_kind("jobs", Worker::KIND, router).map(Self)
+    }
+
+    pub async fn run(&self, job: Job) -> Result<Receipt, JobError> {
+        let (mut attempt, mut may_have_run) = (1, false);
+        loop {
+            let error = match self.0.ask(|reply| Run(job.clone(), reply), TIMEOUT).await {
+                Ok(outcome) => return outcome.map_err(JobError::Invalid),
+                Err(error) => error,
+            };
+            may_have_run |= error.maybe_delivered();
+            if attempt == ATTEMPTS || (may_have_run && job.at_most_once) {
+                return Err(if may_have_run {
+                    JobError::PerhapsRun(error)
+                } else {
+                    JobError::NotRun(error)
+                });
+            }
+            tokio::time::sleep(FIRST_PAUSE * 2u32.pow(attempt - 1)).await;
+            attempt += 1;
+        }
+    }
+}

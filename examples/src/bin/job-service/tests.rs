@@ -1,0 +1,50 @@
+//! The service in the simulator: three nodes, of which one is cut off with jobs under way.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use airside::testkit::Simulation;
+use airside::{Config, Node};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::jobs::{JobError, Jobs};
+use crate::worker::{Job, Worker};
+
+const NODES: [&str; 3] = ["10.0.0.1:2551", "10.0.0.2:2551", "10.0.0.3:2551"];
+
+#[test]
+fn a_lost_node_repeats_only_the_jobs_that_may_be_repeated() {
+    Simulation::run(0..10, async |sim| {
+        let runs = Arc::new(Mutex::new(vec![0; 60]));
+        let audit = runs.clone();
+        let workers = Worker::props(move |job| audit.lock().unwrap()[job.primes_below] += 1);
+        let config = Config::default().with_list("airside.cluster.seeds", NODES);
+        let builder = Node::builder(config).kind(Worker::KIND, workers);
+        let jobs = Jobs::start(&sim.start(NODES[0], builder.clone()).await.unwrap()).unwrap();
+        for address in &NODES[1..] {
+            sim.start(address, builder.clone()).await.unwrap();
+        }
+        sleep(Duration::from_secs(2)).await;
+
+        // The third node still gets jobs and runs them, but no answer of its arrives.
+        NODES.iter().for_each(|other| sim.cut(NODES[2], other));
+        let mut clients = JoinSet::new();
+        for number in 0..60 {
+            let (jobs, job) =
+                (jobs.clone(), Job { primes_below: number, at_most_once: number % 4 < 2 });
+            clients.spawn(async move { (job.clone(), jobs.run(job).await) });
+        }
+        let (outcomes, runs) = (clients.join_all().await, runs.lock().unwrap().clone());
+        for (job, outcome) in &outcomes {
+            match outcome {
+                Ok(_) => assert!(runs[job.primes_below] == 1 || !job.at_most_once),
+                Err(JobError::PerhapsRun(_)) => {
+                    assert!(job.at_most_once && runs[job.primes_below] <= 1)
+                }
+                Err(other) => panic!("{job:?}: {other:?}"),
+            }
+        }
+        assert!(runs.contains(&2) && outcomes.iter().any(|(_, outcome)| outcome.is_err()));
+    });
+}

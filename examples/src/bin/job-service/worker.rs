@@ -1,0 +1,76 @@
+//! The actor that does the work. It blocks, so it runs on a thread pool.
+
+use std::sync::Arc;
+
+use airside::{Actor, Context, Failure, Props, RemoteMessage, ReplyTo};
+use serde::{Deserialize, Serialize};
+
+const LARGEST: usize = 100_000_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub primes_below: usize,
+    /// Stands for an effect that must not be repeated, such as a charge.
+    #[serde(default)]
+    pub at_most_once: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    pub primes: usize,
+    pub node: String,
+}
+
+/// A job that is refused is no failure of the worker, so the refusal travels in the reply.
+#[derive(Serialize, Deserialize)]
+pub struct Run(pub Job, pub ReplyTo<Result<Receipt, String>>);
+
+impl RemoteMessage for Run {
+    const NAME: &'static str = "jobs.run";
+}
+
+pub struct Worker {
+    audit: Arc<dyn Fn(&Job) + Send + Sync>,
+}
+
+impl Worker {
+    pub const KIND: &str = "worker";
+
+    /// `audit` is told of each job that starts.
+    pub fn props(audit: impl Fn(&Job) + Send + Sync + 'static) -> Props<Self> {
+        let audit = Arc::new(audit);
+        Props::new(move || Self { audit: audit.clone() })
+            .with_dispatcher("airside.actor.default-blocking-io-dispatcher")
+    }
+}
+
+impl Actor for Worker {
+    type Message = Run;
+
+    async fn handle(
+        &mut self,
+        Run(job, reply): Run,
+        ctx: &mut Context<Self>,
+    ) -> Result<(), Failure> {
+        if job.primes_below > LARGEST {
+            reply.send(Err(format!("primes_below is at most {LARGEST}")));
+        } else if !reply.is_closed() {
+            (self.audit)(&job);
+            let node = ctx.node().unwrap_or_default().to_owned();
+            reply.send(Ok(Receipt { primes: count_primes(job.primes_below), node }));
+        }
+        Ok(())
+    }
+}
+
+fn count_primes(below: usize) -> usize {
+    let mut is_prime = vec![true; below];
+    for number in 2..=below.isqrt() {
+        if is_prime[number] {
+            (number * number..below)
+                .step_by(number)
+                .for_each(|multiple| is_prime[multiple] = false);
+        }
+    }
+    is_prime.iter().skip(2).filter(|is_prime| **is_prime).count()
+}

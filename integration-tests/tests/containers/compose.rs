@@ -1,0 +1,65 @@
+//! The compose file itself.
+
+use std::process::Command;
+
+use integration_tests::{Api, until};
+
+/// A compose project, which is taken down with its volumes when this is dropped.
+struct Project(String);
+
+fn output_of(command: &mut Command) -> Result<String, String> {
+    let output = command.output().map_err(|error| error.to_string())?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+impl Project {
+    /// `COMPOSE` names a stand-alone program to use in place of `docker compose`.
+    fn compose(&self, arguments: &[&str]) -> Result<String, String> {
+        let program = std::env::var("COMPOSE").unwrap_or("docker compose".into());
+        let mut words = program.split(' ');
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).args(["--project-name", &self.0]).args(arguments);
+        command.envs(["SEED1_PORT", "SEED2_PORT", "SEED3_PORT"].map(|name| (name, "0")));
+        output_of(command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")))
+    }
+
+    /// What `template` comes to for each container of `services`.
+    fn inspect(&self, services: &[&str], template: &str) -> Vec<String> {
+        let ids = self.compose(&[&["ps", "--all", "--quiet"], services].concat()).unwrap();
+        let lines = output_of(
+            Command::new("docker").args(["inspect", "--format", template]).args(ids.lines()),
+        );
+        lines.unwrap().lines().map(str::to_owned).collect()
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        let _ = self.compose(&["down", "--volumes", "--timeout", "1"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker with Compose, and the image from docker/build-image"]
+fn the_compose_file_gives_a_cluster_that_grows_and_shrinks() {
+    const NODES: [&str; 4] = ["seed1", "seed2", "seed3", "worker"];
+    let project = Project(format!("airside-test-{:08x}", fastrand::u32(..)));
+    project.compose(&["up", "--detach"]).unwrap();
+    let api = Api::new(&project.compose(&["port", "seed1", "8558"]).unwrap());
+    assert!(api.address.starts_with("127.0.0.1:"), "{}", api.address);
+    let has = |nodes| api.sees(nodes) && api.routees("jobs").len() == 2 * nodes;
+    until("there are three seeds and a worker", || has(4));
+    let health = || project.inspect(&NODES, "{{.State.Health.Status}} {{.Config.User}}");
+    until("all are healthy, and none is root", || health() == ["healthy 65532:65532"; 4]);
+
+    project.compose(&["up", "--detach", "--scale", "worker=3"]).unwrap();
+    until("there are three workers", || has(6));
+    assert_eq!(Vec::from_iter(api.tally("jobs", 120).into_values()), [10; 12]);
+
+    project.compose(&["stop", "worker"]).unwrap();
+    assert_eq!(project.inspect(&["worker"], "{{.State.ExitCode}}"), ["0"; 3]);
+    until("the workers have gone", || has(3));
+    let log = project.compose(&["logs", "seed1"]).unwrap();
+    assert!(log.matches("member is leaving").count() == 3 && !log.contains("unreachable"), "{log}");
+}

@@ -1,0 +1,7 @@
+//! The image, in Docker. These tests are ignored unless asked for:
+//!
+//!     docker/build-image && cargo test --workspace --test containers -- --ignored
+
+mod compose;
+mod failures;
+mod fleet;

@@ -1,0 +1,118 @@
+//! Metrics, traces, logs and the dashboard.
+
+use std::process::Command;
+
+use integration_tests::until;
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::process::{Process, cluster, pool};
+
+const MARKUP: &str = "<script>alert(\"x\\\")</script>\n<img src=x>";
+
+/// The value of the series that starts with `series`.
+fn metric(node: &Process, series: &str) -> Option<f64> {
+    let text = node.api.get("/metrics").1;
+    text.lines().find(|line| line.starts_with(series))?.rsplit_once(' ')?.1.parse().ok()
+}
+
+#[test]
+fn metrics_count_by_kind_and_peer_and_forget_a_peer_that_has_left() {
+    let (mut nodes, seeds) = cluster(2, &[&pool("jobs", "round-robin", 4)]);
+    until("there are four routees", || nodes[0].api.routees("jobs").len() == 4);
+    nodes[0].api.tally("jobs", 40);
+    let labels = "{dispatcher=\"airside.actor.default-dispatcher\",kind=\"echo\"}";
+    for (series, expected) in [
+        ("messages_total", 20.0),
+        ("actors", 2.0),
+        ("handler_seconds_count", 2.0),
+        ("restarts_total", 0.0),
+    ] {
+        assert_eq!(
+            metric(&nodes[1], &format!("airside_{series}{labels}")),
+            Some(expected),
+            "{series}"
+        );
+    }
+    until("all is handled", || metric(&nodes[1], "airside_mailbox_depth") == Some(0.0));
+    assert_eq!(metric(&nodes[0], "airside_members{status=\"up\"}"), Some(2.0));
+    assert_eq!(metric(&nodes[0], "airside_dead_letters_total"), Some(0.0));
+    for series in ["sent_bytes_total", "received_bytes_total", "rtt_seconds"] {
+        assert!(
+            metric(&nodes[0], &format!("airside_link_{series}{{peer=\"{}\"}}", seeds[1]))
+                > Some(0.0)
+        );
+    }
+    nodes[1].end(Signal::SIGTERM);
+    until("its series end", || !nodes[0].api.get("/metrics").1.contains(&seeds[1]));
+}
+
+fn json_log(node: &Process) -> Vec<Value> {
+    let log = node.log();
+    let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    whole_lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn a_trace_goes_from_an_http_header_through_a_router_to_another_node() {
+    let (trace_id, parent_id) = ("ab".repeat(16), "cd".repeat(8));
+    let start = |flags: &[&str]| {
+        Process::start_with(
+            &[flags, &["--log-format=json"]].concat(),
+            &[("RUST_LOG", "airside::trace=debug")],
+        )
+    };
+    let front = start(&[
+        &pool("jobs", "random", 1),
+        "--set=airside.actor.deployment./jobs.cluster.allow-local-routees=off",
+    ]);
+    let worker = start(&["--seed", &front.address]);
+    until("there is a routee", || front.api.routees("jobs").len() == 1);
+    let header = format!("00-{trace_id}-{parent_id}-01");
+    assert_eq!(front.api.post_with("/ask/jobs", &[("traceparent", &header)], "{}").0, 200);
+
+    let spans = Vec::from_iter(
+        json_log(&worker).into_iter().filter(|line| line["span"]["trace_id"] == trace_id),
+    );
+    assert_eq!(spans.len(), 1, "{}", worker.log());
+    assert_eq!(spans[0]["span"]["parent_id"], parent_id);
+    assert!(spans[0]["span"]["actor"].as_str().unwrap().contains("jobs"));
+}
+
+/// The dashboard once its script has run.
+fn page_of(node: &Process) -> String {
+    let profile = tempfile::tempdir().unwrap();
+    let mut browser = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
+    browser.args(["--headless", "--no-sandbox", "--dump-dom", "--virtual-time-budget=2500"]);
+    browser.args([
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]);
+    browser.arg(format!("--user-data-dir={}", profile.path().display()));
+    String::from_utf8(browser.arg(format!("http://{}/", node.api.address)).output().unwrap().stdout)
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_dashboard_shows_names_as_text_and_drops_a_killed_node() {
+    let (mut nodes, seeds) = cluster(3, &[&pool("jobs", "round-robin", 6), "--role", MARKUP]);
+    until("there are six routees", || nodes[0].api.routees("jobs").len() == 6);
+    let counts =
+        |page: &str| ["card member", "class=\"routee\""].map(|it| page.matches(it).count());
+    let page = page_of(&nodes[0]);
+    assert!(
+        counts(&page) == [3, 6] && page.contains("default-dispatcher") && page.contains(&seeds[2]),
+        "{page}"
+    );
+    assert!(
+        page.contains("&lt;script&gt;alert")
+            && !page.contains("<img")
+            && page.matches("<script").count() == 1
+    );
+
+    nodes[2].end(Signal::SIGKILL);
+    until("it is removed", || nodes[0].api.sees(2));
+    let page = page_of(&nodes[0]);
+    assert!(counts(&page) == [2, 4] && !page.contains(&seeds[2]), "{page}");
+}

@@ -1,0 +1,110 @@
+//! Nodes in this process, on real threads and sockets.
+
+use std::net::UdpSocket;
+use std::sync::{Arc, Barrier};
+use std::time::Duration;
+
+use airside::{Actor, ActorRef, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo};
+use futures_util::FutureExt;
+use integration_tests::{PATIENCE, until};
+use serde::{Deserialize, Serialize};
+use tokio::runtime::{Builder, Runtime};
+
+#[derive(Serialize, Deserialize)]
+struct Ping(ReplyTo<()>);
+
+impl RemoteMessage for Ping {
+    const NAME: &'static str = "test.ping";
+}
+
+/// With a barrier, it blocks its thread until that has been passed twice.
+struct Pinger(Option<Arc<Barrier>>);
+
+impl Actor for Pinger {
+    type Message = Ping;
+
+    async fn handle(&mut self, Ping(reply): Ping, _: &mut Context<Self>) -> Result<(), Failure> {
+        self.0.iter().for_each(|barrier| drop((barrier.wait(), barrier.wait())));
+        reply.send(());
+        Ok(())
+    }
+}
+
+/// A node whose actors have one thread.
+fn node(bind: &str, seeds: &[&str]) -> (Runtime, Node) {
+    let config = Config::parse("pinned.type = PinnedDispatcher").unwrap();
+    let config = config.with("airside.remote.bind", bind).with_list("airside.cluster.seeds", seeds);
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let node = runtime.block_on(Node::builder(config).start()).unwrap();
+    (runtime, node)
+}
+
+fn spawn(node: &Node, name: &str, props: Props<Pinger>) -> ActorRef<Ping> {
+    let actor = node.system().spawn(name, props).unwrap();
+    node.expose(&actor);
+    actor
+}
+
+async fn ping(from: &Node, to: &Node, path: &str) {
+    let actor = from.lookup(to.address(), path, PATIENCE).await.unwrap();
+    actor.ask(Ping, PATIENCE).await.unwrap();
+}
+
+#[test]
+fn a_node_whose_every_user_thread_is_blocked_stays_up_and_names_the_culprit() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).with_ansi(false).init();
+    let (_runtime, blocked) = node("127.0.0.1:0", &[]);
+    let (runtime, client) = node("127.0.0.1:0", &[blocked.address()]);
+    until("they meet", || blocked.members().len() == 2 && client.members().len() == 2);
+    let mut changes = [blocked.member_events().1, client.member_events().1];
+
+    let barrier = Arc::new(Barrier::new(2));
+    let held = barrier.clone();
+    let culprit = spawn(&blocked, "culprit", Props::new(move || Pinger(Some(held.clone()))));
+    spawn(&blocked, "other", Props::new(|| Pinger(None)).with_dispatcher("pinned"));
+    let asking = runtime.spawn(async move { culprit.ask(Ping, PATIENCE).await });
+    barrier.wait();
+    runtime.block_on(async {
+        for _ in 0..20 {
+            tokio::join!(
+                ping(&client, &blocked, "/other"),
+                tokio::time::sleep(Duration::from_secs(1))
+            );
+        }
+    });
+    barrier.wait();
+    runtime.block_on(asking).unwrap().unwrap();
+    assert!(changes.iter_mut().all(|events| events.next().now_or_never().is_none()));
+    let log = std::fs::read_to_string(&log).unwrap();
+    assert!(
+        log.lines().any(|line| line.contains("blocking") && line.contains("/culprit")),
+        "{log}"
+    );
+}
+
+#[test]
+fn the_port_is_free_once_a_node_has_left_or_its_runtime_has_ended() {
+    let (runtime, first) = node("127.0.0.1:0", &[]);
+    runtime.block_on(first.leave()).unwrap();
+    let (runtime, second) = node(first.address(), &[]);
+    drop(runtime);
+    until("the port is free", || UdpSocket::bind(second.address()).is_ok());
+}
+
+#[test]
+fn stray_datagrams_change_nothing() {
+    let (runtime, target) = node("127.0.0.1:0", &[]);
+    spawn(&target, "pinger", Props::new(|| Pinger(None)));
+    let (socket, mut random) =
+        (UdpSocket::bind("127.0.0.1:0").unwrap(), fastrand::Rng::with_seed(1));
+    for number in 0..5000 {
+        let mut datagram = Vec::from_iter((0..random.usize(20..1400)).map(|_| random.u8(..)));
+        // Half of them begin as the first packet of a connection does.
+        datagram[..6 * (number % 2)].copy_from_slice(&[0xc0, 0, 0, 0, 1, 8][..6 * (number % 2)]);
+        socket.send_to(&datagram, target.address()).unwrap();
+    }
+    let (_runtime, client) = node("127.0.0.1:0", &[]);
+    runtime.block_on(ping(&client, &target, "/pinger"));
+    assert_eq!(target.members().len(), 2);
+}

@@ -1,0 +1,33 @@
+//! The `keygen` command.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use airside_remote::Secret;
+
+use super::exit::{Exit, say};
+
+pub(super) fn keygen(output: Option<&Path>) -> Result<(), Exit> {
+    let secret = Secret::generate().map_err(Exit::failed)?.reveal();
+    let Some(path) = output else {
+        say(secret);
+        return Ok(());
+    };
+    match create(path, &secret) {
+        Ok(()) => say(format_args!("wrote a new secret to {}", path.display())),
+        Err(_) if path.is_file() => say(format_args!("kept the secret in {}", path.display())),
+        Err(error) => {
+            return Err(Exit::failed(format_args!("cannot write {}: {error}", path.display())));
+        }
+    }
+    Ok(())
+}
+
+/// The file appears whole or not at all, and only its owner can read it.
+fn create(path: &Path, secret: &str) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    writeln!(file, "{secret}")?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    Ok(())
+}
