@@ -178,7 +178,9 @@ impl Cluster {
         limit: Duration,
     ) -> Result<ActorRef<M>, AskError> {
         let fail = |kind, why: String| {
-            Fault::before_delivery(kind).because(why).asking(format_args!("{address}{path}"))
+            Fault::before_delivery(kind)
+                .because(why)
+                .attempting(format_args!("look up {address}{path}"))
         };
         let address =
             address.parse::<Address>().map_err(|it| fail(ErrorKind::NotFound, it.to_string()))?;

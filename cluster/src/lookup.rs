@@ -68,7 +68,7 @@ pub(crate) async fn find<M: RemoteMessage>(
 ) -> Result<ActorRef<M>, AskError> {
     let not_found = |why: String| {
         let fault = Fault::before_delivery(ErrorKind::NotFound).because(why);
-        fault.asking(format_args!("{}{path}", node.address))
+        fault.attempting(format_args!("look up {}{path}", node.address))
     };
     let receptionist = site.service(node, RECEPTIONIST.0, RECEPTIONIST.1).map_err(not_found)?;
     match receptionist.ask(|reply| Find { path: path.to_owned(), reply }, timeout).await? {

@@ -5,8 +5,16 @@
 mod actors {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/cluster.md")]
+mod cluster {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/configuration.md")]
 mod configuration {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/deploying.md")]
+mod deploying {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/dispatchers.md")]
@@ -23,3 +31,11 @@ mod mailboxes {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/routers.md")]
 mod routers {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/simulator.md")]
+mod simulator {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/upgrades.md")]
+mod upgrades {}

@@ -108,7 +108,9 @@ impl Node {
         let waiting = self.cluster().members_until(|members| up(members) >= count);
         tokio::time::timeout(timeout, waiting).await.map_err(|_| {
             let detail = format!("{} of {count} members are up", up(&self.members()));
-            Fault::before_delivery(ErrorKind::Timeout).because(detail).asking("the cluster")
+            Fault::before_delivery(ErrorKind::Timeout)
+                .because(detail)
+                .attempting("find the members")
         })
     }
 

@@ -8,6 +8,7 @@ use workloads::*;
 
 use crate::TIMEOUT;
 
+#[derive(Clone)]
 pub enum Count {
     Add(u64),
     Get(ReplyTo<u64>),
@@ -57,10 +58,11 @@ fn system() -> Result<ActorSystem, Failure> {
     Ok(ActorSystem::start("bench", Config::default())?)
 }
 
-pub async fn tell() -> Result<(), Failure> {
+pub async fn tell(threads: usize) -> Result<(), Failure> {
     let counter = system()?.spawn("counter", Props::new(Counter::default))?;
     let (producer, start) = (counter.clone(), Instant::now());
-    tokio::task::spawn_blocking(move || (0..TELLS).try_for_each(|it| producer.tell(Count::Add(it)))).await??;
+    produce(threads, move || (0..TELLS).for_each(|it| producer.tell(Count::Add(it)).unwrap()))
+        .await;
     assert_eq!(counter.ask(Count::Get, TIMEOUT).await?, sum_below(TELLS));
     report_rate("tell", TELLS, start);
     Ok(())

@@ -2,6 +2,8 @@
 
 mod local;
 mod remote;
+mod scale;
+mod variants;
 
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ fn main() {
     let (workload, threads) = workloads::arguments();
     workloads::on_tokio(threads, async move {
         let outcome = match workload.as_str() {
-            "tell" => local::tell().await,
+            "tell" => local::tell(threads).await,
             "pingpong" => local::pingpong().await,
             "ask" => local::ask().await,
             "ring" => local::ring().await,
@@ -19,6 +21,11 @@ fn main() {
             "serve" => remote::serve().await,
             "remote-tell" => remote::tell(threads).await,
             "remote-ask" => remote::ask(threads).await,
+            "variants" => variants::local().await,
+            "remote-variants" => variants::remote(threads).await,
+            "scale" => scale::all().await,
+            "million" => scale::million().await,
+            "burst" => scale::burst().await,
             other => Err(format!("there is no workload {other}").into()),
         };
         outcome.unwrap();

@@ -45,17 +45,21 @@ pub fn config() -> Config {
     Config::default().with("airside.remote.bind", "127.0.0.1:0")
 }
 
+async fn node() -> Result<Node, Failure> {
+    Ok(Node::builder(config()).kind("sink", Props::new(Sink::default)).start().await?)
+}
+
 pub async fn serve() -> Result<(), Failure> {
-    let node = Node::builder(config()).kind("sink", Props::new(Sink::default)).start().await?;
+    let node = node().await?;
     node.expose(&node.system().spawn("sink", Props::new(Sink::default))?);
     Server::announce(node.address()).await;
     Ok(())
 }
 
-pub async fn connect(threads: usize) -> Result<(Server, ActorRef<Post>), Failure> {
-    let (server, node) = (Server::start("serve", threads), Node::builder(config()).start().await?);
+pub async fn connect(threads: usize) -> Result<(Server, ActorRef<Post>, Node), Failure> {
+    let (server, node) = (Server::start("serve", threads), node().await?);
     let sink = node.lookup(&server.address, "/sink", TIMEOUT).await?;
-    Ok((server, sink))
+    Ok((server, sink, node))
 }
 
 /// Sends `count` messages of `size` bytes, and returns when that began.
@@ -69,13 +73,13 @@ pub async fn flood(sink: &ActorRef<Post>, count: u64, size: usize) -> Result<Ins
 }
 
 pub async fn tell(threads: usize) -> Result<(), Failure> {
-    let (_server, sink) = connect(threads).await?;
+    let (_server, sink, _) = connect(threads).await?;
     report_rate("remote-tell", REMOTE_TELLS, flood(&sink, REMOTE_TELLS, PAYLOAD).await?);
     Ok(())
 }
 
 pub async fn ask(threads: usize) -> Result<(), Failure> {
-    let (_server, sink) = connect(threads).await?;
+    let (_server, sink, _) = connect(threads).await?;
     let mut times = Vec::new();
     for _ in 0..WARM_UP + ROUND_TRIPS {
         let start = Instant::now();

@@ -50,6 +50,14 @@ pub fn on_tokio(threads: usize, work: impl Future<Output = ()> + Send + 'static)
     std::mem::forget(runtime);
 }
 
+/// Runs the producer of the tell workload: on a thread of its own, unless there is to be only one.
+pub async fn produce(threads: usize, producer: impl FnOnce() + Send + 'static) {
+    match threads {
+        1 => producer(),
+        _ => tokio::task::spawn_blocking(producer).await.unwrap(),
+    }
+}
+
 pub fn report(name: &str, value: f64) {
     println!("{name} {value}");
 }

@@ -100,10 +100,10 @@ impl Gossip {
         }
     }
 
-    pub(super) fn poll_output(&mut self) -> Option<Output> {
+    pub(super) fn poll_output(&mut self, now: Instant) -> Option<Output> {
         while let Some((after, timer)) = self.output.to_schedule() {
             self.timers_set += 1;
-            self.timers.insert((Instant::now() + after, self.timers_set), timer);
+            self.timers.insert((now + after, self.timers_set), timer);
         }
         while let Some(notification) = self.output.to_notify() {
             match notification {

@@ -13,7 +13,6 @@ pub struct Member {
     pub(crate) id: NodeId,
     pub(crate) profile: Arc<Profile>,
     pub(crate) status: Status,
-    /// Whether this node's own link to it works. That can fail while others vouch for it.
     pub(crate) answers: bool,
 }
 
@@ -46,6 +45,12 @@ impl Member {
     /// Where it stands.
     pub fn status(&self) -> Status {
         self.status
+    }
+
+    /// Whether this node's own link to it works. Routers pass over it while that is not so, even
+    /// if it is up because others vouch for it.
+    pub fn is_answering(&self) -> bool {
+        self.answers
     }
 
     /// Its roles, sorted.

@@ -146,7 +146,9 @@ impl Membership {
                 None => {}
             },
             Event::Frame(peer, bytes) => {
-                decode(&bytes).map(|(note, _)| self.handle_note(peer, note));
+                if let Some((note, _)) = decode(&bytes) {
+                    self.handle_note(peer, note);
+                }
             }
         }
     }
@@ -232,7 +234,7 @@ impl Membership {
 
     /// Carries out what gossip and the roster have asked for.
     fn settle(&mut self) {
-        while let Some(output) = self.gossip.poll_output() {
+        while let Some(output) = self.gossip.poll_output(Instant::now()) {
             match output {
                 Output::Send(to, packet) => {
                     self.network.send_datagram(&to, Datagram::Gossip(&packet).to_bytes());

@@ -22,11 +22,15 @@ fn alive(address: &str) -> Rumour {
 fn first_probe() -> (Gossip, Vec<u8>) {
     let mut gossip = Gossip::new(identity("a:1"), Duration::from_secs(1), 0);
     gossip.learn([alive("b:2")]);
+    let mut now = tokio::time::Instant::now();
     loop {
-        match gossip.poll_output() {
+        match gossip.poll_output(now) {
             Some(Output::Send(_, packet)) if packet[13] == 0 => return (gossip, packet.into()),
             Some(_) => {}
-            None => gossip.handle_timer(),
+            None => {
+                now = gossip.next_timer().unwrap();
+                gossip.handle_timer();
+            }
         }
     }
 }

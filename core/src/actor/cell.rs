@@ -13,7 +13,7 @@ use crate::mailbox::{Queue, Signal, Signals};
 use crate::observe::Meter;
 use crate::observed::wait_for;
 use crate::reference::{
-    ActorId, Control, End, Envelope, Family, Inflow, Recipient, Sending, Sent, StopReason,
+    ActorId, Control, End, Envelope, Family, Inflow, Recipient, Sending, Sent, Share, StopReason,
 };
 use crate::services::Services;
 use crate::sync::Lock;
@@ -225,6 +225,12 @@ impl<M: Send + 'static> Control for Cell<M> {
 
     fn handled(&self) -> u64 {
         self.handled.load(Ordering::Relaxed)
+    }
+
+    fn share(&self) -> Option<Share> {
+        let Seat::Shared(queue) = &self.seat else { return None };
+        let (queued, in_hand) = (queue.len(), self.in_hand.load(Ordering::Acquire));
+        Some(Share { queue: Arc::as_ptr(queue).addr(), queued, running: in_hand.div_ceil(2) })
     }
 
     fn read_meter(&self, add: &mut dyn FnMut(&Meter, u64, u64)) {

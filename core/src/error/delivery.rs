@@ -138,6 +138,11 @@ impl AskError {
 }
 
 impl Fault {
+    /// The error of an `attempt`, such as "resize /pool", that ended in this fault.
+    pub fn attempting(self, attempt: impl fmt::Display) -> AskError {
+        self.asking("").in_attempt_to(attempt)
+    }
+
     /// The error of a request to `target` that ended in this fault.
     pub fn asking(self, target: impl fmt::Display) -> AskError {
         AskError(Box::new((format!("no answer from {target}: {self}"), self)))

@@ -16,7 +16,7 @@ pub use actor_ref::{ActorRef, Stopping};
 pub use envelope::{Envelope, Refusal, SendError, Sending, Sent, Trail};
 pub use family::Family;
 pub use inflow::Inflow;
-pub use recipient::{ActorId, Control, End, Recipient, WireRef};
+pub use recipient::{ActorId, Control, End, Recipient, Share, WireRef};
 pub use reply::ReplyTo;
 pub(crate) use reply::{FarReply, Port};
 pub(crate) use slot::Slot;

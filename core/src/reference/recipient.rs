@@ -86,6 +86,11 @@ pub trait Control: Send + Sync {
         0
     }
 
+    /// Its load in parts, if it shares its mailbox.
+    fn share(&self) -> Option<Share> {
+        None
+    }
+
     /// Gives its meter, depth and count of messages to `add`, if it is metered.
     fn read_meter(&self, _add: &mut dyn FnMut(&Meter, u64, u64)) {}
 
@@ -109,6 +114,14 @@ pub trait Control: Send + Sync {
 
     /// Notes that the running handler has sent a reply.
     fn answered(&self) {}
+}
+
+/// The load of an actor that shares its mailbox.
+pub struct Share {
+    /// Tells the mailbox from others.
+    pub(crate) queue: usize,
+    pub(crate) queued: usize,
+    pub(crate) running: usize,
 }
 
 /// The ways to end an actor, from gentle to abrupt.

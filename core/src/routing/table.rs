@@ -229,16 +229,6 @@ impl<M: Send + 'static> Table<M> {
     }
 }
 
-/// The depth of routees that share a queue. Each reports that queue, and one more while it works.
-fn shared_depth<M: Send + 'static>(team: &[&ActorRef<M>]) -> usize {
-    let depths: Vec<_> = team.iter().map(|routee| routee.depth()).collect();
-    let least = depths.iter().copied().min().unwrap_or(0);
-    let busier = depths.iter().filter(|depth| **depth > least).count();
-    // A routee that is ready stays idle beside a waiting message only until it is polled.
-    let all_work = least > 0 && busier == 0 && team.iter().all(|it| it.0.control().is_ready());
-    if all_work { least - 1 + team.len() } else { least + busier }
-}
-
 enum Picked<'a, M> {
     One(&'a ActorRef<M>),
     All(fn(&M) -> M),
@@ -297,15 +287,16 @@ impl<M: Send + 'static> Recipient<M> for Table<M> {
     }
 
     fn load(&self) -> usize {
-        let (list, own) = (self.list.load(), |it: &ActorRef<M>| it.0.load().next_multiple_of(2));
-        if self.plan.strategy != Strategy::Balancing {
-            return list.refs.iter().map(own).sum();
-        }
-        let is_child = |it: &&ActorRef<M>| {
-            it.path().rsplit_once('/').is_some_and(|(parent, _)| parent == self.keeper.path())
+        let mut queues = Vec::new();
+        let load_of = |routee: &ActorRef<M>| match routee.0.control().share() {
+            Some(share) if queues.contains(&share.queue) => share.running,
+            Some(share) => {
+                queues.push(share.queue);
+                share.running + share.queued
+            }
+            None => routee.depth(),
         };
-        let (team, added): (Vec<_>, Vec<_>) = list.refs.iter().partition(is_child);
-        2 * shared_depth(&team) + added.into_iter().map(own).sum::<usize>()
+        2 * self.list.load().refs.iter().map(load_of).sum::<usize>()
     }
 
     fn passes_through(&self, router: ActorId) -> bool {

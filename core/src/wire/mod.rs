@@ -13,6 +13,8 @@ mod remote_ref;
 mod replies;
 mod session;
 mod shape;
+#[cfg(test)]
+mod tests;
 
 pub use codec::{decode, encode};
 pub use endpoint::{endpoint_of, export};

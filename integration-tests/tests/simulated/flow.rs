@@ -146,7 +146,7 @@ fn small_asks_pass_large_messages_on_a_saturated_link() {
             });
         }
         let (mut times, start) = (Vec::new(), Instant::now());
-        while start.elapsed() < secs(size(6, 60)) {
+        while start.elapsed() < secs(size(20, 60)) {
             let asked = Instant::now();
             name(&small).await.unwrap();
             times.push(asked.elapsed());

@@ -91,7 +91,9 @@ impl Intake {
                 link.ended(target, frame::stop_reason_of(reason, cause));
             }
             Head::Follow { target } => {
-                self.exports.endpoint(target).map(|actor| self.session.follow(target, actor));
+                self.exports
+                    .endpoint(target)
+                    .inspect(|actor| self.session.follow(target, actor.clone()));
             }
             Head::Unfollow { target } => self.session.unfollow(target),
             Head::Load { target, report } => link.load_reported(target, report),

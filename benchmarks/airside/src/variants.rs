@@ -1,0 +1,119 @@
+//! Each way to set an actor up, against the plain one.
+
+use std::time::Instant;
+
+use airside::{ActorRef, ActorSystem, Config, Failure, Node, Props, Router, Spread, Strategy};
+use tracing_subscriber::util::SubscriberInitExt;
+use workloads::*;
+
+use crate::TIMEOUT;
+use crate::local::{Count, Counter};
+use crate::remote::{self, Post, payload};
+
+const MESSAGES: u64 = 1_000_000;
+
+const DISPATCHERS: &str = "
+    fork-join { executor = fork-join-executor, fork-join-executor.parallelism-max = 2 }
+    thread-pool { executor = thread-pool-executor, thread-pool-executor.fixed-pool-size = 2 }
+    pinned.type = PinnedDispatcher
+    balancing.type = BalancingDispatcher
+    calling-thread.type = CallingThreadDispatcher
+";
+
+/// Sends `MESSAGES` from `producers` tasks, and reports how fast they were handled.
+pub async fn feed(name: &str, target: ActorRef<Count>, producers: u64) -> Result<(), Failure> {
+    let (routees, start) = (target.routees(), Instant::now());
+    let produce = |_| {
+        let target = target.clone();
+        tokio::spawn(async move {
+            for number in 0..MESSAGES / producers {
+                target.send(Count::Add(number)).await.unwrap();
+            }
+        })
+    };
+    for producer in Vec::from_iter((0..producers).map(produce)) {
+        producer.await?;
+    }
+    let mut sum = 0;
+    for counter in if routees.is_empty() { vec![target.clone()] } else { routees.clone() } {
+        sum += counter.ask(Count::Get, TIMEOUT).await?;
+    }
+    let copies = match target.strategy() {
+        Some(Strategy::Broadcast | Strategy::ScatterGather(_)) => routees.len() as u64,
+        _ => 1,
+    };
+    assert_eq!(sum, copies * producers * sum_below(MESSAGES / producers));
+    report_rate(name, copies * MESSAGES, start);
+    target.stop().await;
+    Ok(())
+}
+
+pub fn counter() -> Props<Counter> {
+    let key = |message: &Count, key: &mut Vec<u8>| {
+        if let Count::Add(number) = message {
+            key.extend(number.to_le_bytes());
+        }
+    };
+    Props::new(Counter::default).cloneable().with_hash_key(key)
+}
+
+pub async fn local() -> Result<(), Failure> {
+    let system = ActorSystem::start("bench", Config::parse(DISPATCHERS)?)?;
+    let last = |message: &Count| i64::from(matches!(message, Count::Get(_)));
+    let mut variants = vec![
+        ("plain", counter()),
+        ("bounded", counter().with_capacity(1000)),
+        ("priority", counter().with_priority(last)),
+        ("bounded-priority", counter().with_priority(last).with_capacity(1000)),
+        ("round-robin", counter().with_router(Router::round_robin(4))),
+        ("random", counter().with_router(Router::random(4))),
+        ("smallest-mailbox", counter().with_router(Router::smallest_mailbox(4))),
+        ("broadcast", counter().with_router(Router::broadcast(4))),
+        ("scatter-gather", counter().with_router(Router::scatter_gather(4, TIMEOUT))),
+        ("consistent-hashing", counter().with_router(Router::consistent_hashing(4))),
+    ];
+    let dispatchers = ["fork-join", "thread-pool", "pinned", "balancing", "calling-thread"];
+    variants.extend(dispatchers.map(|name| (name, counter().with_dispatcher(name))));
+    for (name, props) in variants {
+        feed(&format!("{name}/plain"), system.spawn(name, props)?, 1).await?;
+    }
+    feed("100-producers/plain", system.spawn("many", counter())?, 100).await?;
+
+    let node =
+        Node::builder(remote::config().with("airside.http.bind", "127.0.0.1:0")).start().await?;
+    feed("metrics-on/plain", node.system().spawn("metered", counter())?, 1).await?;
+    tracing_subscriber::registry().init();
+    feed("tracing-on/plain", system.spawn("traced", counter())?, 1).await
+}
+
+/// Rates are in bytes of payload.
+pub async fn remote(threads: usize) -> Result<(), Failure> {
+    let (_first, sink, node) = remote::connect(threads).await?;
+    for (name, count, size) in
+        [("100-bytes", MESSAGES, PAYLOAD), ("64-KB", 4000, 64_000), ("4-MB", 64, 4_000_000)]
+    {
+        report_rate(
+            &format!("{name}/100-bytes"),
+            count * size as u64,
+            remote::flood(&sink, count, size).await?,
+        );
+    }
+
+    let second = Server::start("serve", threads);
+    node.lookup::<Post>(&second.address, "/sink", TIMEOUT).await?;
+    node.members_up(3, TIMEOUT).await?;
+    let router = Router::round_robin(6).with_spread(Spread::default().per_node(2));
+    let pool: ActorRef<Post> = node.spawn_kind("pool", "sink", router)?;
+    pool.routees_ready(6, TIMEOUT).await?;
+    let start = Instant::now();
+    for _ in 0..MESSAGES {
+        pool.send(Post::Take(payload(PAYLOAD))).await?;
+    }
+    let mut bytes = 0;
+    for routee in pool.routees() {
+        bytes += routee.ask(Post::Total, TIMEOUT).await?;
+    }
+    assert_eq!(bytes, MESSAGES * PAYLOAD as u64);
+    report_rate("pool-on-three-nodes/100-bytes", bytes, start);
+    Ok(())
+}

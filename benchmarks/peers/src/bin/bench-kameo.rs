@@ -1,0 +1,145 @@
+//! The local workloads on kameo, with its tracing off and unbounded mailboxes.
+
+use std::time::Instant;
+
+use kameo::actor::{ActorRef, Spawn};
+use kameo::error::Infallible;
+use kameo::message::{Context, Message};
+use kameo::{Actor, mailbox};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use workloads::*;
+
+struct Counter(u64);
+struct Add(u64);
+struct Get;
+
+impl Actor for Counter {
+    type Args = Self;
+    type Error = Infallible;
+
+    async fn on_start(counter: Self, _: ActorRef<Self>) -> Result<Self, Infallible> {
+        Ok(counter)
+    }
+}
+
+impl Message<Add> for Counter {
+    type Reply = ();
+
+    async fn handle(&mut self, Add(number): Add, _: &mut Context<Self, ()>) {
+        self.0 += number;
+    }
+}
+
+impl Message<Get> for Counter {
+    type Reply = u64;
+
+    async fn handle(&mut self, _: Get, _: &mut Context<Self, u64>) -> u64 {
+        self.0
+    }
+}
+
+struct Runner {
+    next: Option<ActorRef<Runner>>,
+    hops: u64,
+    finish: UnboundedSender<u64>,
+}
+
+enum Relay {
+    Next(ActorRef<Runner>),
+    Token(u64),
+}
+
+impl Actor for Runner {
+    type Args = Self;
+    type Error = Infallible;
+
+    async fn on_start(runner: Self, _: ActorRef<Self>) -> Result<Self, Infallible> {
+        Ok(runner)
+    }
+}
+
+fn pass(runner: &ActorRef<Runner>, message: Relay) {
+    assert!(runner.tell(message).try_send().is_ok());
+}
+
+impl Message<Relay> for Runner {
+    type Reply = ();
+
+    async fn handle(&mut self, message: Relay, _: &mut Context<Self, ()>) {
+        match message {
+            Relay::Next(next) => self.next = Some(next),
+            Relay::Token(hops) if hops == self.hops => self.finish.send(hops).unwrap(),
+            Relay::Token(hops) => pass(self.next.as_ref().unwrap(), Relay::Token(hops + 1)),
+        }
+    }
+}
+
+fn counter(total: u64) -> ActorRef<Counter> {
+    Counter::spawn_with_mailbox(Counter(total), mailbox::unbounded())
+}
+
+async fn get(counter: &ActorRef<Counter>) -> u64 {
+    counter.ask(Get).await.ok().unwrap()
+}
+
+async fn relay(actors: usize, tokens: u64, hops: u64) -> Instant {
+    let (finish, mut finished) = unbounded_channel();
+    let runner = |_| {
+        Runner::spawn_with_mailbox(
+            Runner { next: None, hops, finish: finish.clone() },
+            mailbox::unbounded(),
+        )
+    };
+    let ring = Vec::from_iter((0..actors).map(runner));
+    for (runner, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+        assert!(runner.ask(Relay::Next(next.clone())).await.is_ok());
+    }
+    let start = Instant::now();
+    ring.iter().step_by(actors / tokens as usize).for_each(|runner| pass(runner, Relay::Token(0)));
+    for _ in 0..tokens {
+        assert_eq!(finished.recv().await, Some(hops));
+    }
+    start
+}
+
+fn main() {
+    let (workload, threads) = arguments();
+    on_tokio(threads, async move {
+        let (before, start, mut sum) = (resident(), Instant::now(), 0);
+        match workload.as_str() {
+            "tell" => {
+                let counter = counter(0);
+                let producer = counter.clone();
+                produce(threads, move || {
+                    (0..TELLS).for_each(|it| assert!(producer.tell(Add(it)).try_send().is_ok()))
+                })
+                .await;
+                assert_eq!(get(&counter).await, sum_below(TELLS));
+                report_rate("tell", TELLS, start);
+            }
+            "ask" => {
+                let counter = counter(1);
+                for _ in 0..ASKS {
+                    sum += get(&counter).await;
+                }
+                assert_eq!(sum, ASKS);
+                report_rate("ask", ASKS, start);
+            }
+            "spawn" => {
+                let counters = Vec::from_iter((0..SPAWNS).map(|_| counter(1)));
+                for counter in &counters {
+                    sum += get(counter).await;
+                }
+                assert_eq!(sum, SPAWNS);
+                report_spawns(start, before);
+            }
+            "pingpong" => report_rate("pingpong", RALLIES, relay(2, 1, 2 * RALLIES).await),
+            "ring" => report_rate(
+                "ring",
+                RING_TOKENS * RING_HOPS,
+                relay(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
+            ),
+            other => panic!("there is no workload {other}"),
+        }
+    });
+}

@@ -1,0 +1,108 @@
+//! The remote workloads on ractor_cluster, over plain TCP.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::time::{Duration, Instant};
+
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, pg};
+use ractor_cluster::{NodeServer, NodeServerMessage, RactorClusterMessage};
+use workloads::*;
+
+const GROUP: &str = "sinks";
+const POLL: Duration = Duration::from_millis(10);
+
+#[derive(RactorClusterMessage)]
+enum Post {
+    Take(Vec<u8>),
+    #[rpc]
+    Echo(Vec<u8>, RpcReplyPort<Vec<u8>>),
+    #[rpc]
+    Total(RpcReplyPort<u64>),
+}
+
+struct Sink;
+
+impl Actor for Sink {
+    type Msg = Post;
+    type State = u64;
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<Post>, (): ()) -> Result<u64, ActorProcessingErr> {
+        pg::join(GROUP.to_owned(), vec![myself.get_cell()]);
+        Ok(0)
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Post>,
+        message: Post,
+        total: &mut u64,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            Post::Take(bytes) => *total += bytes.len() as u64,
+            Post::Echo(bytes, reply) => reply.send(bytes)?,
+            Post::Total(reply) => reply.send(*total)?,
+        }
+        Ok(())
+    }
+}
+
+async fn node(name: &str) -> (ActorRef<NodeServerMessage>, u16) {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let server =
+        NodeServer::new(port, "cookie".into(), name.into(), "localhost".into(), None, None);
+    (
+        Actor::spawn(None, server.with_listen_addr(Ipv4Addr::LOCALHOST.into()), ())
+            .await
+            .unwrap()
+            .0,
+        port,
+    )
+}
+
+async fn connect(server: &Server) -> ActorRef<Post> {
+    ractor_cluster::client_connect(&node("client").await.0, server.address.as_str()).await.unwrap();
+    loop {
+        match pg::get_members(&GROUP.to_owned()).pop() {
+            Some(sink) => return sink.into(),
+            None => tokio::time::sleep(POLL).await,
+        }
+    }
+}
+
+async fn tell(sink: ActorRef<Post>) {
+    let start = Instant::now();
+    for _ in 0..REMOTE_TELLS {
+        sink.cast(Post::Take(vec![7; PAYLOAD])).unwrap();
+        tokio::task::coop::consume_budget().await;
+    }
+    assert_eq!(sink.call(Post::Total, None).await.unwrap().unwrap(), REMOTE_TELLS * PAYLOAD as u64);
+    report_rate("remote-tell", REMOTE_TELLS, start);
+}
+
+async fn ask(sink: ActorRef<Post>) {
+    let mut times = Vec::new();
+    for _ in 0..WARM_UP + ROUND_TRIPS {
+        let start = Instant::now();
+        let echoed = sink.call(|reply| Post::Echo(vec![7; PAYLOAD], reply), None).await;
+        times.push(start.elapsed());
+        assert_eq!(echoed.unwrap().unwrap().len(), PAYLOAD);
+    }
+    report_round_trips(times);
+}
+
+fn main() {
+    let (workload, threads) = arguments();
+    on_tokio(threads, async move {
+        if workload == "serve" {
+            let (_node, port) = node("server").await;
+            Actor::spawn(None, Sink, ()).await.unwrap();
+            return Server::announce(&format!("127.0.0.1:{port}")).await;
+        }
+        let server = Server::start("serve", threads);
+        match workload.as_str() {
+            "remote-tell" => tell(connect(&server).await).await,
+            "remote-ask" => ask(connect(&server).await).await,
+            other => panic!("there is no workload {other}"),
+        }
+    });
+}

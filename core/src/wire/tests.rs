@@ -1,0 +1,63 @@
+//! Bodies and their checksums, which are wire format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::*;
+use crate::reference::WireRef;
+
+struct Nowhere;
+
+impl Directory for Nowhere {
+    fn export(self: Arc<Self>, _: usize, _: Arc<dyn Endpoint>) -> WireRef {
+        unreachable!("these values hold no refs")
+    }
+
+    fn resolve(self: Arc<Self>, _: WireRef, _: &'static str) -> Result<Resolved, String> {
+        unreachable!("these values hold no refs")
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+enum Sample {
+    Unit,
+    Tuple(u16, i8, f32),
+    Fields { text: String, list: Vec<Option<bool>>, table: BTreeMap<char, Sample> },
+}
+
+#[test]
+fn bodies_and_shapes_have_their_golden_bytes() {
+    let table = BTreeMap::from([('a', Sample::Unit), ('b', Sample::Tuple(300, -1, 0.5))]);
+    let value = Sample::Fields { text: "hi".into(), list: vec![Some(true), None], table };
+    let directory: Arc<dyn Directory> = Arc::new(Nowhere);
+    let encoded =
+        [Codec::Bincode, Codec::Cbor].map(|codec| encode(&value, codec, &directory).unwrap());
+    let golden = [
+        ("02026869020101000261006201fb2c01ff0000003f", 1_347_483_953),
+        (
+            "a1664669656c6473a36474657874626869646c69737482f5f6657461626c65\
+             a2616164556e69746162a1655475706c658319012c20f93800",
+            0,
+        ),
+    ];
+    assert_eq!(
+        encoded.each_ref().map(|it| (hex::encode(&it.body), it.shape)),
+        golden.map(|(body, shape)| (body.to_owned(), shape))
+    );
+    for parcel in encoded {
+        assert_eq!(decode::<Sample>(parcel, 0, &directory).unwrap(), value);
+    }
+}
+
+#[test]
+fn a_ref_has_its_golden_bytes() {
+    let (address, path, message) = ("a:1".into(), "/p".into(), "m".into());
+    let wire = WireRef { address, incarnation: 7, export: 9, path, message };
+    let directory: Arc<dyn Directory> = Arc::new(Nowhere);
+    assert_eq!(
+        encode(&wire, Codec::Bincode, &directory).unwrap().body,
+        b"\x03a:1\x07\x09\x02/p\x01m"
+    );
+}
