@@ -71,7 +71,9 @@ impl Cluster {
     ) -> Result<Self, JoinError> {
         // No peer is served until this has run to its end, for it does not yield once it listens.
         let start = Self::start(platform.clone(), system, settings, kinds);
+        let mut abandoned = StopOnDrop(Some(&*platform));
         let joined = on(&platform.runner(), start).await.unwrap_or(Err(JoinError::Stopped));
+        abandoned.0 = None;
         if joined.is_err() {
             platform.stop().await;
         }
@@ -85,9 +87,8 @@ impl Cluster {
         kinds: Kinds,
     ) -> Result<Self, JoinError> {
         let (runner, cluster) = (platform.runner(), (settings.name.as_str(), &settings.seeds[..]));
-        let dead_letters = internal::dead_letters(&system);
         let (network, events) =
-            Network::start(platform, settings.remote.clone(), cluster, dead_letters).await?;
+            Network::start(platform, settings.remote.clone(), cluster, &system).await?;
         internal::set_address(&system, network.id().address.to_string());
         let site = Site { network: network.clone(), view: Arc::default() };
 
@@ -224,10 +225,11 @@ impl Cluster {
         let left = || end.duration_since(Instant::now());
         let goodbye = GOODBYE.min(deadline / 8);
         if self.membership.send(Command::Leave).is_ok() && self.members().len() > 1 {
-            let _ = timeout(deadline / 2, async {
-                tokio::join!(biased; self.guests.see_off(), sleep(LEAVE_NOTICE))
-            })
-            .await;
+            let draining = async {
+                tokio::join!(biased; self.guests.see_off(), sleep(LEAVE_NOTICE));
+                self.network().flushed().await;
+            };
+            let _ = timeout(deadline / 2, draining).await;
         }
         let shutdown = self.system.shutdown(left().saturating_sub(goodbye)).await;
         let (network, patience) = (self.site.network.clone(), goodbye.min(left() * 9 / 10));
@@ -235,6 +237,15 @@ impl Cluster {
         on(&platform.runner(), async move { network.close(patience).await }).await;
         platform.stop().await;
         shutdown
+    }
+}
+
+/// A start that is cancelled would otherwise leave a node to which nobody has a handle.
+struct StopOnDrop<'a>(Option<&'a dyn Platform>);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|platform| drop(platform.stop()));
     }
 }
 

@@ -1,6 +1,10 @@
 //! The programs are in `src/bin`. This library only makes doc tests of the manual's samples.
 
 #[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/actors.md")]
 mod actors {}
 

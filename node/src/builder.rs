@@ -72,7 +72,7 @@ impl NodeBuilder {
         let settings = Settings::read(&self.config)?;
         let listener = Listener::bind(HttpSettings::read(&self.config)?).await?;
         let system = ActorSystem::start_with(&settings.name, self.config.clone(), self.extensions)?;
-        let machine = Machine::start().await;
+        let machine = Machine::start(&settings.remote).await;
         let machine =
             machine.map_err(|it| StartError::of_machine(format!("no network thread: {it}")))?;
         let has_metrics = listener.is_some() || self.exports_metrics;

@@ -89,7 +89,7 @@ pub fn frames(input: &[u8]) -> bool {
 async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), Malformed> {
     let (runner, dead_letters) =
         (Runner::Tokio(tokio::runtime::Handle::current()), internal::dead_letters(system));
-    let exports = Arc::new(Exports::new(node(1), runner, dead_letters.clone()));
+    let exports = Arc::new(Exports::new(node(1), (runner.clone(), runner), dead_letters.clone()));
     let directory: Arc<dyn Directory> = Arc::new(Local(exports.clone()));
     let props = Props::new(|| Taker).with_supervision(airside_core::Supervision::stop());
     let actor = system.spawn("taker", props).expect("the last one has stopped");
@@ -105,10 +105,7 @@ async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), Malformed> {
     let mut decoder = Decoder::default();
     let outcome = pieces(input).try_for_each(|piece| {
         decoder.input().extend_from_slice(piece);
-        while let Some(frame) = decoder.next()? {
-            intake.handle(frame)?;
-        }
-        intake.flush()
+        intake.read(&mut decoder, |_| Ok::<_, Malformed>(()))
     });
     internal::control(&actor).inflow().expect("it is exported").flushed().await;
     let ended = actor.stop().await;

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use airside_core::StopReason;
-use airside_core::internal::{DeadLetters, Directory, Endpoint, Lock, Observed, Resolved, WireRef};
+use airside_core::internal::{
+    Directory, Endpoint, Lock, Observed, Resolved, WireRef, dead_letters, default_runner,
+};
+use airside_core::{ActorSystem, StopReason};
 use bytes::Bytes;
 use futures_util::future::join_all;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -27,6 +29,8 @@ use crate::settings::Settings;
 
 /// How long closing waits for peers to hear of it, when they have not answered a goodbye.
 const LINGER: Duration = Duration::from_millis(100);
+
+const LEFT: &str = "this node has left the cluster";
 
 /// A node's socket, links and exports. Its async methods must run on the platform's runner.
 pub struct Network(Arc<Transport>);
@@ -49,7 +53,7 @@ impl Network {
         platform: Arc<dyn Platform>,
         settings: Settings,
         (cluster, seeds): (&str, &[Address]),
-        dead_letters: Arc<DeadLetters>,
+        system: &ActorSystem,
     ) -> Result<(Arc<Self>, UnboundedReceiver<Event>), ListenError> {
         let Listening { socket, bound, advertised } = listen(&*platform, &settings, seeds).await?;
         let unusable = |why| ListenError::Settings(format!("airside.remote.tls: {why}"));
@@ -58,10 +62,12 @@ impl Network {
         let mut random = platform.seed().map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
         let me = NodeId { address: advertised, incarnation: random.u64(..) };
         let ((events, receiver), runner) = (unbounded_channel(), platform.runner());
+        let (dead_letters, runners) =
+            (dead_letters(system), (runner.clone(), default_runner(system)));
         let transport = Arc::new(Transport {
             me: Me::new(cluster, me.clone(), settings.max_message),
             links: Links::new(me.clone(), settings.max_message, dead_letters.clone()),
-            exports: Arc::new(Exports::new(me, runner.clone(), dead_letters)),
+            exports: Arc::new(Exports::new(me, runners, dead_letters)),
             endpoint: Lock::new(Some(endpoint.clone())),
             complaints: Complaints::default(),
             is_closed: Observed::default(),
@@ -165,15 +171,25 @@ impl Network {
         self.0.exports.count()
     }
 
+    /// Waits until the messages that have come from peers so far are in their mailboxes.
+    pub async fn flushed(&self) {
+        for inflow in self.0.exports.inflows() {
+            inflow.flushed().await;
+        }
+    }
+
     /// Sends what is queued and then a goodbye, and closes the socket, all within `patience`.
     pub async fn close(&self, patience: Duration) {
         let Transport { links, exports, endpoint, .. } = &*self.0;
         links.close();
         exports.clear();
         let farewells = links.all().into_iter().map(|link| async move {
-            let Some(connection) = link.connection() else { return };
-            link.say_goodbye();
-            connection.closed().await;
+            if let Some(connection) = link.connection() {
+                link.say_goodbye();
+                connection.closed().await;
+            }
+            // At once, or its driver would dial again while other peers are waited for.
+            links.lose(&link.peer, LEFT);
         });
         let linger = LINGER.min(patience / 2);
         let _ = timeout(patience - linger, join_all(farewells)).await;
@@ -189,7 +205,7 @@ impl Network {
         let Transport { links, exports, endpoint, .. } = &*self.0;
         links.close();
         for link in links.all() {
-            links.lose(&link.peer, "this node has left the cluster");
+            links.lose(&link.peer, LEFT);
         }
         exports.clear();
         endpoint.lock().take();

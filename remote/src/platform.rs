@@ -4,14 +4,16 @@ use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use airside_core::internal::{Lock, Observed, Runner, forbid_inline_turns};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use socket2::{Domain, Protocol, Type};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use crate::address::Address;
+use crate::settings::Settings;
 
 /// Less loses packets in bursts, even on loopback. The system may grant less.
 const SOCKET_BUFFER: usize = 4 << 20;
@@ -28,6 +30,8 @@ pub trait Platform: Send + Sync + 'static {
     fn seed(&self) -> Option<u64>;
     /// The wall clock, as the time since 1970.
     fn wall_clock(&self) -> Duration;
+    /// An ask has passed, so its answer or the next ask is likely to come in a moment.
+    fn expect_more(&self) {}
     /// Drops all tasks, and with them the socket. Resolves once that is done.
     fn stop(&self) -> BoxFuture<'static, ()>;
 }
@@ -63,20 +67,24 @@ pub struct Machine {
     runtime: tokio::runtime::Handle,
     stop: Lock<Option<oneshot::Sender<()>>>,
     stopped: Arc<Observed<bool>>,
+    expecting: Arc<Notify>,
 }
 
 impl Machine {
     /// Starts the thread.
-    pub async fn start() -> io::Result<Self> {
+    pub async fn start(settings: &Settings) -> io::Result<Self> {
+        let busy_poll = settings.busy_poll;
         let (stop, stopping) = oneshot::channel::<()>();
         let (started, starting) = oneshot::channel();
         let stopped = Arc::new(Observed::new(false));
-        let done = stopped.clone();
+        let expecting = Arc::new(Notify::new());
+        let (done, expected) = (stopped.clone(), expecting.clone());
         std::thread::Builder::new().name("airside-network".into()).spawn(move || {
             forbid_inline_turns();
             match tokio::runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => {
                     let _ = started.send(Ok(runtime.handle().clone()));
+                    runtime.spawn(stay_awake(expected, busy_poll));
                     let _ = runtime.block_on(stopping);
                     // A name lookup may still block its thread, and must not be waited for.
                     runtime.shutdown_background();
@@ -86,7 +94,21 @@ impl Machine {
             done.update(|done| *done = true);
         })?;
         let runtime = starting.await.map_err(io::Error::other)??;
-        Ok(Self { runtime, stop: Lock::new(Some(stop)), stopped })
+        Ok(Self { runtime, stop: Lock::new(Some(stop)), stopped, expecting })
+    }
+}
+
+/// Keeps the thread polling for a while after each notice, because waking a thread takes longer
+/// than a packet does on a fast network. It gives way to any other thread that wants its core.
+async fn stay_awake(expecting: Arc<Notify>, busy_poll: Duration) {
+    while !busy_poll.is_zero() {
+        expecting.notified().await;
+        let mut last = Instant::now();
+        while last.elapsed() < busy_poll {
+            std::thread::yield_now();
+            tokio::task::yield_now().await;
+            expecting.notified().now_or_never().inspect(|()| last = Instant::now());
+        }
     }
 }
 
@@ -117,6 +139,10 @@ impl Platform for Machine {
 
     fn wall_clock(&self) -> Duration {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    fn expect_more(&self) {
+        self.expecting.notify_one();
     }
 
     fn stop(&self) -> BoxFuture<'static, ()> {

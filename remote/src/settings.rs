@@ -18,6 +18,7 @@ pub struct Settings {
     pub(crate) max_message: usize,
     pub(crate) connect_timeout: Duration,
     pub(crate) give_up_after: Duration,
+    pub(crate) busy_poll: Duration,
 }
 
 impl Settings {
@@ -40,6 +41,7 @@ impl Settings {
             max_message: block.bytes("max-message-size", 1 << 10..=256 << 20)?,
             connect_timeout: block.period("connect-timeout")?,
             give_up_after: block.period("give-up-after")?,
+            busy_poll: block.duration("busy-poll")?,
         })
     }
 }

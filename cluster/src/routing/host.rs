@@ -2,12 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
-use airside_core::internal::{Blueprint, Observed, Parent, control};
+use airside_core::internal::{Blueprint, Observed, Parent, control, deadline_after};
 use airside_core::{
     Actor, ActorRef, Codec, Context, Failure, RemoteMessage, ReplyTo, SpawnErrorKind,
 };
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout_at;
+
+/// How long routees that have started are held back by one that is slow to.
+const START_WAIT: Duration = Duration::from_secs(1);
 
 /// All that one pool wants of one host. It can be repeated: what is listed is started unless it
 /// was before, and what is no longer listed is stopped.
@@ -19,7 +24,7 @@ pub(super) struct Want<M: RemoteMessage> {
     /// The pool's path, whose deployment entry on the host's node applies to the routees.
     pub(super) router: String,
     pub(super) slots: Vec<u64>,
-    /// Answered when all have started, or have failed to.
+    /// It leaves out those that are still starting after `START_WAIT`.
     pub(super) reply: ReplyTo<Hosted<M>>,
 }
 
@@ -137,15 +142,19 @@ fn dismiss<M: RemoteMessage>(routees: BTreeMap<u64, Routee<M>>) {
     routees.into_values().for_each(|routee| drop(routee.actor.stop()));
 }
 
-async fn once_started<M: RemoteMessage>(mut hosted: Hosted<M>) -> Hosted<M> {
-    for (_, routee) in &mut hosted {
-        let Ok(actor) = routee.clone() else { continue };
-        control(&actor).started().await;
-        if !control(&actor).is_open() {
-            *routee = Err("it has stopped".into());
+async fn once_started<M: RemoteMessage>(hosted: Hosted<M>) -> Hosted<M> {
+    let (deadline, mut settled) = (deadline_after(START_WAIT), Vec::new());
+    for (slot, mut routee) in hosted {
+        if let Ok(actor) = routee.clone() {
+            if timeout_at(deadline, control(&actor).started()).await.is_err() {
+                continue;
+            } else if !control(&actor).is_open() {
+                routee = Err("it has stopped".into());
+            }
         }
+        settled.push((slot, routee));
     }
-    hosted
+    settled
 }
 
 impl<M: RemoteMessage> Actor for Host<M> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use airside_core::internal::{Change, Command, PlannedRoutees, Table};
 use airside_core::{
-    Actor, ActorRef, AskError, Context, Failure, RemoteMessage, StopReason, Strategy,
+    Actor, ActorRef, AskError, Context, ErrorKind, Failure, RemoteMessage, StopReason, Strategy,
 };
 use airside_remote::NodeId;
 
@@ -107,7 +107,14 @@ impl<M: RemoteMessage> PoolKeeper<M> {
             return;
         };
         place.asking = None;
-        let mut has_failed = answer.is_err();
+        let (pool, member, mut has_failed) =
+            (ctx.path().to_owned(), &node.address, answer.is_err());
+        if let Err(error) = &answer
+            && error.kind() != ErrorKind::Unreachable
+            && place.failures == 0
+        {
+            tracing::warn!(?pool, %member, error = ?error.to_string(), "a member gives no routees");
+        }
         for (number, routee) in answer.unwrap_or_default() {
             let Some(slot @ Slot::Starting) = place.slots.get_mut(&number) else { continue };
             match routee {
@@ -118,7 +125,6 @@ impl<M: RemoteMessage> PoolKeeper<M> {
                 }
                 Err(why) => {
                     if place.failures == 0 && !has_failed && place.room > 0 {
-                        let (pool, member) = (ctx.path(), &node.address);
                         tracing::warn!(?pool, %member, ?why, "a routee could not be started");
                     }
                     place.slots.remove(&number);
@@ -126,6 +132,7 @@ impl<M: RemoteMessage> PoolKeeper<M> {
                 }
             }
         }
+        place.has_news |= place.starting() > 0;
         if has_failed {
             self.rest(node, ctx);
         }

@@ -1,19 +1,21 @@
 //! The part of a local actor that its refs share.
 
+use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::task::{Wake, Waker};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::task::Wake;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
 use crate::dispatch::{Runner, Station, inline};
 use crate::error::{ErrorKind, Fault};
-use crate::mailbox::{Queue, Signal, Signals};
+use crate::mailbox::{Queue, Signal, Signals, Wakeup};
 use crate::observe::Meter;
 use crate::observed::wait_for;
 use crate::reference::{
-    ActorId, Control, End, Envelope, Family, Inflow, Recipient, Sending, Sent, Share, StopReason,
+    ActorId, ActorRef, Control, End, Envelope, Family, Inflow, Named, Recipient, Sending, Sent,
+    Share, StopReason,
 };
 use crate::services::Services;
 use crate::sync::Lock;
@@ -32,18 +34,14 @@ pub(super) struct Cell<M> {
     pub(super) serial: u64,
     pub(super) services: Arc<Services>,
     pub(super) station: Arc<Station>,
-    life: Lock<Life>,
+    rare: Lock<Option<Box<Rare>>>,
     pub(super) signals: Signals,
-    /// The load that has left the queue: the batch, and the running handler. Only the actor writes.
-    in_hand: AtomicUsize,
     handled: AtomicU64,
+    /// The load that has left the queue: the batch, and the running handler. Only the actor writes.
+    in_hand: AtomicU32,
     ready: AtomicBool,
-}
-
-#[derive(Default)]
-struct Life {
-    has_started: bool,
-    rare: Option<Box<Rare>>,
+    /// Set before `rare` is locked to tell those who wait.
+    has_started: AtomicBool,
 }
 
 /// What most idle actors do not need.
@@ -63,8 +61,20 @@ impl<M: Send + 'static> Cell<M> {
         services: Arc<Services>,
         station: Arc<Station>,
     ) -> Self {
-        let (life, signals, in_hand, handled, ready) = Default::default();
-        Self { seat, path, serial, services, station, life, signals, in_hand, handled, ready }
+        let (rare, signals, handled, in_hand, ready, has_started) = Default::default();
+        Self {
+            seat,
+            path,
+            serial,
+            services,
+            station,
+            rare,
+            signals,
+            handled,
+            in_hand,
+            ready,
+            has_started,
+        }
     }
 
     #[inline]
@@ -82,7 +92,7 @@ impl<M: Send + 'static> Cell<M> {
     /// Publishes that `batched` messages are in hand, and whether one more is running.
     #[inline]
     pub(super) fn hold(&self, batched: usize, running: bool) {
-        self.in_hand.store(2 * (batched + usize::from(running)), Ordering::Release);
+        self.in_hand.store(2 * (batched as u32 + u32::from(running)), Ordering::Release);
     }
 
     /// Only the actor calls it, so it needs no atomic addition.
@@ -93,52 +103,61 @@ impl<M: Send + 'static> Cell<M> {
         handled
     }
 
+    fn in_hand(&self) -> usize {
+        self.in_hand.load(Ordering::Acquire) as usize
+    }
+
     pub(super) fn set_ready(&self, ready: bool) {
         self.ready.store(ready, Ordering::Release);
         if ready {
-            self.announce(|life| life.has_started = true);
+            self.has_started.store(true, Ordering::Release);
+            self.announce();
         }
     }
 
     pub(super) fn set_ended(&self, reason: StopReason) {
-        self.announce(|life| life.rare.get_or_insert_default().ended = Some(reason));
+        self.rare.lock().get_or_insert_default().ended = Some(reason);
+        self.announce();
     }
 
-    fn announce(&self, change: impl FnOnce(&mut Life)) {
-        let mut life = self.life.lock();
-        change(&mut life);
-        let changed = life.rare.as_ref().and_then(|rare| rare.changed.clone());
-        drop(life);
-        changed.inspect(|changed| changed.notify_waiters());
+    fn announce(&self) {
+        self.peek(|rare| rare.changed.clone()).inspect(|changed| changed.notify_waiters());
     }
 
-    async fn until<R>(&self, found: impl Fn(&Life) -> Option<R>) -> R {
-        let changed = {
-            let mut life = self.life.lock();
-            if let Some(result) = found(&life) {
-                return result;
-            }
-            life.rare.get_or_insert_default().changed.get_or_insert_default().clone()
-        };
-        wait_for(&changed, || found(&self.life.lock())).await
+    fn peek<R>(&self, read: impl FnOnce(&Rare) -> Option<R>) -> Option<R> {
+        self.rare.lock().as_deref().and_then(read)
+    }
+
+    async fn until<R>(&self, found: impl Fn() -> Option<R>) -> R {
+        if let Some(result) = found() {
+            return result;
+        }
+        let changed =
+            self.rare.lock().get_or_insert_default().changed.get_or_insert_default().clone();
+        wait_for(&changed, found).await
+    }
+
+    fn ended(&self) -> Option<StopReason> {
+        self.peek(|rare| rare.ended.clone())
     }
 
     pub(super) fn own_family(&self) -> Arc<Family> {
-        let mut life = self.life.lock();
-        let family = &mut life.rare.get_or_insert_default().family;
+        let mut rare = self.rare.lock();
+        let family = &mut rare.get_or_insert_default().family;
         family.get_or_insert_with(|| Arc::new(Family::new(self.path.clone()))).clone()
     }
 
     pub(super) fn known_inflow(&self) -> Option<Arc<Inflow>> {
-        self.life.lock().rare.as_ref()?.inflow.clone()
+        self.peek(|rare| rare.inflow.clone())
     }
 
     #[inline]
-    fn wake_for_message(&self, waker: Option<Waker>) {
-        match waker {
-            Some(waker) if self.station.inline => inline::invite(|| waker.wake()),
-            Some(waker) => waker.wake(),
-            None => {}
+    fn wake_for_message(&self, wakeup: Wakeup) {
+        match wakeup {
+            Wakeup::Nobody => {}
+            Wakeup::Owner if self.station.inline => inline::invite(|| self.signals.wake()),
+            Wakeup::Owner => self.signals.wake(),
+            Wakeup::Member(waker) => waker.wake(),
         }
     }
 }
@@ -151,7 +170,7 @@ impl<M: Send + 'static> Recipient<M> for Cell<M> {
             Seat::Shared(queue) if self.is_open() => queue.try_push(envelope, self.serial),
             Seat::Shared(_) => Err(envelope.refuse(Fault::before_delivery(ErrorKind::Stopped))),
         };
-        pushed.map(|waker| self.wake_for_message(waker))
+        pushed.map(|wakeup| self.wake_for_message(wakeup))
     }
 
     fn send(&self, envelope: Envelope<M>) -> Sending<'_, M> {
@@ -160,7 +179,7 @@ impl<M: Send + 'static> Recipient<M> for Cell<M> {
             Err(Err(refusal)) => Sending::Done(Err(refusal)),
             Err(Ok(envelope)) => Sending::Waiting(Box::pin(async move {
                 let pushed = self.queue().push_when_room(envelope, self.serial).await;
-                pushed.map(|waker| self.wake_for_message(waker))
+                pushed.map(|wakeup| self.wake_for_message(wakeup))
             })),
         }
     }
@@ -171,10 +190,9 @@ impl<M: Send + 'static> Recipient<M> for Cell<M> {
 
     fn load(&self) -> usize {
         // Read in the order in which a message moves, so that none is missed.
-        let life = self.life.lock();
-        let inflow = life.rare.as_ref().and_then(|rare| rare.inflow.as_ref());
-        let queued = inflow.map_or(0, |inflow| inflow.undecoded()) + self.queue().len();
-        2 * queued + self.in_hand.load(Ordering::Acquire)
+        let undecoded = self.peek(|rare| rare.inflow.as_ref().map(|inflow| inflow.undecoded()));
+        let queued = undecoded.unwrap_or_default() + self.queue().len();
+        2 * queued + self.in_hand()
     }
 }
 
@@ -213,14 +231,12 @@ impl<M: Send + 'static> Control for Cell<M> {
     }
 
     fn started(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.until(|life| {
-            let has_ended = life.rare.as_ref().is_some_and(|rare| rare.ended.is_some());
-            (life.has_started || has_ended).then_some(())
-        }))
+        let is_over = || self.has_started.load(Ordering::Acquire) || self.ended().is_some();
+        Box::pin(self.until(move || is_over().then_some(())))
     }
 
     fn terminated(&self) -> BoxFuture<'_, StopReason> {
-        Box::pin(self.until(|life| life.rare.as_ref()?.ended.clone()))
+        Box::pin(self.until(|| self.ended()))
     }
 
     fn handled(&self) -> u64 {
@@ -229,7 +245,7 @@ impl<M: Send + 'static> Control for Cell<M> {
 
     fn share(&self) -> Option<Share> {
         let Seat::Shared(queue) = &self.seat else { return None };
-        let (queued, in_hand) = (queue.len(), self.in_hand.load(Ordering::Acquire));
+        let (queued, in_hand) = (queue.len(), self.in_hand());
         Some(Share { queue: Arc::as_ptr(queue).addr(), queued, running: in_hand.div_ceil(2) })
     }
 
@@ -244,7 +260,7 @@ impl<M: Send + 'static> Control for Cell<M> {
     }
 
     fn family(&self) -> Option<Arc<Family>> {
-        self.life.lock().rare.as_ref()?.family.clone()
+        self.peek(|rare| rare.family.clone())
     }
 
     fn runner(&self) -> Option<Runner> {
@@ -252,7 +268,7 @@ impl<M: Send + 'static> Control for Cell<M> {
     }
 
     fn inflow(&self) -> Option<Arc<Inflow>> {
-        Some(self.life.lock().rare.get_or_insert_default().inflow.get_or_insert_default().clone())
+        Some(self.rare.lock().get_or_insert_default().inflow.get_or_insert_default().clone())
     }
 
     fn answered(&self) {
@@ -268,5 +284,17 @@ impl<M: Send + 'static> Wake for Cell<M> {
     fn wake(self: Arc<Self>) {
         self.signals.set(Signal::Errand);
         self.signals.wake();
+    }
+}
+
+impl<M: Send + 'static> Named for Cell<M> {
+    fn as_control(&self) -> &dyn Control {
+        self.control()
+    }
+
+    fn put_ref(self: Arc<Self>, place: &mut dyn Any) {
+        if let Some(place) = place.downcast_mut::<Option<ActorRef<M>>>() {
+            *place = Some(ActorRef(self));
+        }
     }
 }

@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use super::errands::Timer;
 use super::inbox::Inbox;
 use crate::error::Failure;
+use crate::mailbox::MailboxSettings;
 use crate::reference::{ActorRef, Control, End, Family, StopReason, Terminated, scope};
 use crate::sync::Lock;
 use crate::time::deadline_after;
@@ -138,7 +139,7 @@ impl<A: Actor> Context<A> {
         let (work, result) = future.remote_handle();
         // A full thread pool polls it inside this call, where it must not pass for the handler.
         let mut work = Box::pin(work);
-        let work = poll_fn(move |cx| scope::as_actor(&mut None, || work.as_mut().poll(cx)));
+        let work = poll_fn(move |cx| scope::as_actor(None, || work.as_mut().poll(cx)).0);
         self.inbox.cell.station.runner.spawn(work);
         self.inbox.errands().pipe(result);
     }
@@ -149,8 +150,9 @@ impl<A: Actor> Context<A> {
     /// # Errors
     /// If `stash-capacity` messages are stashed already. The error hands the message back.
     pub fn stash(&mut self, message: A::Message) -> Result<(), StashFull<A::Message>> {
-        let capacity = self.inbox.stash_capacity as usize;
-        let stash = &mut self.inbox.rare().stash;
+        let rare = self.inbox.rare();
+        let (capacity, stash) =
+            (rare.stash_capacity.unwrap_or(MailboxSettings::DEFAULT_STASH), &mut rare.stash);
         if stash.len() >= capacity {
             return Err(StashFull { capacity, message: Lock::new(message) });
         }

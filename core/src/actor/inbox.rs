@@ -14,8 +14,12 @@ use super::scrutiny::Scrutiny;
 use crate::dispatch::inline;
 use crate::error::{ErrorKind, Failure, Fault};
 use crate::mailbox::{Batch, Signal, Taken};
-use crate::observe::Meter;
+use crate::observe::{Meter, Trace};
 use crate::reference::{Control, End, Envelope, Family, StopReason, scope};
+
+/// An actor keeps small buffers between messages once it has had this many. Most that have not
+/// are idle for good, and there may be millions of them.
+const IN_USE: u64 = 16;
 
 /// Dropping it ends the actor for the outside world, even if its task was torn down.
 pub(super) struct Inbox<M: Send + 'static> {
@@ -24,45 +28,62 @@ pub(super) struct Inbox<M: Send + 'static> {
     pub(super) parent: Option<Arc<Family>>,
     batch: Batch<M>,
     rare: Option<Box<Rare<M>>>,
-    /// Set if the message that was taken last is to be traced or timed.
-    pub(super) scrutiny: Option<Box<Scrutiny<M>>>,
     /// Messages left in this turn.
     left: u32,
-    pub(super) stash_capacity: u32,
     /// A copy, because the original shares a cache line with the senders.
     is_bounded: bool,
+    /// The message that is ready did not come through the mailbox.
+    is_errand: bool,
 }
 
 /// What most actors never use.
 pub(super) struct Rare<M> {
     errands: Option<Errands<M>>,
     pub(super) stash: VecDeque<M>,
+    /// `None` for the default.
+    pub(super) stash_capacity: Option<usize>,
     /// Unstashed messages, which go before all others.
     replay: VecDeque<M>,
     /// The mailbox is next, so that a fast timer cannot starve it.
     errand_was_last: bool,
     turn_began: Option<Instant>,
+    /// How many there have been since a message was handled, and when the last was.
+    pub(super) failures: Option<(u32, Instant)>,
     pub(super) ending: Option<StopReason>,
 }
 
 impl<M: Send + 'static> Inbox<M> {
-    pub(super) fn new(cell: Arc<Cell<M>>, stash_capacity: usize) -> Self {
-        Self {
+    pub(super) fn new(cell: Arc<Cell<M>>, stash_capacity: Option<usize>) -> Self {
+        let (left, is_bounded) = (cell.station.throughput, cell.queue().is_bounded());
+        let mut inbox = Self {
+            cell,
             parent: None,
             batch: Batch::new(),
             rare: None,
-            scrutiny: None,
-            left: cell.station.throughput,
-            stash_capacity: stash_capacity.try_into().unwrap_or(u32::MAX),
-            is_bounded: cell.queue().is_bounded(),
-            cell,
+            left,
+            is_bounded,
+            is_errand: false,
+        };
+        if stash_capacity.is_some() {
+            inbox.rare().stash_capacity = stash_capacity;
         }
+        inbox
     }
 
     pub(super) fn rare(&mut self) -> &mut Rare<M> {
         self.rare.get_or_insert_with(|| {
-            let (errands, stash, replay, errand_was_last, turn_began, ending) = Default::default();
-            Box::new(Rare { errands, stash, replay, errand_was_last, turn_began, ending })
+            let (errands, stash, stash_capacity, replay, errand_was_last) = Default::default();
+            let (turn_began, failures, ending) = Default::default();
+            Box::new(Rare {
+                errands,
+                stash,
+                stash_capacity,
+                replay,
+                errand_was_last,
+                turn_began,
+                failures,
+                ending,
+            })
         })
     }
 
@@ -91,12 +112,15 @@ impl<M: Send + 'static> Inbox<M> {
 
     /// Whether no message is in hand.
     pub(super) fn is_empty(&self) -> bool {
-        self.batch.is_empty() && self.rare.as_ref().is_none_or(|rare| rare.replay.is_empty())
+        self.batch.len() == 0 && self.rare.as_ref().is_none_or(|rare| rare.replay.is_empty())
     }
 
-    /// The next message, or `None` when the actor should stop.
+    /// True once there is a message to `take`, and false when the actor should stop.
+    ///
+    /// The message itself stays where it is. Handing it out through `Poll` and `Result` would copy
+    /// it several times, which costs more than all the rest.
     #[inline]
-    pub(super) fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Result<Option<M>, Failure>> {
+    pub(super) fn poll_ready(&mut self, cx: &Context<'_>) -> Poll<Result<bool, Failure>> {
         if self.cell.signals.any() {
             return self.poll_with_signals(cx);
         }
@@ -104,33 +128,62 @@ impl<M: Send + 'static> Inbox<M> {
     }
 
     #[inline]
-    fn poll_mailbox(&mut self, cx: &Context<'_>) -> Poll<Option<M>> {
-        if self.batch.is_empty() {
-            let cell = &*self.cell;
-            let count = |batched| cell.hold(batched, false);
-            match cell.queue().take(&mut self.batch, cell.serial, cx.waker(), count) {
-                Taken::Messages => {}
-                Taken::Closed => return Poll::Ready(None),
-                Taken::Nothing => return self.go_idle(),
-            }
+    fn poll_mailbox(&mut self, cx: &Context<'_>) -> Poll<bool> {
+        if self.batch.len() > 0 {
+            return Poll::Ready(true);
         }
-        let Some(Envelope { message, trail, .. }) = self.batch.pop_front() else {
-            return Poll::Ready(None);
-        };
-        let is_timed =
-            Meter::is_timed(self.cell.count_message()) && self.cell.station.meter.is_some();
-        let trace = trail.and_then(|trail| trail.trace.clone());
-        if is_timed || trace.is_some() {
-            self.scrutiny = Some(Box::new(Scrutiny { cell: self.cell.clone(), trace, is_timed }));
+        let cell = &*self.cell;
+        let (taker, is_in_use) = ((cell.serial, cx.waker()), cell.handled() >= IN_USE);
+        match cell
+            .queue()
+            .take(&mut self.batch, taker, is_in_use, |batched| cell.hold(batched, false))
+        {
+            Taken::Messages => Poll::Ready(true),
+            Taken::Closed => Poll::Ready(false),
+            Taken::Nothing => self.go_idle(),
         }
-        self.cell.hold(self.batch.len(), true);
-        if self.is_bounded {
-            self.cell.queue().free_one();
+    }
+
+    /// Counts the message that is ready as running, and says if its handler is to be watched.
+    #[inline]
+    pub(super) fn begin_message(&mut self) -> bool {
+        if self.cell.station.deadline.is_some() {
+            self.rare().turn_began.get_or_insert_with(Instant::now);
         }
-        Poll::Ready(Some(message))
+        let cell = &self.cell;
+        cell.hold(self.batch.len() - 1, true);
+        if mem::take(&mut self.is_errand) {
+            return false;
+        } else if self.is_bounded {
+            cell.queue().free_one();
+        }
+        self.is_timed(cell.count_message()) || self.trace().is_some()
+    }
+
+    #[inline]
+    fn is_timed(&self, nth: u64) -> bool {
+        Meter::is_timed(nth) && self.cell.station.meter.is_some()
+    }
+
+    #[inline]
+    fn trace(&self) -> Option<&Trace> {
+        self.batch.front()?.trail.as_ref()?.trace.as_ref()
+    }
+
+    #[cold]
+    pub(super) fn scrutiny(&self) -> Scrutiny<M> {
+        let (trace, is_timed) = (self.trace().cloned(), self.is_timed(self.cell.handled()));
+        Scrutiny { cell: self.cell.clone(), trace, is_timed }
+    }
+
+    /// Dropping the rest of its envelope returns a remote sender's credit.
+    #[inline]
+    pub(super) fn take(&mut self) -> M {
+        self.batch.pop().expect("a message is ready").message
     }
 
     fn go_idle<T>(&mut self) -> Poll<T> {
+        self.cell.hold(0, false);
         self.renew_turn();
         if self.cell.station.inline {
             scope::settle_as_dropped();
@@ -140,22 +193,23 @@ impl<M: Send + 'static> Inbox<M> {
     }
 
     #[inline(never)]
-    fn poll_with_signals(&mut self, cx: &Context<'_>) -> Poll<Result<Option<M>, Failure>> {
+    fn poll_with_signals(&mut self, cx: &Context<'_>) -> Poll<Result<bool, Failure>> {
         let signals = &self.cell.signals;
         if signals.has(Signal::Kill) {
-            return Poll::Ready(Ok(None));
+            return Poll::Ready(Ok(false));
         }
         let has_errands = signals.has(Signal::Errand);
         if let Some(message) = has_errands.then(|| self.next_errand()).transpose()?.flatten() {
-            self.cell.hold(self.batch.len(), true);
+            self.batch.push_front(Envelope { message, ask: 0, trail: None });
+            self.is_errand = true;
             if self.cell.is_shared() {
                 self.cell.queue().step_aside(self.cell.serial);
             }
-            return Poll::Ready(Ok(Some(message)));
+            return Poll::Ready(Ok(true));
         }
         let is_leaving_team = self.cell.is_shared() && !self.cell.is_open();
         if is_leaving_team && !self.cell.queue().is_closed() {
-            return Poll::Ready(Ok(None));
+            return Poll::Ready(Ok(false));
         }
         let next = self.poll_mailbox(cx);
         if next.is_pending() && has_errands && self.cell.signals.has(Signal::Errand) {
@@ -188,18 +242,11 @@ impl<M: Send + 'static> Inbox<M> {
         Ok(message)
     }
 
-    /// Notes the time if this message opens a turn that has a deadline.
-    #[inline]
-    pub(super) fn begin_message(&mut self) {
-        if self.cell.station.deadline.is_some() {
-            self.rare().turn_began.get_or_insert_with(Instant::now);
-        }
-    }
-
     /// Counts a handled message, and says whether others should have the thread now.
     #[inline]
     pub(super) fn end_message(&mut self) -> bool {
         self.left -= 1;
+        self.rare.iter_mut().for_each(|rare| rare.failures = None);
         let is_overdue = self.cell.station.deadline.is_some_and(|deadline| {
             self.rare().turn_began.is_some_and(|began| began.elapsed() >= deadline)
         });
@@ -227,7 +274,7 @@ impl<M: Send + 'static> Inbox<M> {
         let fault = Fault::before_delivery(ErrorKind::Stopped);
         self.forget_instance(&fault);
         let seen = self.rare.as_mut().map(|rare| mem::take(&mut rare.replay)).unwrap_or_default();
-        let unseen = mem::take(&mut self.batch).into_iter().chain(cell.queue().drain(cell.serial));
+        let unseen = self.batch.drain().chain(cell.queue().drain(cell.serial));
         for envelope in seen.into_iter().map(Envelope::new).chain(unseen) {
             cell.services.dead_letters.record(&cell.path, type_name::<M>(), &fault);
             envelope.discard(&fault);
@@ -238,7 +285,6 @@ impl<M: Send + 'static> Inbox<M> {
 
 impl<M: Send + 'static> Drop for Inbox<M> {
     fn drop(&mut self) {
-        self.cell.signals.attach(None);
         self.close();
         let ending = self.rare.as_mut().and_then(|rare| rare.ending.take());
         let cell = &self.cell;

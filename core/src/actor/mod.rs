@@ -3,6 +3,7 @@
 mod cell;
 mod context;
 mod errands;
+mod guard;
 mod inbox;
 mod life;
 mod props;

@@ -14,9 +14,12 @@ use crate::routing::{Abilities, Router};
 /// How to make an actor, and remake it after a failure; and where it runs.
 ///
 /// A deployment entry for the actor's path overrides the dispatcher, mailbox and router given here.
-pub struct Props<A: Actor> {
-    pub(super) factory: Factory<A>,
-    pub(crate) options: Option<Arc<Options<A::Message>>>,
+pub struct Props<A: Actor>(Arc<Recipe<A>>);
+
+/// Behind one pointer, because every actor keeps its props.
+struct Recipe<A: Actor> {
+    factory: Factory<A>,
+    options: Option<Box<Options<A::Message>>>,
 }
 
 pub(super) enum Factory<A> {
@@ -39,7 +42,7 @@ pub(crate) struct Options<M> {
 impl<A: Actor> Props<A> {
     /// Makes each instance with `factory`, which runs on the actor's dispatcher.
     pub fn new(factory: impl Fn() -> A + Send + Sync + 'static) -> Self {
-        Self { factory: Factory::Plain(Arc::new(factory)), options: None }
+        Self(Arc::new(Recipe { factory: Factory::Plain(Arc::new(factory)), options: None }))
     }
 
     /// Makes each instance with a `factory` that can wait and fail. Messages queue meanwhile, and
@@ -50,7 +53,7 @@ impl<A: Actor> Props<A> {
         E: Into<Failure>,
     {
         let factory = move || factory().map_err(|error| error.into()).boxed();
-        Self { factory: Factory::Async(Arc::new(factory)), options: None }
+        Self(Arc::new(Recipe { factory: Factory::Async(Arc::new(factory)), options: None }))
     }
 
     /// Runs on the dispatcher whose block is at the dotted path `name` in the config.
@@ -116,7 +119,7 @@ impl<A: Actor> Props<A> {
     }
 
     fn with(self, change: impl FnOnce(&mut Options<A::Message>)) -> Self {
-        let old = self.options.as_deref();
+        let old = self.options();
         let mut options = Options {
             dispatcher: old.and_then(|old| old.dispatcher.clone()),
             mailbox: old.and_then(|old| old.mailbox.clone()),
@@ -128,11 +131,23 @@ impl<A: Actor> Props<A> {
             abilities: old.map(|old| old.abilities.clone()).unwrap_or_default(),
         };
         change(&mut options);
-        Self { options: Some(Arc::new(options)), ..self }
+        let factory = match &self.0.factory {
+            Factory::Plain(make) => Factory::Plain(make.clone()),
+            Factory::Async(make) => Factory::Async(make.clone()),
+        };
+        Self(Arc::new(Recipe { factory, options: Some(Box::new(options)) }))
+    }
+
+    pub(crate) fn options(&self) -> Option<&Options<A::Message>> {
+        self.0.options.as_deref()
+    }
+
+    pub(super) fn factory(&self) -> &Factory<A> {
+        &self.0.factory
     }
 
     pub(super) fn supervision(&self) -> Supervision {
-        self.options.as_ref().map(|options| options.supervision).unwrap_or_default()
+        self.options().map(|options| options.supervision).unwrap_or_default()
     }
 }
 
@@ -144,11 +159,7 @@ impl<A: Actor + Default> Default for Props<A> {
 
 impl<A: Actor> Clone for Props<A> {
     fn clone(&self) -> Self {
-        let factory = match &self.factory {
-            Factory::Plain(make) => Factory::Plain(make.clone()),
-            Factory::Async(make) => Factory::Async(make.clone()),
-        };
-        Self { factory, options: self.options.clone() }
+        Self(self.0.clone())
     }
 }
 

@@ -14,8 +14,8 @@ pub(super) struct Scrutiny<M> {
 }
 
 impl<M> Scrutiny<M> {
-    pub(super) async fn watch<F: Future>(self: Box<Self>, handler: F) -> F::Output {
-        let Self { cell, trace, is_timed } = *self;
+    pub(super) async fn watch<F: Future>(self, handler: F) -> F::Output {
+        let Self { cell, trace, is_timed } = self;
         let began = Instant::now();
         let outcome = match trace {
             Some(trace) => trace.follow(&cell.path, handler).await,

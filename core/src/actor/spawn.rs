@@ -10,7 +10,7 @@ use super::{Actor, Context, Props};
 use crate::dispatch::inline;
 use crate::error::{Failure, SpawnError, SpawnErrorKind};
 use crate::mailbox::{Queue, Team};
-use crate::reference::{ActorRef, Family};
+use crate::reference::{ActorRef, Family, Named};
 use crate::services::Services;
 
 /// A place in the tree of actors, under which children can be spawned.
@@ -48,11 +48,7 @@ impl Parent {
     ) -> Result<ActorRef<A::Message>, SpawnError> {
         let path = self.path_of(name)?;
         let unborn = self.conceive(path.clone(), &props, pool);
-        let mut unborn = unborn.map_err(|failure| SpawnError::config(&path, failure))?;
-        let actor = unborn.actor_ref();
-        unborn.name(self, &actor)?;
-        unborn.start(props);
-        Ok(actor)
+        unborn.map_err(|failure| SpawnError::config(&path, failure))?.begin(self, props)
     }
 
     /// Spawns an actor of Airside's own, which the config has no say in.
@@ -61,11 +57,7 @@ impl Parent {
         name: &str,
         props: Props<A>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
-        let mut unborn = self.conceive_internal(self.path_of(name)?);
-        let actor = unborn.actor_ref();
-        unborn.name(self, &actor)?;
-        unborn.start(props);
-        Ok(actor)
+        self.conceive_internal(self.path_of(name)?).begin(self, props)
     }
 
     pub(crate) fn path_of(&self, name: &str) -> Result<Arc<str>, SpawnError> {
@@ -81,7 +73,7 @@ impl Parent {
         let services = self.services.clone();
         let (serial, station) = (services.next_serial(), services.internal.clone());
         let cell = Cell::new(Seat::Own(Queue::new(None)), path, serial, services, station);
-        Unborn(Inbox::new(Arc::new(cell), 0))
+        Unborn(Inbox::new(Arc::new(cell), None))
     }
 
     fn conceive<A: Actor>(
@@ -90,7 +82,7 @@ impl Parent {
         props: &Props<A>,
         pool: Option<PoolOf<'_>>,
     ) -> Result<Unborn<A::Message>, Failure> {
-        let (services, options) = (&self.services, props.options.as_deref());
+        let (services, options) = (&self.services, props.options());
         let pool_entry = pool.and_then(|pool| services.settings.deployment(pool.path));
         let entries = || services.settings.deployment(&path).into_iter().chain(pool_entry);
 
@@ -139,14 +131,22 @@ impl<M: Send + 'static> Unborn<M> {
     }
 
     /// Takes its name under `parent`, where a lookup finds `face`.
-    pub(crate) fn name<N: Send + 'static>(
-        &mut self,
-        parent: &Parent,
-        face: &ActorRef<N>,
-    ) -> Result<(), SpawnError> {
+    pub(crate) fn name(&mut self, parent: &Parent, face: Arc<dyn Named>) -> Result<(), SpawnError> {
         parent.family.adopt(face)?;
         self.0.parent = Some(parent.family.clone());
         Ok(())
+    }
+
+    /// Names and starts an actor that is its own face.
+    fn begin<A: Actor<Message = M>>(
+        mut self,
+        parent: &Parent,
+        props: Props<A>,
+    ) -> Result<ActorRef<M>, SpawnError> {
+        let actor = self.actor_ref();
+        self.name(parent, self.0.cell.clone())?;
+        self.start(props);
+        Ok(actor)
     }
 
     pub(crate) fn start<A: Actor<Message = M>>(self, props: Props<A>) {

@@ -9,12 +9,17 @@ use std::task::{Poll, Waker};
 use loom::future::block_on;
 use loom::thread;
 
-use super::{Batch, Queue, Signal, Signals, Taken};
+use super::{Batch, Queue, Signal, Signals, Taken, Wakeup};
 use crate::reference::Envelope;
 
-fn tell(queue: &Queue<u8>, message: u8, to: u64) -> bool {
-    let pushed = queue.try_push(Envelope::new(message), to);
-    pushed.map(|waker| waker.into_iter().for_each(Waker::wake)).is_ok()
+fn tell(queue: &Queue<u8>, signals: &Signals, message: u8, to: u64) -> bool {
+    match queue.try_push(Envelope::new(message), to) {
+        Ok(Wakeup::Nobody) => {}
+        Ok(Wakeup::Owner) => signals.wake(),
+        Ok(Wakeup::Member(waker)) => waker.wake(),
+        Err(_) => return false,
+    }
+    true
 }
 
 /// Takes messages as an actor does, until it has `count` or the queue closes.
@@ -22,18 +27,17 @@ fn receive(queue: &Queue<u8>, signals: &Signals, member: u64, count: usize) -> V
     let (mut batch, mut received, mut attached) = (Batch::new(), Vec::new(), false);
     block_on(poll_fn(|cx| {
         if !std::mem::replace(&mut attached, true) {
-            signals.attach(Some(cx.waker().clone()));
+            signals.attach(cx.waker());
         }
         while received.len() < count && !signals.has(Signal::Kill) {
-            match queue.take(&mut batch, member, cx.waker(), |_| {}) {
-                Taken::Messages => received.extend(batch.drain(..).map(|it| it.message)),
+            match queue.take(&mut batch, (member, cx.waker()), true, |_| {}) {
+                Taken::Messages => received.extend(batch.drain().map(|it| it.message)),
                 Taken::Nothing => return Poll::Pending,
                 Taken::Closed => break,
             }
         }
         Poll::Ready(())
     }));
-    signals.attach(None);
     queue.step_aside(member);
     received
 }
@@ -52,12 +56,12 @@ fn model(check: impl Fn() + Send + Sync + 'static) {
 #[test]
 fn two_senders_always_wake_the_actor() {
     model(|| {
-        let queue = Arc::new(Queue::new(None));
+        let (queue, signals) = (Arc::new(Queue::new(None)), Arc::new(Signals::default()));
         let senders = [1, 2].map(|message| {
-            let queue = queue.clone();
-            thread::spawn(move || assert!(tell(&queue, message, 0)))
+            let (queue, signals) = (queue.clone(), signals.clone());
+            thread::spawn(move || assert!(tell(&queue, &signals, message, 0)))
         });
-        let mut received = receive(&queue, &Signals::default(), 0, 2);
+        let mut received = receive(&queue, &signals, 0, 2);
         received.sort_unstable();
         assert_eq!(received, [1, 2]);
         senders.into_iter().for_each(|sender| sender.join().unwrap());
@@ -68,8 +72,8 @@ fn two_senders_always_wake_the_actor() {
 fn a_message_that_races_a_stop_is_handled_or_refused() {
     model(|| {
         let (queue, signals) = (Arc::new(Queue::new(None)), Arc::new(Signals::default()));
-        let to = queue.clone();
-        let sender = thread::spawn(move || tell(&to, 1, 0));
+        let (to, waking) = (queue.clone(), signals.clone());
+        let sender = thread::spawn(move || tell(&to, &waking, 1, 0));
         let (closing, stopping) = (queue.clone(), signals.clone());
         let stopper = thread::spawn(move || {
             closing.leave(0);
@@ -103,9 +107,12 @@ fn leave_while_addressed(teamwork: bool) {
     model(move || {
         let queue = Arc::new(Queue::new(None).shared(1, teamwork));
         assert!(queue.join(2));
-        assert_eq!(queue.take(&mut Batch::new(), 1, Waker::noop(), |_| {}), Taken::Nothing);
+        assert!(matches!(
+            queue.take(&mut Batch::new(), (1, Waker::noop()), true, |_| {}),
+            Taken::Nothing
+        ));
         let (to, leaving) = (queue.clone(), queue.clone());
-        let sender = thread::spawn(move || assert!(tell(&to, 7, 1)));
+        let sender = thread::spawn(move || assert!(tell(&to, &Signals::default(), 7, 1)));
         let leaver = thread::spawn(move || {
             leaving.leave(1);
             leaving.step_aside(1);
@@ -120,7 +127,7 @@ fn leave_while_addressed(teamwork: bool) {
 fn a_teammate_that_ends_takes_nothing_from_one_that_drains() {
     model(|| {
         let queue = Arc::new(Queue::new(None).shared(1, true));
-        assert!(queue.join(2) && tell(&queue, 7, 1));
+        assert!(queue.join(2) && tell(&queue, &Signals::default(), 7, 1));
         let leaving = queue.clone();
         let leaver = thread::spawn(move || {
             leaving.leave(1);

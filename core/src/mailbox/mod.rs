@@ -1,10 +1,10 @@
 //! Where messages wait for their actor.
 //!
 //! # The wake-up protocol
-//! An actor that finds its queue empty leaves its waker there, under the same lock. A sender
-//! takes that waker out, under the lock, and wakes it. So either the actor sees the message or
-//! the sender sees the waker. Signals bypass the queue: a bit is set in [`Signals`], and then the
-//! task is woken whatever it waits for. `loom_tests.rs` checks both.
+//! An actor that finds its queue empty marks itself idle there, under the same lock. A sender
+//! takes that mark off, under the lock, and wakes it. So either the actor sees the message or the
+//! sender sees the mark. Signals bypass the queue: a bit is set in [`Signals`], and then the task
+//! is woken whatever it waits for. `loom_tests.rs` checks both.
 
 #[cfg(all(test, airside_loom))]
 mod loom_tests;
@@ -12,11 +12,13 @@ mod order;
 mod queue;
 mod settings;
 mod signals;
+mod store;
 mod team;
 
 pub(crate) use order::{ByPriority, Priority};
 pub use order::{Mailbox, Ticket};
-pub(crate) use queue::{Batch, Queue, Taken};
+pub(crate) use queue::{Queue, Taken, Wakeup};
 pub(crate) use settings::{MailboxSettings, MailboxTypes};
 pub(crate) use signals::{Signal, Signals};
+pub(crate) use store::Batch;
 pub(crate) use team::Team;

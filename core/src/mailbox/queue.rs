@@ -1,6 +1,6 @@
 //! The queue of one actor, or of a team that shares it.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::task::Waker;
 use std::time::Duration;
@@ -8,20 +8,21 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
 
 use super::Mailbox;
-use super::order::Ordered;
+use super::store::{Batch, Store};
 use crate::error::{ErrorKind, Fault};
 use crate::reference::{Envelope, Refusal};
 use crate::sync::Lock;
 use crate::sync::atomic::{AtomicUsize, Ordering};
 
-/// An idle actor keeps a buffer of up to this many bytes.
-const KEPT_BYTES: usize = 32 << 10;
+/// Whom a sender must wake, now that the lock is released.
+pub(crate) enum Wakeup {
+    Nobody,
+    /// The actor that has the queue to itself, through its signals.
+    Owner,
+    Member(Waker),
+}
 
-/// Messages that an actor has taken from its queue, but has not yet started on.
-pub(crate) type Batch<M> = VecDeque<Envelope<M>>;
-
-/// The waker to call, now that the lock is released.
-pub(crate) type Pushed<M> = Result<Option<Waker>, Box<Refusal<M>>>;
+pub(crate) type Pushed<M> = Result<Wakeup, Box<Refusal<M>>>;
 
 pub(crate) struct Queue<M> {
     state: Lock<State<M>>,
@@ -37,10 +38,9 @@ struct Bound {
 }
 
 struct State<M> {
-    fifo: Batch<M>,
-    ordered: Option<Box<Ordered<M>>>,
-    /// The waker of an actor that has this queue to itself, while it is idle.
-    idle: Option<Waker>,
+    store: Store<M>,
+    /// The actor that has this queue to itself waits for a message.
+    is_idle: bool,
     team: Option<Box<Sharing>>,
     closed: bool,
 }
@@ -59,20 +59,10 @@ struct Sharing {
 pub(crate) enum Taken {
     /// The batch now holds at least one message.
     Messages,
-    /// The waker will be called when there is one.
+    /// The actor will be woken when there is one.
     Nothing,
     /// There never will be one.
     Closed,
-}
-
-impl<M: 'static> State<M> {
-    fn len(&self) -> usize {
-        self.ordered.as_ref().map_or(self.fifo.len(), |ordered| ordered.len())
-    }
-
-    fn pop(&mut self) -> Option<Envelope<M>> {
-        self.ordered.as_mut().map_or_else(|| self.fifo.pop_front(), |ordered| ordered.pop())
-    }
 }
 
 impl Sharing {
@@ -94,8 +84,7 @@ impl Sharing {
 
 impl<M: Send + 'static> Queue<M> {
     pub(crate) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
-        let ordered = order.map(|order| Box::new(Ordered::new(order)));
-        let state = State { fifo: Batch::new(), ordered, idle: None, team: None, closed: false };
+        let state = State { store: Store::new(order), is_idle: false, team: None, closed: false };
         Self { state: Lock::new(state), len: AtomicUsize::new(0), bound: None }
     }
 
@@ -158,15 +147,14 @@ impl<M: Send + 'static> Queue<M> {
             drop(state);
             return Err(envelope.refuse(Fault::before_delivery(ErrorKind::Stopped)));
         }
-        match &mut state.ordered {
-            Some(ordered) => ordered.push(envelope),
-            None => state.fifo.push_back(envelope),
-        }
+        state.store.push(envelope);
         permit.into_iter().for_each(SemaphorePermit::forget);
-        self.len.store(state.len(), Ordering::Release);
+        self.len.store(state.store.len(), Ordering::Release);
+        let was_idle = mem::take(&mut state.is_idle);
         Ok(match &mut state.team {
-            Some(team) => team.idle_for(to),
-            None => state.idle.take(),
+            Some(team) => team.idle_for(to).map_or(Wakeup::Nobody, Wakeup::Member),
+            None if was_idle => Wakeup::Owner,
+            None => Wakeup::Nobody,
         })
     }
 
@@ -180,22 +168,19 @@ impl<M: Send + 'static> Queue<M> {
 
     /// Fills the empty `batch`: with the whole queue if it is FIFO and not shared, otherwise with
     /// one message. `count` is told the batch's size before the queue stops counting it.
+    #[inline]
     pub(crate) fn take(
         &self,
         batch: &mut Batch<M>,
-        member: u64,
-        waker: &Waker,
+        (member, waker): (u64, &Waker),
+        keeps_buffers: bool,
         count: impl FnOnce(usize),
     ) -> Taken {
-        let mut state = self.state.lock();
-        if state.ordered.is_some() || state.team.is_some() {
-            batch.extend(state.pop());
-        } else if !state.fifo.is_empty() {
-            mem::swap(&mut state.fifo, batch);
-        }
-        count(batch.len());
-        if !batch.is_empty() {
-            self.len.store(state.len(), Ordering::Release);
+        let state = &mut *self.state.lock();
+        if state.store.len() > 0 {
+            state.store.fill(batch, state.team.is_none());
+            count(batch.len());
+            self.len.store(state.store.len(), Ordering::Release);
             state.team.as_mut().map(|team| team.idle.remove(&member));
             return Taken::Messages;
         }
@@ -204,17 +189,16 @@ impl<M: Send + 'static> Queue<M> {
         }
         match &mut state.team {
             Some(team) => drop(team.idle.insert(member, waker.clone())),
-            None => state.idle = Some(waker.clone()),
+            None => state.is_idle = true,
         }
-        let spare = rest(&mut state.fifo, batch);
-        drop((state, spare));
+        state.store.shed(batch, keeps_buffers);
         Taken::Nothing
     }
 
     /// Takes `member` off a team's idle list, and passes on a wake-up that it may have absorbed.
     pub(crate) fn step_aside(&self, member: u64) {
         let mut state = self.state.lock();
-        let waiting = state.len() > 0;
+        let waiting = state.store.len() > 0;
         let Some(team) = &mut state.team else { return };
         team.idle.remove(&member);
         let other = waiting.then(|| team.any_idle()).flatten();
@@ -252,31 +236,15 @@ impl<M: Send + 'static> Queue<M> {
     }
 
     /// Called by a `member` that has left and will handle no more. The last gets what is left.
-    pub(crate) fn drain(&self, member: u64) -> Batch<M> {
+    pub(crate) fn drain(&self, member: u64) -> Vec<Envelope<M>> {
         let mut state = self.state.lock();
         if let Some(team) = &mut state.team {
             team.takers.remove(&member);
             if !team.takers.is_empty() {
-                return Batch::new();
+                return Vec::new();
             }
         }
-        let mut left = mem::take(&mut state.fifo);
-        left.extend(state.ordered.iter_mut().flat_map(|ordered| ordered.drain()));
         self.len.store(0, Ordering::Release);
-        let idle = state.idle.take();
-        drop((state, idle));
-        left
+        state.store.drain()
     }
-}
-
-/// Leaves an idle actor with small buffers, the larger one where the next message will go.
-/// Returns those to be freed.
-fn rest<M>(queue: &mut Batch<M>, batch: &mut Batch<M>) -> [Batch<M>; 2] {
-    let limit = (KEPT_BYTES / size_of::<Envelope<M>>()).max(4);
-    let shed = |it: &mut Batch<M>| if it.capacity() > limit { mem::take(it) } else { Batch::new() };
-    let spare = [shed(queue), shed(batch)];
-    if queue.capacity() < batch.capacity() {
-        mem::swap(queue, batch);
-    }
-    spare
 }

@@ -111,8 +111,11 @@ impl MailboxSettings {
         Self { stash_capacity, patience: self.patience.or(default.patience), ..mailbox.clone() }
     }
 
-    pub(crate) fn stash_capacity(&self) -> usize {
-        self.stash_capacity.unwrap_or(DEFAULT_CAPACITY)
+    pub(crate) const DEFAULT_STASH: usize = DEFAULT_CAPACITY;
+
+    /// `None` for the default.
+    pub(crate) fn stash_capacity(&self) -> Option<usize> {
+        self.stash_capacity.filter(|capacity| *capacity != Self::DEFAULT_STASH)
     }
 
     pub(crate) fn with_capacity(&self, capacity: usize) -> Self {

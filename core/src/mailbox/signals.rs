@@ -1,8 +1,8 @@
 //! What an actor must hear of, however full its mailbox is.
 
+use std::sync::OnceLock;
 use std::task::Waker;
 
-use crate::sync::Lock;
 use crate::sync::atomic::{AtomicU8, Ordering};
 
 #[derive(Clone, Copy, Debug)]
@@ -18,22 +18,28 @@ pub(crate) enum Signal {
     Errand = 8,
 }
 
+/// Set once the waker is in its place. Both sides change the bits, so one sees what the other did.
+const ATTACHED: u8 = 128;
+
 #[derive(Default)]
 pub(crate) struct Signals {
     bits: AtomicU8,
-    /// The waker of the actor's task, from its first poll to its end.
-    waker: Lock<Option<Waker>>,
+    /// The waker of the actor's task, from its first poll on.
+    waker: OnceLock<Waker>,
 }
 
 impl Signals {
-    /// Sets `signal` without a wake-up, and says whether it was clear.
-    pub(crate) fn set(&self, signal: Signal) -> bool {
-        self.bits.fetch_or(signal as u8, Ordering::AcqRel) & signal as u8 == 0
+    /// Sets `signal` without a wake-up.
+    pub(crate) fn set(&self, signal: Signal) {
+        self.bits.fetch_or(signal as u8, Ordering::AcqRel);
     }
 
+    /// An actor that has not been polled yet needs no wake-up.
+    #[inline]
     pub(crate) fn wake(&self) {
-        let waker = self.waker.lock().clone();
-        waker.into_iter().for_each(Waker::wake);
+        if self.bits.load(Ordering::Acquire) & ATTACHED != 0 {
+            self.waker.get().into_iter().for_each(Waker::wake_by_ref);
+        }
     }
 
     pub(crate) fn clear(&self, signal: Signal) {
@@ -42,7 +48,7 @@ impl Signals {
 
     #[inline]
     pub(crate) fn any(&self) -> bool {
-        self.bits.load(Ordering::Acquire) != 0
+        self.bits.load(Ordering::Acquire) & !ATTACHED != 0
     }
 
     #[inline]
@@ -51,7 +57,8 @@ impl Signals {
     }
 
     /// Must come before the first look at the bits: a signal that found no waker is then seen.
-    pub(crate) fn attach(&self, waker: Option<Waker>) {
-        let _previous = std::mem::replace(&mut *self.waker.lock(), waker);
+    pub(crate) fn attach(&self, waker: &Waker) {
+        self.waker.get_or_init(|| waker.clone());
+        self.bits.fetch_or(ATTACHED, Ordering::AcqRel);
     }
 }

@@ -19,7 +19,7 @@ pub struct Blueprint<M> {
 impl<M: Send + 'static> Blueprint<M> {
     /// Routees made from `props`.
     pub fn new<A: Actor<Message = M>>(props: Props<A>) -> Self {
-        let abilities = props.options.as_ref().map(|it| it.abilities.clone()).unwrap_or_default();
+        let abilities = props.options().map(|it| it.abilities.clone()).unwrap_or_default();
         let spawn = move |parent: &Parent, name: &str, pool: PoolOf<'_>| {
             parent.spawn_plain(name, props.clone(), Some(pool))
         };

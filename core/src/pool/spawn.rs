@@ -16,7 +16,7 @@ impl Parent {
         name: &str,
         props: Props<A>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
-        match props.options.as_ref().and_then(|options| options.router.as_ref()) {
+        match props.options().and_then(|options| options.router.as_ref()) {
             Some(router) => self.spawn_pool(name, self.plan(name, router)?, Blueprint::new(props)),
             None => self.spawn_plain(name, props, None),
         }
@@ -106,7 +106,7 @@ impl Parent {
         let table =
             Arc::new(Table::new(plan, rule, abilities, commands, services.dead_letters.clone()));
         let router = ActorRef(table.clone());
-        unborn.name(self, &router)?;
+        unborn.name(self, table.clone())?;
         let keeper = Lock::new(Some(keeper(table, unborn.as_parent())?));
         let once =
             move || keeper.lock().take().expect("a keeper escalates, so it is made only once");

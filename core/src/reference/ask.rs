@@ -1,12 +1,10 @@
 //! Request and reply.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use tokio::time::sleep_until;
-
+use super::alarm::Alarm;
 use super::slot::{Slot, Waiter};
 use super::{ActorRef, Envelope, Port, ReplyTo, Sending, scope};
 use crate::error::{AskError, ErrorKind, Fault};
@@ -42,7 +40,7 @@ impl<M: Send + 'static> ActorRef<M> {
             Sending::Done(Err(refusal)) => return Err(refusal.discard().asking(self)),
             Sending::Waiting(sending) => Some(sending),
         };
-        let mut timer = pin!(sleep_until(waiter.slot.deadline));
+        let mut alarm = Alarm::new(waiter.slot.deadline);
         // One copy of a broadcast can be answered while another still waits for room.
         let outcome = poll_fn(|cx| {
             if let Some(Poll::Ready(sent)) = sending.as_mut().map(|it| it.as_mut().poll(cx)) {
@@ -52,7 +50,7 @@ impl<M: Send + 'static> ActorRef<M> {
             if let Poll::Ready(answer) = waiter.poll(cx) {
                 return Poll::Ready(answer);
             }
-            timer.as_mut().poll(cx).map(|()| {
+            alarm.poll(cx).map(|()| {
                 let fault = Fault::before_delivery(ErrorKind::Timeout);
                 let delivered = sending.is_none() || waiter.slot.was_copied();
                 Err(fault.or_delivered(delivered).because(format_args!("after {timeout:?}")))

@@ -31,28 +31,27 @@ struct State {
     escalated: Option<String>,
 }
 
-/// A ref of any message type.
-pub(crate) trait AnyRef: Any + Send + Sync {
-    fn any_control(&self) -> &dyn Control;
-}
+/// An actor or router of any message type, that can have a name.
+pub(crate) trait Named: Send + Sync {
+    fn as_control(&self) -> &dyn Control;
 
-impl<M: Send + 'static> AnyRef for ActorRef<M> {
-    fn any_control(&self) -> &dyn Control {
-        self.0.control()
-    }
+    /// Puts its ref into `place`, if that is an `Option` of a ref of its type.
+    fn put_ref(self: Arc<Self>, place: &mut dyn Any);
 }
 
 /// A member of a family. It compares and hashes as its path.
 #[derive(Clone)]
-pub(crate) struct Child(Arc<dyn AnyRef>);
+pub(crate) struct Child(Arc<dyn Named>);
 
 impl Child {
     pub(crate) fn control(&self) -> &dyn Control {
-        self.0.any_control()
+        self.0.as_control()
     }
 
     pub(crate) fn typed<M: Send + 'static>(&self) -> Option<ActorRef<M>> {
-        (&*self.0 as &dyn Any).downcast_ref().cloned()
+        let mut typed = None;
+        self.0.clone().put_ref(&mut typed);
+        typed
     }
 }
 
@@ -91,9 +90,9 @@ impl Family {
         Ok([&self.path, "/", name].concat().into())
     }
 
-    pub(crate) fn adopt<M: Send + 'static>(&self, child: &ActorRef<M>) -> Result<(), SpawnError> {
-        let refuse = |kind, reason| Err(SpawnError::new(kind, child.path(), reason));
-        let entry = Child(Arc::new(child.clone()));
+    pub(crate) fn adopt(&self, child: Arc<dyn Named>) -> Result<(), SpawnError> {
+        let refuse = |kind, reason| Err(SpawnError::new(kind, child.as_control().path(), reason));
+        let entry = Child(child.clone());
         let mut state = self.state.lock();
         if state.closed {
             return refuse(SpawnErrorKind::Stopping, "its parent is stopping");

@@ -1,5 +1,6 @@
 //! Messages that have reached a node, but are not yet decoded and in their mailbox.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::observed::Observed;
@@ -10,20 +11,26 @@ use crate::observed::Observed;
 #[derive(Debug, Default)]
 pub struct Inflow {
     undecoded: AtomicUsize,
-    totals: Observed<Totals>,
+    batches: Observed<Batches>,
 }
 
+/// Each of an actor's exports has a pump of its own, so batches do not land in order.
 #[derive(Debug, Default)]
-struct Totals {
+struct Batches {
     arrived: u64,
-    landed: u64,
+    /// The numbers of those that have not landed, rising.
+    under_way: VecDeque<u64>,
 }
 
 impl Inflow {
-    /// `count` messages have arrived.
-    pub fn arrived(&self, count: usize) {
+    /// A batch of `count` messages has arrived. Returns its number.
+    pub fn arrived(&self, count: usize) -> u64 {
         self.undecoded.fetch_add(count, Ordering::Relaxed);
-        self.totals.update(|totals| totals.arrived += count as u64);
+        self.batches.update(|batches| {
+            batches.arrived += 1;
+            batches.under_way.push_back(batches.arrived);
+            batches.arrived
+        })
     }
 
     /// One is about to go to the mailbox, which counts it from there on.
@@ -31,9 +38,11 @@ impl Inflow {
         self.undecoded.fetch_sub(1, Ordering::Relaxed);
     }
 
-    /// `count` messages are in the mailbox, or were refused.
-    pub fn landed(&self, count: usize) {
-        self.totals.update(|totals| totals.landed += count as u64);
+    /// The messages of the batch `number` are in the mailbox, or were refused.
+    pub fn landed(&self, number: u64) {
+        self.batches.update(|Batches { under_way, .. }| {
+            under_way.binary_search(&number).map(|it| under_way.remove(it)).ok()
+        });
     }
 
     pub(crate) fn undecoded(&self) -> usize {
@@ -42,7 +51,28 @@ impl Inflow {
 
     /// Waits until all that has arrived so far has landed.
     pub async fn flushed(&self) {
-        let arrived = self.totals.read(|totals| totals.arrived);
-        self.totals.until(|totals| (totals.landed >= arrived).then_some(())).await;
+        let last = self.batches.read(|batches| batches.arrived);
+        self.batches
+            .until(|it| it.under_way.front().is_none_or(|oldest| *oldest > last).then_some(()))
+            .await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_later_batch_does_not_stand_in_for_an_earlier_one() {
+        let inflow = Inflow::default();
+        let earlier = inflow.arrived(1);
+        let mut flushed = Box::pin(inflow.flushed());
+        assert_eq!(flushed.as_mut().now_or_never(), None);
+        inflow.landed(inflow.arrived(1));
+        assert_eq!(flushed.as_mut().now_or_never(), None);
+        inflow.landed(earlier);
+        assert_eq!(flushed.now_or_never(), Some(()));
     }
 }

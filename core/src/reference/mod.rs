@@ -1,6 +1,7 @@
 //! The sender's side: [`ActorRef`], what stands behind one, and replies.
 
 mod actor_ref;
+mod alarm;
 mod ask;
 mod envelope;
 mod family;
@@ -15,6 +16,7 @@ mod termination;
 pub use actor_ref::{ActorRef, Stopping};
 pub use envelope::{Envelope, Refusal, SendError, Sending, Sent, Trail};
 pub use family::Family;
+pub(crate) use family::Named;
 pub use inflow::Inflow;
 pub use recipient::{ActorId, Control, End, Recipient, Share, WireRef};
 pub use reply::ReplyTo;

@@ -52,7 +52,7 @@ pub trait Recipient<M>: Any + Send + Sync {
 }
 
 /// An actor's identity and life cycle.
-pub trait Control: Send + Sync {
+pub trait Control: Any + Send + Sync {
     /// Unique among the actors that one process can name.
     fn id(&self) -> ActorId;
 

@@ -1,6 +1,6 @@
 //! A running router: a rule, and the current routees.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,7 +13,9 @@ use super::rule::List;
 use super::{Pick, Plan, Resizer, Routees, Rule, Strategy};
 use crate::dead_letters::DeadLetters;
 use crate::error::{ErrorKind, Fault};
-use crate::reference::{ActorId, ActorRef, Control, Envelope, Recipient, ReplyTo, Sending, Sent};
+use crate::reference::{
+    ActorId, ActorRef, Control, Envelope, Named, Recipient, ReplyTo, Sending, Sent,
+};
 
 pub(super) type HashKey<M> = Arc<dyn Fn(&M, &mut Vec<u8>) + Send + Sync>;
 
@@ -308,6 +310,18 @@ impl<M: Send + 'static> Recipient<M> for Table<M> {
         match self.plan.strategy {
             Strategy::ScatterGather(within) => Some(within),
             _ => None,
+        }
+    }
+}
+
+impl<M: Send + 'static> Named for Table<M> {
+    fn as_control(&self) -> &dyn Control {
+        self.control()
+    }
+
+    fn put_ref(self: Arc<Self>, place: &mut dyn Any) {
+        if let Some(place) = place.downcast_mut::<Option<ActorRef<M>>>() {
+            *place = Some(ActorRef(self));
         }
     }
 }

@@ -55,6 +55,7 @@ fn fault<T>(kind: ErrorKind, why: &str) -> Fault {
 }
 
 /// Runs a user's serde code. A half-built value that it drops must not end the asks in it.
+#[inline]
 fn caught<R>(work: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
     scope::moving(work).unwrap_or_else(|panic| Err(Failure::from_panic(panic).to_string()))
 }

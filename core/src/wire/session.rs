@@ -15,6 +15,7 @@ pub(super) struct Session {
 thread_local!(static CURRENT: RefCell<Option<Session>> = const { RefCell::new(None) });
 
 /// Runs `work`, which must not unwind, in `session`. Returns the session's askers too.
+#[inline]
 pub(super) fn enter<R>(session: Session, work: impl FnOnce() -> R) -> (R, Vec<Arc<dyn Asker>>) {
     let outer = CURRENT.replace(Some(session));
     let result = work();

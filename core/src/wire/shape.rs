@@ -25,6 +25,12 @@ fn mix(state: u64, part: u64) -> u64 {
     product ^ (product >> 29)
 }
 
+/// With its index, or two variants that had swapped places would cancel out in a sum.
+#[inline(always)]
+fn variant_at(index: u32, variant: &str) -> u64 {
+    mix(name(variant), index.into())
+}
+
 /// FNV-1a. Names are constants, so it is usually worked out at compile time.
 #[inline(always)]
 fn name(text: &str) -> u64 {
@@ -104,8 +110,8 @@ impl Serializer for Shape {
     }
 
     #[inline(always)]
-    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Sum {
-        Ok(mix(name("variant"), name(variant)))
+    fn serialize_unit_variant(self, _: &'static str, index: u32, variant: &'static str) -> Sum {
+        Ok(mix(name("variant"), variant_at(index, variant)))
     }
 
     #[inline(always)]
@@ -121,11 +127,11 @@ impl Serializer for Shape {
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
         _: &'static str,
-        _: u32,
+        index: u32,
         variant: &'static str,
         value: &T,
     ) -> Sum {
-        Ok(mix(name(variant), value.serialize(self)?))
+        Ok(mix(variant_at(index, variant), value.serialize(self)?))
     }
 
     #[inline]
@@ -152,11 +158,11 @@ impl Serializer for Shape {
     fn serialize_tuple_variant(
         self,
         _: &'static str,
-        _: u32,
+        index: u32,
         variant: &'static str,
         _: usize,
     ) -> Result<Product, Error> {
-        Ok(Product(name(variant)))
+        Ok(Product(variant_at(index, variant)))
     }
 
     #[inline]
@@ -168,11 +174,11 @@ impl Serializer for Shape {
     fn serialize_struct_variant(
         self,
         _: &'static str,
-        _: u32,
+        index: u32,
         variant: &'static str,
         _: usize,
     ) -> Result<Product, Error> {
-        Ok(Product(name(variant)))
+        Ok(Product(variant_at(index, variant)))
     }
 
     fn collect_str<T: fmt::Display + ?Sized>(self, _: &T) -> Sum {

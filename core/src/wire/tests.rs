@@ -35,7 +35,7 @@ fn bodies_and_shapes_have_their_golden_bytes() {
     let encoded =
         [Codec::Bincode, Codec::Cbor].map(|codec| encode(&value, codec, &directory).unwrap());
     let golden = [
-        ("02026869020101000261006201fb2c01ff0000003f", 1_347_483_953),
+        ("02026869020101000261006201fb2c01ff0000003f", 3_775_125_986),
         (
             "a1664669656c6473a36474657874626869646c69737482f5f6657461626c65\
              a2616164556e69746162a1655475706c658319012c20f93800",

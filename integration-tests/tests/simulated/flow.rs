@@ -267,3 +267,35 @@ fn leaving_keeps_its_deadline_names_what_it_aborted_and_frees_the_port() {
         assert_eq!(start(&sim, 0).await.address(), at(0));
     });
 }
+
+#[test]
+fn a_node_that_leaves_handles_what_waits_outside_a_full_mailbox() {
+    Simulation::run([0], async |sim| {
+        let nodes = cluster(&sim, 2).await;
+        nodes[1]
+            .expose(&nodes[1].system().spawn("small", Puppet::props().with_capacity(1)).unwrap());
+        let small: ActorRef<Do> = nodes[0].lookup(&at(1), "/small", LONG).await.unwrap();
+        let asks = join_all((0..20).map(|_| small.ask(|reply| Do::Name(millis(100), reply), LONG)));
+        assert!(tokio::join!(biased; asks, nodes[1].leave()).0.iter().all(Result::is_ok));
+    });
+}
+
+#[test]
+fn tells_of_many_shapes_and_sizes_in_a_row_arrive_as_they_were_sent() {
+    Simulation::run([0], async |sim| {
+        let (nodes, puppet) = pair(&sim).await;
+        let mut random = fastrand::Rng::with_seed(0);
+        for number in 0..5000 {
+            let note = Do::Note(
+                number,
+                bytes(if random.u8(..) == 0 { 20_000 } else { random.usize(..300) }),
+            );
+            puppet.send(note).await.unwrap();
+            if random.u8(..4) == 0 {
+                puppet.send(Do::Watch(Vec::new())).await.unwrap();
+            }
+        }
+        assert!(notes(&puppet).await.into_iter().eq(0..5000));
+        assert_eq!(nodes[1].system().dead_letter_count(), 0);
+    });
+}

@@ -260,3 +260,21 @@ fn smallest_mailbox_avoids_a_remote_routee_that_a_third_node_keeps_busy() {
         assert_eq!(Vec::from_iter(answers), [0, 2, 3].map(|it| at(it) + "/worker"));
     });
 }
+
+#[test]
+fn a_routee_that_is_slow_to_start_holds_back_no_other_and_is_used_in_the_end() {
+    Simulation::run([0], async |sim| {
+        let made = std::sync::atomic::AtomicU64::new(0);
+        let props = Props::new_async(move || {
+            let is_slow = made.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 0;
+            async move {
+                sleep(secs(if is_slow { 100 } else { 0 })).await;
+                Ok::<_, airside::Failure>(Puppet::default())
+            }
+        });
+        let node = sim.start(&at(0), Node::builder(config()).kind("puppet", props)).await.unwrap();
+        let pool = pool(&node, Router::round_robin(3));
+        within(secs(2), "two are used", || pool.routees().len() == 2).await;
+        within(secs(100), "all are used", || pool.routees().len() == 3).await;
+    });
+}

@@ -71,6 +71,7 @@ versions! {
     enum Renamed { Put(u32), Delete(u32) }
     enum Appended { Put(u32), Delete(u32), Get(u32) }
     enum Inserted { Get(u32), Put(u32), Delete(u32) }
+    enum Reordered { Delete(u32), Put(u32) }
     struct Transfer { from: u32, to: u32 }
     struct Swapped { to: u32, from: u32 }
     struct Signed { from: i32, to: u32 }
@@ -88,6 +89,7 @@ fn with_bincode_a_change_is_harmless_or_an_error_but_never_a_wrong_value() {
     read_as::<Old, false>(Appended::Get(1)).unwrap_err();
     read_as::<Inserted, false>(Old::Put(1)).unwrap_err();
     read_as::<Old, false>(Inserted::Put(1)).unwrap_err();
+    read_as::<Vec<Reordered>, false>(vec![Old::Put(1), Old::Delete(2)]).unwrap_err();
     read_as::<Swapped, false>(TRANSFER).unwrap_err();
     read_as::<Signed, false>(TRANSFER).unwrap_err();
     read_as::<Extended, false>(TRANSFER).unwrap_err();

@@ -124,3 +124,32 @@ fn the_actors_of_a_node_that_leaves_end_as_stopped() {
         );
     });
 }
+
+#[test]
+fn a_node_that_has_said_goodbye_stays_away_while_it_waits_for_a_dead_peer() {
+    Simulation::run(0..3, async |sim| {
+        let nodes = cluster(&sim, 3).await;
+        let mut changes = Changes::among(&nodes[..1]);
+        sim.kill(&at(2));
+        nodes[1].leave().await.unwrap();
+        sleep(secs(30)).await;
+        let of_the_leaver = changes.so_far().into_iter().filter(|(member, _)| *member == at(1));
+        assert_eq!(
+            Vec::from_iter(of_the_leaver.map(|(_, status)| status.to_string())),
+            ["leaving", "removed"]
+        );
+    });
+}
+
+#[test]
+fn a_mapped_ref_to_an_actor_on_a_third_node_passes_on_the_loss_of_that_node() {
+    Simulation::run([0], async |sim| {
+        let nodes = cluster(&sim, 3).await;
+        let mapped = puppet(&nodes[1], &nodes[2], "target").await.map(|it: Do| it);
+        let watcher = puppet(&nodes[1], &nodes[0], "watcher").await;
+        watcher.tell(Do::Watch(vec![mapped])).unwrap();
+        sim.kill(&at(2));
+        sleep(secs(15)).await;
+        assert_eq!(notes(&watcher).await, [LOST]);
+    });
+}

@@ -62,8 +62,8 @@ impl Me {
         &self.greeting.node
     }
 
-    fn greet(&self) -> Greeting {
-        Greeting { serial: self.serial.fetch_add(1, Relaxed), ..self.greeting.clone() }
+    fn greet(&self) -> Box<Greeting> {
+        Box::new(Greeting { serial: self.serial.fetch_add(1, Relaxed), ..self.greeting.clone() })
     }
 
     pub(crate) fn check(&self, peer: &Greeting) -> Result<(), Rejection> {
@@ -142,7 +142,7 @@ impl Dialled {
             return Err(Malformed::Unexpected.into());
         };
         me.check(&peer)?;
-        Ok(Welcome { channel, peer, accepted })
+        Ok(Welcome { channel, peer: *peer, accepted })
     }
 }
 
@@ -158,7 +158,7 @@ impl Hello {
         let control = connection.accept_control().await?;
         let mut channel = Channel::new(connection, control);
         match channel.first_frame().await? {
-            Head::Hello { from: peer, intended } => Ok(Self { channel, peer, intended }),
+            Head::Hello { from: peer, intended } => Ok(Self { channel, peer: *peer, intended }),
             _ => Err(Malformed::Unexpected.into()),
         }
     }

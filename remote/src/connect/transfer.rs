@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use airside_core::internal::Directory;
 
@@ -38,11 +38,12 @@ pub(super) async fn transfer(
     let session = Arc::new(Session::new(link.clone(), epoch));
     let (exports, limit) = (transport.exports.clone(), transport.settings.max_message);
     let intake = Intake::new(session.clone(), exports, directory, limit);
-    let reading = Reading { transport, link: &link, intake };
+    let talk = Talk { transport, is_on: AtomicBool::new(false) };
+    let reading = Reading { transport, link: &link, intake, talk: &talk };
     let Err(ending) = tokio::select! {
         biased;
         ended = write_control(&link, epoch, writer, opening) => ended,
-        ended = write_data(&link, epoch, &connection) => ended,
+        ended = write_data(&link, epoch, &connection, &talk) => ended,
         ended = reading.run(&connection, reader, decoder) => ended,
         ended = read_datagrams(transport, &link, &connection) => ended,
         () = session.report_regularly() => pending().await,
@@ -63,10 +64,14 @@ async fn write_control(link: &Link, epoch: Epoch, mut writer: Writer, opening: V
 }
 
 /// Writes are coalesced without a timer: each takes what has gathered during the one before.
-async fn write_data(link: &Link, epoch: Epoch, connection: &Connection) -> Ended {
+async fn write_data(link: &Link, epoch: Epoch, connection: &Connection, talk: &Talk<'_>) -> Ended {
     let mut writer = connection.open_data().await?;
     loop {
-        write(link, &mut writer, link.next_data(epoch).await).await?;
+        let pieces = link.next_data(epoch).await;
+        talk.goes_on();
+        for piece in pieces {
+            write(link, &mut writer, piece).await?;
+        }
     }
 }
 
@@ -77,10 +82,25 @@ async fn read_datagrams(transport: &Transport, link: &Link, connection: &Connect
     }
 }
 
+/// While a connection carries asks and replies, each frame is soon followed by another.
+struct Talk<'a> {
+    transport: &'a Transport,
+    is_on: AtomicBool,
+}
+
+impl Talk<'_> {
+    fn goes_on(&self) {
+        if self.is_on.load(Relaxed) {
+            self.transport.platform.expect_more();
+        }
+    }
+}
+
 struct Reading<'a> {
     transport: &'a Transport,
     link: &'a Link,
     intake: Intake,
+    talk: &'a Talk<'a>,
 }
 
 impl Reading<'_> {
@@ -104,7 +124,11 @@ impl Reading<'_> {
             tokio::select! {
                 biased;
                 read = control.read(control_frames.input()) => self.act(&mut control_frames, read?)?,
-                read = data.read(data_frames.input()) => self.act(&mut data_frames, read?)?,
+                read = data.read(data_frames.input()) => {
+                    self.act(&mut data_frames, read?)?;
+                    self.talk.is_on.store(self.intake.is_conversing(), Relaxed);
+                    self.talk.goes_on();
+                }
             }
         }
     }
@@ -112,15 +136,12 @@ impl Reading<'_> {
     /// Acts on the frames that are complete, now that `read` more bytes have come.
     fn act(&mut self, decoder: &mut Decoder, read: usize) -> Result<(), Ending> {
         self.link.traffic.received.fetch_add(read as u64, Relaxed);
-        while let Some(frame) = decoder.next()? {
-            match self.intake.handle(frame)? {
-                Some(Upward::Membership(body)) => {
-                    self.transport.announce(Event::Frame(self.link.peer.clone(), body));
-                }
-                Some(Upward::Goodbye) => return Err(Ending::Goodbye),
-                None => {}
+        self.intake.read(decoder, |upward| match upward {
+            Upward::Membership(body) => {
+                self.transport.announce(Event::Frame(self.link.peer.clone(), body));
+                Ok(())
             }
-        }
-        Ok(self.intake.flush()?)
+            Upward::Goodbye => Err(Ending::Goodbye),
+        })
     }
 }

@@ -59,6 +59,7 @@ pub(crate) fn ended(target: u64, reason: &StopReason) -> Head {
     let (reason, cause) = match reason {
         StopReason::Killed => (1, ""),
         StopReason::Failed(cause) => (2, cause.as_str()),
+        StopReason::NodeLost => (3, ""),
         _ => (0, ""),
     };
     Head::Ended { target, reason, cause: clipped(cause) }
@@ -68,6 +69,7 @@ pub(crate) fn stop_reason_of(reason: u8, cause: String) -> StopReason {
     match reason {
         1 => StopReason::Killed,
         2 => StopReason::Failed(cause),
+        3 => StopReason::NodeLost,
         _ => StopReason::Stopped,
     }
 }

@@ -1,11 +1,13 @@
 //! Bytes to frames.
 
+use std::ops::Range;
+
 use super::head::{Head, KINDS, PREFIX};
 
 /// The most bytes in a frame's head and body together. Larger messages come in parts.
 const MAX_FRAME: usize = 1 << 20;
 /// An idle stream keeps a buffer of up to this size.
-const KEPT: usize = 128 << 10;
+const KEPT: usize = 192 << 10;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Frame<'a> {
@@ -31,6 +33,7 @@ pub(crate) struct Decoder {
     buffer: Vec<u8>,
     /// Bytes at the front of `buffer` that have been decoded.
     used: usize,
+    last_head: Range<usize>,
 }
 
 impl Decoder {
@@ -43,26 +46,51 @@ impl Decoder {
         &mut self.buffer
     }
 
+    /// The places of the next frame's head and body, if all of it has arrived.
+    #[inline]
+    fn peek(&self) -> Result<Option<(Range<usize>, Range<usize>)>, Malformed> {
+        let Some(prefix) = self.buffer[self.used..].first_chunk() else { return Ok(None) };
+        let lengths = u64::from_le_bytes(*prefix);
+        let (head_len, body_len) = (lengths & u64::from(u32::MAX), lengths >> 32);
+        if head_len + body_len > MAX_FRAME as u64 {
+            return Err(Malformed::TooLong(head_len + body_len));
+        }
+        let head = self.used + PREFIX..self.used + PREFIX + head_len as usize;
+        let body = head.end..head.end + body_len as usize;
+        Ok((body.end <= self.buffer.len()).then_some((head, body)))
+    }
+
     /// The next frame of a known kind, if all of it has arrived.
     pub(crate) fn next(&mut self) -> Result<Option<Frame<'_>>, Malformed> {
-        loop {
-            let Some((prefix, rest)) = self.buffer[self.used..].split_first_chunk() else {
-                return Ok(None);
-            };
-            let lengths = u64::from_le_bytes(*prefix);
-            let (head_len, body_len) = (lengths & u64::from(u32::MAX), lengths >> 32);
-            if head_len + body_len > MAX_FRAME as u64 {
-                return Err(Malformed::TooLong(head_len + body_len));
+        while let Some((head, body)) = self.peek()? {
+            (self.used, self.last_head) = (body.end, head.clone());
+            if self.buffer[head.clone()].first().is_none_or(|kind| *kind < KINDS) {
+                let config = bincode::config::standard().with_limit::<MAX_FRAME>();
+                let head = bincode::serde::decode_from_slice(&self.buffer[head], config);
+                return Ok(Some(Frame {
+                    head: head.map_err(|_| Malformed::Head)?.0,
+                    body: &self.buffer[body],
+                }));
             }
-            let Some(frame) = rest.get(..(head_len + body_len) as usize) else { return Ok(None) };
-            self.used += PREFIX + frame.len();
-            let (head, body) = frame.split_at(head_len as usize);
-            if head.first().is_some_and(|kind| *kind >= KINDS) {
-                continue;
-            }
-            let config = bincode::config::standard().with_limit::<MAX_FRAME>();
-            let head = bincode::serde::decode_from_slice(head, config);
-            return Ok(Some(Frame { head: head.map_err(|_| Malformed::Head)?.0, body }));
         }
+        Ok(None)
+    }
+
+    /// The bytes that have arrived and are not yet decoded.
+    pub(crate) fn left(&self) -> usize {
+        self.buffer.len() - self.used
+    }
+
+    /// The body of the next frame, if that has at most `limit` bytes, and the same head as the one
+    /// that `next` has just returned.
+    #[inline]
+    pub(crate) fn next_alike(&mut self, limit: usize) -> Option<&[u8]> {
+        let (head, body) = self.peek().ok()??;
+        if body.len() > limit || self.buffer.get(self.last_head.clone()) != Some(&self.buffer[head])
+        {
+            return None;
+        }
+        self.used = body.end;
+        Some(&self.buffer[body])
     }
 }

@@ -1,5 +1,7 @@
 //! The kinds of frame. The order of variants and fields is wire format.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::address::NodeId;
@@ -15,12 +17,12 @@ pub(super) const KINDS: u8 = 17;
 pub(crate) enum Head {
     /// Opens the control stream. Without an `intended` incarnation it only asks who is there.
     Hello {
-        from: Greeting,
+        from: Box<Greeting>,
         intended: Option<u64>,
     },
     /// The answer to `Hello`.
     Welcome {
-        from: Greeting,
+        from: Box<Greeting>,
         accepted: bool,
     },
     /// The body is a message, or the end of one.
@@ -159,17 +161,37 @@ pub(crate) enum Lane {
     Replies,
 }
 
+#[inline]
+fn prefix(head_len: usize, body: &[u8]) -> [u8; PREFIX] {
+    (head_len as u64 | (body.len() as u64) << 32).to_le_bytes()
+}
+
 impl Head {
-    /// Appends this frame to `out`.
-    pub(crate) fn write(&self, body: &[u8], out: &mut Vec<u8>) {
-        let start = out.len();
+    /// Appends this frame to `out`, and returns the place of the head.
+    pub(crate) fn write(&self, body: &[u8], out: &mut Vec<u8>) -> Range<usize> {
+        let start = out.len() + PREFIX;
         out.reserve(PREFIX + 32 + body.len());
         out.extend_from_slice(&[0; PREFIX]);
-        let head = bincode::serde::encode_into_std_write(self, out, bincode::config::standard())
+        let len = bincode::serde::encode_into_std_write(self, out, bincode::config::standard())
             .expect("a head is plain data, and a vector takes any number of bytes");
-        let lengths = head as u64 | (body.len() as u64) << 32;
-        out[start..start + PREFIX].copy_from_slice(&lengths.to_le_bytes());
+        out[start - PREFIX..start].copy_from_slice(&prefix(len, body));
         out.extend_from_slice(body);
+        start..start + len
+    }
+
+    /// Appends a frame with the head that is at `place` in `out`.
+    #[inline]
+    pub(crate) fn repeat(place: Range<usize>, body: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(&prefix(place.len(), body));
+        out.extend_from_within(place);
+        out.extend_from_slice(body);
+    }
+
+    /// If this is a message without asks or headers, all that it has besides its target.
+    #[inline]
+    pub(crate) fn plain_contents(&self) -> Option<(u8, u32)> {
+        let Self::Message { contents, headers, .. } = self else { return None };
+        (contents.asks.is_empty() && headers.is_empty()).then_some((contents.codec, contents.shape))
     }
 
     pub(crate) fn frame(&self, body: &[u8]) -> Vec<u8> {

@@ -22,11 +22,11 @@ fn golden() -> [(Head, &'static str); KINDS as usize] {
     let report = Load { load: 3, received: 4, handled: 5 };
     [
         (
-            Head::Hello { from: greeting(), intended: Some(9) },
+            Head::Hello { from: greeting().into(), intended: Some(9) },
             "00 0101 00 0761697273696465 03613a31 fb0201 fc00000001 03 0109",
         ),
         (
-            Head::Welcome { from: greeting(), accepted: true },
+            Head::Welcome { from: greeting().into(), accepted: true },
             "01 0101 00 0761697273696465 03613a31 fb0201 fc00000001 03 01",
         ),
         (
@@ -112,7 +112,8 @@ fn a_peer_that_ignores_its_credit_loses_its_connection() {
 
 #[test]
 fn only_a_node_of_this_cluster_and_version_is_a_peer() {
-    let is_peer = |from| {
+    let is_peer = |greeting| {
+        let from = Box::new(greeting);
         fuzzing::handshake(&[vec![0], Head::Hello { from, intended: None }.frame(&[])].concat())
     };
     assert!(
@@ -130,7 +131,7 @@ fn damaged_stream(kinds: std::ops::Range<usize>) -> impl Strategy<Value = Vec<u8
     (any::<u8>(), frames, vec(any::<(prop::sample::Index, u8)>(), 0..4)).prop_map(
         |(size, frames, damage)| {
             let mut stream = vec![size % 16];
-            frames.iter().for_each(|(kind, body)| golden()[*kind].0.write(body, &mut stream));
+            frames.iter().for_each(|(kind, body)| stream.extend(golden()[*kind].0.frame(body)));
             damage.iter().for_each(|(index, byte)| *index.get_mut(&mut stream) = *byte);
             stream
         },

@@ -30,19 +30,21 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    /// Charges `cost` to `target`, if it has room and nobody is ahead in line.
-    pub(super) fn charge(&mut self, target: u64, cost: usize, has_turn: bool) -> bool {
+    /// Whether `target` has room for `cost`, and nobody is ahead in line.
+    #[inline]
+    pub(super) fn admits(&self, target: u64, cost: usize, has_turn: bool) -> bool {
         let owed = self.outstanding.get(&target).copied().unwrap_or_default();
         let has_room = match self.total < LINK_CAP - RESERVE {
             true => owed < WINDOW,
             false => self.total < LINK_CAP && owed + cost <= RESERVE_SHARE,
         };
-        let is_next = has_turn || !self.turnstiles.contains_key(&target);
-        if has_room && is_next {
-            self.outstanding.insert(target, owed + cost);
-            self.total += cost;
-        }
-        has_room && is_next
+        has_room && (has_turn || !self.turnstiles.contains_key(&target))
+    }
+
+    #[inline]
+    pub(super) fn charge(&mut self, target: u64, cost: usize) {
+        *self.outstanding.entry(target).or_default() += cost;
+        self.total += cost;
     }
 
     pub(super) fn refund(&mut self, target: u64, bytes: usize) {
@@ -76,20 +78,24 @@ impl Ledger {
 mod tests {
     use super::*;
 
+    fn offer(ledger: &mut Ledger, target: u64, cost: usize) -> bool {
+        ledger.admits(target, cost, false).then(|| ledger.charge(target, cost)).is_some()
+    }
+
     #[test]
     fn a_full_target_has_room_again_after_a_refund() {
         let mut ledger = Ledger::default();
-        assert!(ledger.charge(1, WINDOW, false));
-        assert!(!ledger.charge(1, 1, false) && ledger.charge(2, 1, false));
+        assert!(offer(&mut ledger, 1, WINDOW));
+        assert!(!offer(&mut ledger, 1, 1) && offer(&mut ledger, 2, 1));
         ledger.refund(1, 1);
-        assert!(ledger.charge(1, 1, false));
+        assert!(offer(&mut ledger, 1, 1));
     }
 
     #[test]
     fn stuck_targets_leave_room_for_small_messages_to_others() {
         let mut ledger = Ledger::default();
-        let stuck = (0..100).filter(|target| ledger.charge(*target, WINDOW, false)).count();
+        let stuck = (0..100).filter(|target| offer(&mut ledger, *target, WINDOW)).count();
         assert_eq!(stuck * WINDOW, LINK_CAP - RESERVE);
-        assert!(ledger.charge(100, 1000, false));
+        assert!(offer(&mut ledger, 100, 1000));
     }
 }

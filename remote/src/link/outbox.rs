@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -12,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::frame::{Head, Lane};
 
 /// A segment takes no more frames once it has this many bytes. It is also the size of a part.
-const SEGMENT: usize = 16 << 10;
+pub(super) const SEGMENT: usize = 16 << 10;
 /// How much one write takes, unless less is waiting.
 const WRITE: usize = 64 << 10;
 
@@ -31,12 +32,32 @@ struct Segment {
     /// The messages that end in this segment, and their asks.
     messages: usize,
     asks: Vec<u64>,
+    /// The codec and shape of a plain tell in `bytes`, and where its head is.
+    plain: Option<((u8, u32), Range<usize>)>,
+}
+
+impl Segment {
+    /// In a flood of tells each head is the same as the last, and need not be encoded.
+    #[inline]
+    fn write(&mut self, head: &Head, body: &[u8]) {
+        match (head.plain_contents(), &self.plain) {
+            (Some(contents), Some((known, place))) if contents == *known => {
+                Head::repeat(place.clone(), body, &mut self.bytes);
+            }
+            (contents, _) => {
+                let place = head.write(body, &mut self.bytes);
+                self.plain = contents.map(|contents| (contents, place));
+            }
+        }
+    }
 }
 
 #[derive(Default)]
 struct Queue {
     segments: VecDeque<Segment>,
     addressee: Option<Addressee>,
+    /// The bytes that have left it.
+    taken: usize,
 }
 
 #[derive(Default)]
@@ -59,8 +80,12 @@ pub(super) struct Outgoing<'a> {
 }
 
 impl<'a> Outgoing<'a> {
+    #[inline]
     pub(super) fn new(lane: Lane, head: Head, body: &'a [u8]) -> Self {
-        let (front, tail) = body.split_at(body.len().saturating_sub(1) / SEGMENT * SEGMENT);
+        if body.len() <= SEGMENT {
+            return Self { lane, parts: Vec::new(), head, tail: body };
+        }
+        let (front, tail) = body.split_at((body.len() - 1) / SEGMENT * SEGMENT);
         let parts = front.chunks(SEGMENT).map(|part| Head::Part { lane }.frame(part)).collect();
         Self { lane, parts, head, tail }
     }
@@ -90,13 +115,10 @@ impl Outbox {
     /// Queues `frame`, which is a message if it has an `addressee`.
     pub(super) fn push(&mut self, frame: Outgoing<'_>, addressee: Option<&Addressee>) {
         let Outgoing { lane, parts, head, tail } = frame;
-        let queue = match self.lanes.entry(lane) {
-            Entry::Occupied(queue) => queue.into_mut(),
-            Entry::Vacant(place) => {
-                self.turns.push_back(lane);
-                place.insert(Queue::default())
-            }
-        };
+        let queue = self.lanes.entry(lane).or_insert_with(|| {
+            self.turns.push_back(lane);
+            Queue::default()
+        });
         let mut added = 0;
         let mut append = |segments: &mut VecDeque<Segment>, bytes: Vec<u8>| {
             (added, self.serial) = (added + bytes.len(), self.serial + 1);
@@ -111,7 +133,7 @@ impl Outbox {
         }
         let Some(last) = queue.segments.back_mut() else { return };
         let before = last.bytes.len();
-        head.write(tail, &mut last.bytes);
+        last.write(&head, tail);
         if let (Some(addressee), Head::Message { contents, .. }) = (addressee, &head) {
             queue.addressee.get_or_insert_with(|| addressee.clone());
             last.messages += 1;
@@ -136,12 +158,17 @@ impl Outbox {
         {
             let Entry::Occupied(mut queue) = self.lanes.entry(lane) else { continue };
             let segment = queue.get_mut().segments.pop_front().unwrap_or_default();
-            match queue.get().segments.is_empty() {
+            let is_last = queue.get().segments.is_empty();
+            queue.get_mut().taken += segment.bytes.len();
+            match lane {
+                Lane::Replies => self.reply_bytes -= segment.bytes.len(),
+                // The peer holds every part until the last, so until then all of them count.
+                Lane::LargeReply(_) if is_last => self.reply_bytes -= queue.get().taken,
+                Lane::LargeReply(_) | Lane::Target(_) => {}
+            }
+            match is_last {
                 true => drop(queue.remove()),
                 false => self.turns.push_back(lane),
-            }
-            if !matches!(lane, Lane::Target(_)) {
-                self.reply_bytes -= segment.bytes.len();
             }
             taken += segment.bytes.len();
             out.push(segment.bytes);
@@ -199,6 +226,17 @@ mod tests {
         push(&mut outbox, 1, 1 << 20);
         push(&mut outbox, 2, 10);
         assert!(matches!(drain(&mut outbox)[0], (Head::Message { target: 2, .. }, SEGMENT)));
+    }
+
+    #[test]
+    fn a_large_reply_counts_in_full_until_its_last_part_has_gone() {
+        let mut outbox = Outbox::default();
+        outbox.push(Outgoing::reply(1, Head::Goodbye, &vec![0; 1 << 20]), None);
+        while !outbox.is_empty() {
+            assert!(outbox.reply_bytes() > 1 << 20);
+            outbox.take(&mut Vec::new());
+        }
+        assert_eq!(outbox.reply_bytes(), 0);
     }
 
     #[test]

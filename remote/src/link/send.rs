@@ -8,7 +8,7 @@ use airside_core::{ErrorKind, StopReason};
 use tokio::time::Instant;
 
 use super::ledger::cost;
-use super::outbox::{Addressee, Outgoing};
+use super::outbox::{Addressee, Outgoing, SEGMENT};
 use super::state::{Epoch, Link, State};
 use crate::frame::{Ask, Contents, Head, Header, Lane, Load, MAX_ASKS, codec_code};
 
@@ -35,7 +35,7 @@ impl Link {
     pub(super) fn offer(
         self: &Arc<Self>,
         offer: Offer<'_>,
-        is_closed: impl FnOnce() -> bool,
+        is_closed: impl Fn() -> bool,
     ) -> Result<(), Fault> {
         let Offer { target, addressee, parcel, stamp, has_turn } = offer;
         let contents = self.describe(parcel, stamp.ask)?;
@@ -43,15 +43,20 @@ impl Link {
         let headers =
             Vec::from_iter(stamp.trace.clone().map(|value| Header { key: Header::TRACE, value }));
         let head = Head::Message { target, contents, headers };
+        let cost = cost(parcel.body.len(), asks.len());
+        let obstacle = |state: &State| match (state.refuses(), is_closed()) {
+            (true, _) => Some(ErrorKind::Unreachable),
+            (_, true) => Some(ErrorKind::Stopped),
+            _ => (!state.ledger.admits(target, cost, has_turn)).then_some(ErrorKind::Full),
+        };
+        // A sender that waits for room tries often, and a large body is copied next.
+        if let Some(kind) = (cost > SEGMENT).then(|| obstacle(&self.state.lock())).flatten() {
+            return Err(Fault::before_delivery(kind));
+        }
         let frame = Outgoing::new(Lane::Target(target), head, &parcel.body);
         let queued = self.change(|state| {
-            if state.refuses() {
-                return Err(ErrorKind::Unreachable);
-            } else if is_closed() {
-                return Err(ErrorKind::Stopped);
-            } else if !state.ledger.charge(target, cost(parcel.body.len(), asks.len()), has_turn) {
-                return Err(ErrorKind::Full);
-            }
+            obstacle(state).map_or(Ok(()), Err::<(), _>)?;
+            state.ledger.charge(target, cost);
             state.outbox.push(frame, Some(addressee));
             state.asks.add(&asks, &parcel.askers);
             state.interest.gauges.get_mut(&target).into_iter().for_each(|gauge| gauge.sent += 1);
@@ -87,6 +92,7 @@ impl Link {
     }
 
     /// Checks the limits on `parcel`, and numbers its asks.
+    #[inline]
     fn describe(&self, parcel: &Parcel, token: usize) -> Result<Contents, Fault> {
         let limit = self.max_message.load(Relaxed);
         if parcel.body.len() > limit {
@@ -100,10 +106,15 @@ impl Link {
             millis_left: asker.deadline().duration_since(Instant::now()).as_millis() as u64 + 1,
             first_hand: asker.token() == token,
         };
-        let asks = parcel.askers.iter().map(number).collect();
+        let asks = if parcel.askers.is_empty() {
+            Vec::new()
+        } else {
+            parcel.askers.iter().map(number).collect()
+        };
         Ok(Contents { codec: codec_code(parcel.codec), shape: parcel.shape, asks })
     }
 
+    #[inline]
     fn cancel_on_close(self: &Arc<Self>, asks: &[Ask], askers: &[Arc<dyn Asker>]) {
         for (&Ask { id, .. }, asker) in asks.iter().zip(askers) {
             let link = Arc::downgrade(self);

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::asks::Asks;
 use super::interest::Interest;
 use super::ledger::Ledger;
-use super::outbox::{Outbox, Outgoing};
+use super::outbox::{Outbox, Outgoing, SEGMENT};
 use crate::address::NodeId;
 use crate::frame::{Head, Lane};
 use crate::quic::Connection;
@@ -131,7 +131,12 @@ impl Link {
         let data = state.data_writer.take_if(|_| !state.outbox.is_empty());
         let control = state.control_writer.take_if(|_| !state.control.is_empty());
         drop(guard);
-        [data, control].into_iter().flatten().for_each(Waker::wake);
+        if let Some(writer) = data {
+            writer.wake();
+        }
+        if let Some(writer) = control {
+            writer.wake();
+        }
         result
     }
 
@@ -204,7 +209,7 @@ impl Link {
     }
 
     /// What is waiting for the data stream. It never resolves once `epoch` is over.
-    pub(crate) async fn next_data(&self, epoch: Epoch) -> Vec<u8> {
+    pub(crate) async fn next_data(&self, epoch: Epoch) -> Vec<Vec<u8>> {
         let mut pieces = Vec::new();
         poll_fn(|cx| {
             let mut state = self.state.lock();
@@ -215,7 +220,9 @@ impl Link {
             if pieces.is_empty() { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
-        if pieces.len() == 1 { pieces.swap_remove(0) } else { pieces.concat() }
+        // A stream is slow with many small pieces, and copying large ones is a waste.
+        let are_small = pieces.iter().map(Vec::len).sum::<usize>() < pieces.len() * SEGMENT / 4;
+        if pieces.len() > 1 && are_small { vec![pieces.concat()] } else { pieces }
     }
 
     /// As `next_data`, for the control stream.

@@ -104,7 +104,7 @@ pub(crate) struct Reader(quinn::RecvStream);
 impl Reader {
     /// Appends what has arrived to `buffer`, and returns how much that was. It is cancel safe.
     pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> Result<usize, Broken> {
-        let mut chunks = [const { Bytes::new() }; 32];
+        let mut chunks = [const { Bytes::new() }; 12];
         let before = buffer.len();
         match self.0.read_chunks(&mut chunks).await {
             Ok(Some(count)) => chunks[..count].iter().for_each(|it| buffer.extend_from_slice(it)),

@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use airside_core::Failure;
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use quinn::{ClientConfig, EndpointConfig, Runtime as _, ServerConfig, TransportConfig, VarInt};
+use quinn::{
+    ClientConfig, EndpointConfig, MtuDiscoveryConfig, Runtime as _, ServerConfig, TransportConfig,
+    VarInt,
+};
 use quinn_proto::HashedConnectionIdGenerator;
 use ring::hmac;
 
@@ -23,6 +26,8 @@ const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
 /// Longer than membership takes to decide on a silent node.
 const IDLE_TIMEOUT_MS: u32 = 20_000;
 const KEEP_ALIVE: Duration = Duration::from_secs(6);
+/// Paths are probed up to this. With more, a batch of packets is too large for one system call.
+const MAX_PACKET: u16 = 6000;
 const DATAGRAM_BUFFER: usize = 64 << 10;
 
 #[derive(Clone)]
@@ -37,6 +42,7 @@ impl Endpoint {
         let reset_key = hmac::Key::new(hmac::HMAC_SHA256, &tls.reset_key);
         let id_key = tls.connection_id_key.first_chunk().copied().map_or(0, u64::from_le_bytes);
         let mut config = EndpointConfig::new(Arc::new(reset_key));
+        config.max_udp_payload_size(MAX_PACKET)?;
         config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
         config.rng_seed(platform.seed().map(|seed| {
             let mut random = fastrand::Rng::with_seed(seed);
@@ -84,7 +90,9 @@ impl Endpoint {
 }
 
 fn transport() -> TransportConfig {
-    let mut transport = TransportConfig::default();
+    let (mut transport, mut discovery) =
+        (TransportConfig::default(), MtuDiscoveryConfig::default());
+    discovery.upper_bound(MAX_PACKET);
     transport
         .max_concurrent_bidi_streams(VarInt::from_u32(1))
         .max_concurrent_uni_streams(VarInt::from_u32(1))
@@ -93,6 +101,7 @@ fn transport() -> TransportConfig {
         .send_window(CONNECTION_WINDOW.into())
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
+        .mtu_discovery_config(Some(discovery))
         .initial_rtt(Duration::from_millis(30))
         .datagram_receive_buffer_size(Some(DATAGRAM_BUFFER))
         .datagram_send_buffer_size(DATAGRAM_BUFFER);

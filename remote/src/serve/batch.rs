@@ -29,10 +29,23 @@ pub(super) struct Arrival {
     pub(super) codec: Codec,
     pub(super) shape: u32,
     pub(super) len: usize,
+    /// `None` for a plain tell.
+    pub(super) extras: Option<Box<Extras>>,
+}
+
+#[derive(Default)]
+pub(super) struct Extras {
     pub(super) askers: Vec<Arc<dyn Asker>>,
     pub(super) ask: usize,
     /// Empty unless it is traced.
     pub(super) trace: Vec<u8>,
+}
+
+impl Extras {
+    pub(super) fn fail(self, fault: &Fault) {
+        Parcel { codec: Codec::Bincode, shape: 0, body: (), askers: self.askers }
+            .fail(self.ask, fault);
+    }
 }
 
 /// Those that are left when it is dropped are dead letters.
@@ -41,7 +54,7 @@ pub(super) struct Batch {
     /// Copied out of the stream's buffer, which a slow actor would otherwise pin.
     bodies: Vec<u8>,
     arrivals: VecDeque<Arrival>,
-    count: usize,
+    number: u64,
     trail: Arc<Trail>,
 }
 
@@ -52,22 +65,24 @@ impl Batch {
         arrivals: Vec<Arrival>,
         credit: Credit,
     ) -> Self {
-        let (count, trail) = (arrivals.len(), Trail::from_node(credit));
-        target.inflow.arrived(count);
-        Self { target, bodies, arrivals: arrivals.into(), count, trail }
+        let (number, trail) = (target.inflow.arrived(arrivals.len()), Trail::from_node(credit));
+        Self { target, bodies, arrivals: arrivals.into(), number, trail }
     }
 
     /// Decodes the messages and sends them, in order. This runs user code.
     pub(super) async fn deliver(mut self, directory: &Arc<dyn Directory>) {
         let (target, mut bodies) = (&*self.target, &self.bodies[..]);
-        while let Some(Arrival { codec, shape, len, askers, ask, trace }) =
-            self.arrivals.pop_front()
-        {
+        while let Some(Arrival { codec, shape, len, extras }) = self.arrivals.pop_front() {
             let body;
             (body, bodies) = bodies.split_at(len);
             target.inflow.opened();
+            let (askers, ask, trail) = match extras {
+                Some(extras) => {
+                    (extras.askers, extras.ask, self.trail.clone().with_trace(&extras.trace))
+                }
+                None => (Vec::new(), 0, self.trail.clone()),
+            };
             let parcel = Parcel { codec, shape, body, askers };
-            let trail = self.trail.clone().with_trace(&trace);
             let sent = match target.endpoint.deliver(parcel, ask, trail, directory) {
                 Ok(Some(waiting)) => waiting.await,
                 done => done.map(drop),
@@ -82,11 +97,11 @@ impl Batch {
 impl Drop for Batch {
     fn drop(&mut self) {
         let fault = Fault::before_delivery(ErrorKind::Stopped);
-        for Arrival { codec, shape, askers, ask, .. } in self.arrivals.drain(..) {
+        for arrival in self.arrivals.drain(..) {
             self.target.inflow.opened();
             self.target.record_dead_letter(&fault);
-            Parcel { codec, shape, body: (), askers }.fail(ask, &fault);
+            arrival.extras.into_iter().for_each(|extras| extras.fail(&fault));
         }
-        self.target.inflow.landed(self.count);
+        self.target.inflow.landed(self.number);
     }
 }

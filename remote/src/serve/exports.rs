@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use airside_core::internal::{DeadLetters, Endpoint, Lock, Runner, WireRef};
+use airside_core::internal::{DeadLetters, Endpoint, Inflow, Lock, Runner, WireRef};
 use futures_util::FutureExt;
 use rustc_hash::FxHashMap;
 
@@ -16,6 +16,8 @@ pub(crate) struct Exports {
     me: NodeId,
     /// Exports end on this thread alone, and so never while it hands one a frame.
     network: Runner,
+    /// For an endpoint that has no executor of its own, such as a mapped ref to a remote actor.
+    default: Runner,
     pub(super) dead_letters: Arc<DeadLetters>,
     table: Lock<Table>,
 }
@@ -28,8 +30,12 @@ struct Table {
 }
 
 impl Exports {
-    pub(crate) fn new(me: NodeId, network: Runner, dead_letters: Arc<DeadLetters>) -> Self {
-        Self { me, network, dead_letters, table: Lock::default() }
+    pub(crate) fn new(
+        me: NodeId,
+        (network, default): (Runner, Runner),
+        dead_letters: Arc<DeadLetters>,
+    ) -> Self {
+        Self { me, network, default, dead_letters, table: Lock::default() }
     }
 
     /// Exports `endpoint` until it ends. Ids count from 0.
@@ -47,7 +53,7 @@ impl Exports {
             path: control.path().to_string(),
             message: endpoint.message_name().to_owned(),
         };
-        let runner = control.runner().unwrap_or_else(|| self.network.clone());
+        let runner = control.runner().unwrap_or_else(|| self.default.clone());
         let inflow = control.inflow().unwrap_or_default();
         let target = Target { endpoint, inflow, dead_letters: self.dead_letters.clone() };
         let export = Arc::new(Export::new(wire.clone(), target, runner));
@@ -71,6 +77,10 @@ impl Exports {
 
     pub(crate) fn endpoint(&self, id: u64) -> Option<Arc<dyn Endpoint>> {
         Some(self.get(id)?.target.endpoint.clone())
+    }
+
+    pub(crate) fn inflows(&self) -> Vec<Arc<Inflow>> {
+        self.table.lock().by_id.values().map(|export| export.target.inflow.clone()).collect()
     }
 
     pub(crate) fn count(&self) -> usize {

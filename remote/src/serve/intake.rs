@@ -8,13 +8,16 @@ use airside_core::internal::{Directory, End, Fault, Parcel};
 use airside_core::{Codec, ErrorKind, StopReason};
 use rustc_hash::FxHashMap;
 
-use super::batch::{Arrival, Batch};
+use super::batch::{Arrival, Batch, Extras};
 use super::caller::Callers;
 use super::export::{Export, Item};
 use super::exports::Exports;
 use super::session::{Followed, Session};
-use crate::frame::{self, Contents, Frame, Head, Header, Lane, Malformed};
+use crate::frame::{self, Contents, Decoder, Frame, Head, Header, Lane, Malformed};
 use crate::link::{LINK_CAP, REPLY_BUDGET, cost, too_large};
+
+const FLOOD: usize = 32;
+const MAX_RESERVED: usize = 96 << 10;
 
 /// A frame that is for the layers above.
 pub(crate) enum Upward {
@@ -32,6 +35,7 @@ pub(crate) struct Intake {
     /// What `partial` holds, its entries included.
     partial_bytes: usize,
     run: Option<Run>,
+    is_conversing: bool,
 }
 
 /// The parts of a body. Past the size limit they are only counted.
@@ -51,6 +55,8 @@ struct Run {
     /// These two include the messages that were refused.
     count: u64,
     cost: usize,
+    /// The codec and shape of the frame just handled, if that was a plain tell.
+    plain: Option<(Codec, u32)>,
 }
 
 impl Intake {
@@ -61,12 +67,54 @@ impl Intake {
         max_message: usize,
     ) -> Self {
         let callers = Arc::new(Callers::new(session.clone()));
-        let (partial, partial_bytes, run) = Default::default();
-        Self { session, callers, exports, directory, max_message, partial, partial_bytes, run }
+        let (partial, partial_bytes, run, is_conversing) = Default::default();
+        Self {
+            session,
+            callers,
+            exports,
+            directory,
+            max_message,
+            partial,
+            partial_bytes,
+            run,
+            is_conversing,
+        }
     }
 
-    /// Acts on `frame`. Messages may be held back until `flush`.
-    pub(crate) fn handle(&mut self, frame: Frame<'_>) -> Result<Option<Upward>, Malformed> {
+    /// Acts on the frames that `decoder` has, and gives those for the layers above to `upward`.
+    pub(crate) fn read<E: From<Malformed>>(
+        &mut self,
+        decoder: &mut Decoder,
+        mut upward: impl FnMut(Upward) -> Result<(), E>,
+    ) -> Result<(), E> {
+        while let Some(frame) = decoder.next()? {
+            self.handle(frame)?.map(&mut upward).transpose()?;
+            // In a flood of tells each head is the same as the last, and need not be decoded.
+            if let Some(run) = &mut self.run
+                && let Some((codec, shape)) = run.plain.take()
+            {
+                let (left, mut alike) = (decoder.left(), 0);
+                while let Some(body) = decoder.next_alike(self.max_message) {
+                    // After so many, the rest probably are alike too. Growing would copy them.
+                    alike += 1;
+                    if alike == FLOOD {
+                        run.bodies.reserve(left.min(MAX_RESERVED));
+                    }
+                    (run.count, run.cost) = (run.count + 1, run.cost + cost(body.len(), 0));
+                    run.arrivals.push(Arrival { codec, shape, len: body.len(), extras: None });
+                    run.bodies.extend_from_slice(body);
+                }
+            }
+        }
+        Ok(self.flush()?)
+    }
+
+    /// Whether the latest message was an ask or a reply, rather than a tell.
+    pub(crate) fn is_conversing(&self) -> bool {
+        self.is_conversing
+    }
+
+    fn handle(&mut self, frame: Frame<'_>) -> Result<Option<Upward>, Malformed> {
         let Frame { head, body } = frame;
         if !matches!(head, Head::Message { .. }) {
             self.flush()?;
@@ -105,9 +153,12 @@ impl Intake {
     }
 
     /// Hands over the messages that were held back.
-    pub(crate) fn flush(&mut self) -> Result<(), Malformed> {
-        if let Some(Run { id, export, followed, bodies, arrivals, count, cost }) = self.run.take() {
+    fn flush(&mut self) -> Result<(), Malformed> {
+        if let Some(Run { id, export, followed, mut bodies, arrivals, count, cost, .. }) =
+            self.run.take()
+        {
             let credit = self.session.hold(id, cost);
+            bodies.shrink_to(2 * bodies.len());
             let batch = export.filter(|_| !arrivals.is_empty()).map(|export| {
                 (Batch::new(export.target.clone(), bodies, arrivals, credit), export)
             });
@@ -150,6 +201,7 @@ impl Intake {
         trace: Vec<u8>,
         tail: &[u8],
     ) -> Result<(), Malformed> {
+        self.is_conversing = !contents.asks.is_empty();
         let mut large = self.take_partial(Lane::Target(id));
         large.iter_mut().for_each(|large| large.add(tail, self.max_message));
         if large.is_some() || self.run.as_ref().is_some_and(|run| run.id != id) {
@@ -167,22 +219,20 @@ impl Intake {
                 arrivals: Vec::new(),
                 count: 0,
                 cost: 0,
+                plain: None,
             }
         });
         (run.count, run.cost) = (run.count + 1, run.cost + cost(len, contents.asks.len()));
         let (askers, ask) = self.callers.admit(&contents.asks, run.followed.as_ref());
+        let extras = Extras { askers, ask, trace };
         let fault = match (&run.export, codec) {
             (Some(_), Ok(codec)) => {
-                run.arrivals.push(Arrival {
-                    codec,
-                    shape: contents.shape,
-                    len,
-                    askers,
-                    ask,
-                    trace,
-                });
+                let is_plain = extras.askers.is_empty() && extras.trace.is_empty();
+                let extras = (!is_plain).then(|| Box::new(extras));
+                run.arrivals.push(Arrival { codec, shape: contents.shape, len, extras });
                 let Some(large) = large else {
                     run.bodies.extend_from_slice(tail);
+                    run.plain = is_plain.then_some((codec, contents.shape));
                     return Ok(());
                 };
                 run.bodies = large.bytes;
@@ -198,11 +248,12 @@ impl Intake {
                 fault
             }
         };
-        Parcel { codec: Codec::Bincode, shape: 0, body: (), askers }.fail(ask, &fault);
+        extras.fail(&fault);
         Ok(())
     }
 
     fn reply(&mut self, ask: u64, contents: Contents, tail: &[u8]) {
+        self.is_conversing = true;
         let mut whole = self.take_partial(Lane::LargeReply(ask)).unwrap_or_default();
         whole.add(tail, self.max_message);
         let (askers, _) = self.callers.admit(&contents.asks, None);

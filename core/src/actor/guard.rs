@@ -1,0 +1,96 @@
+//! Polling an actor's code: catching its panics, cancelling it, and accounting for dropped replies.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::cell::Cell;
+use crate::error::{ErrorKind, Failure, Fault};
+use crate::mailbox::Signal;
+use crate::reference::{StopReason, scope};
+
+pin_project_lite::pin_project! {
+    /// Resolves to the reason why `work` ended.
+    pub(super) struct Guarded<M, C, F> {
+        // It is lent to the thread during a poll.
+        cell: Option<Arc<Cell<M>>>,
+        // A closure, which takes no room.
+        cancel_on: C,
+        #[pin]
+        work: Option<F>,
+    }
+}
+
+impl<M, C: Fn() -> Signal, F> Guarded<M, C, F> {
+    pub(super) fn new(cell: Arc<Cell<M>>, cancel_on: C, work: F) -> Self {
+        Self { cell: Some(cell), cancel_on, work: Some(work) }
+    }
+}
+
+impl<M, C, F> Future for Guarded<M, C, F>
+where
+    M: Send + 'static,
+    C: Fn() -> Signal,
+    F: Future<Output = Result<(), Failure>>,
+{
+    type Output = StopReason;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<StopReason> {
+        const LENT: &str = "the cell is given back after each poll";
+        let this = self.project();
+        let cell = this.cell.take().expect(LENT);
+        let is_cancelled = cell.signals.has((this.cancel_on)());
+        show(&cell, cell.serial);
+        let (polled, cell) = scope::as_actor(Some(cell), || poll_once(this.work, cx, is_cancelled));
+        let cell = this
+            .cell
+            .insert((cell.expect(LENT) as Arc<dyn Any + Send + Sync>).downcast().expect(LENT));
+        show(cell, 0);
+        polled.map(|reason| match reason {
+            StopReason::Stopped if cell.signals.has(Signal::Kill) => StopReason::Killed,
+            reason => reason,
+        })
+    }
+}
+
+#[inline]
+fn show<M>(cell: &Cell<M>, serial: u64) {
+    if cell.station.watched {
+        cell.services.watchdog.show(serial);
+    }
+}
+
+#[inline]
+fn poll_once<F>(
+    mut work: Pin<&mut Option<F>>,
+    cx: &mut Context<'_>,
+    is_cancelled: bool,
+) -> Poll<StopReason>
+where
+    F: Future<Output = Result<(), Failure>>,
+{
+    let polled = catch_unwind(AssertUnwindSafe(|| match work.as_mut().as_pin_mut() {
+        Some(work) if !is_cancelled => work.poll(cx),
+        _ => Poll::Ready(Ok(())),
+    }));
+    let reason = match polled {
+        Ok(Poll::Pending) => return Poll::Pending,
+        Ok(Poll::Ready(Ok(()))) => StopReason::Stopped,
+        Ok(Poll::Ready(Err(failure))) => StopReason::Failed(failure.to_string()),
+        Err(panic) => StopReason::Failed(Failure::from_panic(panic).to_string()),
+    };
+    let _ = catch_unwind(AssertUnwindSafe(|| work.set(None)));
+    scope::settle(&fault_of(&reason));
+    Poll::Ready(reason)
+}
+
+/// What an asker learns when the actor that had its request ends for `reason`.
+pub(super) fn fault_of(reason: &StopReason) -> Fault {
+    match reason {
+        StopReason::Failed(cause) => Fault::after_delivery(ErrorKind::Failed).because(cause),
+        _ => Fault::after_delivery(ErrorKind::Stopped),
+    }
+}

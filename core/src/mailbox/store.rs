@@ -1,0 +1,107 @@
+//! The messages in a queue, and the memory that they are kept in.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use super::Mailbox;
+use super::order::Ordered;
+use crate::reference::Envelope;
+
+/// An idle actor keeps a buffer of up to this many bytes.
+const KEPT_BYTES: usize = 32 << 10;
+
+type Buffer<M> = VecDeque<Envelope<M>>;
+
+pub(super) enum Store<M> {
+    Fifo(Buffer<M>),
+    Ordered(Box<Ordered<M>>),
+}
+
+/// Messages that an actor has taken from its queue, but has not yet started on. It is one pointer
+/// while it has no buffer.
+#[allow(clippy::box_collection, reason = "the box makes an idle actor smaller")]
+pub(crate) struct Batch<M>(Option<Box<Buffer<M>>>);
+
+impl<M> Batch<M> {
+    pub(crate) fn new() -> Self {
+        Self(None)
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, |buffer| buffer.len())
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<Envelope<M>> {
+        self.0.as_mut()?.pop_front()
+    }
+
+    #[inline]
+    pub(crate) fn front(&self) -> Option<&Envelope<M>> {
+        self.0.as_ref()?.front()
+    }
+
+    pub(crate) fn push_front(&mut self, envelope: Envelope<M>) {
+        self.0.get_or_insert_default().push_front(envelope);
+    }
+
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Envelope<M>> + use<M> {
+        self.0.take().into_iter().flat_map(|buffer| *buffer)
+    }
+}
+
+impl<M: 'static> Store<M> {
+    pub(super) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
+        order
+            .map_or(Self::Fifo(Buffer::new()), |order| Self::Ordered(Box::new(Ordered::new(order))))
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Fifo(buffer) => buffer.len(),
+            Self::Ordered(ordered) => ordered.len(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, envelope: Envelope<M>) {
+        match self {
+            Self::Fifo(buffer) => buffer.push_back(envelope),
+            Self::Ordered(ordered) => ordered.push(envelope),
+        }
+    }
+
+    /// Fills the empty `batch`: with all that there is if it `takes_all` and the order is FIFO, and
+    /// otherwise with the next message.
+    #[inline]
+    pub(super) fn fill(&mut self, batch: &mut Batch<M>, takes_all: bool) {
+        let batch = batch.0.get_or_insert_default();
+        match self {
+            Self::Fifo(buffer) if takes_all => mem::swap(buffer, batch),
+            Self::Fifo(buffer) => batch.extend(buffer.pop_front()),
+            Self::Ordered(ordered) => batch.extend(ordered.pop()),
+        }
+    }
+
+    /// Takes every message, without running a mailbox's code.
+    pub(super) fn drain(&mut self) -> Vec<Envelope<M>> {
+        match self {
+            Self::Fifo(buffer) => mem::take(buffer).into(),
+            Self::Ordered(ordered) => ordered.drain().collect(),
+        }
+    }
+
+    /// Frees the empty buffers that an idle actor should not keep: large ones, or all.
+    #[inline]
+    pub(super) fn shed(&mut self, batch: &mut Batch<M>, keeps_small: bool) {
+        let limit = if keeps_small { (KEPT_BYTES / size_of::<Envelope<M>>()).max(4) } else { 0 };
+        if let Self::Fifo(buffer) = self
+            && buffer.capacity() > limit
+        {
+            *buffer = Buffer::new();
+        }
+        batch.0.take_if(|buffer| buffer.capacity() > limit);
+    }
+}
