@@ -45,7 +45,7 @@ run(Workload, Transport) ->
     gen_tcp:close(Socket),
     Flags = ["+S", "2", "+zdbbl", "65536", "-pa", ".", "-setcookie", "bench", "-start_epmd", "false",
              "-erl_epmd_port", integer_to_list(Port),
-             "-kernel", "inet_dist_use_interface", "{127,0,0,1}" | transport_flags(Transport)],
+             "-kernel", "inet_dist_use_interface", "{127,0,0,1}" | transport_flags(Transport, Workload)],
     {_, Server} = start_node(server, Flags),
     {Client, _} = start_node(client, ["-dist_listen", "false" | Flags]),
     peer:call(Client, ?MODULE, remote, [Workload, Server], infinity).
@@ -55,9 +55,12 @@ start_node(Name, Flags) ->
     {ok, Peer, Node} = peer:start_link(Options#{args => Flags}),
     {Peer, Node}.
 
-transport_flags("tcp") ->
+%% Delayed sends more than triple a flood over plain TCP. They slow it over TLS.
+transport_flags("tcp", "remote-tell") ->
+    ["-kernel", "inet_dist_connect_options", "[{delay_send,true}]"];
+transport_flags("tcp", _) ->
     [];
-transport_flags("tls") ->
+transport_flags("tls", _) ->
     Key = [{key, {namedCurve, secp256r1}}, {digest, sha256}],
     Chain = #{root => Key, intermediates => [], peer => Key},
     #{server_config := Server, client_config := Client} =

@@ -43,7 +43,10 @@ impl Ledger {
 
     #[inline]
     pub(super) fn charge(&mut self, target: u64, cost: usize) {
-        *self.outstanding.entry(target).or_default() += cost;
+        match self.outstanding.get_mut(&target) {
+            Some(owed) => *owed += cost,
+            None => drop(self.outstanding.insert(target, cost)),
+        }
         self.total += cost;
     }
 

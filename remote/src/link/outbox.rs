@@ -32,24 +32,8 @@ struct Segment {
     /// The messages that end in this segment, and their asks.
     messages: usize,
     asks: Vec<u64>,
-    /// The codec and shape of a plain tell in `bytes`, and where its head is.
+    /// The codec and shape of the last frame if that is a plain tell, and where its head is.
     plain: Option<((u8, u32), Range<usize>)>,
-}
-
-impl Segment {
-    /// In a flood of tells each head is the same as the last, and need not be encoded.
-    #[inline]
-    fn write(&mut self, head: &Head, body: &[u8]) {
-        match (head.plain_contents(), &self.plain) {
-            (Some(contents), Some((known, place))) if contents == *known => {
-                Head::repeat(place.clone(), body, &mut self.bytes);
-            }
-            (contents, _) => {
-                let place = head.write(body, &mut self.bytes);
-                self.plain = contents.map(|contents| (contents, place));
-            }
-        }
-    }
 }
 
 #[derive(Default)]
@@ -112,6 +96,22 @@ impl Outbox {
         self.reply_bytes
     }
 
+    /// In a flood of tells each head is the same as the last, and need not be built. This queues a
+    /// plain tell of `contents` if that is so, and says whether it did.
+    #[inline]
+    pub(super) fn push_alike(&mut self, target: u64, contents: (u8, u32), body: &[u8]) -> bool {
+        let last = self.lanes.get_mut(&Lane::Target(target)).and_then(|it| it.segments.back_mut());
+        let Some(Segment { plain: Some((known, place)), bytes, messages, .. }) = last else {
+            return false;
+        };
+        let is_alike = *known == contents && bytes.len() < SEGMENT && body.len() <= SEGMENT;
+        if is_alike {
+            Head::repeat(place.clone(), body, bytes);
+            *messages += 1;
+        }
+        is_alike
+    }
+
     /// Queues `frame`, which is a message if it has an `addressee`.
     pub(super) fn push(&mut self, frame: Outgoing<'_>, addressee: Option<&Addressee>) {
         let Outgoing { lane, parts, head, tail } = frame;
@@ -133,7 +133,8 @@ impl Outbox {
         }
         let Some(last) = queue.segments.back_mut() else { return };
         let before = last.bytes.len();
-        last.write(&head, tail);
+        let place = head.write(tail, &mut last.bytes);
+        last.plain = head.plain_contents().map(|contents| (contents, place));
         if let (Some(addressee), Head::Message { contents, .. }) = (addressee, &head) {
             queue.addressee.get_or_insert_with(|| addressee.clone());
             last.messages += 1;

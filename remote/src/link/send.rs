@@ -32,37 +32,54 @@ pub(super) struct Offer<'a> {
 
 impl Link {
     /// Queues a message, unless `is_closed`, which is read under the lock.
+    #[inline]
     pub(super) fn offer(
         self: &Arc<Self>,
         offer: Offer<'_>,
         is_closed: impl Fn() -> bool,
     ) -> Result<(), Fault> {
-        let Offer { target, addressee, parcel, stamp, has_turn } = offer;
-        let contents = self.describe(parcel, stamp.ask)?;
-        let asks = contents.asks.clone();
-        let headers =
-            Vec::from_iter(stamp.trace.clone().map(|value| Header { key: Header::TRACE, value }));
-        let head = Head::Message { target, contents, headers };
-        let cost = cost(parcel.body.len(), asks.len());
-        let obstacle = |state: &State| match (state.refuses(), is_closed()) {
-            (true, _) => Some(ErrorKind::Unreachable),
-            (_, true) => Some(ErrorKind::Stopped),
-            _ => (!state.ledger.admits(target, cost, has_turn)).then_some(ErrorKind::Full),
+        let Offer { target, parcel, stamp, has_turn, .. } = offer;
+        self.check_limits(parcel)?;
+        let cost = cost(parcel.body.len(), parcel.askers.len());
+        let admit = |state: &State| match (state.refuses(), is_closed()) {
+            (true, _) => Err(ErrorKind::Unreachable),
+            (_, true) => Err(ErrorKind::Stopped),
+            _ => state.ledger.admits(target, cost, has_turn).then_some(()).ok_or(ErrorKind::Full),
         };
-        // A sender that waits for room tries often, and a large body is copied next.
-        if let Some(kind) = (cost > SEGMENT).then(|| obstacle(&self.state.lock())).flatten() {
-            return Err(Fault::before_delivery(kind));
+        let is_plain = parcel.askers.is_empty() && stamp.trace.is_none();
+        // A large body is looked at here too, so that it is not copied only to be refused.
+        if is_plain || cost > SEGMENT {
+            let (mut state, contents) =
+                (self.state.lock(), (codec_code(parcel.codec), parcel.shape));
+            admit(&state).map_err(Fault::before_delivery)?;
+            // The writer was woken for the message that this one is like.
+            if is_plain && state.outbox.push_alike(target, contents, &parcel.body) {
+                state.count(target, cost);
+                return Ok(());
+            }
         }
+        self.queue(offer, cost, admit).map_err(Fault::before_delivery)
+    }
+
+    #[inline(never)]
+    fn queue(
+        self: &Arc<Self>,
+        Offer { target, addressee, parcel, stamp, .. }: Offer<'_>,
+        cost: usize,
+        admit: impl Fn(&State) -> Result<(), ErrorKind>,
+    ) -> Result<(), ErrorKind> {
+        let contents = self.describe(parcel, stamp.ask);
+        let asks = contents.asks.clone();
+        let headers = stamp.trace.clone().map(|value| Header { key: Header::TRACE, value });
+        let head = Head::Message { target, contents, headers: Vec::from_iter(headers) };
         let frame = Outgoing::new(Lane::Target(target), head, &parcel.body);
-        let queued = self.change(|state| {
-            obstacle(state).map_or(Ok(()), Err::<(), _>)?;
-            state.ledger.charge(target, cost);
+        self.change(|state| {
+            admit(state)?;
             state.outbox.push(frame, Some(addressee));
             state.asks.add(&asks, &parcel.askers);
-            state.interest.gauges.get_mut(&target).into_iter().for_each(|gauge| gauge.sent += 1);
+            state.count(target, cost);
             Ok(())
-        });
-        queued.map_err(Fault::before_delivery)?;
+        })?;
         self.cancel_on_close(&asks, &parcel.askers);
         Ok(())
     }
@@ -74,7 +91,8 @@ impl Link {
         ask: u64,
         reply: &Parcel,
     ) -> Result<(), Fault> {
-        let contents = self.describe(reply, 0)?;
+        self.check_limits(reply)?;
+        let contents = self.describe(reply, 0);
         let asks = contents.asks.clone();
         let frame = Outgoing::reply(ask, Head::Reply { ask, contents }, &reply.body);
         let queue = |state: &mut State| {
@@ -91,9 +109,8 @@ impl Link {
         Ok(())
     }
 
-    /// Checks the limits on `parcel`, and numbers its asks.
     #[inline]
-    fn describe(&self, parcel: &Parcel, token: usize) -> Result<Contents, Fault> {
+    fn check_limits(&self, parcel: &Parcel) -> Result<(), Fault> {
         let limit = self.max_message.load(Relaxed);
         if parcel.body.len() > limit {
             return Err(too_large(parcel.body.len(), limit));
@@ -101,20 +118,20 @@ impl Link {
             let fault = Fault::before_delivery(ErrorKind::TooLarge);
             return Err(fault.because(format_args!("a message holds at most {MAX_ASKS} replies")));
         }
+        Ok(())
+    }
+
+    /// Numbers the asks in `parcel`.
+    fn describe(&self, parcel: &Parcel, token: usize) -> Contents {
         let number = |asker: &Arc<dyn Asker>| Ask {
             id: self.next_ask.fetch_add(1, Relaxed),
             millis_left: asker.deadline().duration_since(Instant::now()).as_millis() as u64 + 1,
             first_hand: asker.token() == token,
         };
-        let asks = if parcel.askers.is_empty() {
-            Vec::new()
-        } else {
-            parcel.askers.iter().map(number).collect()
-        };
-        Ok(Contents { codec: codec_code(parcel.codec), shape: parcel.shape, asks })
+        let asks = parcel.askers.iter().map(number).collect();
+        Contents { codec: codec_code(parcel.codec), shape: parcel.shape, asks }
     }
 
-    #[inline]
     fn cancel_on_close(self: &Arc<Self>, asks: &[Ask], askers: &[Arc<dyn Asker>]) {
         for (&Ask { id, .. }, asker) in asks.iter().zip(askers) {
             let link = Arc::downgrade(self);

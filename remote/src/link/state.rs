@@ -78,6 +78,15 @@ impl State {
         matches!(self.phase, Phase::Severed | Phase::Lost)
     }
 
+    /// Accounts for a message that has been queued.
+    #[inline]
+    pub(super) fn count(&mut self, target: u64, cost: usize) {
+        self.ledger.charge(target, cost);
+        if let Some(gauge) = self.interest.gauges.get_mut(&target) {
+            gauge.sent += 1;
+        }
+    }
+
     /// Queues a frame for the control stream of the present connection, if there is one.
     pub(super) fn say(&mut self, head: &Head, body: &[u8]) {
         if self.is_connected() {
