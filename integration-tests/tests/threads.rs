@@ -24,7 +24,10 @@ impl Actor for Pinger {
     type Message = Ping;
 
     async fn handle(&mut self, Ping(reply): Ping, _: &mut Context<Self>) -> Result<(), Failure> {
-        self.0.iter().for_each(|barrier| drop((barrier.wait(), barrier.wait())));
+        if let Some(barrier) = &self.0 {
+            barrier.wait();
+            barrier.wait();
+        }
         reply.send(());
         Ok(())
     }

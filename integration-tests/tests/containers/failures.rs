@@ -83,7 +83,10 @@ async fn a_rolling_restart_of_containers_fails_no_ask() {
     let clients = [0, 5, 20, 50].map(|sleep_ms| {
         let (api, is_done) = (fleet.front.clone(), is_done.clone());
         std::thread::spawn(move || {
-            (0..).take_while(|_| !is_done.load(Relaxed)).map(|_| api.ask("jobs", sleep_ms)).count()
+            (0..)
+                .take_while(|_| !is_done.load(Relaxed))
+                .inspect(|_| drop(api.ask("jobs", sleep_ms)))
+                .count()
         })
     });
     for node in &fleet.nodes[1..] {

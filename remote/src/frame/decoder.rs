@@ -48,7 +48,7 @@ impl Decoder {
 
     /// The places of the next frame's head and body, if all of it has arrived.
     #[inline]
-    fn peek(&self) -> Result<Option<(Range<usize>, Range<usize>)>, Malformed> {
+    fn peek(&self) -> Result<Option<[Range<usize>; 2]>, Malformed> {
         let Some(prefix) = self.buffer[self.used..].first_chunk() else { return Ok(None) };
         let lengths = u64::from_le_bytes(*prefix);
         let (head_len, body_len) = (lengths & u64::from(u32::MAX), lengths >> 32);
@@ -57,12 +57,12 @@ impl Decoder {
         }
         let head = self.used + PREFIX..self.used + PREFIX + head_len as usize;
         let body = head.end..head.end + body_len as usize;
-        Ok((body.end <= self.buffer.len()).then_some((head, body)))
+        Ok((body.end <= self.buffer.len()).then_some([head, body]))
     }
 
     /// The next frame of a known kind, if all of it has arrived.
     pub(crate) fn next(&mut self) -> Result<Option<Frame<'_>>, Malformed> {
-        while let Some((head, body)) = self.peek()? {
+        while let Some([head, body]) = self.peek()? {
             (self.used, self.last_head) = (body.end, head.clone());
             if self.buffer[head.clone()].first().is_none_or(|kind| *kind < KINDS) {
                 let config = bincode::config::standard().with_limit::<MAX_FRAME>();
@@ -85,7 +85,7 @@ impl Decoder {
     /// that `next` has just returned.
     #[inline]
     pub(crate) fn next_alike(&mut self, limit: usize) -> Option<&[u8]> {
-        let (head, body) = self.peek().ok()??;
+        let [head, body] = self.peek().ok()??;
         if body.len() > limit || self.buffer.get(self.last_head.clone()) != Some(&self.buffer[head])
         {
             return None;
