@@ -1,6 +1,6 @@
 //! Random faults under load, checked against a journal of all that was sent and handled.
 //!
-//! `AIRSIDE_SEEDS=2000` runs more than the usual 50 schedules.
+//! `AIRSIDE_SEEDS=2000` runs more than the usual 50 schedules, and `1000..2000` a part of them.
 
 mod journal;
 mod load;
@@ -45,6 +45,11 @@ async fn trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
 #[test]
 fn random_faults_keep_accounting_and_order_end_every_ask_and_converge() {
     Simulation::run(schedule::seeds(), async |sim| trial(&sim, None).await.unwrap());
+}
+
+#[test]
+fn a_connection_that_stays_stalled_after_a_partition_is_replaced() {
+    Simulation::run([1240], async |sim| trial(&sim, None).await.unwrap());
 }
 
 #[test]

@@ -17,7 +17,9 @@ pub enum Severity {
 }
 
 pub fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("AIRSIDE_SEEDS").map_or(50, |count| count.parse().unwrap())
+    let wanted = std::env::var("AIRSIDE_SEEDS").unwrap_or("50".into());
+    let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Inflicts faults, of which the harsh ones overlap, and then ends them all.
