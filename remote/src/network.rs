@@ -118,11 +118,6 @@ impl Network {
         open_link(&self.0, &(self.clone() as _), peer, true);
     }
 
-    /// Ends the connection to `peer`, if there is one, so that a new one is made.
-    pub fn redial(&self, peer: &NodeId) {
-        self.0.links.get(peer).and_then(|link| link.connection()).inspect(|it| it.close());
-    }
-
     /// Where the connection to `peer` leads, if there is one.
     pub fn socket_of(&self, peer: &NodeId) -> Option<SocketAddr> {
         Some(self.0.links.get(peer)?.connection()?.peer_socket())

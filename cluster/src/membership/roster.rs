@@ -16,9 +16,6 @@ const SILENT_AFTER: u32 = 8;
 /// more than `PINGS_PER_TICK` peers in each.
 const MIN_REST: u32 = 3;
 const PINGS_PER_TICK: u32 = 5;
-/// A connection is replaced once its peer has been silent for this many ticks in which gossip took
-/// it for alive. After a long cut QUIC's backoff can stall one for half a minute.
-const REDIAL_AFTER: u32 = 16;
 
 pub(super) struct Roster {
     peers: BTreeMap<NodeId, Peer>,
@@ -35,14 +32,12 @@ struct Peer {
     rested: u32,
     unanswered: u32,
     unreachable_for: u32,
-    stalled_for: u32,
 }
 
 /// What a tick asks for.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Tick {
     pub(super) ping: Vec<NodeId>,
-    pub(super) redial: Vec<NodeId>,
     pub(super) remove: Vec<NodeId>,
 }
 
@@ -106,7 +101,6 @@ impl Roster {
             rested: 0,
             unanswered: 0,
             unreachable_for: 0,
-            stalled_for: 0,
         });
         peer.profile = profile;
         peer.review(&mut self.changes);
@@ -115,7 +109,7 @@ impl Roster {
     /// The link to `id` has been shown to work both ways.
     pub(super) fn heard(&mut self, id: &NodeId) {
         if let Some(peer) = self.peers.get_mut(id) {
-            (peer.rested, peer.unanswered, peer.unreachable_for, peer.stalled_for) = (0, 0, 0, 0);
+            (peer.rested, peer.unanswered, peer.unreachable_for) = (0, 0, 0);
             peer.review(&mut self.changes);
         }
     }
@@ -141,10 +135,6 @@ impl Roster {
             if peer.rested > rest || peer.is_said_down {
                 peer.unanswered = peer.unanswered.saturating_add(1);
                 tick.ping.push(id.clone());
-            }
-            if peer.is_silent() && !peer.is_said_down {
-                peer.stalled_for = peer.stalled_for.saturating_add(1);
-                tick.redial.extend((peer.stalled_for == REDIAL_AFTER).then(|| id.clone()));
             }
             let was_unreachable = peer.member.status == Status::Unreachable;
             peer.unreachable_for = if was_unreachable { peer.unreachable_for + 1 } else { 0 };

@@ -206,7 +206,6 @@ impl Membership {
         tick.ping
             .iter()
             .for_each(|peer| self.network.send_datagram(peer, Datagram::Ping.to_bytes()));
-        tick.redial.iter().for_each(|peer| self.network.redial(peer));
         for peer in tick.remove {
             self.roster.remove(&peer);
             self.network.remove(&peer);

@@ -299,3 +299,19 @@ fn tells_of_many_shapes_and_sizes_in_a_row_arrive_as_they_were_sent() {
         assert_eq!(nodes[1].system().dead_letter_count(), 0);
     });
 }
+
+#[test]
+fn traffic_resumes_within_half_a_second_of_a_cut_that_fills_the_congestion_window() {
+    Simulation::run(0..8, async |sim| {
+        let (nodes, flooded) = pair(&sim).await;
+        let bystander = puppet(&nodes[0], &nodes[1], "bystander").await;
+        match sim.seed() % 2 {
+            0 => sim.partition(&[at(0)], &[at(1)]),
+            _ => sim.cut(&at(1), &at(0)),
+        }
+        flooded.tell(Do::Note(0, bytes(30_000))).unwrap();
+        sleep(millis(1000 + 600 * sim.seed())).await;
+        sim.heal();
+        timeout(millis(500), name(&bystander)).await.unwrap().unwrap();
+    });
+}

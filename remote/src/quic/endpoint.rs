@@ -13,6 +13,7 @@ use quinn::{
 use quinn_proto::HashedConnectionIdGenerator;
 use ring::hmac;
 
+use super::congestion::PersistentCubic;
 use super::runtime::{InMemory, Runtime};
 use super::{Broken, Connection};
 use crate::platform::{Platform, Socket};
@@ -102,6 +103,7 @@ fn transport() -> TransportConfig {
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
         .mtu_discovery_config(Some(discovery))
+        .congestion_controller_factory(Arc::new(PersistentCubic))
         .initial_rtt(Duration::from_millis(30))
         .datagram_receive_buffer_size(Some(DATAGRAM_BUFFER))
         .datagram_send_buffer_size(DATAGRAM_BUFFER);

@@ -1,5 +1,6 @@
 //! QUIC, as much of it as Airside uses. No other module names quinn.
 
+mod congestion;
 mod connection;
 mod endpoint;
 mod runtime;

@@ -48,8 +48,8 @@ fn random_faults_keep_accounting_and_order_end_every_ask_and_converge() {
 }
 
 #[test]
-fn a_connection_that_stays_stalled_after_a_partition_is_replaced() {
-    Simulation::run([1240], async |sim| trial(&sim, None).await.unwrap());
+fn schedules_that_leave_a_congestion_window_full_after_a_cut_pass() {
+    Simulation::run([999, 1240], async |sim| trial(&sim, None).await.unwrap());
 }
 
 #[test]
