@@ -3,7 +3,7 @@
 # By workload, and then by system.
 Results = dict[str, dict[str, float]]
 
-SYSTEMS = ["airside", "airside-1t", "actix-1t", "actix-2t", "ractor", "kameo", "erlang", "erlang-tls", "tokio", "quinn"]
+SYSTEMS = ["airside", "airside-1t", "actix-1t", "actix-2t", "ractor", "kameo", "erlang", "erlang-tls", "tokio", "tokio-1t", "quinn"]
 ON_TWO_THREADS = ["actix-2t", "ractor", "kameo", "erlang"]
 ACTOR_SYSTEMS = ["actix-1t", *ON_TWO_THREADS]
 MOST_IDLE_BYTES = 600

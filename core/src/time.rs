@@ -10,6 +10,7 @@ use tokio::time::Instant;
 const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
 /// The instant `wait` from now. A wait too long to represent ends in thirty years.
+#[inline]
 pub fn deadline_after(wait: Duration) -> Instant {
     Instant::now() + wait.min(FOREVER)
 }

@@ -1,5 +1,6 @@
 //! The workloads within one process.
 
+use std::future::ready;
 use std::time::Instant;
 
 use airside::{Actor, ActorRef, ActorSystem, Config, Context, Failure, Props, ReplyTo};
@@ -58,24 +59,20 @@ fn system() -> Result<ActorSystem, Failure> {
     Ok(ActorSystem::start("bench", Config::default())?)
 }
 
+pub async fn get(counter: &ActorRef<Count>) -> u64 {
+    counter.ask(Count::Get, TIMEOUT).await.unwrap()
+}
+
 pub async fn tell(threads: usize) -> Result<(), Failure> {
     let counter = system()?.spawn("counter", Props::new(Counter::default))?;
-    let (producer, start) = (counter.clone(), Instant::now());
-    produce(threads, move || (0..TELLS).for_each(|it| producer.tell(Count::Add(it)).unwrap()))
-        .await;
-    assert_eq!(counter.ask(Count::Get, TIMEOUT).await?, sum_below(TELLS));
-    report_rate("tell", TELLS, start);
+    let producer = counter.clone();
+    tells(threads, move |it| producer.tell(Count::Add(it)).unwrap(), get(&counter)).await;
     Ok(())
 }
 
 pub async fn ask() -> Result<(), Failure> {
     let counter = system()?.spawn("counter", Props::new(|| Counter(1)))?;
-    let (mut sum, start) = (0, Instant::now());
-    for _ in 0..ASKS {
-        sum += counter.ask(Count::Get, TIMEOUT).await?;
-    }
-    assert_eq!(sum, ASKS);
-    report_rate("ask", ASKS, start);
+    asks(|| get(&counter)).await;
     Ok(())
 }
 
@@ -110,16 +107,6 @@ pub async fn ring() -> Result<(), Failure> {
 
 pub async fn spawn() -> Result<(), Failure> {
     let (system, props) = (system()?, Props::new(|| Counter(1)));
-    let (before, start) = (resident(), Instant::now());
-    let mut counters = Vec::with_capacity(SPAWNS as usize);
-    for number in 0..SPAWNS {
-        counters.push(system.spawn(&number.to_string(), props.clone())?);
-    }
-    let mut sum = 0;
-    for counter in &counters {
-        sum += counter.ask(Count::Get, TIMEOUT).await?;
-    }
-    assert_eq!(sum, SPAWNS);
-    report_spawns(start, before);
+    spawns(|it| ready(system.spawn(&it.to_string(), props.clone()).unwrap()), get).await;
     Ok(())
 }

@@ -23,6 +23,7 @@ fn main() {
             "remote-ask" => remote::ask(threads).await,
             "variants" => variants::local().await,
             "remote-variants" => variants::remote(threads).await,
+            "throughput" => variants::throughput().await,
             "scale" => scale::all().await,
             "million" => scale::million().await,
             "burst" => scale::burst().await,

@@ -11,7 +11,7 @@ use crate::local::{Count, Counter};
 use crate::remote::{Post, Sink, config, payload};
 use crate::variants::{counter, feed};
 
-const REQUESTS: u64 = 100_000;
+const REQUESTS: u64 = 300_000;
 
 async fn actors(count: u64, name: &str) -> Result<(), Failure> {
     let (system, start) = (ActorSystem::start("bench", Config::default())?, Instant::now());
@@ -30,7 +30,11 @@ pub async fn million() -> Result<(), Failure> {
 }
 
 /// Makes `REQUESTS` asks, `outstanding` at a time, spread over `sinks`.
-async fn asks(name: &str, sinks: &[ActorRef<Post>], outstanding: u64) -> Result<(), Failure> {
+async fn remote_asks(
+    name: &str,
+    sinks: &[ActorRef<Post>],
+    outstanding: u64,
+) -> Result<(), Failure> {
     let (mut clients, start) = (JoinSet::new(), Instant::now());
     for sink in sinks.iter().cycle().take(outstanding as usize).cloned() {
         clients.spawn(async move {
@@ -60,10 +64,10 @@ pub async fn all() -> Result<(), Failure> {
         peer.members_up(peers + 1, TIMEOUT).await?;
         match peers {
             1 => {
-                asks("1000-asks/1000-asks", &sinks, 1000).await?;
-                asks("10000-asks/1000-asks", &sinks, 10_000).await?;
+                remote_asks("1000-asks/1000-asks", &sinks, 1000).await?;
+                remote_asks("10000-asks/1000-asks", &sinks, 10_000).await?;
             }
-            2 | 20 => asks(&format!("{peers}-peers/2-peers"), &sinks, 500 * peers as u64).await?,
+            2 | 20 => remote_asks(&format!("{peers}-peers/2-peers"), &sinks, 1000).await?,
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 use workloads::*;
 
 use crate::TIMEOUT;
-use crate::local::{Count, Counter};
+use crate::local::{Count, Counter, get};
 use crate::remote::{self, Post, payload};
 
 const MESSAGES: u64 = 1_000_000;
@@ -115,5 +115,27 @@ pub async fn remote(threads: usize) -> Result<(), Failure> {
     }
     assert_eq!(bytes, MESSAGES * PAYLOAD as u64);
     report_rate("pool-on-three-nodes/100-bytes", bytes, start);
+    Ok(())
+}
+
+/// What the length of a turn buys and costs, on one thread: the rate of an actor with a full
+/// mailbox, and how long others wait for the thread meanwhile.
+pub async fn throughput() -> Result<(), Failure> {
+    for turn in [1, 16, 64, 256, 1024, 4096] {
+        let config = Config::default().with("airside.actor.default-dispatcher.throughput", turn);
+        let system = ActorSystem::start("bench", config)?;
+        let (busy, neighbour) =
+            (system.spawn("busy", counter())?, system.spawn("near", counter())?);
+        (0..MESSAGES).try_for_each(|number| busy.tell(Count::Add(number)))?;
+        let (start, mut answers) = (Instant::now(), 0);
+        while busy.depth() > 0 {
+            answers += 1 + get(&neighbour).await;
+            tokio::task::yield_now().await;
+        }
+        let elapsed = start.elapsed().as_secs_f64();
+        assert_eq!(get(&busy).await, sum_below(MESSAGES));
+        report(&format!("turn-{turn}/turn-256"), MESSAGES as f64 / elapsed);
+        report(&format!("wait-{turn}-ns/wait-256-ns"), elapsed * 1e9 / answers as f64);
+    }
     Ok(())
 }

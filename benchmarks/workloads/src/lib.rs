@@ -50,14 +50,6 @@ pub fn on_tokio(threads: usize, work: impl Future<Output = ()> + Send + 'static)
     std::mem::forget(runtime);
 }
 
-/// Runs the producer of the tell workload: on a thread of its own, unless there is to be only one.
-pub async fn produce(threads: usize, producer: impl FnOnce() + Send + 'static) {
-    match threads {
-        1 => producer(),
-        _ => tokio::task::spawn_blocking(producer).await.unwrap(),
-    }
-}
-
 pub fn report(name: &str, value: f64) {
     println!("{name} {value}");
 }
@@ -83,10 +75,49 @@ pub fn resident() -> f64 {
     line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0
 }
 
-/// Reports the spawn workload, which began at `start` with `before` bytes resident.
-pub fn report_spawns(start: Instant, before: f64) {
+/// The tell workload: `add` sends a number to a counter, and `total` asks it for their sum.
+pub async fn tells(
+    threads: usize,
+    add: impl Fn(u64) + Send + 'static,
+    total: impl Future<Output = u64>,
+) {
+    let (producer, start) = (move || (0..TELLS).for_each(add), Instant::now());
+    match threads {
+        1 => producer(),
+        _ => tokio::task::spawn_blocking(producer).await.unwrap(),
+    }
+    assert_eq!(total.await, sum_below(TELLS));
+    report_rate("tell", TELLS, start);
+}
+
+/// The ask workload: `get` asks a counter that stands at 1.
+pub async fn asks<F: Future<Output = u64>>(get: impl Fn() -> F) {
+    let (mut sum, start) = (0, Instant::now());
+    for _ in 0..ASKS {
+        sum += get().await;
+    }
+    assert_eq!(sum, ASKS);
+    report_rate("ask", ASKS, start);
+}
+
+/// The spawn workload: `spawn` starts the nth counter at 1, and `get` asks one.
+pub async fn spawns<C, F: Future<Output = C>>(
+    spawn: impl Fn(u64) -> F,
+    get: impl AsyncFn(&C) -> u64,
+) {
+    let (before, start) = (resident(), Instant::now());
+    let (mut counters, mut sum) = (Vec::with_capacity(SPAWNS as usize), 0);
+    for number in 0..SPAWNS {
+        counters.push(spawn(number).await);
+    }
+    for counter in &counters {
+        sum += get(counter).await;
+    }
+    assert_eq!(sum, SPAWNS);
     report_rate("spawn", SPAWNS, start);
     report("idle-bytes", (resident() - before) / SPAWNS as f64);
+    // Tearing down is not measured.
+    std::mem::forget(counters);
 }
 
 /// This program again, as the other end of a remote workload.

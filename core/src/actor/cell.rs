@@ -151,6 +151,15 @@ impl<M: Send + 'static> Cell<M> {
         self.peek(|rare| rare.inflow.clone())
     }
 
+    #[inline(always)]
+    fn push_plain(&self, message: M, ask: usize) -> Result<(), M> {
+        let Seat::Own(queue) = &self.seat else { return Err(message) };
+        if queue.push_plain(message, ask)? {
+            self.wake_for_message(Wakeup::Owner);
+        }
+        Ok(())
+    }
+
     #[inline]
     fn wake_for_message(&self, wakeup: Wakeup) {
         match wakeup {
@@ -163,7 +172,7 @@ impl<M: Send + 'static> Cell<M> {
 }
 
 impl<M: Send + 'static> Recipient<M> for Cell<M> {
-    #[inline]
+    #[inline(never)]
     fn tell(&self, envelope: Envelope<M>) -> Sent<M> {
         let pushed = match &self.seat {
             Seat::Own(queue) => queue.try_push(envelope, 0),
@@ -173,6 +182,19 @@ impl<M: Send + 'static> Recipient<M> for Cell<M> {
         pushed.map(|wakeup| self.wake_for_message(wakeup))
     }
 
+    fn tell_plain(&self, message: M) -> Sent<M> {
+        self.push_plain(message, 0)
+            .or_else(|message| self.tell(Envelope { message, ask: 0, trail: None }))
+    }
+
+    fn send_plain(&self, message: M, ask: usize) -> Sending<'_, M> {
+        match self.push_plain(message, ask) {
+            Ok(()) => Sending::Done(Ok(())),
+            Err(message) => self.send(Envelope { message, ask, trail: None }),
+        }
+    }
+
+    #[inline(never)]
     fn send(&self, envelope: Envelope<M>) -> Sending<'_, M> {
         match self.tell(envelope).map_err(|refusal| refusal.retry()) {
             Ok(()) => Sending::Done(Ok(())),

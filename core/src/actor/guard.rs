@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::cell::Cell;
+use crate::dispatch::watchdog::Watchdog;
 use crate::error::{ErrorKind, Failure, Fault};
 use crate::mailbox::Signal;
 use crate::reference::{StopReason, scope};
@@ -43,23 +44,21 @@ where
         let this = self.project();
         let cell = this.cell.take().expect(LENT);
         let is_cancelled = cell.signals.has((this.cancel_on)());
-        show(&cell, cell.serial);
+        let is_watched = cell.station.watched;
+        if is_watched {
+            cell.services.watchdog.begin_turn(cell.serial);
+        }
         let (polled, cell) = scope::as_actor(Some(cell), || poll_once(this.work, cx, is_cancelled));
         let cell = this
             .cell
             .insert((cell.expect(LENT) as Arc<dyn Any + Send + Sync>).downcast().expect(LENT));
-        show(cell, 0);
+        if is_watched {
+            Watchdog::end_turn();
+        }
         polled.map(|reason| match reason {
             StopReason::Stopped if cell.signals.has(Signal::Kill) => StopReason::Killed,
             reason => reason,
         })
-    }
-}
-
-#[inline]
-fn show<M>(cell: &Cell<M>, serial: u64) {
-    if cell.station.watched {
-        cell.services.watchdog.show(serial);
     }
 }
 
@@ -76,15 +75,21 @@ where
         Some(work) if !is_cancelled => work.poll(cx),
         _ => Poll::Ready(Ok(())),
     }));
-    let reason = match polled {
+    let outcome = match polled {
         Ok(Poll::Pending) => return Poll::Pending,
-        Ok(Poll::Ready(Ok(()))) => StopReason::Stopped,
-        Ok(Poll::Ready(Err(failure))) => StopReason::Failed(failure.to_string()),
-        Err(panic) => StopReason::Failed(Failure::from_panic(panic).to_string()),
+        Ok(Poll::Ready(outcome)) => outcome,
+        Err(panic) => Err(Failure::from_panic(panic)),
     };
+    Poll::Ready(finish(work, outcome))
+}
+
+#[cold]
+fn finish<F>(mut work: Pin<&mut Option<F>>, outcome: Result<(), Failure>) -> StopReason {
+    let reason =
+        outcome.map_or_else(|it| StopReason::Failed(it.to_string()), |()| StopReason::Stopped);
     let _ = catch_unwind(AssertUnwindSafe(|| work.set(None)));
     scope::settle(&fault_of(&reason));
-    Poll::Ready(reason)
+    reason
 }
 
 /// What an asker learns when the actor that had its request ends for `reason`.

@@ -34,6 +34,8 @@ pub(super) struct Inbox<M: Send + 'static> {
     is_bounded: bool,
     /// The message that is ready did not come through the mailbox.
     is_errand: bool,
+    /// As `Taken::Last`.
+    took_last: bool,
 }
 
 /// What most actors never use.
@@ -63,6 +65,7 @@ impl<M: Send + 'static> Inbox<M> {
             left,
             is_bounded,
             is_errand: false,
+            took_last: false,
         };
         if stash_capacity.is_some() {
             inbox.rare().stash_capacity = stash_capacity;
@@ -119,7 +122,7 @@ impl<M: Send + 'static> Inbox<M> {
     ///
     /// The message itself stays where it is. Handing it out through `Poll` and `Result` would copy
     /// it several times, which costs more than all the rest.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_ready(&mut self, cx: &Context<'_>) -> Poll<Result<bool, Failure>> {
         if self.cell.signals.any() {
             return self.poll_with_signals(cx);
@@ -127,21 +130,30 @@ impl<M: Send + 'static> Inbox<M> {
         self.poll_mailbox(cx).map(Ok)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_mailbox(&mut self, cx: &Context<'_>) -> Poll<bool> {
         if self.batch.len() > 0 {
-            return Poll::Ready(true);
+            Poll::Ready(true)
+        } else if mem::take(&mut self.took_last) && self.cell.queue().len() == 0 {
+            self.go_idle()
+        } else {
+            self.poll_queue(cx)
         }
+    }
+
+    #[inline(never)]
+    fn poll_queue(&mut self, cx: &Context<'_>) -> Poll<bool> {
         let cell = &*self.cell;
-        let (taker, is_in_use) = ((cell.serial, cx.waker()), cell.handled() >= IN_USE);
-        match cell
-            .queue()
-            .take(&mut self.batch, taker, is_in_use, |batched| cell.hold(batched, false))
-        {
-            Taken::Messages => Poll::Ready(true),
-            Taken::Closed => Poll::Ready(false),
-            Taken::Nothing => self.go_idle(),
+        // Elsewhere than on tokio, a needless wake-up would be a turn that others can see.
+        let habits = (cell.handled() >= IN_USE, cell.station.watched);
+        let count = |batched| cell.hold(batched, false);
+        match cell.queue().take(&mut self.batch, (cell.serial, cx.waker()), habits, count) {
+            Taken::Messages => {}
+            Taken::Last => self.took_last = true,
+            Taken::Closed => return Poll::Ready(false),
+            Taken::Nothing => return self.go_idle(),
         }
+        Poll::Ready(true)
     }
 
     /// Counts the message that is ready as running, and says if its handler is to be watched.
@@ -182,6 +194,7 @@ impl<M: Send + 'static> Inbox<M> {
         self.batch.pop().expect("a message is ready").message
     }
 
+    #[inline]
     fn go_idle<T>(&mut self) -> Poll<T> {
         self.cell.hold(0, false);
         self.renew_turn();
@@ -194,6 +207,7 @@ impl<M: Send + 'static> Inbox<M> {
 
     #[inline(never)]
     fn poll_with_signals(&mut self, cx: &Context<'_>) -> Poll<Result<bool, Failure>> {
+        self.took_last = false;
         let signals = &self.cell.signals;
         if signals.has(Signal::Kill) {
             return Poll::Ready(Ok(false));

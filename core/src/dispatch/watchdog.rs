@@ -4,17 +4,19 @@
 //! it is polling, and one more thread looks now and then.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crate::sync::Lock;
 
-/// What one thread does for one system. Only that thread writes to it.
+/// What one thread does. Only that thread writes to it.
 #[derive(Default)]
 #[repr(align(64))]
 struct Beat {
+    /// The address of the `Beats` of the system that it last worked for.
+    system: AtomicUsize,
     /// The serial of the actor being polled, or 0.
     actor: AtomicU64,
     turns: AtomicU64,
@@ -28,9 +30,14 @@ struct Watched {
     looks: u32,
 }
 
-thread_local! {
-    static BEATS: RefCell<Vec<(Weak<Beats>, Arc<Beat>)>> = const { RefCell::new(Vec::new()) };
+#[derive(Default)]
+struct ThisThread {
+    beat: Arc<Beat>,
+    /// Those that it is enrolled with. Being weak, they also keep their addresses from reuse.
+    systems: RefCell<Vec<Weak<Beats>>>,
 }
+
+thread_local!(static THIS_THREAD: ThisThread = ThisThread::default());
 
 #[derive(Default)]
 pub(crate) struct Watchdog {
@@ -59,25 +66,33 @@ impl Watchdog {
         self.running.lock().take();
     }
 
-    /// Shows that this thread now polls the actor `serial`, or none if it is 0.
+    /// Shows that this thread polls the actor `serial`.
     #[inline]
-    pub(crate) fn show(&self, serial: u64) {
-        BEATS.with_borrow_mut(|beats| {
-            let mine = beats.iter().position(|(of, _)| of.as_ptr() == Arc::as_ptr(&self.beats));
-            let index = mine.unwrap_or_else(|| self.enrol(beats));
-            let beat = &beats[index].1;
+    pub(crate) fn begin_turn(&self, serial: u64) {
+        THIS_THREAD.with(|thread| {
+            let beat = &*thread.beat;
+            if beat.system.load(Relaxed) != Arc::as_ptr(&self.beats).addr() {
+                self.enrol(thread);
+            }
             beat.turns.store(beat.turns.load(Relaxed) + 1, Relaxed);
             beat.actor.store(serial, Relaxed);
         });
     }
 
+    #[inline]
+    pub(crate) fn end_turn() {
+        THIS_THREAD.with(|thread| thread.beat.actor.store(0, Relaxed));
+    }
+
     #[cold]
-    fn enrol(&self, beats: &mut Vec<(Weak<Beats>, Arc<Beat>)>) -> usize {
-        let beat = Arc::default();
-        self.beats.lock().push(Watched { beat: Arc::downgrade(&beat), turns_seen: 0, looks: 0 });
-        beats.retain(|(of, _)| of.strong_count() > 0);
-        beats.push((Arc::downgrade(&self.beats), beat));
-        beats.len() - 1
+    fn enrol(&self, ThisThread { beat, systems }: &ThisThread) {
+        let mut systems = systems.borrow_mut();
+        if !systems.iter().any(|system| system.as_ptr() == Arc::as_ptr(&self.beats)) {
+            self.beats.lock().push(Watched { beat: Arc::downgrade(beat), turns_seen: 0, looks: 0 });
+            systems.retain(|system| system.strong_count() > 0);
+            systems.push(Arc::downgrade(&self.beats));
+        }
+        beat.system.store(Arc::as_ptr(&self.beats).addr(), Relaxed);
     }
 }
 
@@ -87,7 +102,8 @@ fn look(beats: &Beats) -> Vec<u64> {
     beats.lock().retain_mut(|watched| {
         let Some(beat) = watched.beat.upgrade() else { return false };
         let (actor, turns) = (beat.actor.load(Relaxed), beat.turns.load(Relaxed));
-        let same_turn = actor != 0 && turns == watched.turns_seen;
+        let is_ours = beat.system.load(Relaxed) == std::ptr::from_ref(beats).addr();
+        let same_turn = is_ours && actor != 0 && turns == watched.turns_seen;
         watched.looks = if same_turn { watched.looks.saturating_add(1) } else { 0 };
         watched.turns_seen = turns;
         stuck.extend((watched.looks == 2).then_some(actor));

@@ -29,9 +29,16 @@ fn receive(queue: &Queue<u8>, signals: &Signals, member: u64, count: usize) -> V
         if !std::mem::replace(&mut attached, true) {
             signals.attach(cx.waker());
         }
+        let mut took_last = false;
         while received.len() < count && !signals.has(Signal::Kill) {
-            match queue.take(&mut batch, (member, cx.waker()), true, |_| {}) {
-                Taken::Messages => received.extend(batch.drain().map(|it| it.message)),
+            if std::mem::take(&mut took_last) && !signals.any() && queue.len() == 0 {
+                return Poll::Pending;
+            }
+            match queue.take(&mut batch, (member, cx.waker()), (true, true), |_| {}) {
+                taken @ (Taken::Messages | Taken::Last) => {
+                    took_last = taken == Taken::Last;
+                    received.extend(batch.drain().map(|it| it.message));
+                }
                 Taken::Nothing => return Poll::Pending,
                 Taken::Closed => break,
             }

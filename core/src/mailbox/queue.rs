@@ -59,6 +59,9 @@ struct Sharing {
 pub(crate) enum Taken {
     /// The batch now holds at least one message.
     Messages,
+    /// The batch holds the only message, and the actor will be woken for the next. So while the
+    /// queue's length is 0 it can go idle without locking again.
+    Last,
     /// The actor will be woken when there is one.
     Nothing,
     /// There never will be one.
@@ -113,6 +116,22 @@ impl<M: Send + 'static> Queue<M> {
             Err(TryAcquireError::Closed) => ErrorKind::Stopped,
         };
         Err(envelope.refuse(Fault::before_delivery(kind)))
+    }
+
+    /// The short way into an open, unbounded FIFO queue that is not shared. It says whether the
+    /// owner must be woken. Any other queue hands the message back.
+    #[inline(always)]
+    pub(crate) fn push_plain(&self, message: M, ask: usize) -> Result<bool, M> {
+        if self.bound.is_some() {
+            return Err(message);
+        }
+        let state = &mut *self.state.lock();
+        let (Store::Fifo(buffer), false) = (&mut state.store, state.closed) else {
+            return Err(message);
+        };
+        buffer.push_back(Envelope { message, ask, trail: None });
+        self.len.store(buffer.len(), Ordering::Release);
+        Ok(mem::take(&mut state.is_idle))
     }
 
     /// Whether a send would have to wait.
@@ -173,7 +192,7 @@ impl<M: Send + 'static> Queue<M> {
         &self,
         batch: &mut Batch<M>,
         (member, waker): (u64, &Waker),
-        keeps_buffers: bool,
+        (keeps_buffers, may_wake_early): (bool, bool),
         count: impl FnOnce(usize),
     ) -> Taken {
         let state = &mut *self.state.lock();
@@ -181,7 +200,14 @@ impl<M: Send + 'static> Queue<M> {
             state.store.fill(batch, state.team.is_none());
             count(batch.len());
             self.len.store(state.store.len(), Ordering::Release);
-            state.team.as_mut().map(|team| team.idle.remove(&member));
+            match &mut state.team {
+                Some(team) => drop(team.idle.remove(&member)),
+                None if may_wake_early && keeps_buffers && state.store.is_spent_by(batch) => {
+                    state.is_idle = true;
+                    return Taken::Last;
+                }
+                None => {}
+            }
             return Taken::Messages;
         }
         if state.closed {

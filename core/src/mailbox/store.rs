@@ -52,6 +52,8 @@ impl<M> Batch<M> {
 }
 
 impl<M: 'static> Store<M> {
+    const KEPT: usize = 4 + KEPT_BYTES / size_of::<Envelope<M>>();
+
     pub(super) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
         order
             .map_or(Self::Fifo(Buffer::new()), |order| Self::Ordered(Box::new(Ordered::new(order))))
@@ -85,6 +87,13 @@ impl<M: 'static> Store<M> {
         }
     }
 
+    /// Whether `batch` has just taken the only message, and there will be no buffer to shed.
+    #[inline]
+    pub(super) fn is_spent_by(&self, batch: &Batch<M>) -> bool {
+        let (Self::Fifo(own), Some(taken)) = (self, &batch.0) else { return false };
+        taken.len() == 1 && own.capacity().max(taken.capacity()) <= Self::KEPT
+    }
+
     /// Takes every message, without running a mailbox's code.
     pub(super) fn drain(&mut self) -> Vec<Envelope<M>> {
         match self {
@@ -96,12 +105,14 @@ impl<M: 'static> Store<M> {
     /// Frees the empty buffers that an idle actor should not keep: large ones, or all.
     #[inline]
     pub(super) fn shed(&mut self, batch: &mut Batch<M>, keeps_small: bool) {
-        let limit = if keeps_small { (KEPT_BYTES / size_of::<Envelope<M>>()).max(4) } else { 0 };
-        if let Self::Fifo(buffer) = self
-            && buffer.capacity() > limit
-        {
-            *buffer = Buffer::new();
+        let limit = if keeps_small { Self::KEPT } else { 0 };
+        if let Self::Fifo(buffer) = self {
+            // The one that was just read is filled next, since the processor has it in its cache.
+            batch.0.iter_mut().for_each(|used| mem::swap(buffer, used));
+            if buffer.capacity() > limit {
+                *buffer = Buffer::new();
+            }
         }
-        batch.0.take_if(|buffer| buffer.capacity() > limit);
+        batch.0.take_if(|buffer| !keeps_small || buffer.capacity() > limit);
     }
 }

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use super::{End, Envelope, Recipient, SendError, Sending, Terminated};
+use crate::observe::Trace;
 use crate::time::block_on;
 
 /// A handle to a local actor, a remote actor, a router or a test probe.
@@ -22,7 +23,11 @@ impl<M: Send + 'static> ActorRef<M> {
     /// If the target is full, stopped or unreachable. The error hands the message back.
     #[inline]
     pub fn tell(&self, message: M) -> Result<(), SendError<M>> {
-        self.0.tell(Envelope::new(message)).map_err(|refusal| SendError::new(self, *refusal))
+        let sent = match Trace::is_on() {
+            false => self.0.tell_plain(message),
+            true => self.0.tell(Envelope::new(message)),
+        };
+        sent.map_err(|refusal| SendError::new(self, *refusal))
     }
 
     /// Sends `message`, and waits for room if there is none.
@@ -35,7 +40,10 @@ impl<M: Send + 'static> ActorRef<M> {
     /// If the future is dropped, the message is dropped unsent. A broadcast may have reached
     /// some routees.
     pub async fn send(&self, message: M) -> Result<(), SendError<M>> {
-        let sent = self.0.send(Envelope::new(message)).finish().await;
+        let sent = match self.begin_send(message, 0) {
+            Sending::Done(sent) => sent,
+            Sending::Waiting(waiting) => waiting.await,
+        };
         sent.map_err(|refusal| SendError::new(self, *refusal))
     }
 
@@ -48,11 +56,19 @@ impl<M: Send + 'static> ActorRef<M> {
     /// If it has to wait on a thread of a tokio runtime. Thread-pool and pinned dispatchers may
     /// call it; a pool with a bounded task queue needs `rejection-policy = queue-and-warn`.
     pub fn blocking_send(&self, message: M) -> Result<(), SendError<M>> {
-        let sent = match self.0.send(Envelope::new(message)) {
+        let sent = match self.begin_send(message, 0) {
             Sending::Done(sent) => sent,
             Sending::Waiting(waiting) => block_on(waiting),
         };
         sent.map_err(|refusal| SendError::new(self, *refusal))
+    }
+
+    #[inline]
+    pub(super) fn begin_send(&self, message: M, ask: usize) -> Sending<'_, M> {
+        match Trace::is_on() {
+            false => self.0.send_plain(message, ask),
+            true => self.0.send(Envelope { ask, ..Envelope::new(message) }),
+        }
     }
 
     /// Refuses new messages, lets the actor handle those that it has, and then stops it.

@@ -17,51 +17,39 @@ struct Timer {
     waker: Waker,
 }
 
-thread_local!(static LEFT_RUNNING: Cell<Option<Timer>> = const { Cell::new(None) });
+thread_local!(static LEFT_RUNNING: Cell<Option<Box<Timer>>> = const { Cell::new(None) });
 
-pub(super) struct Alarm {
-    due: Instant,
-    timer: Option<Timer>,
-}
+#[derive(Default)]
+pub(super) struct Alarm(Option<Box<Timer>>);
 
 impl Alarm {
-    pub(super) fn new(due: Instant) -> Self {
-        Self { due, timer: None }
-    }
-
+    /// Whether a running timer will wake this task by `due`.
     #[inline]
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.timer.is_none() {
-            self.timer = LEFT_RUNNING.try_with(Cell::take).ok().flatten();
+    pub(super) fn is_set_for(&mut self, due: Instant, cx: &Context<'_>) -> bool {
+        if self.0.is_none() {
+            self.0 = LEFT_RUNNING.try_with(Cell::take).ok().flatten();
         }
-        match &self.timer {
-            Some(Timer { sleep, waker })
-                if waker.will_wake(cx.waker())
-                    && sleep.deadline() <= self.due
-                    && !sleep.is_elapsed() =>
-            {
-                Poll::Pending
-            }
-            _ => self.set(cx),
-        }
+        self.0.as_deref().is_some_and(|Timer { sleep, waker }| {
+            waker.will_wake(cx.waker()) && sleep.deadline() <= due && !sleep.is_elapsed()
+        })
     }
 
-    fn set(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.due <= Instant::now() {
+    pub(super) fn poll(&mut self, due: Instant, cx: &mut Context<'_>) -> Poll<()> {
+        if self.is_set_for(due, cx) {
+            return Poll::Pending;
+        } else if due <= Instant::now() {
             return Poll::Ready(());
         }
-        let timer = self
-            .timer
-            .insert(Timer { sleep: Box::pin(sleep_until(self.due)), waker: cx.waker().clone() });
+        let timer = Timer { sleep: Box::pin(sleep_until(due)), waker: cx.waker().clone() };
         // A task that has spent its budget would not register the timer at all.
-        pin!(unconstrained(timer.sleep.as_mut())).poll(cx)
+        pin!(unconstrained(self.0.insert(Box::new(timer)).sleep.as_mut())).poll(cx)
     }
 }
 
 impl Drop for Alarm {
     #[inline]
     fn drop(&mut self) {
-        if let Some(timer) = self.timer.take() {
+        if let Some(timer) = self.0.take() {
             let _ = LEFT_RUNNING.try_with(|left| left.set(Some(timer)));
         }
     }
@@ -78,12 +66,12 @@ mod tests {
     async fn an_alarm_rings_on_time_whatever_timer_was_left_running() {
         for (left, own) in [(5, 10), (10, 5), (5, 5)] {
             let began = Instant::now();
-            let mut answered = Alarm::new(began + Duration::from_secs(left));
-            assert!(poll_fn(|cx| Poll::Ready(answered.poll(cx))).await.is_pending());
+            let (mut answered, due) = (Alarm::default(), began + Duration::from_secs(left));
+            assert!(poll_fn(|cx| Poll::Ready(answered.poll(due, cx))).await.is_pending());
             drop(answered);
 
-            let mut alarm = Alarm::new(began + Duration::from_secs(own));
-            let ringing = async move { poll_fn(|cx| alarm.poll(cx)).await };
+            let (mut alarm, due) = (Alarm::default(), began + Duration::from_secs(own));
+            let ringing = async move { poll_fn(|cx| alarm.poll(due, cx)).await };
             // The same task in the first two rounds, and another in the last.
             if left == own {
                 tokio::spawn(ringing).await.unwrap()

@@ -1,12 +1,14 @@
 //! Request and reply.
 
 use std::future::poll_fn;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
+
+use futures_util::future::BoxFuture;
 
 use super::alarm::Alarm;
 use super::slot::{Slot, Waiter};
-use super::{ActorRef, Envelope, Port, ReplyTo, Sending, scope};
+use super::{ActorRef, Port, ReplyTo, Sending, Sent, scope};
 use crate::error::{AskError, ErrorKind, Fault};
 use crate::time::{block_on, deadline_after};
 
@@ -28,35 +30,36 @@ impl<M: Send + 'static> ActorRef<M> {
         request: impl FnOnce(ReplyTo<T>) -> M,
         timeout: Duration,
     ) -> Result<T, AskError> {
-        if scope::is_running(self.0.control()) {
+        let (mut request, mut asking) = (Some(request), None);
+        poll_fn(|cx| match (request.take(), &mut asking) {
+            (Some(request), _) => {
+                asking.insert(self.begin(request, timeout, cx)?).poll_first(self, cx)
+            }
+            (None, Some(asking)) => asking.poll(self, cx),
+            (None, None) => unreachable!("an ask that could not begin has ended"),
+        })
+        .await
+    }
+
+    #[inline]
+    fn begin<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(ReplyTo<T>) -> M,
+        timeout: Duration,
+        cx: &Context<'_>,
+    ) -> Result<Asking<'_, M, T>, AskError> {
+        if scope::is_running(|| self.0.control()) {
             return Err(Fault::before_delivery(ErrorKind::SelfAsk).asking(self));
         }
         let timeout = self.0.ask_limit().map_or(timeout, |limit| limit.min(timeout));
-        let mut waiter = Waiter::new(Slot::new(deadline_after(timeout)));
+        let waiter = Waiter::new(Slot::new(deadline_after(timeout), cx.waker().clone()));
         let message = request(ReplyTo::new(Port::Near(waiter.slot.clone())));
-        let envelope = Envelope { ask: waiter.slot.token(), ..Envelope::new(message) };
-        let mut sending = match self.0.send(envelope) {
+        let sending = match self.begin_send(message, waiter.slot.token()) {
             Sending::Done(Ok(())) => None,
             Sending::Done(Err(refusal)) => return Err(refusal.discard().asking(self)),
             Sending::Waiting(sending) => Some(sending),
         };
-        let mut alarm = Alarm::new(waiter.slot.deadline);
-        // One copy of a broadcast can be answered while another still waits for room.
-        let outcome = poll_fn(|cx| {
-            if let Some(Poll::Ready(sent)) = sending.as_mut().map(|it| it.as_mut().poll(cx)) {
-                sending = None;
-                sent.map_err(|refusal| refusal.discard())?;
-            }
-            if let Poll::Ready(answer) = waiter.poll(cx) {
-                return Poll::Ready(answer);
-            }
-            alarm.poll(cx).map(|()| {
-                let fault = Fault::before_delivery(ErrorKind::Timeout);
-                let delivered = sending.is_none() || waiter.slot.was_copied();
-                Err(fault.or_delivered(delivered).because(format_args!("after {timeout:?}")))
-            })
-        });
-        outcome.await.map_err(|fault| fault.asking(self))
+        Ok(Asking { waiter, alarm: Alarm::default(), sending, timeout })
     }
 
     /// [`ask`](Self::ask), for code that is not async.
@@ -72,5 +75,58 @@ impl<M: Send + 'static> ActorRef<M> {
         timeout: Duration,
     ) -> Result<T, AskError> {
         block_on(self.ask(request, timeout))
+    }
+}
+
+/// An ask whose request is sent, or waits for room.
+struct Asking<'a, M, T> {
+    waiter: Waiter<T>,
+    alarm: Alarm,
+    sending: Option<BoxFuture<'a, Sent<M>>>,
+    timeout: Duration,
+}
+
+impl<M: Send + 'static, T> Asking<'_, M, T> {
+    /// The slot has this task's waker from the start, so it need not be locked to wait.
+    #[inline]
+    fn poll_first(
+        &mut self,
+        target: &ActorRef<M>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<T, AskError>> {
+        let is_out = self.sending.is_none() && self.waiter.has_copies();
+        if is_out && self.alarm.is_set_for(self.waiter.slot.deadline, cx) {
+            return Poll::Pending;
+        }
+        self.poll_in_full(target, cx)
+    }
+
+    #[inline]
+    fn poll(&mut self, target: &ActorRef<M>, cx: &mut Context<'_>) -> Poll<Result<T, AskError>> {
+        match self.waiter.take_plain() {
+            Some(answer) => Poll::Ready(Ok(answer)),
+            None => self.poll_in_full(target, cx),
+        }
+    }
+
+    /// One copy of a broadcast can be answered while another still waits for room.
+    #[inline(never)]
+    fn poll_in_full(
+        &mut self,
+        target: &ActorRef<M>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<T, AskError>> {
+        if let Some(Poll::Ready(sent)) = self.sending.as_mut().map(|it| it.as_mut().poll(cx)) {
+            self.sending = None;
+            sent.map_err(|refusal| refusal.discard().asking(target))?;
+        }
+        if let Poll::Ready(answer) = self.waiter.poll(cx) {
+            return Poll::Ready(answer.map_err(|fault| fault.asking(target)));
+        }
+        self.alarm.poll(self.waiter.slot.deadline, cx).map(|()| {
+            let delivered = self.sending.is_none() || self.waiter.slot.was_copied();
+            let fault = Fault::before_delivery(ErrorKind::Timeout).or_delivered(delivered);
+            Err(fault.because(format_args!("after {:?}", self.timeout)).asking(target))
+        })
     }
 }

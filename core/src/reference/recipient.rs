@@ -16,9 +16,20 @@ pub trait Recipient<M>: Any + Send + Sync {
     /// Accepts or refuses `envelope` without waiting.
     fn tell(&self, envelope: Envelope<M>) -> Sent<M>;
 
+    /// As `tell`, for a message that is not traced. The envelope is made where it is stored, for
+    /// reading one that was just written stalls the processor.
+    fn tell_plain(&self, message: M) -> Sent<M> {
+        self.tell(Envelope { message, ask: 0, trail: None })
+    }
+
     /// As `tell`, but waits for room.
     fn send(&self, envelope: Envelope<M>) -> Sending<'_, M> {
         Sending::Done(self.tell(envelope))
+    }
+
+    /// As `send`, for a message that is not traced.
+    fn send_plain(&self, message: M, ask: usize) -> Sending<'_, M> {
+        self.send(Envelope { message, ask, trail: None })
     }
 
     /// Whether a `tell`, and then a `send` if that found no room, is the same as a `send`.

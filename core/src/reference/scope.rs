@@ -85,8 +85,8 @@ pub(crate) fn settle(fault: &Fault) {
 }
 
 #[inline]
-pub(super) fn is_running(actor: &dyn Control) -> bool {
-    with_actor(|running| std::ptr::addr_eq(running, actor)) == Some(true)
+pub(super) fn is_running<'a>(actor: impl FnOnce() -> &'a dyn Control) -> bool {
+    with_actor(|running| std::ptr::addr_eq(running, actor())) == Some(true)
 }
 
 #[inline]

@@ -48,9 +48,16 @@ impl<T> State<T> {
 
 impl<T> Slot<T> {
     /// A slot with one copy of its reply.
-    pub(super) fn new(deadline: Instant) -> Arc<Self> {
-        let state =
-            State { value: None, waker: None, copies: 1, copied: false, closed: false, rare: None };
+    #[inline]
+    pub(super) fn new(deadline: Instant, waker: Waker) -> Arc<Self> {
+        let state = State {
+            value: None,
+            waker: Some(waker),
+            copies: 1,
+            copied: false,
+            closed: false,
+            rare: None,
+        };
         Arc::new(Self { state: Lock::new(state), deadline })
     }
 
@@ -86,14 +93,16 @@ impl<T> Slot<T> {
         self.state.lock().record(fault);
     }
 
+    /// A loser's value is dropped after the lock is released.
+    #[inline]
     pub(super) fn answer(&self, value: T) {
-        // A loser's value is dropped here, outside the lock.
-        let mut value = Some(value);
-        self.change(|state| {
-            state.value = value.take();
-            state.closed = true;
-            true
-        });
+        let mut state = self.state.lock();
+        if !state.closed {
+            (state.value, state.closed) = (Some(value), true);
+            let waker = state.waker.take();
+            drop(state);
+            waker.into_iter().for_each(Waker::wake);
+        }
     }
 
     pub(crate) fn answer_encoded(&self, decode: Encoded<T>) {
@@ -112,6 +121,14 @@ impl<T> Slot<T> {
         let waker = state.waker.take();
         drop(state);
         waker.into_iter().for_each(Waker::wake);
+    }
+
+    fn close(&self) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        let (rare, _value, _waker) = (state.rare.take(), state.value.take(), state.waker.take());
+        drop(state);
+        rare.into_iter().flat_map(|rare| rare.on_close).for_each(|hook| hook());
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -141,6 +158,21 @@ impl<T> Waiter<T> {
         Self { slot, spent: false }
     }
 
+    /// False if the ask has surely ended.
+    #[inline]
+    pub(super) fn has_copies(&self) -> bool {
+        Arc::strong_count(&self.slot) > 1
+    }
+
+    /// The answer, if it came from this node and nothing else is to be done.
+    #[inline]
+    pub(super) fn take_plain(&mut self) -> Option<T> {
+        let mut state = self.slot.state.lock();
+        let value = if state.rare.is_none() { state.value.take() } else { None };
+        self.spent = value.is_some();
+        value
+    }
+
     pub(super) fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<T, Fault>> {
         loop {
             let mut state = self.slot.state.lock();
@@ -165,14 +197,10 @@ impl<T> Waiter<T> {
 }
 
 impl<T> Drop for Waiter<T> {
+    #[inline]
     fn drop(&mut self) {
-        if self.spent {
-            return;
+        if !self.spent {
+            self.slot.close();
         }
-        let mut state = self.slot.state.lock();
-        state.closed = true;
-        let (rare, _value, _waker) = (state.rare.take(), state.value.take(), state.waker.take());
-        drop(state);
-        rare.into_iter().flat_map(|rare| rare.on_close).for_each(|hook| hook());
     }
 }

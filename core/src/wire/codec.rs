@@ -8,48 +8,54 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::bounded::{Budget, Unborrowed};
-use super::session::{self, Session};
 use super::shape::USE_CBOR;
-use super::{Codec, Directory, Parcel, shape};
+use super::{Codec, Directory, Parcel, session, shape};
 use crate::error::{ErrorKind, Failure, Fault};
 use crate::reference::scope;
 
-/// Encodes `value`. The parcel holds a copy of each reply in it.
+/// Encodes `value` behind `preamble`. The parcel holds a copy of each reply in it.
+#[inline]
 pub fn encode<T: Serialize>(
     value: &T,
     codec: Codec,
+    preamble: &[u8],
     directory: &Arc<dyn Directory>,
 ) -> Result<Parcel, Fault> {
-    let session = Session { directory: directory.clone(), codec, askers: Vec::new() };
-    let (encoded, askers) = session::enter(session, || caught(|| to_bytes(value, codec)));
-    let (body, shape) = encoded.map_err(|why| fault::<T>(ErrorKind::Encode, &why))?;
-    Ok(Parcel { codec, shape, body, askers })
+    let (mut body, mut askers) = (Vec::with_capacity(192), Vec::new());
+    if !preamble.is_empty() {
+        body.extend_from_slice(preamble);
+    }
+    let write = || caught(|| to_bytes(value, codec, &mut body));
+    match session::enter(directory, codec, &mut askers, write) {
+        Ok(shape) => Ok(Parcel { codec, shape, body, askers }),
+        Err(why) => Err(fault::<T>(ErrorKind::Encode, &why)),
+    }
 }
 
 /// Decodes `parcel`. On an error its asks are ended, and `ask` alone counts as not delivered.
+#[inline]
 pub fn decode<T: Serialize + DeserializeOwned>(
-    parcel: Parcel<impl AsRef<[u8]>>,
+    mut parcel: Parcel<impl AsRef<[u8]>>,
     ask: usize,
     directory: &Arc<dyn Directory>,
 ) -> Result<T, Fault> {
-    let Parcel { codec, shape, body, askers } = parcel;
-    let session = Session { directory: directory.clone(), codec, askers };
+    let (codec, shape, body) = (parcel.codec, parcel.shape, parcel.body.as_ref());
     let read = || match codec {
-        Codec::Cbor => from_cbor(body.as_ref()),
+        Codec::Cbor => from_cbor(body),
         Codec::Bincode => {
-            let value = from_bincode(body.as_ref())?;
+            let value = from_bincode(body)?;
             let differs = "the sender has another version of this type";
             if shape::checksum(&value)? == shape { Ok(value) } else { Err(differs.to_owned()) }
         }
     };
-    let (decoded, askers) = session::enter(session, || caught(read));
-    decoded.map_err(|why| {
+    session::enter(directory, codec, &mut parcel.askers, || caught(read)).map_err(|why| {
         let fault = fault::<T>(ErrorKind::Decode, &why);
-        Parcel { codec, shape, body, askers }.fail(ask, &fault);
+        parcel.fail(ask, &fault);
         fault
     })
 }
 
+#[cold]
 fn fault<T>(kind: ErrorKind, why: &str) -> Fault {
     Fault::before_delivery(kind).because(format_args!("{}: {why}", type_name::<T>()))
 }
@@ -60,21 +66,23 @@ fn caught<R>(work: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
     scope::moving(work).unwrap_or_else(|panic| Err(Failure::from_panic(panic).to_string()))
 }
 
-fn to_bytes<T: Serialize>(value: &T, codec: Codec) -> Result<(Vec<u8>, u32), String> {
-    let mut body = Vec::with_capacity(192);
+/// Returns the shape.
+#[inline]
+fn to_bytes<T: Serialize>(value: &T, codec: Codec, body: &mut Vec<u8>) -> Result<u32, String> {
     if codec == Codec::Cbor {
-        ciborium::into_writer(value, &mut body).map_err(|error| error.to_string())?;
-        return Ok((body, 0));
+        ciborium::into_writer(value, body).map_err(|error| error.to_string())?;
+        return Ok(0);
     }
     let shape = shape::checksum(value)?;
-    match bincode::serde::encode_into_std_write(value, &mut body, bincode::config::standard()) {
-        Ok(_) => Ok((body, shape)),
+    match bincode::serde::encode_into_std_write(value, body, bincode::config::standard()) {
+        Ok(_) => Ok(shape),
         Err(EncodeError::Serde(_)) => Err(USE_CBOR.to_owned()),
         Err(EncodeError::OtherString(text)) => Err(text),
         Err(error) => Err(error.to_string()),
     }
 }
 
+#[inline]
 fn from_bincode<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
     let budget = Budget::borrowing(body.len());
     match bincode::serde::seed_decode_from_slice(budget.seed(), body, bincode::config::standard()) {
@@ -93,6 +101,7 @@ fn from_cbor<T: DeserializeOwned>(mut body: &[u8]) -> Result<T, String> {
     }
 }
 
+#[inline]
 fn all_read<T>(value: T, left: usize) -> Result<T, String> {
     match left {
         0 => Ok(value),

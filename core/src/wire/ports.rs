@@ -77,6 +77,10 @@ pub trait Endpoint: Any + Send + Sync {
 
 /// An actor on another node, as the transport provides it.
 pub trait Proxy: Control {
+    /// What goes before each message in its parcel.
+    fn preamble(&self) -> &[u8] {
+        &[]
+    }
     /// Queues a copy of `parcel`, or says why not.
     fn offer(&self, parcel: &Parcel, stamp: &Stamp) -> Result<(), Fault>;
     /// As `offer`, but waits for credit.

@@ -39,7 +39,7 @@ struct Exporting<'a, M>(&'a ActorRef<M>);
 
 impl<M: RemoteMessage> Serialize for Exporting<'_, M> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let directory = session::with(|it| it.directory.clone()).map_err(ser::Error::custom)?;
+        let directory = session::with(|it| it.directory).map_err(ser::Error::custom)?;
         export(self.0, directory).serialize(serializer)
     }
 }
@@ -54,7 +54,7 @@ impl<M: RemoteMessage> Serialize for ActorRef<M> {
 /// Works only inside a message or reply between nodes.
 impl<'de, M: RemoteMessage> Deserialize<'de> for ActorRef<M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let directory = session::with(|it| it.directory.clone()).map_err(de::Error::custom)?;
+        let directory = session::with(|it| it.directory).map_err(de::Error::custom)?;
         resolve(WireRef::deserialize(deserializer)?, directory).map_err(de::Error::custom)
     }
 }

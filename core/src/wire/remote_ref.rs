@@ -13,11 +13,13 @@ pub(super) struct RemoteRef<M> {
     pub(super) message: PhantomData<fn(M)>,
 }
 
+#[inline]
 fn stamp<M>(envelope: &Envelope<M>) -> Stamp {
     Stamp { ask: envelope.ask, trace: envelope.trace_bytes() }
 }
 
 /// The original is kept until the link has taken its encoded copy, so that it can be handed back.
+#[inline]
 fn conclude<M: Send + 'static>(
     envelope: Envelope<M>,
     parcel: Parcel,
@@ -31,9 +33,16 @@ fn conclude<M: Send + 'static>(
     Ok(())
 }
 
+impl<M: RemoteMessage> RemoteRef<M> {
+    #[inline]
+    fn encode(&self, message: &M) -> Result<Parcel, Fault> {
+        encode(message, M::CODEC, self.proxy.preamble(), &self.directory)
+    }
+}
+
 impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
     fn tell(&self, envelope: Envelope<M>) -> Sent<M> {
-        match encode(&envelope.message, M::CODEC, &self.directory) {
+        match self.encode(&envelope.message) {
             Ok(parcel) => {
                 let offered = self.proxy.offer(&parcel, &stamp(&envelope));
                 conclude(envelope, parcel, offered)
@@ -43,7 +52,7 @@ impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
     }
 
     fn send(&self, envelope: Envelope<M>) -> Sending<'_, M> {
-        let parcel = match encode(&envelope.message, M::CODEC, &self.directory) {
+        let parcel = match self.encode(&envelope.message) {
             Ok(parcel) => parcel,
             Err(fault) => return Sending::Done(Err(envelope.refuse(fault))),
         };

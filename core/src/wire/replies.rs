@@ -66,7 +66,7 @@ impl<T: Serialize> FarReply<T> for Far {
         if self.asker.is_closed() {
             return;
         }
-        match encode(&value, self.codec, &self.directory) {
+        match encode(&value, self.codec, &[], &self.directory) {
             Ok(parcel) => {
                 if !parcel.askers.is_empty() {
                     let _ = scope::moving(|| drop(value));
@@ -99,7 +99,7 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for Enclosing<'
             session.askers.push(match self.0.port() {
                 Port::Near(slot) => {
                     slot.add_stand_in();
-                    Arc::new(Near { slot: slot.clone(), directory: session.directory.clone() })
+                    Arc::new(Near { slot: slot.clone(), directory: session.directory })
                 }
                 Port::Far(far) => (&**far as &dyn Any).downcast_ref::<Far>()?.asker.clone(),
             });
@@ -123,7 +123,7 @@ impl<'de, T: Serialize + Send + 'static> Deserialize<'de> for ReplyTo<T> {
         let index = u32::deserialize(deserializer)? as usize;
         let far = session::with(|session| {
             let asker = session.askers.get(index)?.clone();
-            Some(Far { asker, codec: session.codec, directory: session.directory.clone() })
+            Some(Far { asker, codec: session.codec, directory: session.directory })
         });
         let far = far.and_then(|far| far.ok_or("the envelope has no ask for this reply"));
         Ok(Self::new(Port::Far(Arc::new(far.map_err(de::Error::custom)?))))

@@ -33,7 +33,7 @@ fn bodies_and_shapes_have_their_golden_bytes() {
     let value = Sample::Fields { text: "hi".into(), list: vec![Some(true), None], table };
     let directory: Arc<dyn Directory> = Arc::new(Nowhere);
     let encoded =
-        [Codec::Bincode, Codec::Cbor].map(|codec| encode(&value, codec, &directory).unwrap());
+        [Codec::Bincode, Codec::Cbor].map(|codec| encode(&value, codec, &[], &directory).unwrap());
     let golden = [
         ("02026869020101000261006201fb2c01ff0000003f", 3_775_125_986),
         (
@@ -57,7 +57,7 @@ fn a_ref_has_its_golden_bytes() {
     let wire = WireRef { address, incarnation: 7, export: 9, path, message };
     let directory: Arc<dyn Directory> = Arc::new(Nowhere);
     assert_eq!(
-        encode(&wire, Codec::Bincode, &directory).unwrap().body,
+        encode(&wire, Codec::Bincode, &[], &directory).unwrap().body,
         b"\x03a:1\x07\x09\x02/p\x01m"
     );
 }

@@ -80,6 +80,10 @@ fn start<A: Actor<Context = Context<A>> + Send>(
     }
 }
 
+async fn get(counter: &Addr<Counter>) -> u64 {
+    counter.send(Get).await.unwrap()
+}
+
 /// Each arbiter has one half of the ring, so that few hops cross threads.
 async fn relay(other: Option<&ArbiterHandle>, actors: usize, tokens: u64, hops: u64) -> Instant {
     let (finish, mut finished) = unbounded_channel();
@@ -104,31 +108,19 @@ async fn relay(other: Option<&ArbiterHandle>, actors: usize, tokens: u64, hops: 
 }
 
 async fn run(workload: &str, other: Option<&ArbiterHandle>) {
-    let (before, began, mut sum) = (resident(), Instant::now(), 0);
     match workload {
+        // This arbiter is the producer's thread.
         "tell" => {
             let counter = start(other, Counter(0));
-            (0..TELLS).for_each(|number| counter.do_send(Add(number)));
-            assert_eq!(counter.send(Get).await.unwrap(), sum_below(TELLS));
-            report_rate("tell", TELLS, began);
+            let producer = counter.clone();
+            tells(1, move |it| producer.do_send(Add(it)), get(&counter)).await;
         }
         "ask" => {
             let counter = start(other, Counter(1));
-            for _ in 0..ASKS {
-                sum += counter.send(Get).await.unwrap();
-            }
-            assert_eq!(sum, ASKS);
-            report_rate("ask", ASKS, began);
+            asks(|| get(&counter)).await;
         }
         "spawn" => {
-            let counters = Vec::from_iter(
-                (0..SPAWNS).map(|it| start(other.filter(|_| it % 2 == 1), Counter(1))),
-            );
-            for counter in &counters {
-                sum += counter.send(Get).await.unwrap();
-            }
-            assert_eq!(sum, SPAWNS);
-            report_spawns(began, before);
+            spawns(|it| async move { start(other.filter(|_| it % 2 == 1), Counter(1)) }, get).await
         }
         "pingpong" => report_rate("pingpong", RALLIES, relay(other, 2, 1, 2 * RALLIES).await),
         "ring" => report_rate(

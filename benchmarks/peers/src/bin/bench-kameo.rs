@@ -105,34 +105,22 @@ async fn relay(actors: usize, tokens: u64, hops: u64) -> Instant {
 fn main() {
     let (workload, threads) = arguments();
     on_tokio(threads, async move {
-        let (before, start, mut sum) = (resident(), Instant::now(), 0);
         match workload.as_str() {
             "tell" => {
                 let counter = counter(0);
                 let producer = counter.clone();
-                produce(threads, move || {
-                    (0..TELLS).for_each(|it| assert!(producer.tell(Add(it)).try_send().is_ok()))
-                })
+                tells(
+                    threads,
+                    move |it| assert!(producer.tell(Add(it)).try_send().is_ok()),
+                    get(&counter),
+                )
                 .await;
-                assert_eq!(get(&counter).await, sum_below(TELLS));
-                report_rate("tell", TELLS, start);
             }
             "ask" => {
                 let counter = counter(1);
-                for _ in 0..ASKS {
-                    sum += get(&counter).await;
-                }
-                assert_eq!(sum, ASKS);
-                report_rate("ask", ASKS, start);
+                asks(|| get(&counter)).await;
             }
-            "spawn" => {
-                let counters = Vec::from_iter((0..SPAWNS).map(|_| counter(1)));
-                for counter in &counters {
-                    sum += get(counter).await;
-                }
-                assert_eq!(sum, SPAWNS);
-                report_spawns(start, before);
-            }
+            "spawn" => spawns(|_| async { counter(1) }, get).await,
             "pingpong" => report_rate("pingpong", RALLIES, relay(2, 1, 2 * RALLIES).await),
             "ring" => report_rate(
                 "ring",
