@@ -1,4 +1,4 @@
-# Three seeds, which have the routers, and as many workers as `--scale worker=N` asks for.
+# Three seeds, which have the routers and are the voters, and as many workers as `--scale worker=N` asks for.
 # The dashboard is at http://127.0.0.1:8558.
 
 x-hardened: &hardened
@@ -18,7 +18,8 @@ x-node: &node
   volumes: ["secret:/secret:ro"]
   environment:
     AIRSIDE_SECRET_FILE: /secret/cluster
-    AIRSIDE__CLUSTER__SEEDS: seed1:2551,seed2:2551,seed3:2551
+    # Voters are seeds too.
+    AIRSIDE__CLUSTER__VOTERS: seed1:2551,seed2:2551,seed3:2551
     # Safe only because the ports below are published on 127.0.0.1 alone.
     AIRSIDE__HTTP__ALLOW_POSTS_WITHOUT_TOKEN: "on"
 
@@ -33,17 +34,20 @@ services:
 
   seed1:
     <<: *node
-    command: run --config /routers.conf --role seed --advertise seed1:2551
+    command: run --config /routers.conf --role seed --advertise seed1:2551 --data-dir /data
+    volumes: ["secret:/secret:ro", "seed1:/data"]
     ports: ["127.0.0.1:${SEED1_PORT:-8558}:8558"]
 
   seed2:
     <<: *node
-    command: run --config /routers.conf --role seed --advertise seed2:2551
+    command: run --config /routers.conf --role seed --advertise seed2:2551 --data-dir /data
+    volumes: ["secret:/secret:ro", "seed2:/data"]
     ports: ["127.0.0.1:${SEED2_PORT:-8559}:8558"]
 
   seed3:
     <<: *node
-    command: run --config /routers.conf --role seed --advertise seed3:2551
+    command: run --config /routers.conf --role seed --advertise seed3:2551 --data-dir /data
+    volumes: ["secret:/secret:ro", "seed3:/data"]
     ports: ["127.0.0.1:${SEED3_PORT:-8560}:8558"]
 
   worker:
@@ -52,3 +56,6 @@ services:
 
 volumes:
   secret:
+  seed1:
+  seed2:
+  seed3:

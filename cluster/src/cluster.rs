@@ -8,15 +8,19 @@ use airside_core::{
     ActorRef, ActorSystem, AskError, Config, ErrorKind, Events, Extensions, Group, Props,
     RemoteMessage, Router, Shutdown, SpawnError,
 };
-use airside_remote::{Address, ListenError, Network, Platform};
+use airside_remote::{Address, Network, Platform};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::disk::Disk;
+use crate::error::JoinError;
 use crate::lookup::{RECEPTIONIST, Receptionist, find};
 use crate::membership::{Command, Member, Membership, Profile, meet};
 use crate::routing::{GroupKeeper, Guests, Kinds};
 use crate::settings::Settings;
+#[cfg(feature = "entities")]
+use crate::sharding::Sharding;
 use crate::site::Site;
 
 /// Groups and plain refs have no routees to withdraw, so their nodes are given this long to act on
@@ -24,22 +28,11 @@ use crate::site::Site;
 const LEAVE_NOTICE: Duration = Duration::from_millis(250);
 /// The part of a leave's deadline that is kept for the goodbye, at most.
 const GOODBYE: Duration = Duration::from_secs(2);
+/// How long a node whose actors have stopped waits for its last messages to entities.
+#[cfg(feature = "entities")]
+const LAST_ASKS: Duration = Duration::from_secs(3);
 /// The pause before a lookup tries again, when the node cannot be reached.
 const LOOKUP_PAUSE: Duration = Duration::from_millis(100);
-
-/// Why a node could not start to look for its cluster.
-#[derive(Debug, thiserror::Error)]
-pub enum JoinError {
-    /// Its network could not start.
-    #[error(transparent)]
-    Listen(#[from] ListenError),
-    /// One of its own actors could not.
-    #[error(transparent)]
-    Spawn(#[from] SpawnError),
-    /// Its network thread has ended.
-    #[error("the network thread has stopped")]
-    Stopped,
-}
 
 /// A running member.
 pub struct Cluster {
@@ -49,6 +42,8 @@ pub struct Cluster {
     receptionist: Receptionist,
     guests: Arc<Guests>,
     membership: UnboundedSender<Command>,
+    #[cfg(feature = "entities")]
+    sharding: Option<Sharding>,
 }
 
 /// Runs `work` on `runner`. `None` if that has stopped.
@@ -62,15 +57,16 @@ async fn on<T: Send + 'static>(
 }
 
 impl Cluster {
-    /// Starts to listen, and to look for the seeds. It does not wait for them.
+    /// Starts to listen, and to look for the seeds. It does not wait for them. A voter stores on
+    /// `disk` if there is one, and otherwise in its `data-dir`.
     pub async fn join(
-        platform: Arc<dyn Platform>,
+        (platform, disk): (Arc<dyn Platform>, Option<Box<dyn Disk>>),
         system: ActorSystem,
         settings: Settings,
         kinds: Kinds,
     ) -> Result<Self, JoinError> {
         // No peer is served until this has run to its end, for it does not yield once it listens.
-        let start = Self::start(platform.clone(), system, settings, kinds);
+        let start = Self::start((platform.clone(), disk), system, settings, kinds);
         let mut abandoned = StopOnDrop(Some(&*platform));
         let joined = on(&platform.runner(), start).await.unwrap_or(Err(JoinError::Stopped));
         abandoned.0 = None;
@@ -80,8 +76,9 @@ impl Cluster {
         joined
     }
 
+    #[cfg_attr(not(feature = "entities"), expect(unused_variables))]
     async fn start(
-        platform: Arc<dyn Platform>,
+        (platform, disk): (Arc<dyn Platform>, Option<Box<dyn Disk>>),
         system: ActorSystem,
         settings: Settings,
         kinds: Kinds,
@@ -103,13 +100,26 @@ impl Cluster {
         });
         export(&root(&staff).spawn_internal(RECEPTIONIST.1, props)?, site.directory());
 
+        #[cfg(feature = "entities")]
+        let sharding =
+            Sharding::start((&site, root(&staff), &receptionist), &system, &settings, disk)
+                .inspect_err(|_| network.abandon())?;
         let guests = Arc::default();
         let offers =
             kinds.start_hosts(&site, root(&system), &guests).inspect_err(|_| network.abandon())?;
         let profile = Profile { roles: settings.roles.clone(), kinds: offers, is_leaving: false };
         let membership =
             Membership::start((network.clone(), events), site.view.clone(), &settings, profile);
-        Ok(Self { site, system, kinds, receptionist, guests, membership })
+        Ok(Self {
+            site,
+            system,
+            kinds,
+            receptionist,
+            guests,
+            membership,
+            #[cfg(feature = "entities")]
+            sharding,
+        })
     }
 
     /// A future that resolves when the node has left. Dropping it before that stops the network,
@@ -122,6 +132,12 @@ impl Cluster {
     /// The transport.
     pub fn network(&self) -> &Network {
         &self.site.network
+    }
+
+    /// Its entities and singletons, if there are voters.
+    #[cfg(feature = "entities")]
+    pub fn sharding(&self) -> Option<&Sharding> {
+        self.sharding.as_ref()
     }
 
     /// The members by address, this node included.
@@ -224,19 +240,38 @@ impl Cluster {
         let end = deadline_after(deadline);
         let left = || end.duration_since(Instant::now());
         let goodbye = GOODBYE.min(deadline / 8);
-        if self.membership.send(Command::Leave).is_ok() && self.members().len() > 1 {
-            let draining = async {
-                tokio::join!(biased; self.guests.see_off(), sleep(LEAVE_NOTICE));
-                self.network().flushed().await;
-            };
-            let _ = timeout(deadline / 2, draining).await;
+        #[cfg(feature = "entities")]
+        if let Some(sharding) = &self.sharding {
+            let _ = timeout(deadline / 8, sharding.catch_up()).await;
+        }
+        if self.membership.send(Command::Leave).is_ok() {
+            let _ = timeout(deadline / 2, self.drain()).await;
         }
         let shutdown = self.system.shutdown(left().saturating_sub(goodbye)).await;
+        #[cfg(feature = "entities")]
+        if let Some(sharding) = &self.sharding {
+            let _ = timeout(left().saturating_sub(goodbye).min(LAST_ASKS), sharding.flush()).await;
+        }
         let (network, patience) = (self.site.network.clone(), goodbye.min(left() * 9 / 10));
         let platform = self.network().platform();
         on(&platform.runner(), async move { network.close(patience).await }).await;
         platform.stop().await;
+        #[cfg(feature = "entities")]
+        self.sharding.iter().for_each(Sharding::close);
         shutdown
+    }
+
+    /// Waits until the other members have moved their work away.
+    async fn drain(&self) {
+        let notice = LEAVE_NOTICE * u32::from(self.members().len() > 1);
+        let shards = async {
+            #[cfg(feature = "entities")]
+            if let Some(sharding) = &self.sharding {
+                sharding.vacate().await;
+            }
+        };
+        tokio::join!(biased; shards, self.guests.see_off(), sleep(notice));
+        self.network().flushed().await;
     }
 }
 

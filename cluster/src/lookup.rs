@@ -76,3 +76,14 @@ pub(crate) async fn find<M: RemoteMessage>(
         None => Err(not_found("its node has exposed no actor there".into())),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::golden::{check, reply};
+
+    #[tokio::test]
+    async fn a_lookup_has_its_golden_bytes() {
+        check(Find::NAME, &Find { path: "/p".into(), reply: reply() });
+    }
+}

@@ -1,5 +1,6 @@
 //! The `airside.cluster` block.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use airside_core::internal::Block;
@@ -23,6 +24,32 @@ pub struct Settings {
     pub(crate) roles: Vec<String>,
     pub(crate) probe_period: Duration,
     pub(crate) remove_after: Duration,
+    /// The quorum's.
+    pub quorum: QuorumSettings,
+    #[cfg_attr(not(feature = "entities"), expect(dead_code))]
+    pub(crate) entities: EntitySettings,
+}
+
+/// The settings of the quorum.
+#[derive(Clone, Debug)]
+pub struct QuorumSettings {
+    /// Sorted.
+    pub voters: Vec<Address>,
+    /// Where a voter stores.
+    pub data_dir: Option<PathBuf>,
+    /// How long a lease lasts.
+    pub lease: Duration,
+    /// Whether there are seeds besides the voters.
+    pub has_seeds: bool,
+}
+
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "entities"), expect(dead_code))]
+pub(crate) struct EntitySettings {
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) shard_buffer: usize,
+    pub(crate) owner_timeout: Duration,
+    pub(crate) hand_off_timeout: Duration,
 }
 
 impl Settings {
@@ -39,16 +66,60 @@ impl Settings {
             return Err(block.error("roles", problem));
         }
         let name = |text: &str| is_name(text).then(|| text.to_owned());
+        let mut seeds = addresses(&block, "seeds")?;
+        let quorum = QuorumSettings::read(&block, &seeds)?;
+        seeds.extend(quorum.voters.iter().cloned());
+        seeds.sort();
+        seeds.dedup();
         Ok(Self {
             name: block.read("name", format_args!("a name of 1 to {MAX_NAME} bytes"), name)?,
             leave_timeout: block.period("leave-timeout")?,
             remote: airside_remote::Settings::read(config)?,
-            seeds: addresses(&block, "seeds")?,
+            seeds,
+            quorum,
+            entities: EntitySettings::read(&block.block("entities")?)?,
             roles,
             probe_period: block.read("probe-period", "a duration of 10ms or more", |_| {
                 block.period("probe-period").ok().filter(|period| period.as_millis() >= 10)
             })?,
             remove_after: block.period("remove-after")?,
+        })
+    }
+}
+
+impl QuorumSettings {
+    fn read(block: &Block, seeds: &[Address]) -> Result<Self, ConfigError> {
+        let voters = addresses(block, "voters")?;
+        if !voters.is_empty() && !cfg!(feature = "entities") {
+            let problem = "needs a program that is built with the entities feature of airside";
+            return Err(block.error("voters", problem));
+        } else if ![0, 1, 3, 5].contains(&voters.len()) {
+            let problem = format!("must be 1, 3 or 5 different addresses, not {}", voters.len());
+            return Err(block.error("voters", problem));
+        }
+        Ok(Self {
+            has_seeds: seeds.iter().any(|seed| !voters.contains(seed)),
+            voters,
+            data_dir: block.optional_text("data-dir")?.map(PathBuf::from),
+            lease: block.read("lease", "a duration from 1s to 1h", |_| {
+                block.period("lease").ok().filter(|it| (1000..=3_600_000).contains(&it.as_millis()))
+            })?,
+        })
+    }
+}
+
+impl EntitySettings {
+    fn read(block: &Block) -> Result<Self, ConfigError> {
+        block.check_keys(&[])?;
+        let idle_timeout = |_: &str| match block.period("idle-timeout") {
+            Ok(timeout) => Some(Some(timeout)),
+            Err(_) => matches!(block.switch("idle-timeout"), Ok(false)).then_some(None),
+        };
+        Ok(Self {
+            idle_timeout: block.read("idle-timeout", "a duration above 0, or off", idle_timeout)?,
+            shard_buffer: block.bytes("shard-buffer", 1 << 10..=1 << 30)?,
+            owner_timeout: block.period("owner-timeout")?,
+            hand_off_timeout: block.period("hand-off-timeout")?,
         })
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-pub use crate::actor::Parent;
+pub use crate::actor::{Nursery, Parent};
 pub use crate::config::{Block, read_text};
 pub use crate::dead_letters::DeadLetters;
 pub use crate::dispatch::inline::forbid_on_this_thread as forbid_inline_turns;
-pub use crate::dispatch::{Host, Runner};
+pub use crate::dispatch::{Host, Runner, Tenure, Warrant};
 pub use crate::error::Fault;
 pub use crate::events::Publisher;
 pub use crate::observe::{Reading, Restart, Stopwatches};
@@ -16,14 +16,16 @@ pub use crate::reference::{
     ActorId, Control, End, Envelope, Family, Inflow, Recipient, Refusal, Sending, Sent, Trail,
     WireRef,
 };
-pub use crate::routing::{Abilities, Change, Command, Plan, PlannedRoutees, Table};
+pub use crate::routing::{
+    Abilities, Change, Command, Plan, PlannedRoutees, Ring, Table, stable_hash,
+};
 pub use crate::settings::{Deployment, DispatcherReport, Report};
 pub use crate::sync::Lock;
 pub use crate::throttle::Throttle;
 pub use crate::time::deadline_after;
 pub use crate::wire::{
-    Asker, Directory, Endpoint, Parcel, Proxy, Resolved, Stamp, decode, encode, endpoint_of,
-    export, resolve,
+    Asker, Directory, Endpoint, Parcel, Proxy, Resolved, Stamp, decode, deliver, encode, export,
+    proxied, resolve,
 };
 use crate::{ActorRef, ActorSystem, Config, ConfigError, Extensions, SpawnError};
 
@@ -77,6 +79,21 @@ pub fn recent_restarts(system: &ActorSystem) -> Vec<Restart> {
 /// `props`, whose actors are metered as `kind`.
 pub fn with_kind<A: crate::Actor>(props: crate::Props<A>, kind: &str) -> crate::Props<A> {
     props.with_kind(kind)
+}
+
+/// Props whose `factory` is given the actor's path and fence.
+pub fn props_from<A: crate::Actor, F>(
+    factory: impl Fn(&str, Option<u64>) -> F + Send + Sync + 'static,
+) -> crate::Props<A>
+where
+    F: Future<Output = Result<A, crate::Failure>> + Send + 'static,
+{
+    crate::Props::from_place(factory)
+}
+
+/// What is behind `actor`.
+pub fn recipient<M>(actor: &ActorRef<M>) -> &dyn Recipient<M> {
+    &*actor.0
 }
 
 /// Gives `system` the address of its node, once.

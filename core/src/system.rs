@@ -68,7 +68,7 @@ impl ActorSystem {
             let weak = Arc::downgrade(&services);
             services.watchdog.start(limit, move |serial| warn_of_blocking(&weak, serial));
         }
-        Ok(Self(Parent { family: services.root.clone(), services }))
+        Ok(Self(Parent { family: services.root.clone(), services, warrant: None }))
     }
 
     /// The name that it was started with.

@@ -92,6 +92,13 @@ impl Api {
         members.len() == count && members.values().all(|status| status == "up")
     }
 
+    /// How many nodes own shards of the first entity type. It is 0 while any shard moves.
+    pub fn shard_owners(&self) -> usize {
+        let owners = self.json("/shards")["types"][0]["owners"].clone();
+        let owners = BTreeMap::<String, usize>::deserialize(owners).unwrap_or_default();
+        if owners.values().sum::<usize>() == 256 { owners.len() } else { 0 }
+    }
+
     /// The routees of the router at `/name`.
     pub fn routees(&self, name: &str) -> Vec<Routee> {
         let routers = self.json("/routers")["routers"].as_array().cloned().unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use airside_cluster::{Cluster, Kinds, RemoteKind, Settings};
+use airside_cluster::{Cluster, Disk, Kinds, RemoteKind, Settings};
 use airside_core::{Actor, ActorSystem, Config, Extensions, Props, RemoteMessage};
 use airside_remote::{Machine, Platform};
 
@@ -78,7 +78,7 @@ impl NodeBuilder {
         let has_metrics = listener.is_some() || self.exports_metrics;
         let metrics = has_metrics.then(|| Arc::new(Metrics::start(&system, self.exports_metrics)));
         let node = assemble(
-            Arc::new(machine),
+            (Arc::new(machine), None),
             system,
             (self.config, settings),
             self.kinds,
@@ -91,14 +91,14 @@ impl NodeBuilder {
 }
 
 pub(crate) async fn assemble(
-    platform: Arc<dyn Platform>,
+    machine: (Arc<dyn Platform>, Option<Box<dyn Disk>>),
     system: ActorSystem,
     (config, settings): (Config, Settings),
     kinds: Kinds,
     outlets: Outlets,
 ) -> Result<Node, StartError> {
     let leave_timeout = settings.leave_timeout;
-    match Cluster::join(platform, system.clone(), settings, kinds).await {
+    match Cluster::join(machine, system.clone(), settings, kinds).await {
         Ok(cluster) => Ok(Node::new(system, cluster, outlets, (config, leave_timeout))),
         Err(error) => {
             system.shutdown(leave_timeout).await;

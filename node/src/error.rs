@@ -29,9 +29,9 @@ impl StartError {
 
     pub(crate) fn of_joining(error: JoinError) -> Self {
         match error {
-            JoinError::Listen(ListenError::Settings(_)) | JoinError::Spawn(_) => {
-                Self::of_config(error)
-            }
+            JoinError::Listen(ListenError::Settings(_))
+            | JoinError::Spawn(_)
+            | JoinError::NoDataDir(_) => Self::of_config(error),
             _ => Self::of_machine(error),
         }
     }

@@ -44,13 +44,20 @@
 
 mod builder;
 mod cli;
+#[cfg(feature = "entities")]
+mod counter;
 mod echo;
+#[cfg(feature = "entities")]
+mod entities;
 mod error;
 mod http;
 mod metrics;
 mod node;
+mod reports;
 pub mod testkit;
 
+#[cfg(feature = "entities")]
+pub use airside_cluster::{Entities, Entity, EntityProps};
 pub use airside_cluster::{Member, RemoteKind, Status};
 pub use airside_core::{
     Actor, ActorInfo, ActorRef, ActorSystem, AskError, BadTraceContext, Codec, Config, ConfigError,

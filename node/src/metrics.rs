@@ -12,6 +12,8 @@ use metrics::{
 };
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 
+use crate::reports::Shards;
+
 const HANDLER_TIME: &str = "airside_handler_seconds";
 const BUCKETS: [f64; 14] =
     [1e-6, 1e-5, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0, 60.0];
@@ -76,6 +78,12 @@ impl Metrics {
 
     /// Gives the figures to the current recorder.
     fn record(&self, cluster: &Cluster) {
+        self.record_actors();
+        record_peers(cluster);
+        record_shards(cluster);
+    }
+
+    fn record_actors(&self) {
         for reading in read_meters(&self.system) {
             let labels = labels(&reading.dispatcher, &reading.kind);
             count(
@@ -100,48 +108,79 @@ impl Metrics {
             &[],
             dead_letters,
         );
-        for link in cluster.network().stats() {
-            let peer = [("peer", link.peer.to_string())];
-            count(
-                "airside_link_sent_bytes_total",
-                "Bytes written to a peer's streams",
-                &peer,
-                link.sent,
-            );
-            count(
-                "airside_link_received_bytes_total",
-                "Bytes read from a peer's streams",
-                &peer,
-                link.received,
-            );
-            if let Some(time) = link.round_trip {
-                level(
-                    "airside_link_rtt_seconds",
-                    "The round-trip time to a peer",
-                    &peer,
-                    time.as_secs_f64(),
-                );
-            }
-        }
-        let members = cluster.members();
-        for status in [Status::Up, Status::Leaving, Status::Unreachable] {
-            let number = members.iter().filter(|member| member.status() == status).count();
+    }
+}
+
+fn record_peers(cluster: &Cluster) {
+    for link in cluster.network().stats() {
+        let peer = [("peer", link.peer.to_string())];
+        count(
+            "airside_link_sent_bytes_total",
+            "Bytes written to a peer's streams",
+            &peer,
+            link.sent,
+        );
+        count(
+            "airside_link_received_bytes_total",
+            "Bytes read from a peer's streams",
+            &peer,
+            link.received,
+        );
+        if let Some(time) = link.round_trip {
             level(
-                "airside_members",
-                "Members, this node included",
-                &[("status", status.to_string())],
-                number as f64,
+                "airside_link_rtt_seconds",
+                "The round-trip time to a peer",
+                &peer,
+                time.as_secs_f64(),
             );
         }
+    }
+    let members = cluster.members();
+    for status in [Status::Up, Status::Leaving, Status::Unreachable] {
+        let number = members.iter().filter(|member| member.status() == status).count();
+        level(
+            "airside_members",
+            "Members, this node included",
+            &[("status", status.to_string())],
+            number as f64,
+        );
+    }
+}
+
+fn record_shards(cluster: &Cluster) {
+    let (Shards { leader, voters, types }, me) = (Shards::of(cluster), cluster.network().id());
+    if voters.is_empty() {
+        return;
+    }
+    let (me, flag) = (me.address.as_str(), |is_so: bool| f64::from(u8::from(is_so)));
+    level(
+        "airside_quorum_has_leader",
+        "1 while a leader answers this node",
+        &[],
+        flag(leader.is_some()),
+    );
+    level("airside_quorum_is_leader", "1 on the leader", &[], flag(leader.as_deref() == Some(me)));
+    for shards in types {
+        let (name, own) = ([label("type", &shards.name)], shards.owners.get(me).copied());
+        level("airside_shards", "Shards that this node owns", &name, own.unwrap_or(0) as f64);
+        level(
+            "airside_shards_moving",
+            "Shards without a settled owner",
+            &name,
+            shards.moving() as f64,
+        );
     }
 }
 
 type Label = (&'static str, String);
 
 /// The Prometheus exporter takes backslashes to be escaped already, and drops a single one.
+fn label(key: &'static str, text: &str) -> Label {
+    (key, text.replace('\\', "\\\\"))
+}
+
 fn labels(dispatcher: &str, kind: &str) -> [Label; 2] {
-    [("dispatcher", dispatcher), ("kind", kind)]
-        .map(|(key, text)| (key, text.replace('\\', "\\\\")))
+    [label("dispatcher", dispatcher), label("kind", kind)]
 }
 
 fn count(name: &'static str, meaning: &'static str, labels: &[Label], total: u64) {

@@ -179,7 +179,8 @@ impl Node {
         T: Serialize + Send + 'static,
     {
         self.catalog().list(actor);
-        self.catalog().serve(name, actor, request);
+        let actor = actor.clone();
+        self.catalog().asks.serve(name, move |_| actor.clone(), request);
     }
 
     /// Leaves within `airside.cluster.leave-timeout`. See [`leave_within`](Self::leave_within).

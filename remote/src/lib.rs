@@ -21,8 +21,9 @@ mod settings;
 
 pub use address::{Address, BadAddress, NodeId};
 pub use connect::{Event, Loss, Rejection};
+pub use link::{cost, too_large};
 pub use listen::ListenError;
-pub use network::{LinkStats, Network};
+pub use network::{LinkStats, Network, Unplaced};
 pub use platform::{Machine, Platform, SimulatedSocket, Socket};
 pub use security::Secret;
 pub use settings::Settings;

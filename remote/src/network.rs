@@ -2,12 +2,12 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use airside_core::internal::{
-    Directory, Endpoint, Lock, Observed, Resolved, WireRef, dead_letters, default_runner,
+    Directory, Endpoint, Lock, Observed, Proxy, Resolved, WireRef, dead_letters, default_runner,
 };
 use airside_core::{ActorSystem, StopReason};
 use bytes::Bytes;
@@ -33,7 +33,13 @@ const LINGER: Duration = Duration::from_millis(100);
 const LEFT: &str = "this node has left the cluster";
 
 /// A node's socket, links and exports. Its async methods must run on the platform's runner.
-pub struct Network(Arc<Transport>);
+pub struct Network(Arc<Transport>, OnceLock<Weak<dyn Unplaced>>);
+
+/// Knows what the refs stand for that name no node.
+pub trait Unplaced: Send + Sync {
+    /// As [`Directory::resolve`].
+    fn resolve(&self, wire: &WireRef, name: &'static str) -> Result<Arc<dyn Proxy>, String>;
+}
 
 /// The figures of one link.
 pub struct LinkStats {
@@ -77,7 +83,7 @@ impl Network {
             bound,
             events,
         });
-        let network = Arc::new(Self(transport.clone()));
+        let network = Arc::new(Self(transport.clone(), OnceLock::new()));
         runner.spawn(accept_all(endpoint, transport, network.clone()));
         Ok((network, receiver))
     }
@@ -88,13 +94,18 @@ impl Network {
     }
 
     /// What it runs on.
-    pub fn platform(&self) -> &dyn Platform {
-        &*self.0.platform
+    pub fn platform(&self) -> &Arc<dyn Platform> {
+        &self.0.platform
+    }
+
+    /// Has `unplaced` resolve the refs of entities. Only the first call counts.
+    pub fn resolve_unplaced_with(&self, unplaced: Weak<dyn Unplaced>) {
+        self.1.get_or_init(|| unplaced);
     }
 
     /// The addresses of `address` that this node can send to.
     pub async fn sockets_of(&self, address: &Address) -> io::Result<Vec<SocketAddr>> {
-        let mut sockets = sockets_of(self.platform(), address).await?;
+        let mut sockets = sockets_of(&*self.0.platform, address).await?;
         sockets.retain(|socket| self.0.can_reach(socket));
         match sockets.is_empty() {
             true => {
@@ -229,6 +240,11 @@ impl Directory for Network {
     }
 
     fn resolve(self: Arc<Self>, wire: WireRef, name: &'static str) -> Result<Resolved, String> {
+        if wire.address.is_empty() {
+            let why = "the ref of an entity needs airside.cluster.voters on this node too";
+            let unplaced = self.1.get().and_then(Weak::upgrade).ok_or(why)?;
+            return unplaced.resolve(&wire, name).map(Resolved::Remote);
+        }
         let address = wire.address.parse::<Address>().map_err(|error| error.to_string())?;
         let node = NodeId { address, incarnation: wire.incarnation };
         let is_mine = node == *self.id();

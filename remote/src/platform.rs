@@ -30,6 +30,10 @@ pub trait Platform: Send + Sync + 'static {
     fn seed(&self) -> Option<u64>;
     /// The wall clock, as the time since 1970.
     fn wall_clock(&self) -> Duration;
+    /// The time since some fixed moment, by a clock that goes on while the process is stopped.
+    fn uptime(&self) -> Duration;
+    /// Runs `work`, which may block, off the runner. It must be called on the runner.
+    fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
     /// An ask has passed, so its answer or the next ask is likely to come in a moment.
     fn expect_more(&self) {}
     /// Drops all tasks, and with them the socket. Resolves once that is done.
@@ -68,6 +72,8 @@ pub struct Machine {
     stop: Lock<Option<oneshot::Sender<()>>>,
     stopped: Arc<Observed<bool>>,
     expecting: Arc<Notify>,
+    #[cfg_attr(target_os = "linux", expect(dead_code))]
+    began: Instant,
 }
 
 impl Machine {
@@ -94,7 +100,7 @@ impl Machine {
             done.update(|done| *done = true);
         })?;
         let runtime = starting.await.map_err(io::Error::other)??;
-        Ok(Self { runtime, stop: Lock::new(Some(stop)), stopped, expecting })
+        Ok(Self { runtime, stop: Lock::new(Some(stop)), stopped, expecting, began: Instant::now() })
     }
 }
 
@@ -139,6 +145,22 @@ impl Platform for Machine {
 
     fn wall_clock(&self) -> Duration {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    /// Unlike `Instant`, it also goes on while the machine is suspended.
+    #[cfg(target_os = "linux")]
+    fn uptime(&self) -> Duration {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn uptime(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        self.runtime.spawn_blocking(work);
     }
 
     fn expect_more(&self) {

@@ -15,7 +15,8 @@ pub struct Settings {
     pub bind: Address,
     pub(crate) advertise: Option<Address>,
     pub(crate) credentials: Credentials,
-    pub(crate) max_message: usize,
+    /// The most bytes in a message.
+    pub max_message: usize,
     pub(crate) connect_timeout: Duration,
     pub(crate) give_up_after: Duration,
     pub(crate) busy_poll: Duration,

@@ -1,5 +1,6 @@
 //! The workloads on Airside.
 
+mod entities;
 mod local;
 mod remote;
 mod scale;
@@ -27,7 +28,12 @@ fn main() {
             "scale" => scale::all().await,
             "million" => scale::million().await,
             "burst" => scale::burst().await,
-            other => Err(format!("there is no workload {other}").into()),
+            "entity-tell" => entities::tell(threads).await,
+            "entities" => entities::million(threads).await,
+            other => match other.strip_prefix("host ") {
+                Some(voter) => entities::host(voter).await,
+                None => Err(format!("there is no workload {other}").into()),
+            },
         };
         outcome.unwrap();
     });

@@ -53,3 +53,23 @@ impl View {
         self.0.until(|state| (state.version != seen).then(|| (state.version, members(state)))).await
     }
 }
+
+#[cfg(feature = "entities")]
+impl View {
+    pub(crate) fn version(&self) -> u64 {
+        self.0.read(|state| state.version)
+    }
+
+    /// Waits for a version other than `seen`.
+    pub(crate) async fn moved_on(&self, seen: u64) {
+        self.0.until(|state| (state.version != seen).then_some(())).await;
+    }
+
+    /// Waits until `node` is no member that answers.
+    pub(crate) async fn silence_of(&self, node: &airside_remote::NodeId) {
+        let answers = |member: &Member| member.id == *node && member.answers;
+        self.0
+            .until(|it| (!it.members.get(&node.address).is_some_and(answers)).then_some(()))
+            .await;
+    }
+}

@@ -169,3 +169,18 @@ impl<M: RemoteMessage> Actor for Host<M> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::golden::{actor, check, reply};
+
+    #[tokio::test]
+    async fn a_want_and_its_answer_have_their_golden_bytes() {
+        let want =
+            Want::<()> { owner: actor(), router: "/r".into(), slots: vec![1], reply: reply() };
+        check(Want::<()>::NAME, &want);
+        let hosted: Hosted<()> = vec![(1, Ok(actor())), (2, Err("why".into()))];
+        check("hosted", &hosted);
+    }
+}

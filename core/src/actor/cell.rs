@@ -85,6 +85,10 @@ impl<M: Send + 'static> Cell<M> {
         }
     }
 
+    pub(super) fn fence(&self) -> Option<u64> {
+        self.station.warrant.as_ref().map(|warrant| warrant.fence())
+    }
+
     pub(super) fn is_shared(&self) -> bool {
         matches!(self.seat, Seat::Shared(_))
     }
@@ -259,6 +263,10 @@ impl<M: Send + 'static> Control for Cell<M> {
 
     fn terminated(&self) -> BoxFuture<'_, StopReason> {
         Box::pin(self.until(|| self.ended()))
+    }
+
+    fn has_ended(&self) -> bool {
+        self.peek(|rare| rare.ended.as_ref().map(drop)).is_some()
     }
 
     fn handled(&self) -> u64 {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -69,6 +70,12 @@ impl<A: Actor> Context<A> {
     /// The advertised address of this node, or `None` in a system without a network.
     pub fn node(&self) -> Option<&str> {
         self.inbox.cell.node()
+    }
+
+    /// The fencing number of an entity or a singleton, or of the one that this actor descends from.
+    /// `None` for any other actor.
+    pub fn fence(&self) -> Option<u64> {
+        self.inbox.cell.fence()
     }
 
     /// Refuses new messages, and stops once the mailbox is handled.
@@ -139,7 +146,11 @@ impl<A: Actor> Context<A> {
         let (work, result) = future.remote_handle();
         // A full thread pool polls it inside this call, where it must not pass for the handler.
         let mut work = Box::pin(work);
-        let work = poll_fn(move |cx| scope::as_actor(None, || work.as_mut().poll(cx)).0);
+        let station = self.inbox.cell.station.clone();
+        let work = poll_fn(move |cx| match station.is_barred() {
+            true => Poll::Ready(()),
+            false => scope::as_actor(None, || work.as_mut().poll(cx)).0,
+        });
         self.inbox.cell.station.runner.spawn(work);
         self.inbox.errands().pipe(result);
     }

@@ -10,7 +10,7 @@ use super::cell::Cell;
 use crate::dispatch::watchdog::Watchdog;
 use crate::error::{ErrorKind, Failure, Fault};
 use crate::mailbox::Signal;
-use crate::reference::{StopReason, scope};
+use crate::reference::{Control, End, StopReason, scope};
 
 pin_project_lite::pin_project! {
     /// Resolves to the reason why `work` ended.
@@ -43,6 +43,9 @@ where
         const LENT: &str = "the cell is given back after each poll";
         let this = self.project();
         let cell = this.cell.take().expect(LENT);
+        if cell.station.is_barred() {
+            cell.end(End::Abort);
+        }
         let is_cancelled = cell.signals.has((this.cancel_on)());
         let is_watched = cell.station.watched;
         if is_watched {

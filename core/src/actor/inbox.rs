@@ -124,10 +124,15 @@ impl<M: Send + 'static> Inbox<M> {
     /// it several times, which costs more than all the rest.
     #[inline(always)]
     pub(super) fn poll_ready(&mut self, cx: &Context<'_>) -> Poll<Result<bool, Failure>> {
-        if self.cell.signals.any() {
-            return self.poll_with_signals(cx);
+        let next = match self.cell.signals.any() {
+            true => self.poll_with_signals(cx),
+            false => self.poll_mailbox(cx).map(Ok),
+        };
+        if next.is_ready() && self.cell.station.is_barred() {
+            self.cell.end(End::Abort);
+            return Poll::Ready(Ok(false));
         }
-        self.poll_mailbox(cx).map(Ok)
+        next
     }
 
     #[inline(always)]

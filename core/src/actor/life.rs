@@ -47,7 +47,7 @@ pub(super) fn live<A: Actor>(ctx: Context<A>, props: Props<A>) -> impl Future<Ou
 async fn create<A: Actor>(Life { instance, props, ctx }: &mut Life<A>) -> Result<(), Failure> {
     let actor = instance.insert(match props.factory() {
         Factory::Plain(make) => make(),
-        Factory::Async(make) => make().await?,
+        Factory::Async(make) => make(ctx.path(), ctx.fence()).await?,
     });
     actor.started(ctx).await?;
     ctx.inbox.cell.set_ready(true);

@@ -6,6 +6,7 @@ mod errands;
 mod guard;
 mod inbox;
 mod life;
+mod nursery;
 mod props;
 mod scrutiny;
 mod spawn;
@@ -13,6 +14,7 @@ mod supervision;
 mod timer_key;
 
 pub use context::{Actor, Context, StashFull};
+pub use nursery::Nursery;
 pub use props::Props;
 pub use spawn::Parent;
 pub(crate) use spawn::PoolOf;

@@ -24,8 +24,11 @@ struct Recipe<A: Actor> {
 
 pub(super) enum Factory<A> {
     Plain(Arc<dyn Fn() -> A + Send + Sync>),
-    Async(Arc<dyn Fn() -> BoxFuture<'static, Result<A, Failure>> + Send + Sync>),
+    /// It is given the actor's path and fence.
+    Async(Arc<Make<A>>),
 }
+
+type Make<A> = dyn Fn(&str, Option<u64>) -> BoxFuture<'static, Result<A, Failure>> + Send + Sync;
 
 pub(crate) struct Options<M> {
     pub(super) dispatcher: Option<String>,
@@ -52,7 +55,16 @@ impl<A: Actor> Props<A> {
         F: Future<Output = Result<A, E>> + Send + 'static,
         E: Into<Failure>,
     {
-        let factory = move || factory().map_err(|error| error.into()).boxed();
+        Self::from_place(move |_, _| factory().map_err(|error| error.into()))
+    }
+
+    pub(crate) fn from_place<F>(
+        factory: impl Fn(&str, Option<u64>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<A, Failure>> + Send + 'static,
+    {
+        let factory = move |path: &str, fence| factory(path, fence).boxed();
         Self(Arc::new(Recipe { factory: Factory::Async(Arc::new(factory)), options: None }))
     }
 

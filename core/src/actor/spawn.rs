@@ -7,7 +7,7 @@ use super::cell::{Cell, Seat};
 use super::inbox::Inbox;
 use super::life::live;
 use super::{Actor, Context, Props};
-use crate::dispatch::inline;
+use crate::dispatch::{Station, Warrant, inline};
 use crate::error::{Failure, SpawnError, SpawnErrorKind};
 use crate::mailbox::{Queue, Team};
 use crate::reference::{ActorRef, Family, Named};
@@ -18,6 +18,8 @@ use crate::services::Services;
 pub struct Parent {
     pub(crate) services: Arc<Services>,
     pub(crate) family: Arc<Family>,
+    /// That of the parent, which its children share.
+    pub(crate) warrant: Option<Arc<Warrant>>,
 }
 
 /// The pool that an actor is a routee of.
@@ -35,8 +37,12 @@ pub(crate) struct Unborn<M: Send + 'static>(Inbox<M>);
 impl Parent {
     /// The children of the actor that `ctx` belongs to. One that escalates only stops.
     pub fn of<A: Actor>(ctx: &Context<A>) -> Self {
-        let cell = &ctx.inbox.cell;
-        Self { services: cell.services.clone(), family: cell.own_family() }
+        Self::below(&ctx.inbox.cell)
+    }
+
+    fn below<M: Send + 'static>(cell: &Cell<M>) -> Self {
+        let warrant = cell.station.warrant.clone();
+        Self { services: cell.services.clone(), family: cell.own_family(), warrant }
     }
 
     /// Spawns one actor, whatever router `props` has.
@@ -47,7 +53,8 @@ impl Parent {
         pool: Option<PoolOf<'_>>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
         let path = self.path_of(name)?;
-        let unborn = self.conceive(path.clone(), &props, pool);
+        let unborn =
+            self.conceive(path.clone(), &props, pool, |it| it.under(self.warrant.as_ref()));
         unborn.map_err(|failure| SpawnError::config(&path, failure))?.begin(self, props)
     }
 
@@ -60,7 +67,8 @@ impl Parent {
         self.conceive_internal(self.path_of(name)?).begin(self, props)
     }
 
-    pub(crate) fn path_of(&self, name: &str) -> Result<Arc<str>, SpawnError> {
+    /// The path of a child called `name`, if there can be one.
+    pub fn path_of(&self, name: &str) -> Result<Arc<str>, SpawnError> {
         let path = self.family.path_of(name)?;
         // Checked again when the name is taken. This spares a stopped system from starting threads.
         if self.family.is_closed() {
@@ -71,16 +79,19 @@ impl Parent {
 
     pub(crate) fn conceive_internal<M: Send + 'static>(&self, path: Arc<str>) -> Unborn<M> {
         let services = self.services.clone();
-        let (serial, station) = (services.next_serial(), services.internal.clone());
+        let (serial, station) =
+            (services.next_serial(), services.internal.clone().under(self.warrant.as_ref()));
         let cell = Cell::new(Seat::Own(Queue::new(None)), path, serial, services, station);
         Unborn(Inbox::new(Arc::new(cell), None))
     }
 
-    fn conceive<A: Actor>(
+    /// `settle` is given the station that the config and `props` come to.
+    pub(super) fn conceive<A: Actor>(
         &self,
         path: Arc<str>,
         props: &Props<A>,
         pool: Option<PoolOf<'_>>,
+        settle: impl FnOnce(Arc<Station>) -> Arc<Station>,
     ) -> Result<Unborn<A::Message>, Failure> {
         let (services, options) = (&self.services, props.options());
         let pool_entry = pool.and_then(|pool| services.settings.deployment(pool.path));
@@ -116,7 +127,7 @@ impl Parent {
             type_name::<A>(),
             (&services.meters, options.and_then(|it| it.kind.as_deref())),
         );
-        let cell = Cell::new(seat, path, serial, services.clone(), station);
+        let cell = Cell::new(seat, path, serial, services.clone(), settle(station));
         Ok(Unborn(Inbox::new(Arc::new(cell), mailbox.stash_capacity())))
     }
 }
@@ -126,8 +137,12 @@ impl<M: Send + 'static> Unborn<M> {
         ActorRef(self.0.cell.clone())
     }
 
+    pub(super) fn shares_mailbox(&self) -> bool {
+        self.0.cell.is_shared()
+    }
+
     pub(crate) fn as_parent(&self) -> Parent {
-        Parent { services: self.0.cell.services.clone(), family: self.0.cell.own_family() }
+        Parent::below(&self.0.cell)
     }
 
     /// Takes its name under `parent`, where a lookup finds `face`.
@@ -138,7 +153,7 @@ impl<M: Send + 'static> Unborn<M> {
     }
 
     /// Names and starts an actor that is its own face.
-    fn begin<A: Actor<Message = M>>(
+    pub(super) fn begin<A: Actor<Message = M>>(
         mut self,
         parent: &Parent,
         props: Props<A>,

@@ -11,7 +11,7 @@ use super::inline::{self, CallingThread};
 use super::runtime::OwnedRuntime;
 use super::settings::{ExecutorSettings, Sort};
 use super::thread_pool::{PoolSettings, ThreadPool};
-use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, Runner};
+use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, Runner, Warrant};
 use crate::error::Failure;
 use crate::observe::{Meter, Meters};
 use crate::sync::Lock;
@@ -34,9 +34,24 @@ pub(crate) struct Station {
     /// The actor's own thread, to be released when it ends.
     pub(crate) pinned: Option<Arc<dyn Executor>>,
     pub(crate) meter: Option<Arc<Meter>>,
+    pub(crate) warrant: Option<Arc<Warrant>>,
 }
 
 impl Station {
+    /// Whether its actors have lost the right to run.
+    #[inline]
+    pub(crate) fn is_barred(&self) -> bool {
+        self.warrant.as_ref().is_some_and(|warrant| !warrant.holds())
+    }
+
+    /// This one, under `warrant` if there is one.
+    pub(crate) fn under(self: Arc<Self>, warrant: Option<&Arc<Warrant>>) -> Arc<Self> {
+        match warrant {
+            Some(it) => Arc::new(Self { warrant: Some(it.clone()), ..Arc::unwrap_or_clone(self) }),
+            None => self,
+        }
+    }
+
     /// Lets others have the thread.
     pub(crate) async fn end_turn(&self) {
         if !matches!(self.runner, Runner::Turns(..)) {
@@ -204,6 +219,7 @@ impl Dispatchers {
             watched: false,
             pinned: None,
             meter: None,
+            warrant: None,
         })
     }
 
@@ -232,6 +248,7 @@ impl Dispatchers {
             watched: !self.folded && matches!(runner, Runner::Tokio(_)),
             pinned: None,
             meter: None,
+            warrant: None,
             runner,
         };
         let teamwork = match settings.sort {

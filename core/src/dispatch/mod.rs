@@ -10,9 +10,11 @@ mod runner;
 mod runtime;
 mod settings;
 mod thread_pool;
+mod warrant;
 pub(crate) mod watchdog;
 
 pub(crate) use dispatchers::{Dispatch, Dispatchers, Station};
 pub use executor::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
 pub use runner::{Host, Runner};
 pub(crate) use settings::{DispatchTypes, DispatcherSettings};
+pub use warrant::{Tenure, Warrant};

@@ -110,13 +110,13 @@ impl<M: Send + 'static> Refusal<M> {
     }
 
     /// The envelope, if the target is gone and another could take it.
-    pub(crate) fn reroute(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
+    pub fn reroute(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
         let gone = matches!(self.fault.kind, ErrorKind::Stopped | ErrorKind::Unreachable);
         self.recover_if(gone)
     }
 
     /// The envelope, if there was only no room for it.
-    pub(crate) fn retry(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
+    pub fn retry(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
         let is_full = self.fault.kind == ErrorKind::Full;
         self.recover_if(is_full)
     }

@@ -92,6 +92,11 @@ pub trait Control: Any + Send + Sync {
     /// Resolves once the actor has ended.
     fn terminated(&self) -> BoxFuture<'_, StopReason>;
 
+    /// Whether a local actor has ended.
+    fn has_ended(&self) -> bool {
+        false
+    }
+
     /// How many messages it has taken from its mailbox. It is as current as its load.
     fn handled(&self) -> u64 {
         0

@@ -10,6 +10,7 @@ mod table;
 
 pub use plan::{Plan, Routees as PlannedRoutees, Router, Spread, Strategy};
 pub use resizer::Resizer;
+pub use ring::{Ring, stable_hash};
 pub use rule::{Pick, Routees, Rule};
 pub(crate) use rules::{RuleTypes, rule_for};
 pub use table::{Abilities, Change, Command, Table};

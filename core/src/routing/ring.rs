@@ -1,10 +1,16 @@
 //! The consistent hash ring. Its placements must be the same on every node and in every release.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use hashring::HashRing;
+use hashring::{DefaultHashBuilder, HashRing};
 
-pub(super) struct Ring(HashRing<Point>);
+/// The hash that the ring uses.
+pub fn stable_hash(bytes: &[u8]) -> u64 {
+    DefaultHashBuilder.hash_one(Key(bytes))
+}
+
+/// Names, each with many points on a circle.
+pub struct Ring(HashRing<Point>);
 
 struct Point {
     name: Vec<u8>,
@@ -28,7 +34,7 @@ impl Hash for Point {
 
 impl Ring {
     /// A ring with `points` points for each of the routees, which go by node address and path.
-    pub(super) fn new(names: impl Iterator<Item = String>, points: usize) -> Self {
+    pub fn new(names: impl Iterator<Item = String>, points: usize) -> Self {
         let points_of = |(routee, name): (usize, String)| {
             (0..points).map(move |point| Point { name: format!("{name}#{point}").into(), routee })
         };
@@ -37,7 +43,8 @@ impl Ring {
         Self(ring)
     }
 
-    pub(super) fn owner(&self, key: &[u8]) -> Option<usize> {
+    /// The index of the name that has `key`.
+    pub fn owner(&self, key: &[u8]) -> Option<usize> {
         self.0.get(&Key(key)).map(|point| point.routee)
     }
 }

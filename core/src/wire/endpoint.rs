@@ -12,16 +12,15 @@ use crate::reference::{ActorRef, Control, Envelope, Sending, Trail, WireRef};
 
 pub(super) struct Typed<M>(pub(super) ActorRef<M>);
 
-/// `actor` as an endpoint.
-pub fn endpoint_of<M: RemoteMessage>(actor: &ActorRef<M>) -> Arc<dyn Endpoint> {
-    Arc::new(Typed(actor.clone()))
-}
-
 /// How other nodes name `actor`, which makes it reachable for them.
 pub fn export<M: RemoteMessage>(actor: &ActorRef<M>, directory: Arc<dyn Directory>) -> WireRef {
     // The endpoint keeps the allocation alive, so its address is not reused meanwhile.
     let key = Arc::as_ptr(&actor.0).addr();
-    actor.0.wire_ref().cloned().unwrap_or_else(|| directory.export(key, endpoint_of(actor)))
+    actor
+        .0
+        .wire_ref()
+        .cloned()
+        .unwrap_or_else(|| directory.export(key, Arc::new(Typed(actor.clone()))))
 }
 
 /// A panic in `map`, a priority function or a routing rule costs that message alone.
@@ -49,14 +48,25 @@ impl<M: RemoteMessage> Endpoint for Typed<M> {
         trail: Arc<Trail>,
         directory: &Arc<dyn Directory>,
     ) -> Result<Option<BoxFuture<'_, Result<(), Fault>>>, Fault> {
-        let envelope =
-            Envelope { message: decode(parcel, ask, directory)?, ask, trail: Some(trail) };
-        match catch_unwind(AssertUnwindSafe(|| self.0.0.send(envelope))).map_err(panicked)? {
-            Sending::Done(sent) => sent.map(|()| None).map_err(|refusal| refusal.discard()),
-            Sending::Waiting(waiting) => Ok(Some(Box::pin(async {
-                let sent = AssertUnwindSafe(waiting).catch_unwind().await.map_err(panicked)?;
-                sent.map_err(|refusal| refusal.discard())
-            }))),
-        }
+        deliver(parcel, ask, trail, directory, |envelope| self.0.0.send(envelope))
+    }
+}
+
+/// [`Endpoint::deliver`], for an endpoint that passes decoded messages to `send`.
+#[inline]
+pub fn deliver<'a, M: RemoteMessage>(
+    parcel: Parcel<&[u8]>,
+    ask: usize,
+    trail: Arc<Trail>,
+    directory: &Arc<dyn Directory>,
+    send: impl FnOnce(Envelope<M>) -> Sending<'a, M>,
+) -> Result<Option<BoxFuture<'a, Result<(), Fault>>>, Fault> {
+    let envelope = Envelope { message: decode(parcel, ask, directory)?, ask, trail: Some(trail) };
+    match catch_unwind(AssertUnwindSafe(|| send(envelope))).map_err(panicked)? {
+        Sending::Done(sent) => sent.map(|()| None).map_err(|refusal| refusal.discard()),
+        Sending::Waiting(waiting) => Ok(Some(Box::pin(async {
+            let sent = AssertUnwindSafe(waiting).catch_unwind().await.map_err(panicked)?;
+            sent.map_err(|refusal| refusal.discard())
+        }))),
     }
 }

@@ -17,7 +17,8 @@ mod shape;
 mod tests;
 
 pub use codec::{decode, encode};
-pub use endpoint::{endpoint_of, export};
+pub use endpoint::{deliver, export};
 pub use message::{Codec, RemoteMessage};
 pub use ports::{Asker, Directory, Endpoint, Parcel, Proxy, Resolved, Stamp};
 pub use refs::resolve;
+pub use remote_ref::proxied;

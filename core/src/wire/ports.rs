@@ -11,6 +11,7 @@ use crate::error::Fault;
 use crate::reference::{Control, Trail, WireRef};
 
 /// An encoded message or reply.
+#[derive(Clone)]
 pub struct Parcel<B = Vec<u8>> {
     /// The encoding of `body`.
     pub codec: Codec,
@@ -32,6 +33,7 @@ impl<B> Parcel<B> {
 }
 
 /// What a transport needs of a message's envelope.
+#[derive(Clone)]
 pub struct Stamp {
     /// As [`Envelope::ask`](crate::reference::Envelope::ask).
     pub ask: usize,
@@ -91,6 +93,12 @@ pub trait Proxy: Control {
     ) -> BoxFuture<'a, Result<(), Fault>>;
     /// As [`Recipient::load`](crate::reference::Recipient::load).
     fn load(&self) -> usize;
+    /// Whether an ask that went to the actor still waits.
+    fn has_asks(&self) -> bool {
+        false
+    }
+    /// Ends those asks, as perhaps delivered.
+    fn fail_asks(&self, _why: &str) {}
     /// Whom it stands for.
     fn wire_ref(&self) -> &WireRef;
 }

@@ -4,13 +4,12 @@
 //! types is needed: the export carries its own decoder.
 
 use std::any::Any;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::endpoint::{Typed, export};
-use super::remote_ref::RemoteRef;
+use super::remote_ref::proxied;
 use super::shape::OPAQUE;
 use super::{Directory, RemoteMessage, Resolved, session};
 use crate::reference::{ActorRef, WireRef};
@@ -24,9 +23,7 @@ pub fn resolve<M: RemoteMessage>(
         return Err(format!("{:?} takes {:?}, not {:?}", wire.path, wire.message, M::NAME));
     }
     match directory.clone().resolve(wire, M::NAME)? {
-        Resolved::Remote(proxy) => {
-            Ok(ActorRef(Arc::new(RemoteRef { proxy, directory, message: PhantomData })))
-        }
+        Resolved::Remote(proxy) => Ok(proxied(proxy, directory)),
         Resolved::Local(endpoint) => match (&*endpoint as &dyn Any).downcast_ref::<Typed<M>>() {
             Some(Typed(actor)) => Ok(actor.clone()),
             None => Err(format!("two message types have the name {:?}", M::NAME)),

@@ -5,12 +5,20 @@ use std::sync::Arc;
 
 use super::{Directory, Parcel, Proxy, RemoteMessage, Stamp, encode};
 use crate::error::{ErrorKind, Fault};
-use crate::reference::{Control, Envelope, Recipient, Sending, Sent, WireRef, scope};
+use crate::reference::{ActorRef, Control, Envelope, Recipient, Sending, Sent, WireRef, scope};
 
-pub(super) struct RemoteRef<M> {
-    pub(super) proxy: Arc<dyn Proxy>,
-    pub(super) directory: Arc<dyn Directory>,
-    pub(super) message: PhantomData<fn(M)>,
+struct RemoteRef<M> {
+    proxy: Arc<dyn Proxy>,
+    directory: Arc<dyn Directory>,
+    message: PhantomData<fn(M)>,
+}
+
+/// A ref that encodes its messages for `proxy`.
+pub fn proxied<M: RemoteMessage>(
+    proxy: Arc<dyn Proxy>,
+    directory: Arc<dyn Directory>,
+) -> ActorRef<M> {
+    ActorRef(Arc::new(RemoteRef { proxy, directory, message: PhantomData }))
 }
 
 #[inline]

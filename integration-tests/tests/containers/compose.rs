@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use integration_tests::{Api, until};
+use serde_json::json;
 
 /// A compose project, which is taken down with its volumes when this is dropped.
 struct Project(String);
@@ -57,9 +58,19 @@ fn the_compose_file_gives_a_cluster_that_grows_and_shrinks() {
     until("there are three workers", || has(6));
     assert_eq!(Vec::from_iter(api.tally("jobs", 120).into_values()), [10; 12]);
 
+    until("all have shards", || api.shard_owners() == 6);
+
     project.compose(&["stop", "worker"]).unwrap();
     assert_eq!(project.inspect(&["worker"], "{{.State.ExitCode}}"), ["0"; 3]);
     until("the workers have gone", || has(3));
     let log = project.compose(&["logs", "seed1"]).unwrap();
     assert!(log.matches("member is leaving").count() == 3 && !log.contains("unreachable"), "{log}");
+
+    let fence = |api: &Api| api.post("/entities/counter/a", &json!({})).1["fence"].as_u64();
+    let before = fence(&api).unwrap();
+    project.compose(&["down"]).unwrap();
+    project.compose(&["up", "--detach"]).unwrap();
+    let api = Api::new(&project.compose(&["port", "seed1", "8558"]).unwrap());
+    until("a counter answers", || fence(&api).is_some());
+    assert!(fence(&api) > Some(before), "the voters' volumes have kept the fence");
 }

@@ -41,7 +41,7 @@ fn a_node_that_is_killed_and_restarted_at_once_is_soon_in_use() {
 }
 
 /// Ends the load even if the test fails, or its threads would be waited for for ever.
-struct Done<'a>(&'a AtomicBool);
+pub struct Done<'a>(pub &'a AtomicBool);
 
 impl Drop for Done<'_> {
     fn drop(&mut self) {

@@ -20,7 +20,7 @@ impl io::Write for ThisThread {
 
 /// The warnings since the last call. The first call starts the recording.
 pub fn take_warnings() -> Vec<String> {
-    let logger = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_ansi(false);
+    let logger = tracing_subscriber::fmt().with_env_filter("warn,openraft=off").with_ansi(false);
     let _ = logger.with_writer(|| ThisThread).try_init();
     String::from_utf8(LOG.take()).unwrap().lines().map(str::to_owned).collect()
 }

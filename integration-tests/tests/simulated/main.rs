@@ -3,6 +3,7 @@
 mod akka;
 mod asks;
 mod chaos;
+mod entities;
 mod flow;
 mod logs;
 mod membership;

@@ -13,7 +13,7 @@ use super::args::{Cli, Command};
 use super::deploy::Deployer;
 use super::exit::Exit;
 use super::run::{Program, run};
-use super::{check, client, demo, keygen};
+use super::{check, client, demo, keygen, recover};
 use crate::echo::{Echo, Say};
 use crate::node::Node;
 
@@ -52,11 +52,13 @@ impl App {
         }
     }
 
-    /// The `airside` binary. It has the `demo` command and the kind `echo`, which is also that of
-    /// deployment entries that name none.
+    /// The `airside` binary. It has the `demo` command, the entity type `counter`, and the kind
+    /// `echo`, which is also that of deployment entries that name none.
     pub fn stock() -> Self {
         let mut app = Self::new().served_kind("echo", Echo::props(), Say);
         app.program.deployer.default_kind = Some("echo");
+        #[cfg(feature = "entities")]
+        let app = app.on_start(crate::counter::start);
         Self { has_demo: true, ..app }
     }
 
@@ -137,7 +139,11 @@ impl App {
             Command::Health(flags) => client::health(&flags).await,
             Command::Members(flags) => client::members(&flags).await,
             Command::Routers(flags) => client::routers(&flags).await,
-            Command::Ask { name, body, client } => client::ask(&client, &name, body).await,
+            Command::Shards(flags) => client::shards(&flags).await,
+            Command::Recover(flags) => recover::recover(&flags.config()?).await,
+            Command::Ask { name, entity, body, client } => {
+                client::ask(&client, &name, entity.as_deref(), body).await
+            }
         }
     }
 }

@@ -8,6 +8,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub(super) const DEFAULT_HTTP: &str = "127.0.0.1:8558";
 
+const DATA_DIR: &str = "airside.cluster.data-dir";
+
 /// A node of a distributed actor system.
 #[derive(Parser)]
 #[command(name = "airside", version)]
@@ -18,7 +20,7 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Start three nodes on loopback, show the five routers at work, and kill a node
+    /// Start three nodes on loopback, show the five routers and entities at work, and kill a node
     Demo,
     /// Run a node, with a router for each deployment entry, until SIGTERM or Ctrl-C
     #[command(
@@ -48,10 +50,21 @@ pub(super) enum Command {
     Members(Client),
     /// List a running node's routers and their routees
     Routers(Client),
-    /// Ask a router of a running node
+    /// Show the quorum's leader, and who owns the shards of each entity type
+    Shards(Client),
+    /// Begin a new quorum from one voter, after most voters have lost their stores
+    #[command(
+        after_help = "Stop every voter first. Run this for one of them, start it, and start \
+        the others with empty folders.\nIt needs the same airside.cluster.lease as the nodes."
+    )]
+    Recover(Recover),
+    /// Ask a router or an entity of a running node
     Ask {
-        /// The router, such as jobs
+        /// The router, such as jobs; or with --entity the type, such as counter
         name: String,
+        /// The id of the entity
+        #[arg(long, value_name = "ID")]
+        entity: Option<String>,
         /// The request, such as '{"text": "hi"}'
         #[arg(value_name = "JSON")]
         body: String,
@@ -92,6 +105,12 @@ pub(super) struct Run {
     /// A label by which routers choose members; may be repeated
     #[arg(long)]
     role: Vec<String>,
+    /// A node that decides who owns which entity; name 1, 3 or 5, the same on every node
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    voter: Vec<Address>,
+    /// Where this node keeps its store, if it is a voter
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
     /// The TCP address of the HTTP API [default: 127.0.0.1:8558, or a free port if that is taken]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<Address>,
@@ -101,6 +120,18 @@ pub(super) struct Run {
     /// Exit at once when standard input closes, so that the node never outlives its parent
     #[arg(long)]
     pub(super) exit_with_stdin: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Recover {
+    /// The voter's config: HOCON, or TOML if its name ends in .toml
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    layers: Layers,
+    /// The voter's folder, which may be empty
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -145,6 +176,13 @@ fn quoted(assignment: &str) -> String {
     }
 }
 
+impl Recover {
+    pub(super) fn config(&self) -> Result<Config, ConfigError> {
+        let config = self.layers.over(self.config.as_deref())?;
+        Ok(self.data_dir.iter().fold(config, |config, folder| config.with(DATA_DIR, folder)))
+    }
+}
+
 impl Run {
     /// The flags go over everything else.
     pub(super) fn config(&self) -> Result<Config, ConfigError> {
@@ -155,6 +193,7 @@ impl Run {
             ("airside.remote.bind", text(&self.bind)),
             ("airside.remote.advertise", text(&self.advertise)),
             ("airside.http.bind", text(&self.http)),
+            (DATA_DIR, self.data_dir.clone()),
         ];
         for (key, value) in values {
             config = value.into_iter().fold(config, |config, value| config.with(key, value));
@@ -162,6 +201,7 @@ impl Run {
         let texts = |addresses: &[Address]| addresses.iter().map(Address::to_string).collect();
         let lists = [
             ("airside.cluster.seeds", texts(&self.seed)),
+            ("airside.cluster.voters", texts(&self.voter)),
             ("airside.cluster.roles", self.role.clone()),
         ];
         for (key, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {

@@ -9,7 +9,7 @@ use super::args::Client;
 use super::exit::{Exit, say};
 use super::table;
 use crate::http::HttpSettings;
-use crate::http::reports::{Members, Routers};
+use crate::reports::{Members, Routers, Shards};
 
 fn api(flags: &Client) -> Result<Api, Exit> {
     Ok(Api::new(flags.http.clone(), HttpSettings::read(&Config::from_env())?.token))
@@ -61,11 +61,38 @@ pub(super) async fn routers(flags: &Client) -> Result<(), Exit> {
     Ok(())
 }
 
-pub(super) async fn ask(flags: &Client, name: &str, body: String) -> Result<(), Exit> {
+pub(super) async fn shards(flags: &Client) -> Result<(), Exit> {
+    let Some(Shards { leader, voters, types }) = report(flags, "shards").await? else {
+        return Ok(());
+    };
+    if voters.is_empty() {
+        say("The node has no voters, and so no entities.");
+        return Ok(());
+    }
+    let role = |voter: &String| if leader.as_ref() == Some(voter) { "yes" } else { "no" };
+    table::print(["VOTER", "LEADS"], voters.iter().map(|it| [it.clone(), role(it).to_owned()]));
+    say("");
+    let rows = types.iter().flat_map(|it| {
+        let moving = (it.moving() > 0).then(|| ("(moving)".to_owned(), it.moving()));
+        let places = it.owners.clone().into_iter().chain(moving);
+        places.map(|(node, count)| [it.name.clone(), node, format!("{count} of {}", it.shards)])
+    });
+    table::print(["TYPE", "OWNER", "SHARDS"], rows);
+    Ok(())
+}
+
+pub(super) async fn ask(
+    flags: &Client,
+    name: &str,
+    entity: Option<&str>,
+    body: String,
+) -> Result<(), Exit> {
     if let Err(error) = serde_json::from_str::<Value>(&body) {
         return Err(Exit::Usage(format!("the request is not JSON: {error}")));
     }
-    let answer: Value = api(flags)?.post(&["ask", name.trim_start_matches('/')], body).await?;
+    let name = name.trim_start_matches('/');
+    let path = entity.map_or(vec!["ask", name], |id| vec!["entities", name, id]);
+    let answer: Value = api(flags)?.post(&path, body).await?;
     say(if flags.json { answer.to_string() } else { format!("{answer:#}") });
     Ok(())
 }

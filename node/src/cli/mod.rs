@@ -9,6 +9,7 @@ mod demo;
 mod deploy;
 mod exit;
 mod keygen;
+mod recover;
 mod run;
 mod signals;
 mod table;

@@ -7,7 +7,6 @@ use airside_core::internal::Report;
 use airside_core::{Config, Failure};
 use futures_util::future::BoxFuture;
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 use super::args::{DEFAULT_HTTP, LogFormat, Run};
 use super::deploy::Deployer;
@@ -72,8 +71,9 @@ fn with_http(config: Config) -> Result<Config, Exit> {
 
 /// A program that has installed a logger of its own keeps it.
 fn install_logger(format: LogFormat) {
-    let filter =
-        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    // openraft logs every call that fails. What that means is logged by the node, once.
+    let wanted = std::env::var("RUST_LOG").ok().filter(|wanted| !wanted.trim().is_empty());
+    let filter = EnvFilter::new(format!("openraft=off,{}", wanted.as_deref().unwrap_or("info")));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
     let _ = match format {
         LogFormat::Text => {

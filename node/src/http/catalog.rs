@@ -12,11 +12,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::problem::Problem;
-use super::reports::RouterReport;
+use crate::reports::RouterReport;
 
-/// Takes a JSON body and a timeout, and gives the reply as JSON.
-pub(super) type Asking =
-    Arc<dyn Fn(&[u8], Duration) -> BoxFuture<'static, Result<Vec<u8>, Problem>> + Send + Sync>;
+/// Takes the id of an entity, a JSON body and a timeout, and gives the reply as JSON.
+pub(super) type Asking = Arc<
+    dyn Fn(&str, &[u8], Duration) -> BoxFuture<'static, Result<Vec<u8>, Problem>> + Send + Sync,
+>;
 
 trait Listed: Send + Sync {
     fn is_open(&self) -> bool;
@@ -36,8 +37,13 @@ impl<M: Send + 'static> Listed for ActorRef<M> {
 #[derive(Default)]
 pub(crate) struct Catalog {
     routers: Lock<BTreeMap<String, Arc<dyn Listed>>>,
-    asks: Lock<BTreeMap<String, Asking>>,
+    pub(crate) asks: Served,
+    pub(crate) entities: Served,
 }
+
+/// What can be asked, by name.
+#[derive(Default)]
+pub(crate) struct Served(Lock<BTreeMap<String, Asking>>);
 
 impl Catalog {
     /// Lists `actor` while it runs, if it is a router.
@@ -55,31 +61,33 @@ impl Catalog {
         let routers: Vec<_> = self.routers.lock().values().cloned().collect();
         routers.iter().filter(|router| router.is_open()).filter_map(|it| it.report()).collect()
     }
+}
 
+impl Served {
     pub(crate) fn serve<M, R, T>(
         &self,
         name: &str,
-        actor: &ActorRef<M>,
+        find: impl Fn(&str) -> ActorRef<M> + Send + Sync + 'static,
         request: impl Fn(R, ReplyTo<T>) -> M + Send + Sync + 'static,
     ) where
         M: Send + 'static,
         R: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
     {
-        let (actor, request) = (actor.clone(), Arc::new(request));
-        let asking: Asking = Arc::new(move |body, timeout| {
+        let request = Arc::new(request);
+        let asking: Asking = Arc::new(move |id, body, timeout| {
             Box::pin(ask_with_json(
-                actor.clone(),
+                find(id),
                 request.clone(),
                 serde_json::from_slice(body),
                 timeout,
             ))
         });
-        self.asks.lock().insert(name.to_owned(), asking);
+        self.0.lock().insert(name.to_owned(), asking);
     }
 
     pub(super) fn asking(&self, name: &str) -> Result<Asking, Problem> {
-        let asks = self.asks.lock();
+        let asks = self.0.lock();
         asks.get(name).cloned().ok_or_else(|| {
             let known: Vec<_> = asks.keys().take(50).collect();
             Problem(

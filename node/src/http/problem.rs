@@ -12,6 +12,7 @@ pub(crate) struct Problem(pub(super) StatusCode, pub(super) String);
 impl From<AskError> for Problem {
     fn from(error: AskError) -> Self {
         let status = match (error.maybe_delivered(), error.kind()) {
+            (false, ErrorKind::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
             (false, _) => StatusCode::SERVICE_UNAVAILABLE,
             (true, ErrorKind::Failed | ErrorKind::ReplyDropped) => {
                 StatusCode::INTERNAL_SERVER_ERROR

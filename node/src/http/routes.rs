@@ -14,16 +14,20 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
 
-use super::catalog::Catalog;
+use super::catalog::{Asking, Catalog};
 use super::dashboard::{self, Activity, RecentDeadLetters};
 use super::guard;
 use super::problem::Problem;
-use super::reports::{MemberReport, Members, Routers};
 use super::settings::HttpSettings;
 use crate::metrics::Metrics;
+use crate::reports::{MemberReport, Members, Routers, Shards};
 
 /// How long a client may take to send a body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) const NO_VOTERS: &str = "entities need a quorum: set airside.cluster.voters (--voter) to \
+    the addresses of 1, 3 or 5 nodes, and airside.cluster.data-dir (--data-dir) on those; a node \
+    can be its own voter";
 
 pub(super) struct Api {
     pub(super) settings: HttpSettings,
@@ -45,7 +49,9 @@ pub(super) fn routes(api: Arc<Api>) -> Router {
         .route("/health/ready", get(ready))
         .route("/members", get(members))
         .route("/routers", get(routers))
+        .route("/shards", get(shards))
         .route("/ask/{name}", post(ask))
+        .route("/entities/{name}/{id}", post(ask_entity))
         .fallback(async || Problem(StatusCode::NOT_FOUND, "there is no such route".into()))
         .with_state(api)
 }
@@ -77,15 +83,40 @@ async fn routers(State(api): Shared) -> Json<Routers> {
     Json(Routers { routers: api.catalog.routers() })
 }
 
+async fn shards(State(api): Shared) -> Json<Shards> {
+    Json(Shards::of(&api.cluster))
+}
+
 async fn ask(
     State(api): Shared,
     Path(name): Path<String>,
     request: Request,
 ) -> Result<impl IntoResponse, Problem> {
+    answer(&api, api.catalog.asks.asking(&name), "", request).await
+}
+
+async fn ask_entity(
+    State(api): Shared,
+    Path((name, id)): Path<(String, String)>,
+    request: Request,
+) -> Result<impl IntoResponse, Problem> {
+    let asking = api.catalog.entities.asking(&name).map_err(|problem| {
+        let has_voters = !Shards::of(&api.cluster).voters.is_empty();
+        if has_voters { problem } else { Problem(problem.0, NO_VOTERS.into()) }
+    });
+    answer(&api, asking, &id, request).await
+}
+
+async fn answer(
+    api: &Api,
+    asking: Result<Asking, Problem>,
+    id: &str,
+    request: Request,
+) -> Result<impl IntoResponse + use<>, Problem> {
     guard::admit(&api.settings, api.is_loopback, request.headers())?;
-    let asking = api.catalog.asking(&name)?;
+    let asking = asking?;
     let trace = request.headers().get("traceparent").and_then(|it| it.to_str().ok()?.parse().ok());
-    let asking = asking(&body_of(request, &api.settings).await?, api.settings.ask_timeout);
+    let asking = asking(id, &body_of(request, &api.settings).await?, api.settings.ask_timeout);
     let reply = match trace {
         Some(trace) => TraceContext::scope(trace, asking).await?,
         None => asking.await?,

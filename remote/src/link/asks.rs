@@ -14,15 +14,20 @@ use crate::frame::Ask;
 struct Pending {
     asker: Arc<dyn Asker>,
     first_hand: bool,
+    /// `None` if it went in a reply.
+    target: Option<u64>,
 }
 
 #[derive(Default)]
 pub(super) struct Asks(FxHashMap<u64, Pending>);
 
 impl Asks {
-    pub(super) fn add(&mut self, asks: &[Ask], askers: &[Arc<dyn Asker>]) {
+    pub(super) fn add(&mut self, target: Option<u64>, asks: &[Ask], askers: &[Arc<dyn Asker>]) {
         for (ask, asker) in asks.iter().zip(askers) {
-            self.0.insert(ask.id, Pending { asker: asker.clone(), first_hand: ask.first_hand });
+            self.0.insert(
+                ask.id,
+                Pending { asker: asker.clone(), first_hand: ask.first_hand, target },
+            );
         }
     }
 
@@ -32,6 +37,14 @@ impl Asks {
             self.0.shrink_to(2 * self.0.len());
         }
         Some(pending.asker)
+    }
+
+    pub(super) fn has_any_for(&self, target: u64) -> bool {
+        self.0.values().any(|pending| pending.target == Some(target))
+    }
+
+    pub(super) fn take_all_for(&mut self, target: u64) -> Self {
+        Self(self.0.extract_if(|_, pending| pending.target == Some(target)).collect())
     }
 
     /// Ends them all. Those in `unsent` never left this node.

@@ -15,7 +15,7 @@ const RESERVE: usize = 8 << 20;
 const RESERVE_SHARE: usize = 16 << 10;
 
 /// What a message is charged, which includes the receiver's bookkeeping.
-pub(crate) fn cost(body: usize, asks: usize) -> usize {
+pub fn cost(body: usize, asks: usize) -> usize {
     body + 64 + 192 * asks
 }
 

@@ -12,8 +12,10 @@ mod registry;
 mod send;
 mod state;
 
-pub(crate) use ledger::{LINK_CAP, WINDOW, cost};
+pub use ledger::cost;
+pub(crate) use ledger::{LINK_CAP, WINDOW};
 pub(crate) use proxy::RemoteActor;
 pub(crate) use registry::Links;
-pub(crate) use send::{REPLY_BUDGET, too_large};
+pub(crate) use send::REPLY_BUDGET;
+pub use send::too_large;
 pub(crate) use state::{Epoch, Link};

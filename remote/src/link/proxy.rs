@@ -78,6 +78,15 @@ impl Proxy for RemoteActor {
         state.interest.gauges.get(&self.wire.export).map_or(0, |gauge| gauge.load())
     }
 
+    fn has_asks(&self) -> bool {
+        self.link.state.lock().asks.has_any_for(self.wire.export)
+    }
+
+    fn fail_asks(&self, why: &str) {
+        let asks = self.link.state.lock().asks.take_all_for(self.wire.export);
+        asks.fail(&[], why);
+    }
+
     fn wire_ref(&self) -> &WireRef {
         &self.wire
     }

@@ -15,7 +15,8 @@ use crate::frame::{Ask, Contents, Head, Header, Lane, Load, MAX_ASKS, codec_code
 /// A reply cannot wait for room, so its ask fails while this many bytes of replies are queued.
 pub(crate) const REPLY_BUDGET: usize = 64 << 20;
 
-pub(crate) fn too_large(size: usize, limit: usize) -> Fault {
+/// The fault of a message of `size` bytes.
+pub fn too_large(size: usize, limit: usize) -> Fault {
     Fault::before_delivery(ErrorKind::TooLarge)
         .because(format_args!("{size} bytes, and max-message-size is {limit}"))
 }
@@ -76,7 +77,7 @@ impl Link {
         self.change(|state| {
             admit(state)?;
             state.outbox.push(frame, Some(addressee));
-            state.asks.add(&asks, &parcel.askers);
+            state.asks.add(Some(target), &asks, &parcel.askers);
             state.count(target, cost);
             Ok(())
         })?;
@@ -101,7 +102,7 @@ impl Link {
                 return Err(fault.because("too many replies wait for the link"));
             }
             state.outbox.push(frame, None);
-            state.asks.add(&asks, &reply.askers);
+            state.asks.add(None, &asks, &reply.askers);
             Ok(())
         };
         self.during(epoch, queue).unwrap_or(Err(Fault::before_delivery(ErrorKind::Unreachable)))?;

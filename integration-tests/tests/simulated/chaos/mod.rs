@@ -4,7 +4,7 @@
 
 mod journal;
 mod load;
-mod schedule;
+pub mod schedule;
 
 use std::sync::Arc;
 

@@ -2,7 +2,7 @@
 
 use crate::cli::exit::say;
 use crate::echo::Answer;
-use crate::http::reports::RouteeReport;
+use crate::reports::RouteeReport;
 
 const WIDTH: u64 = 40;
 

@@ -1,23 +1,26 @@
-//! The `demo` command: five routers on three real nodes, and then on two.
+//! The `demo` command: five routers and entities on three real nodes, and then on two.
 
 mod chart;
+mod counters;
 mod nodes;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use airside_remote::Secret;
 use futures_util::future::try_join_all;
 
 use self::chart::Chart;
-use self::nodes::DemoNode;
+use self::nodes::{DemoNode, free_addresses};
 use super::api::Api;
 use super::exit::{Exit, say};
 use super::signals::Signals;
 use crate::echo::{Answer, Request};
-use crate::http::reports::{Members, RouterReport, Routers};
+use crate::reports::{Members, RouterReport, Routers};
 
 const STRATEGIES: [&str; 5] =
     ["round-robin", "random", "smallest-mailbox", "broadcast", "scatter-gather"];
+const HAS_ENTITIES: bool = cfg!(feature = "entities");
 const ROUTEES: usize = 6;
 /// The demo gives up after this, rather than hang.
 const LIMIT: Duration = Duration::from_secs(60);
@@ -25,11 +28,12 @@ const POLL: Duration = Duration::from_millis(20);
 
 pub(super) async fn demo() -> Result<(), Exit> {
     let (mut signals, mut nodes) = (Signals::listen()?, Vec::new());
+    let folder = tempfile::tempdir().map_err(Exit::failed)?;
     let outcome = tokio::select! {
         // Ctrl-C reaches the nodes too, and what then fails is no news.
         biased;
         () = signals.next() => Err(Exit::failed("interrupted")),
-        shown = tokio::time::timeout(LIMIT, show(&mut nodes)) => {
+        shown = tokio::time::timeout(LIMIT, show(&mut nodes, folder.path())) => {
             shown.unwrap_or_else(|_| Err(Exit::failed("the demo has stalled")))
         }
     };
@@ -39,7 +43,7 @@ pub(super) async fn demo() -> Result<(), Exit> {
     outcome.inspect(|()| say("\nAll nodes are stopped."))
 }
 
-async fn show(nodes: &mut Vec<DemoNode>) -> Result<(), Exit> {
+async fn start(nodes: &mut Vec<DemoNode>, folder: &Path) -> Result<Stage, Exit> {
     let secret = Secret::generate().map_err(Exit::failed)?;
     let entry = |strategy| {
         format!(
@@ -48,17 +52,23 @@ async fn show(nodes: &mut Vec<DemoNode>) -> Result<(), Exit> {
         )
     };
     say("Starting three nodes. The first has five routers, each with two routees on every node.");
-    nodes.push(DemoNode::start(&secret, &STRATEGIES.map(entry)).await?);
-    for _ in 0..2 {
-        nodes.push(DemoNode::start(&secret, &[format!("--seed={}", nodes[0].address)]).await?);
+    let addresses = free_addresses(3)?;
+    for (address, number) in addresses.iter().zip(1..) {
+        let mut flags = vec![
+            format!("--bind={address}"),
+            format!("--{}={}", if HAS_ENTITIES { "voter" } else { "seed" }, addresses.join(",")),
+            format!("--data-dir={}", folder.join(number.to_string()).display()),
+        ];
+        flags.extend(STRATEGIES.map(entry).into_iter().filter(|_| number == 1));
+        let node = DemoNode::start(&secret, &flags).await?;
+        say(format_args!("  node {number}  {address}  pid {}", node.pid));
+        nodes.push(node);
     }
-    for (node, number) in nodes.iter().zip(1..) {
-        say(format_args!("  node {number}  {}  pid {}", node.address, node.pid));
-    }
-    let stage = Stage {
-        api: nodes[0].api.clone(),
-        addresses: nodes.iter().map(|it| it.address.clone()).collect(),
-    };
+    Ok(Stage { api: nodes[0].api.clone(), addresses })
+}
+
+async fn show(nodes: &mut Vec<DemoNode>, folder: &Path) -> Result<(), Exit> {
+    let stage = start(nodes, folder).await?;
     stage.routees_become(ROUTEES).await?;
 
     stage.spread("round-robin", "600 requests, each routee in turn", 600).await?;
@@ -69,12 +79,20 @@ async fn show(nodes: &mut Vec<DemoNode>) -> Result<(), Exit> {
         .copies("scatter-gather", "20 requests, each to every routee; the first answer wins")
         .await?;
 
+    let doomed = match HAS_ENTITIES {
+        true => Some(counters::show_spread(&stage.api, &stage.addresses).await?),
+        false => None,
+    };
+
     say("\nKilling node 3, without warning.");
     let killed = Instant::now();
     nodes[2].kill().await;
     stage.routees_become(ROUTEES - 2).await?;
     say(format_args!("The routers passed over it after {:.1} s.", killed.elapsed().as_secs_f64()));
     stage.spread("round-robin", "600 more requests, and none fails", 600).await?;
+    if let Some(id) = doomed {
+        counters::show_move(&stage.api, &id, &stage.addresses, killed).await?;
+    }
     let Members { members } = stage.api.get(&["members"]).await?;
     let statuses: Vec<_> = members
         .iter()

@@ -1,5 +1,6 @@
 //! The demo's child processes.
 
+use std::net::UdpSocket;
 use std::process::Stdio;
 
 use airside_remote::Secret;
@@ -9,11 +10,17 @@ use tokio::process::{Child, Command};
 use crate::cli::api::Api;
 use crate::cli::exit::Exit;
 
+/// Voters have to know each other's ports before they start.
+pub(super) fn free_addresses(count: usize) -> Result<Vec<String>, Exit> {
+    let sockets = (0..count).map(|_| UdpSocket::bind("127.0.0.1:0"));
+    let sockets = sockets.collect::<Result<Vec<_>, _>>().map_err(Exit::failed)?;
+    sockets.iter().map(|it| Ok(it.local_addr().map_err(Exit::failed)?.to_string())).collect()
+}
+
 /// It also ends if the demo is killed, because its standard input then closes.
 pub(super) struct DemoNode {
     child: Child,
     pub(super) pid: u32,
-    pub(super) address: String,
     pub(super) api: Api,
 }
 
@@ -21,16 +28,14 @@ impl DemoNode {
     pub(super) async fn start(secret: &Secret, flags: &[String]) -> Result<Self, Exit> {
         let cannot = |error| Exit::failed(format_args!("cannot start a node: {error}"));
         let mut command = Command::new(std::env::current_exe().map_err(cannot)?);
-        command
-            .args(["run", "--bind=127.0.0.1:0", "--http=127.0.0.1:0", "--exit-with-stdin"])
-            .args(flags);
+        command.args(["run", "--http=127.0.0.1:0", "--exit-with-stdin"]).args(flags);
         // Settings meant for a real node must not lead these into its cluster.
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AIRSIDE_"))
         {
             command.env_remove(name);
         }
-        command.env("AIRSIDE_SECRET", secret.reveal()).env("RUST_LOG", "warn");
+        command.env("AIRSIDE_SECRET", secret.reveal()).env("RUST_LOG", "error");
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -43,10 +48,9 @@ impl DemoNode {
         }
         let addresses =
             line.trim().strip_prefix("up at ").and_then(|it| it.split_once(", http://"));
-        let (address, http) =
-            addresses.ok_or_else(|| Exit::failed("a node has ended as it started"))?;
+        let (_, http) = addresses.ok_or_else(|| Exit::failed("a node has ended as it started"))?;
         let api = Api::new(http.parse().map_err(Exit::failed)?, None);
-        Ok(Self { pid: child.id().unwrap_or_default(), child, address: address.to_owned(), api })
+        Ok(Self { pid: child.id().unwrap_or_default(), child, api })
     }
 
     pub(super) async fn kill(&mut self) {

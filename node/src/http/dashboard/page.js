@@ -65,17 +65,25 @@ function routerCard(router, rates) {
   return element("div", "card router", head, element("div", "cards", ...nodes));
 }
 
+function shardRow({ name, shards, owners }) {
+  const moving = Object.values(owners).reduce((left, count) => left - count, shards);
+  const places = Object.entries(owners).map(([node, count]) => (shards > 1 ? `${node}: ${count}` : node));
+  return [name, shards > 1 ? number(shards) : "singleton", places.join(" · "), number(moving)];
+}
+
 function incidents(list, head) {
   const ago = (seconds) => (seconds < 120 ? `${seconds} s ago` : `${number(seconds / 60)} min ago`);
   return table(["When", "Actor", head], list.map((it) => [ago(it.seconds_ago), it.actor, it.what]));
 }
 
-function render({ members }, { routers }, activity, rates) {
+function render({ members }, { routers }, quorum, activity, rates) {
   const me = members.find((member) => member.self);
   document.title = `Airside · ${me.address}`;
   show("identity", `cluster ${activity.cluster}, as seen from ${me.address}`);
   show("members", ...members.map(memberCard));
   show("routers", ...(routers.length ? routers.map((router) => routerCard(router, rates)) : [faint("None.")]));
+  show("leader", quorum.voters.length ? `(${quorum.leader ? `led by ${quorum.leader}` : "no leader"})` : "");
+  show("shards", table(["Type", "Shards", "Owners", "Moving"], quorum.types.map(shardRow)));
   const load = ([name, it]) => [name, ...[it.actors, it.depth, rates.of([name], it.messages)].map(number)];
   show("dispatchers", table(["Dispatcher", "Actors", "Depth", "Messages/s"], Object.entries(activity.dispatchers).map(load)));
   show("dead-letter-count", `(${number(activity.dead_letter_count)})`);
@@ -85,7 +93,7 @@ function render({ members }, { routers }, activity, rates) {
 
 async function poll(earlier) {
   const get = async (path) => (await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) })).json();
-  const reports = await Promise.all(["members", "routers", "dashboard/activity"].map(get)).catch(() => null);
+  const reports = await Promise.all(["members", "routers", "shards", "dashboard/activity"].map(get)).catch(() => null);
   const rates = new Rates(earlier);
   setTimeout(poll, PERIOD_MS, rates);
   document.body.classList.toggle("stale", !reports);

@@ -9,6 +9,7 @@ use std::time::Duration;
 use airside_core::internal::{Lock, Runner};
 use airside_remote::{Address, Platform, SimulatedSocket, Socket};
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 
 use super::network::{Binding, Network};
 use super::tasks::Tasks;
@@ -22,13 +23,24 @@ pub(super) struct Machine {
     pub(super) seed: u64,
     network: Arc<Lock<Network>>,
     binding: OnceLock<Binding>,
+    /// What the clock for leases shows, once it has stopped.
+    pub(super) stopped_at: OnceLock<Duration>,
+    began: Instant,
 }
 
 impl Machine {
     pub(super) fn new(network: Arc<Lock<Network>>) -> Self {
         let seed = network.lock().random.u64(..);
         let (actors, transport) = (Arc::new(Tasks::new()), Arc::new(Tasks::new()));
-        Self { actors, transport, seed, network, binding: OnceLock::new() }
+        Self {
+            actors,
+            transport,
+            seed,
+            network,
+            binding: OnceLock::new(),
+            stopped_at: OnceLock::new(),
+            began: Instant::now(),
+        }
     }
 }
 
@@ -55,6 +67,14 @@ impl Platform for Machine {
 
     fn wall_clock(&self) -> Duration {
         self.network.lock().began.elapsed() + Duration::from_secs(self.seed % CLOCK_SKEW_SECONDS)
+    }
+
+    fn uptime(&self) -> Duration {
+        self.stopped_at.get().copied().unwrap_or_else(|| self.began.elapsed())
+    }
+
+    fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        work();
     }
 
     fn stop(&self) -> BoxFuture<'static, ()> {

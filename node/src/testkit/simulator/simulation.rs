@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use airside_cluster::Settings;
+use airside_cluster::{MemoryDisk, Settings};
 use airside_core::internal::{Host, Lock, Runner, start_folded};
 use airside_remote::Platform;
 
@@ -51,6 +51,7 @@ pub struct Simulation {
     seed: u64,
     network: Arc<Lock<Network>>,
     nodes: Arc<Lock<BTreeMap<SocketAddr, Running>>>,
+    disks: Arc<Lock<BTreeMap<SocketAddr, MemoryDisk>>>,
 }
 
 #[derive(Clone)]
@@ -77,7 +78,7 @@ impl Simulation {
             let runtime = builder.enable_time().start_paused(true).build().expect("a runtime");
             let _entered = runtime.enter();
             let network = Arc::new(Lock::new(Network::new(seed)));
-            let sim = Self { seed, network, nodes: Arc::default() };
+            let sim = Self { seed, network, nodes: Arc::default(), disks: Arc::default() };
             let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(test(sim.clone()))));
             if let Err(panic) = outcome {
                 let time = sim.network.lock().began.elapsed();
@@ -104,6 +105,7 @@ impl Simulation {
 
     /// Starts a node that is bound to `address`. It needs no secret, and serves no HTTP. Every
     /// dispatcher is folded onto the simulation's thread. To restart a node, kill it and start it.
+    /// A voter needs no `data-dir`: its address has a disk, which outlasts it.
     ///
     /// # Errors
     /// As [`NodeBuilder::start`].
@@ -114,8 +116,15 @@ impl Simulation {
             (Settings::read(&config)?, Arc::new(Machine::new(self.network.clone())));
         let runner = Runner::Hosted(machine.actors.clone());
         let system = start_folded(&settings.name, &config, extensions, runner, machine.seed)?;
-        let node = assemble(machine.clone(), system, (config, settings), kinds, Outlets::default())
-            .await?;
+        let disk = Box::new(self.disks.lock().entry(socket(address)).or_default().clone());
+        let node = assemble(
+            (machine.clone(), Some(disk)),
+            system,
+            (config, settings),
+            kinds,
+            Outlets::default(),
+        )
+        .await?;
         let before =
             self.nodes.lock().insert(socket(address), Running { machine, node: node.clone() });
         before.iter().for_each(Running::kill);
@@ -136,6 +145,19 @@ impl Simulation {
     /// Ends a node as `kill -9` would: no hook runs, and no peer is told.
     pub fn kill(&self, address: &str) {
         self.running(address).kill();
+    }
+
+    /// Has the next node at `address` start with an empty disk.
+    pub fn wipe_disk(&self, address: &str) {
+        self.disks.lock().remove(&socket(address));
+    }
+
+    /// Stops the clock by which a node counts its lease, so that it goes on running entities that
+    /// it has lost. That breaks what entities assume, and shows whether a store checks its fences.
+    pub fn stop_lease_clock(&self, address: &str) {
+        let machine = self.running(address).machine;
+        let now = machine.uptime();
+        machine.stopped_at.get_or_init(|| now);
     }
 
     /// Freezes a node as SIGSTOP would. Its clock goes on.

@@ -1,6 +1,8 @@
 //! The JSON that describes a node. The server writes it, and the command line reads it.
 
-use airside_cluster::Member;
+use std::collections::BTreeMap;
+
+use airside_cluster::{Cluster, Member};
 use airside_core::ActorRef;
 use airside_core::internal::control;
 use serde::{Deserialize, Serialize};
@@ -24,7 +26,7 @@ pub(crate) struct MemberReport {
 }
 
 impl MemberReport {
-    pub(super) fn of(member: &Member, own_address: &str) -> Self {
+    pub(crate) fn of(member: &Member, own_address: &str) -> Self {
         Self {
             address: member.address().to_owned(),
             status: member.status().to_string(),
@@ -60,7 +62,7 @@ pub(crate) struct RouteeReport {
 
 impl RouterReport {
     /// `None` if `router` is none.
-    pub(super) fn of<M: Send + 'static>(router: &ActorRef<M>) -> Option<Self> {
+    pub(crate) fn of<M: Send + 'static>(router: &ActorRef<M>) -> Option<Self> {
         let report = |routee: &ActorRef<M>| RouteeReport {
             node: routee.node().unwrap_or_default().to_owned(),
             path: routee.path().to_owned(),
@@ -69,5 +71,46 @@ impl RouterReport {
         };
         let (path, strategy) = (router.path().to_owned(), router.strategy()?.to_string());
         Some(Self { path, strategy, routees: router.routees().iter().map(report).collect() })
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Shards {
+    pub(crate) leader: Option<String>,
+    pub(crate) voters: Vec<String>,
+    pub(crate) types: Vec<TypeShards>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TypeShards {
+    pub(crate) name: String,
+    /// 1 for a singleton.
+    pub(crate) shards: usize,
+    /// How many of them each node has. Those that are moving are left out.
+    pub(crate) owners: BTreeMap<String, usize>,
+}
+
+impl Shards {
+    #[cfg(feature = "entities")]
+    pub(crate) fn of(cluster: &Cluster) -> Self {
+        let Some(ownership) = cluster.sharding().map(|it| it.ownership()) else {
+            return Self::default();
+        };
+        let types = ownership.types.into_iter();
+        let types =
+            types.map(|it| TypeShards { name: it.name, shards: it.shards, owners: it.owners });
+        Self { leader: ownership.leader, voters: ownership.voters, types: types.collect() }
+    }
+
+    #[cfg(not(feature = "entities"))]
+    pub(crate) fn of(_: &Cluster) -> Self {
+        Self::default()
+    }
+}
+
+impl TypeShards {
+    /// How many have no owner, or are being handed off.
+    pub(crate) fn moving(&self) -> usize {
+        self.shards.saturating_sub(self.owners.values().sum())
     }
 }

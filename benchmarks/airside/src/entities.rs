@@ -1,0 +1,103 @@
+//! Entities, against plain remote actors.
+
+use std::net::UdpSocket;
+use std::time::{Duration, Instant};
+
+use airside::{Actor, ActorRef, Context, EntityProps, Failure, Node, Props};
+use tempfile::TempDir;
+use workloads::*;
+
+use crate::TIMEOUT;
+use crate::remote::{Post, Sink, config, flood, payload};
+
+const ENTITIES: u64 = 1_000_000;
+const HOSTS: usize = 3;
+
+/// Answers with the resident memory of its process.
+struct Scales;
+
+impl Actor for Scales {
+    type Message = Post;
+
+    async fn handle(&mut self, message: Post, _: &mut Context<Self>) -> Result<(), Failure> {
+        if let Post::Total(reply) = message {
+            reply.send(resident() as u64);
+        }
+        Ok(())
+    }
+}
+
+pub async fn host(voter: &str) -> Result<(), Failure> {
+    let node = Node::builder(config().with_list("airside.cluster.voters", [voter])).start().await?;
+    node.entities(
+        "sinks",
+        EntityProps::from(Props::new(Sink::default)).with_idle_timeout(TIMEOUT),
+    )?;
+    node.expose(&node.system().spawn("sink", Props::new(Sink::default))?);
+    node.expose(&node.system().spawn("scales", Props::new(|| Scales))?);
+    Server::announce(node.address()).await;
+    Ok(())
+}
+
+/// A node that is the voter, and `count` processes that host entities.
+async fn cluster(count: usize, threads: usize) -> Result<(Node, Vec<Server>, TempDir), Failure> {
+    let (voter, folder) = (UdpSocket::bind("127.0.0.1:0")?.local_addr()?, tempfile::tempdir()?);
+    let config = config().with("airside.remote.bind", voter);
+    let config = config.with("airside.cluster.data-dir", folder.path().display());
+    let node = Node::builder(config.with_list("airside.cluster.voters", [voter])).start().await?;
+    let hosts = (0..count).map(|_| Server::start(&format!("host {voter}"), threads)).collect();
+    node.members_up(count + 1, TIMEOUT).await?;
+    // The shards settle meanwhile.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    Ok((node, hosts, folder))
+}
+
+pub async fn tell(threads: usize) -> Result<(), Failure> {
+    let (node, hosts, _folder) = cluster(1, threads).await?;
+    let plain = node.lookup(&hosts[0].address, "/sink", TIMEOUT).await?;
+    let entity = node.remote_entities("sinks")?.get("customer-1");
+    // In turns, so that a change in the machine's speed hits both.
+    let (rounds, mut times) = (8, [Duration::ZERO; 2]);
+    for _ in 0..rounds {
+        for (time, sink) in times.iter_mut().zip([&plain, &entity]) {
+            *time += flood(sink, REMOTE_TELLS / rounds, PAYLOAD).await?.elapsed();
+        }
+    }
+    for (name, time) in ["remote-actor", "remote-entity"].iter().zip(times) {
+        report(&format!("{name}/remote-actor"), REMOTE_TELLS as f64 / time.as_secs_f64());
+    }
+    Ok(())
+}
+
+async fn weigh(scales: &[ActorRef<Post>]) -> Result<u64, Failure> {
+    let mut bytes = 0;
+    for scales in scales {
+        bytes += scales.ask(Post::Total, TIMEOUT).await?;
+    }
+    Ok(bytes)
+}
+
+pub async fn million(threads: usize) -> Result<(), Failure> {
+    let ((node, hosts, _folder), mut scales) = (cluster(HOSTS, threads).await?, Vec::new());
+    for host in &hosts {
+        scales.push(node.lookup(&host.address, "/scales", TIMEOUT).await?);
+    }
+    let (sinks, before, start) =
+        (node.remote_entities("sinks")?, weigh(&scales).await?, Instant::now());
+    let mut clients = tokio::task::JoinSet::new();
+    for (client, sinks) in (0..1000).zip(std::iter::repeat(sinks)) {
+        clients.spawn(async move {
+            for id in (client..ENTITIES).step_by(1000) {
+                let sink = sinks.get(&format!("customer-{id}"));
+                sink.send(Post::Take(payload(1))).await.unwrap();
+                assert_eq!(sink.ask(Post::Total, TIMEOUT).await.unwrap(), 1);
+            }
+        });
+    }
+    clients.join_all().await;
+    assert!(start.elapsed() < TIMEOUT, "some were passivated");
+    report_rate("entities-started/entities-started", ENTITIES, start);
+    let bytes = (weigh(&scales).await? - before) as f64 / ENTITIES as f64;
+    report("bytes-an-entity/bytes-an-entity", bytes);
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Comparing the cluster's own messages with the bytes that a release has sent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use airside_core::internal::{Directory, Endpoint, Resolved, WireRef, encode};
+use airside_core::testkit::{Probe, system};
+use airside_core::{ActorRef, Codec, Config, ReplyTo};
+use futures_util::FutureExt;
+use serde::Serialize;
+
+/// A line for each value: its name, and its bytes in hexadecimal. Lines are only ever added.
+const GOLDEN: &str = include_str!("golden.txt");
+
+struct Nowhere;
+
+impl Directory for Nowhere {
+    fn export(self: Arc<Self>, _: usize, endpoint: Arc<dyn Endpoint>) -> WireRef {
+        let (address, path, message) = ("a:1".into(), "/p".into(), endpoint.message_name().into());
+        WireRef { address, incarnation: 7, export: 3, path, message }
+    }
+
+    fn resolve(self: Arc<Self>, _: WireRef, _: &'static str) -> Result<Resolved, String> {
+        Err("nothing is decoded here".into())
+    }
+}
+
+/// It needs a tokio runtime, as `reply` does.
+pub(crate) fn actor() -> ActorRef<()> {
+    Probe::new(&system(Config::default()).unwrap()).actor_ref()
+}
+
+pub(crate) fn reply<T: Send + 'static>() -> ReplyTo<T> {
+    let mut kept = None;
+    actor().ask(|reply| kept = Some(reply), Duration::MAX).now_or_never();
+    kept.expect("an ask builds its request at once")
+}
+
+#[track_caller]
+pub(crate) fn check(name: &str, value: &impl Serialize) {
+    let directory: Arc<dyn Directory> = Arc::new(Nowhere);
+    let line = format!(
+        "{name} {}",
+        hex::encode(encode(value, Codec::Cbor, &[], &directory).unwrap().body)
+    );
+    assert!(GOLDEN.lines().any(|known| known == line), "not in golden.txt:\n{line}");
+}

@@ -1,0 +1,28 @@
+//! Agreement on who owns which shard.
+//!
+//! A few nodes are *voters*. They run Raft, whose state is the *register*: a lease for each node
+//! that hosts entities, and a grant for each shard. Every node is a *tenant*, which follows the
+//! table of grants and renews its own lease. All of it runs on the network thread.
+
+mod lease;
+mod peers;
+mod plan;
+mod protocol;
+mod raft;
+mod records;
+mod register;
+#[cfg(test)]
+mod samples;
+mod start;
+mod store;
+mod table;
+mod tenancy;
+mod tenant;
+mod voter;
+#[cfg(test)]
+mod wire_tests;
+
+pub(crate) use start::Quorum;
+pub use store::{Recovery, StoreError};
+pub(crate) use table::Offer;
+pub(crate) use tenancy::{Claim, Tenancy};

@@ -1,0 +1,67 @@
+//! Runs openraft's tasks on the node's runner, so that a simulator can pause and kill them.
+
+use std::time::Duration;
+
+use airside_core::internal::Runner;
+use openraft::{AsyncRuntime, TokioRuntime};
+use tokio::sync::oneshot::{self, error::RecvError};
+use tokio::time::{self, Instant, Sleep, Timeout};
+
+tokio::task_local! {
+    /// openraft spawns through a function without a receiver.
+    pub(super) static RUNNER: Runner;
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Runtime;
+
+impl AsyncRuntime for Runtime {
+    type JoinError = RecvError;
+    type JoinHandle<T: Send + 'static> = oneshot::Receiver<T>;
+    type Sleep = Sleep;
+    type Instant = Instant;
+    type TimeoutError = time::error::Elapsed;
+    type Timeout<R, T: Future<Output = R> + Send> = Timeout<T>;
+    type ThreadLocalRng = <TokioRuntime as AsyncRuntime>::ThreadLocalRng;
+    type OneshotSender<T: Send> = <TokioRuntime as AsyncRuntime>::OneshotSender<T>;
+    type OneshotReceiverError = RecvError;
+    type OneshotReceiver<T: Send> = oneshot::Receiver<T>;
+
+    fn spawn<T>(future: T) -> oneshot::Receiver<T::Output>
+    where
+        T: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let ((done, outcome), runner) = (oneshot::channel(), RUNNER.get());
+        runner.spawn(RUNNER.scope(runner.clone(), async { drop(done.send(future.await)) }));
+        outcome
+    }
+
+    fn sleep(duration: Duration) -> Sleep {
+        time::sleep(duration)
+    }
+
+    fn sleep_until(deadline: Instant) -> Sleep {
+        time::sleep_until(deadline)
+    }
+
+    fn timeout<R, F: Future<Output = R> + Send>(duration: Duration, future: F) -> Timeout<F> {
+        time::timeout(duration, future)
+    }
+
+    fn timeout_at<R, F: Future<Output = R> + Send>(deadline: Instant, future: F) -> Timeout<F> {
+        time::timeout_at(deadline, future)
+    }
+
+    /// A task that is not dropped with all the others ends without a result only by a panic.
+    fn is_panic(_: &RecvError) -> bool {
+        true
+    }
+
+    fn thread_rng() -> Self::ThreadLocalRng {
+        TokioRuntime::thread_rng()
+    }
+
+    fn oneshot<T: Send>() -> (Self::OneshotSender<T>, oneshot::Receiver<T>) {
+        TokioRuntime::oneshot()
+    }
+}

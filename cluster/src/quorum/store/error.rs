@@ -1,0 +1,32 @@
+//! Why a store is refused.
+
+use std::path::{Path, PathBuf};
+
+/// A voter's store cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("the store in {folder:?} {flaw}")]
+pub struct StoreError {
+    folder: PathBuf,
+    flaw: Flaw,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Flaw {
+    #[error("is in use by another process: stop that, or give each voter a data-dir of its own")]
+    Locked,
+    #[error("has the format {0}, which only a newer release of Airside can read")]
+    Newer(u32),
+    #[error(
+        "is damaged ({0}). It has not been changed. Move the folder away, and this node rejoins \
+         as a new voter; if most voters have lost theirs, run `airside recover`"
+    )]
+    Damaged(String),
+    #[error("cannot be used: {0}")]
+    Unusable(String),
+}
+
+impl Flaw {
+    pub(super) fn at(self, folder: &Path) -> StoreError {
+        StoreError { folder: folder.to_owned(), flaw: self }
+    }
+}

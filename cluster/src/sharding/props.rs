@@ -1,0 +1,109 @@
+//! The recipe for entities.
+
+use std::fmt;
+use std::time::Duration;
+
+use airside_core::internal::props_from;
+use airside_core::{Actor, Failure, Props};
+
+/// Which entity a factory is to make.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entity {
+    id: String,
+    fence: u64,
+}
+
+impl Entity {
+    /// As it was given to [`Entities::get`](crate::Entities::get). A singleton's is `singleton`.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The fencing number. It rises whenever the entity may have moved, and never falls.
+    ///
+    /// Write it to your store before you load the entity's state, and have the store refuse each
+    /// write with a lower one. Nothing else stops a write that an earlier instance has under way.
+    pub fn fence(&self) -> u64 {
+        self.fence
+    }
+}
+
+/// How to make entities or a singleton, and where they may run.
+///
+/// Where one is wanted, a factory or plain [`Props`] will do too.
+pub struct EntityProps<A: Actor> {
+    pub(super) props: Props<A>,
+    pub(super) roles: Vec<String>,
+    pub(super) idle_timeout: Option<Duration>,
+}
+
+impl<A: Actor> EntityProps<A> {
+    /// Makes each instance with `factory`, which runs on the entity's dispatcher. Messages queue
+    /// meanwhile, and a failure is supervised like a handler's.
+    pub fn new<F>(factory: impl Fn(Entity) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<A, Failure>> + Send + 'static,
+    {
+        Self::from(props_from(move |path, fence| {
+            // The path is `/TYPE/ID`, and only the id can have a `/` in it.
+            let id = path.splitn(3, '/').last().unwrap_or_default().to_owned();
+            factory(Entity { id, fence: fence.unwrap_or_default() })
+        }))
+    }
+
+    /// As [`Props::with_dispatcher`].
+    #[must_use]
+    pub fn with_dispatcher(self, name: impl Into<String>) -> Self {
+        self.map_props(|props| props.with_dispatcher(name))
+    }
+
+    /// Sets anything else that [`Props`] has, such as the mailbox or the supervision. A router is
+    /// ignored.
+    #[must_use]
+    pub fn map_props(self, change: impl FnOnce(Props<A>) -> Props<A>) -> Self {
+        Self { props: change(self.props), ..self }
+    }
+
+    /// Runs them only on nodes that have `role`, and any other that is named so. The rest only send.
+    #[must_use]
+    pub fn with_role(mut self, role: impl Into<String>) -> Self {
+        self.roles.push(role.into());
+        self
+    }
+
+    /// Stops an entity that has had no message for `timeout`, or for up to a quarter longer. Its
+    /// own timers do not count. It replaces `airside.cluster.entities.idle-timeout`, and
+    /// [`Duration::MAX`] is never. A singleton is never idle.
+    #[must_use]
+    pub fn with_idle_timeout(self, timeout: Duration) -> Self {
+        Self { idle_timeout: Some(timeout), ..self }
+    }
+}
+
+impl<A: Actor> From<Props<A>> for EntityProps<A> {
+    fn from(props: Props<A>) -> Self {
+        Self { props, roles: Vec::new(), idle_timeout: None }
+    }
+}
+
+impl<A: Actor, C, F> From<C> for EntityProps<A>
+where
+    C: Fn(Entity) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<A, Failure>> + Send + 'static,
+{
+    fn from(factory: C) -> Self {
+        Self::new(factory)
+    }
+}
+
+impl<A: Actor> Clone for EntityProps<A> {
+    fn clone(&self) -> Self {
+        Self { props: self.props.clone(), roles: self.roles.clone(), ..*self }
+    }
+}
+
+impl<A: Actor> fmt::Debug for EntityProps<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EntityProps").field("props", &self.props).finish_non_exhaustive()
+    }
+}

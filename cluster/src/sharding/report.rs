@@ -1,0 +1,40 @@
+//! Who owns what, for people to read.
+
+use std::collections::BTreeMap;
+
+use crate::quorum::Tenancy;
+
+/// The quorum's decisions, as this node last heard of them.
+pub struct Ownership {
+    /// The voter that answers this node as the leader.
+    pub leader: Option<String>,
+    /// As in this node's config.
+    pub voters: Vec<String>,
+    /// The entity types and singletons, by name.
+    pub types: Vec<TypeReport>,
+}
+
+/// One entity type or singleton.
+pub struct TypeReport {
+    /// Its name.
+    pub name: String,
+    /// 1 for a singleton.
+    pub shards: usize,
+    /// How many shards each node has, by address. Those that are being handed off are left out.
+    pub owners: BTreeMap<String, usize>,
+}
+
+impl Ownership {
+    pub(super) fn of(tenancy: &Tenancy, voters: Vec<String>) -> Self {
+        let (table, mut types) = (tenancy.table(), Vec::new());
+        for (name, shards) in &table.types {
+            let mut owners = BTreeMap::new();
+            let settled = shards.grants.iter().flatten().filter(|grant| !grant.recalled);
+            for node in settled.filter_map(|grant| table.holders.get(&grant.lease)) {
+                *owners.entry(node.address.to_string()).or_default() += 1;
+            }
+            types.push(TypeReport { name: name.clone(), shards: shards.grants.len(), owners });
+        }
+        Self { leader: tenancy.leader().map(String::from), voters, types }
+    }
+}

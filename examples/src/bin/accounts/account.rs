@@ -1,0 +1,58 @@
+//! The entity.
+
+use airside::{Actor, Context, Entity, EntityProps, Failure, RemoteMessage, ReplyTo};
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::Ledger;
+
+#[derive(Serialize, Deserialize)]
+pub struct Booking {
+    /// Below 0 for a withdrawal.
+    pub amount: i64,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub booked: bool,
+    pub balance: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Book(pub Booking, pub ReplyTo<Receipt>);
+
+impl RemoteMessage for Book {
+    const NAME: &'static str = "accounts.book";
+}
+
+pub struct Account {
+    me: Entity,
+    ledger: Ledger,
+    balance: i64,
+}
+
+/// SQLite blocks, so accounts run on threads that may.
+pub fn props(ledger: Ledger) -> EntityProps<Account> {
+    let open = move |me: Entity| {
+        let ledger = ledger.clone();
+        async move { Ok(Account { balance: ledger.take_over(&me)?, me, ledger }) }
+    };
+    EntityProps::new(open).with_dispatcher("airside.actor.default-blocking-io-dispatcher")
+}
+
+impl Actor for Account {
+    type Message = Book;
+
+    async fn handle(
+        &mut self,
+        Book(booking, reply): Book,
+        _: &mut Context<Self>,
+    ) -> Result<(), Failure> {
+        let balance = self.balance.checked_add(booking.amount).filter(|balance| *balance >= 0);
+        if let Some(balance) = balance {
+            self.ledger.save(&self.me, balance)?;
+            self.balance = balance;
+        }
+        reply.send(Receipt { booked: balance.is_some(), balance: self.balance });
+        Ok(())
+    }
+}

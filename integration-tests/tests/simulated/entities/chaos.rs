@@ -1,0 +1,80 @@
+//! Random faults, under which no two instances of an entity may overlap.
+
+use std::cell::Cell;
+
+use airside::testkit::Simulation;
+use tokio::time::{sleep, timeout};
+
+use super::chronicle::{Act, Chronicle, Habits};
+use super::troupe::{Member, place};
+use crate::chaos::schedule::{self, Severity};
+use crate::stage::*;
+
+const NODES: usize = 5;
+const ENTITIES: usize = 12;
+
+async fn keep_asking(member: Member, sim: Simulation) {
+    let mut random = fastrand::Rng::with_seed(sim.seed());
+    loop {
+        let (entity, delay) = (member.player(random.usize(..ENTITIES)), random.u64(..400));
+        sim.spawn_on(member.node.address(), async move {
+            let _ = entity.ask(|reply| Act::Whereabouts(millis(delay), reply), secs(5)).await;
+        });
+        sleep(millis(250)).await;
+    }
+}
+
+/// Returns the breaches.
+async fn trial(sim: &Simulation, checks_leases: bool) -> Vec<String> {
+    let (chronicle, mut members) = (Chronicle::default(), Vec::new());
+    let props = chronicle.props(Habits { ticks: true, stop_takes: millis(200) });
+    let props = props.with_idle_timeout(secs(2));
+    let start = async |index| {
+        let member = Member::start(sim, index, Some(&props)).await;
+        if !checks_leases {
+            sim.stop_lease_clock(&at(index));
+        }
+        sim.spawn_on(&at(index), keep_asking(member.clone(), sim.clone()));
+        member
+    };
+    for index in 0..NODES {
+        members.push(start(index).await);
+    }
+    schedule::torment(sim, Severity::Harsh, &mut members, start, |it| it.node.clone()).await;
+
+    sleep(secs(12)).await;
+    for member in members.iter().filter(|_| checks_leases) {
+        let asking =
+            async { (member.places(ENTITIES).await, place(&member.soloist).await.unwrap()) };
+        timeout(secs(3), asking).await.expect("every entity answers every node");
+    }
+    chronicle.pages().breaches.clone()
+}
+
+#[test]
+fn under_random_faults_no_instances_overlap_and_fences_only_rise() {
+    Simulation::run(schedule::seeds(), async |sim| {
+        assert_eq!(trial(&sim, true).await.first(), None);
+    });
+}
+
+#[test]
+fn nodes_whose_leases_never_run_out_are_caught_overlapping() {
+    let caught = Cell::new(false);
+    Simulation::run(0..8, async |sim| {
+        if !caught.get() {
+            caught.set(trial(&sim, false).await.iter().any(|it| it.starts_with("overlap")));
+        }
+    });
+    assert!(caught.get());
+}
+
+#[test]
+fn a_seed_replays_every_datagram_of_the_quorum() {
+    let mut fingerprints = Vec::new();
+    Simulation::run([1, 2, 1, 2], async |sim| {
+        trial(&sim, true).await;
+        fingerprints.push(sim.fingerprint());
+    });
+    assert_eq!(fingerprints[..2], fingerprints[2..]);
+}

@@ -1,0 +1,106 @@
+//! A node's entities and singletons.
+
+use airside_cluster::{Entities, EntityProps, Sharding};
+use airside_core::internal::unfit_spawn;
+use airside_core::{Actor, ActorRef, RemoteMessage, ReplyTo, SpawnError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::http::NO_VOTERS;
+use crate::node::Node;
+
+impl Node {
+    /// Hosts entities of the type `name`, and returns the way to all of them, on any node.
+    ///
+    /// Each id has at most one instance in the cluster at a time. It starts on its first message,
+    /// stops when it is idle, and moves when nodes come and go. Its state is not kept: load it in
+    /// the factory, and guard writes with the [fence](crate::Entity::fence).
+    ///
+    /// It does not wait for the quorum. Until there is one, messages are buffered.
+    ///
+    /// ```
+    /// # use airside::*;
+    /// struct Cart(Vec<String>);
+    ///
+    /// impl Actor for Cart {
+    ///     type Message = String;
+    ///
+    ///     async fn handle(&mut self, item: String, _: &mut Context<Self>) -> Result<(), Failure> {
+    ///         self.0.push(item);
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// fn shop(node: &Node) -> Result<(), Failure> {
+    ///     let carts = node.entities("carts", async |_: Entity| Ok(Cart(Vec::new())))?;
+    ///     Ok(carts.get("customer-7").tell("tea".into())?)
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// If `airside.cluster.voters` is not set; and as [`ActorSystem::spawn`](crate::ActorSystem::spawn)
+    /// at `/name`.
+    pub fn entities<A: Actor<Message: RemoteMessage>>(
+        &self,
+        name: &str,
+        factory: impl Into<EntityProps<A>>,
+    ) -> Result<Entities<A::Message>, SpawnError> {
+        self.sharding(name)?.entities(name, factory.into())
+    }
+
+    /// Offers to host the singleton `name`, and returns its ref, wherever it runs.
+    ///
+    /// It is an entity that always runs, and that moves only when its node leaves or is lost.
+    ///
+    /// # Errors
+    /// As [`entities`](Self::entities).
+    pub fn singleton<A: Actor<Message: RemoteMessage>>(
+        &self,
+        name: &str,
+        props: impl Into<EntityProps<A>>,
+    ) -> Result<ActorRef<A::Message>, SpawnError> {
+        self.sharding(name)?.singleton(name, props.into())
+    }
+
+    /// The way to the entities of the type `name`, without hosting any.
+    ///
+    /// # Errors
+    /// If `airside.cluster.voters` is not set, or this node knows `name` with other messages.
+    pub fn remote_entities<M: RemoteMessage>(&self, name: &str) -> Result<Entities<M>, SpawnError> {
+        self.sharding(name)?.entity_refs(name)
+    }
+
+    /// The ref of the singleton `name`, without offering to host it.
+    ///
+    /// # Errors
+    /// As [`remote_entities`](Self::remote_entities).
+    pub fn remote_singleton<M: RemoteMessage>(
+        &self,
+        name: &str,
+    ) -> Result<ActorRef<M>, SpawnError> {
+        self.sharding(name)?.singleton_ref(name)
+    }
+
+    /// The address of the quorum's leader, while that answers this node.
+    pub fn quorum_leader(&self) -> Option<String> {
+        self.cluster().sharding()?.leader()
+    }
+
+    /// Answers `POST /entities/{type}/{id}` on the HTTP API, as [`serve`](Self::serve) does.
+    pub fn serve_entities<M, R, T>(
+        &self,
+        entities: &Entities<M>,
+        request: impl Fn(R, ReplyTo<T>) -> M + Send + Sync + 'static,
+    ) where
+        M: RemoteMessage,
+        R: DeserializeOwned + Send + 'static,
+        T: Serialize + Send + 'static,
+    {
+        let found = entities.clone();
+        self.catalog().entities.serve(entities.name(), move |id| found.get(id), request);
+    }
+
+    fn sharding(&self, name: &str) -> Result<&Sharding, SpawnError> {
+        self.cluster().sharding().ok_or_else(|| unfit_spawn(&format!("/{name}"), NO_VOTERS))
+    }
+}
