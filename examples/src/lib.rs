@@ -25,6 +25,10 @@ mod deploying {}
 mod dispatchers {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/entities.md")]
+mod entities {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/from-akka.md")]
 mod from_akka {}
 
