@@ -17,7 +17,7 @@ use crate::disk::Disk;
 use crate::error::JoinError;
 use crate::lookup::{RECEPTIONIST, Receptionist, find};
 use crate::membership::{Command, Member, Membership, Profile, meet};
-use crate::routing::{GroupKeeper, Guests, Kinds};
+use crate::routing::{GroupEvent, GroupKeeper, Guests, Kinds};
 use crate::settings::Settings;
 #[cfg(feature = "entities")]
 use crate::sharding::Sharding;
@@ -152,9 +152,9 @@ impl Cluster {
 
     /// Waits until the members are `enough`.
     pub async fn members_until(&self, enough: impl Fn(&[Member]) -> bool) {
-        let (mut version, mut members) = self.site.next_members(0).await;
+        let (mut version, mut members) = self.site.view.changed(0).await;
         while !enough(&members) {
-            (version, members) = self.site.next_members(version).await;
+            (version, members) = self.site.view.changed(version).await;
         }
     }
 
@@ -179,7 +179,7 @@ impl Cluster {
             return self.system.spawn_group(name, group);
         };
         let keeper = |table, _| Ok(GroupKeeper::new(table, self.site.clone()));
-        root.spawn_router(name, plan, &abilities, GroupKeeper::COMMAND, keeper)
+        root.spawn_router(name, plan, &abilities, GroupEvent::Command, keeper)
     }
 
     /// Lets peers look `actor` up by its path.

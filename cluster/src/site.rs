@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use airside_core::internal::{Directory, WireRef, resolve};
-use airside_core::{ActorRef, RemoteMessage};
+use airside_core::{Actor, ActorRef, Context, RemoteMessage};
 use airside_remote::{Network, NodeId};
 
 use crate::membership::{Member, View};
@@ -36,12 +36,14 @@ impl Site {
         resolve(wire, self.directory())
     }
 
-    /// The members, once they differ from those of the version `seen`.
-    pub(crate) fn next_members(
+    /// Has `ctx`'s actor handle the members, with their version, once that differs from `seen`.
+    pub(crate) fn pipe_members<A: Actor>(
         &self,
         seen: u64,
-    ) -> impl Future<Output = (u64, Vec<Member>)> + use<> {
+        ctx: &mut Context<A>,
+        message: fn((u64, Vec<Member>)) -> A::Message,
+    ) {
         let view = self.view.clone();
-        async move { view.changed(seen).await }
+        ctx.pipe(async move { message(view.changed(seen).await) });
     }
 }

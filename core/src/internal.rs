@@ -13,13 +13,13 @@ pub use crate::observe::{Reading, Restart, Stopwatches};
 pub use crate::observed::{Observed, wait_for};
 pub use crate::pool::Blueprint;
 pub use crate::reference::{
-    ActorId, Control, End, Envelope, Family, Inflow, Recipient, Refusal, Sending, Sent, Trail,
-    WireRef,
+    ActorId, Control, End, Envelope, Inflow, Recipient, Sending, Sent, Trail, WireRef,
 };
 pub use crate::routing::{
     Abilities, Change, Command, Plan, PlannedRoutees, Ring, Table, stable_hash,
 };
 pub use crate::settings::{Deployment, DispatcherReport, Report};
+pub use crate::slack::without_slack;
 pub use crate::sync::Lock;
 pub use crate::throttle::Throttle;
 pub use crate::time::deadline_after;

@@ -46,6 +46,7 @@ mod reference;
 mod routing;
 mod services;
 mod settings;
+mod slack;
 mod sync;
 mod system;
 pub mod testkit;
@@ -54,7 +55,7 @@ mod time;
 mod wire;
 
 pub use crate::config::{Config, ConfigError};
-pub use actor::{Actor, Context, Props, StashFull, Supervision};
+pub use actor::{Actor, Context, FnActor, Props, StashFull, Supervision};
 pub use dead_letters::DeadLetter;
 pub use dispatch::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
 pub use error::{AskError, ErrorKind, Failure, SpawnError, SpawnErrorKind};

@@ -41,6 +41,11 @@
 //!
 //! Start with [`Actor`] and [`ActorRef`], then [`Router`] and [`Node`]. [`App`] gives a binary of
 //! your own the `airside` command line.
+//!
+//! | Feature | |
+//! |---|---|
+//! | `entities`, on by default | `Node::entities` and `Node::singleton`, with Raft and its store |
+//! | `simulator` | `testkit::Simulation`, for `dev-dependencies` |
 
 mod builder;
 mod cli;
@@ -61,8 +66,8 @@ pub use airside_cluster::{Entities, Entity, EntityProps};
 pub use airside_cluster::{Member, RemoteKind, Status};
 pub use airside_core::{
     Actor, ActorInfo, ActorRef, ActorSystem, AskError, BadTraceContext, Codec, Config, ConfigError,
-    Context, DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, Group,
-    Mailbox, Missed, Pick, Props, RemoteMessage, ReplyTo, Resizer, Routees, Router, Rule,
+    Context, DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, FnActor,
+    Group, Mailbox, Missed, Pick, Props, RemoteMessage, ReplyTo, Resizer, Routees, Router, Rule,
     SendError, Shutdown, SpawnError, SpawnErrorKind, Spread, StashFull, StopReason, Stopping,
     Strategy, Supervision, Terminated, Ticket, TraceContext, Turn, TurnHooks,
 };

@@ -41,8 +41,6 @@ struct Seat<M> {
 }
 
 impl<M: RemoteMessage> GroupKeeper<M> {
-    pub(crate) const COMMAND: fn(Command<M>) -> Event<M> = Event::Command;
-
     pub(crate) fn new(table: Arc<Table<M>>, site: Site) -> Self {
         let paths = match &table.plan().routees {
             PlannedRoutees::Group(paths) => paths.clone(),
@@ -96,11 +94,6 @@ impl<M: RemoteMessage> GroupKeeper<M> {
         });
         (seat.is_searching, seat.routee) = (false, routee);
     }
-
-    fn await_members(&self, seen: u64, ctx: &mut Context<Self>) {
-        let members = self.site.next_members(seen);
-        ctx.pipe(async { Event::Members(members.await) });
-    }
 }
 
 impl<M: RemoteMessage> Actor for GroupKeeper<M> {
@@ -108,7 +101,7 @@ impl<M: RemoteMessage> Actor for GroupKeeper<M> {
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
         ctx.every((), SEARCH_PERIOD, || Event::Search);
-        self.await_members(0, ctx);
+        self.site.pipe_members(0, ctx, Event::Members);
         Ok(())
     }
 
@@ -120,7 +113,7 @@ impl<M: RemoteMessage> Actor for GroupKeeper<M> {
             Event::Members((version, members)) => {
                 self.follow(&members, ctx);
                 self.search(ctx);
-                self.await_members(version, ctx);
+                self.site.pipe_members(version, ctx, Event::Members);
             }
             Event::Found(key, routee) => self.seat(key, routee, ctx),
             Event::Gone(key) => self.seat(key, None, ctx),

@@ -7,6 +7,6 @@ mod kinds;
 mod place;
 mod pool;
 
-pub(crate) use group::GroupKeeper;
+pub(crate) use group::{Event as GroupEvent, GroupKeeper};
 pub(crate) use host::Guests;
 pub use kinds::{Kinds, RemoteKind};

@@ -208,11 +208,6 @@ impl<M: RemoteMessage> PoolKeeper<M> {
             });
         }
     }
-
-    fn await_members(&self, seen: u64, ctx: &mut Context<Self>) {
-        let members = self.site.next_members(seen);
-        ctx.pipe(async { Event::Members(members.await) });
-    }
 }
 
 impl<M: RemoteMessage> Actor for PoolKeeper<M> {
@@ -222,7 +217,7 @@ impl<M: RemoteMessage> Actor for PoolKeeper<M> {
         if let Some(period) = self.table.review_period() {
             ctx.every(Timer::Review, period, || Event::Command(Command::Review));
         }
-        self.await_members(0, ctx);
+        self.site.pipe_members(0, ctx, Event::Members);
         Ok(())
     }
 
@@ -238,12 +233,12 @@ impl<M: RemoteMessage> Actor for PoolKeeper<M> {
             // The resizer judges by the routees in the list, so it waits for those on their way.
             Event::Command(Command::Review) => {
                 let size = self.table.reviewed_size();
-                let is_settled = self.places.values().all(|it| it.answers && it.starting() == 0);
-                self.size = size.filter(|_| is_settled).unwrap_or(self.size);
+                let is_complete = self.places.values().all(|it| it.answers && it.starting() == 0);
+                self.size = size.filter(|_| is_complete).unwrap_or(self.size);
             }
             Event::Members((version, members)) => {
                 self.follow(&members, ctx);
-                self.await_members(version, ctx);
+                self.site.pipe_members(version, ctx, Event::Members);
             }
             Event::Answer(node, request, answer) => self.answered(node, request, answer, ctx),
             Event::Gone(node, number) => self.forget(node, number, ctx),

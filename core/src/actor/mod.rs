@@ -3,6 +3,7 @@
 mod cell;
 mod context;
 mod errands;
+mod from_fn;
 mod guard;
 mod inbox;
 mod life;
@@ -14,6 +15,7 @@ mod supervision;
 mod timer_key;
 
 pub use context::{Actor, Context, StashFull};
+pub use from_fn::FnActor;
 pub use nursery::Nursery;
 pub use props::Props;
 pub use spawn::Parent;

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use super::{ActorRef, Control, End};
 use crate::error::{SpawnError, SpawnErrorKind};
 use crate::observed::wait_for;
+use crate::slack::without_slack;
 use crate::sync::Lock;
 
 /// The longest name of an actor, in bytes.
@@ -108,8 +109,8 @@ impl Family {
         let mut state = self.state.lock();
         let child = state.children.take(path);
         let left = state.children.len();
-        if state.children.capacity() > 64.max(8 * left) {
-            state.children.shrink_to(2 * left);
+        if let Some(capacity) = without_slack(left, state.children.capacity()) {
+            state.children.shrink_to(capacity);
         }
         drop((state, child));
         if left == 0 {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use airside_core::ErrorKind;
-use airside_core::internal::{Asker, Fault};
+use airside_core::internal::{Asker, Fault, without_slack};
 use rustc_hash::FxHashMap;
 
 use crate::frame::Ask;
@@ -33,8 +33,8 @@ impl Asks {
 
     pub(super) fn take(&mut self, id: u64) -> Option<Arc<dyn Asker>> {
         let pending = self.0.remove(&id)?;
-        if self.0.capacity() > 1024.max(8 * self.0.len()) {
-            self.0.shrink_to(2 * self.0.len());
+        if let Some(capacity) = without_slack(self.0.len(), self.0.capacity()) {
+            self.0.shrink_to(capacity);
         }
         Some(pending.asker)
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use airside_core::ErrorKind;
-use airside_core::internal::{Asker, Fault, Lock, Parcel, deadline_after};
+use airside_core::internal::{Asker, Fault, Lock, Parcel, deadline_after, without_slack};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
@@ -75,9 +75,8 @@ impl Callers {
 
     fn forget(&self, ask: u64) -> Option<Weak<Caller>> {
         let mut open = self.open.lock();
-        if open.capacity() > 1024.max(8 * open.len()) {
-            let room = 2 * open.len();
-            open.shrink_to(room);
+        if let Some(capacity) = without_slack(open.len(), open.capacity()) {
+            open.shrink_to(capacity);
         }
         open.remove(&ask)
     }

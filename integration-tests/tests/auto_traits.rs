@@ -1,0 +1,26 @@
+//! The auto traits of a node's types and futures, which a private change could take away unnoticed.
+
+use std::error::Error;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use airside::testkit::{Conditions, Simulation};
+use airside::*;
+
+fn shareable<T: Send + Sync + Debug + 'static>() {}
+fn error<T: Error + Send + Sync + 'static>() {}
+fn sendable<T: Send>(_: T) {}
+
+#[tokio::test]
+async fn public_types_are_send_and_sync_and_futures_are_send() {
+    shareable::<(Node, NodeBuilder, Member, Status, RemoteKind<u8>, Simulation, Conditions)>();
+    shareable::<(Entities<u8>, Entity, EntityProps<FnActor<u8, u8>>)>();
+    error::<StartError>();
+    error::<LeaveError>();
+
+    let builder = Node::builder(Config::default().with("airside.remote.bind", "127.0.0.1:0"));
+    sendable((App::new().run(), builder.clone().start()));
+    let node = builder.start().await.unwrap();
+    sendable((node.members_up(1, Duration::MAX), node.lookup::<u8>("", "", Duration::MAX)));
+    tokio::spawn(async move { node.leave().await }).await.unwrap().unwrap();
+}

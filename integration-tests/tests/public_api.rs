@@ -1,0 +1,59 @@
+//! Every public item, with its signature and its auto traits, against the list that is promised.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/public-api.txt");
+/// JSON is an unstable output. Unlocking it for cargo too would rebuild every dependency.
+const RUSTDOC: &str = r#"#!/bin/sh
+RUSTC_BOOTSTRAP=1 exec rustdoc -Z unstable-options --output-format json "$@"
+"#;
+
+fn items_of(folder: &Path, name: &str) -> Vec<String> {
+    let builder = public_api::Builder::from_rustdoc_json(folder.join(format!("{name}.json")));
+    builder.omit_blanket_impls(true).build().unwrap().items().map(ToString::to_string).collect()
+}
+
+/// Of `airside`, of `airside-core`, and of the types that the first has from `airside-cluster`.
+fn public_items() -> BTreeSet<String> {
+    let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let rustdoc = scratch.join("rustdoc-json");
+    fs::write(&rustdoc, RUSTDOC).unwrap();
+    fs::set_permissions(&rustdoc, fs::Permissions::from_mode(0o755)).unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["doc", "--workspace", "--lib", "--no-deps", "--locked"]).env("RUSTDOC", rustdoc);
+    // Other flags than those of the last run have cargo run rustdoc again.
+    assert!(cargo.env("RUSTDOCFLAGS", "--cfg public_api").status().unwrap().success());
+
+    let folder = scratch.with_file_name("doc");
+    let (own, core) = (items_of(&folder, "airside"), items_of(&folder, "airside_core"));
+    let taken = own.iter().filter_map(|item| item.strip_prefix("pub use airside::"));
+    let taken = Vec::from_iter(taken.map(|name| format!("airside_cluster::{name}")));
+    let is_taken = |item: &String| {
+        let subject = item.rsplit(" for ").next().unwrap_or(item);
+        let mut paths = subject.split(|it: char| !it.is_alphanumeric() && !"_:".contains(it));
+        let path = paths.find(|path| path.starts_with("airside_cluster::")).unwrap_or_default();
+        taken.iter().any(|name| path == name || path.starts_with(&format!("{name}::")))
+    };
+    let cluster = items_of(&folder, "airside_cluster").into_iter().filter(is_taken);
+    let core = core.into_iter().filter(|item| !item.contains("airside_core::internal"));
+    core.chain(cluster).chain(own.clone()).collect()
+}
+
+#[test]
+#[ignore = "runs rustdoc"]
+fn the_public_api_is_the_promised_one() {
+    let (items, snapshot) = (public_items(), fs::read_to_string(SNAPSHOT).unwrap());
+    let promised = BTreeSet::from_iter(snapshot.lines().map(str::to_owned));
+    let lost = Vec::from_iter(promised.difference(&items));
+    assert!(lost.is_empty(), "programs that use these would break: {lost:#?}");
+    if std::env::var_os("AIRSIDE_UPDATE_API").is_some() {
+        return fs::write(SNAPSHOT, String::from_iter(items.iter().map(|it| format!("{it}\n"))))
+            .unwrap();
+    }
+    let new = Vec::from_iter(items.difference(&promised));
+    assert!(new.is_empty(), "to promise these for good, set AIRSIDE_UPDATE_API=1: {new:#?}");
+}
