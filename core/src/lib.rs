@@ -61,7 +61,7 @@ pub use dispatch::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
 pub use error::{AskError, ErrorKind, Failure, SpawnError, SpawnErrorKind};
 pub use events::{Events, Missed};
 pub use mailbox::{Mailbox, Ticket};
-pub use observe::{BadTraceContext, TraceContext};
+pub use observe::{ParseTraceContextError, TraceContext};
 pub use pool::Group;
 pub use reference::{ActorRef, ReplyTo, SendError, StopReason, Stopping, Terminated};
 pub use routing::{Pick, Resizer, Routees, Router, Rule, Spread, Strategy};

@@ -63,7 +63,11 @@ impl NodeBuilder {
     /// works alone until it finds them.
     ///
     /// # Errors
-    /// If the config is not valid, or a port cannot be bound.
+    /// If the config is not valid, or a port cannot be bound; or if this node is a voter, and its
+    /// store is missing from the config, damaged, in use or from a newer release.
+    ///
+    /// # Cancel safety
+    /// Dropping the future frees the ports, but may leave idle tasks until the runtime ends.
     pub async fn start(self) -> Result<Node, StartError> {
         self.start_unready().await.inspect(|node| node.set_ready(true))
     }

@@ -38,8 +38,8 @@ impl Node {
     /// ```
     ///
     /// # Errors
-    /// If `airside.cluster.voters` is not set; and as [`ActorSystem::spawn`](crate::ActorSystem::spawn)
-    /// at `/name`.
+    /// As [`remote_entities`](Self::remote_entities), and as
+    /// [`ActorSystem::spawn`](crate::ActorSystem::spawn) at `/name`.
     pub fn entities<A: Actor<Message: RemoteMessage>>(
         &self,
         name: &str,
@@ -65,7 +65,8 @@ impl Node {
     /// The way to the entities of the type `name`, without hosting any.
     ///
     /// # Errors
-    /// If `airside.cluster.voters` is not set, or this node knows `name` with other messages.
+    /// If `airside.cluster.voters` is not set; if this node knows `name` with other messages, or as
+    /// the other of an entity type and a singleton; or if it knows 256 of those already.
     pub fn remote_entities<M: RemoteMessage>(&self, name: &str) -> Result<Entities<M>, SpawnError> {
         self.sharding(name)?.entity_refs(name)
     }

@@ -1,7 +1,7 @@
 //! Why a node could not start, or did not leave cleanly.
 
 use airside_cluster::JoinError;
-use airside_core::{ConfigError, SpawnError};
+use airside_core::ConfigError;
 use airside_remote::ListenError;
 
 /// A node could not start. The message says why, and what to change.
@@ -39,12 +39,6 @@ impl StartError {
 
 impl From<ConfigError> for StartError {
     fn from(error: ConfigError) -> Self {
-        Self::of_config(error)
-    }
-}
-
-impl From<SpawnError> for StartError {
-    fn from(error: SpawnError) -> Self {
         Self::of_config(error)
     }
 }

@@ -65,11 +65,11 @@ pub mod testkit;
 pub use airside_cluster::{Entities, Entity, EntityProps};
 pub use airside_cluster::{Member, RemoteKind, Status};
 pub use airside_core::{
-    Actor, ActorInfo, ActorRef, ActorSystem, AskError, BadTraceContext, Codec, Config, ConfigError,
-    Context, DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, FnActor,
-    Group, Mailbox, Missed, Pick, Props, RemoteMessage, ReplyTo, Resizer, Routees, Router, Rule,
-    SendError, Shutdown, SpawnError, SpawnErrorKind, Spread, StashFull, StopReason, Stopping,
-    Strategy, Supervision, Terminated, Ticket, TraceContext, Turn, TurnHooks,
+    Actor, ActorInfo, ActorRef, ActorSystem, AskError, Codec, Config, ConfigError, Context,
+    DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, FnActor, Group,
+    Mailbox, Missed, ParseTraceContextError, Pick, Props, RemoteMessage, ReplyTo, Resizer, Routees,
+    Router, Rule, SendError, Shutdown, SpawnError, SpawnErrorKind, Spread, StashFull, StopReason,
+    Stopping, Strategy, Supervision, Terminated, Ticket, TraceContext, Turn, TurnHooks,
 };
 pub use builder::NodeBuilder;
 pub use cli::App;

@@ -103,6 +103,9 @@ impl Node {
     ///
     /// # Errors
     /// At the timeout.
+    ///
+    /// # Cancel safety
+    /// Dropping the future only ends the wait.
     pub async fn members_up(&self, count: usize, timeout: Duration) -> Result<(), AskError> {
         let up = |members: &[Member]| members.iter().filter(|it| it.status() == Status::Up).count();
         let waiting = self.cluster().members_until(|members| up(members) >= count);
@@ -155,8 +158,12 @@ impl Node {
     /// no member yet, this joins it.
     ///
     /// # Errors
-    /// [`NotFound`](ErrorKind::NotFound) if nothing is exposed there, or it takes other messages
-    /// than `M`. [`Unreachable`](ErrorKind::Unreachable) if the node has not answered by `timeout`.
+    /// [`NotFound`](ErrorKind::NotFound) if `address` is not `HOST:PORT`, nothing is exposed there,
+    /// or it takes other messages than `M`. [`Unreachable`](ErrorKind::Unreachable) if the node has
+    /// not answered by `timeout`.
+    ///
+    /// # Cancel safety
+    /// Dropping the future ends the search. A node that it has joined stays a member.
     pub async fn lookup<M: RemoteMessage>(
         &self,
         address: &str,
@@ -167,7 +174,8 @@ impl Node {
     }
 
     /// Answers `POST /ask/{name}` on the HTTP API by asking `actor`. The JSON body is an `R`,
-    /// `request` makes a message of it, and the reply is sent back as JSON.
+    /// `request` makes a message of it, and the reply is sent back as JSON. It replaces whatever
+    /// was served under that name.
     pub fn serve<M, R, T>(
         &self,
         name: &str,
@@ -186,6 +194,9 @@ impl Node {
     /// Leaves within `airside.cluster.leave-timeout`. See [`leave_within`](Self::leave_within).
     ///
     /// # Errors
+    /// As `leave_within`.
+    ///
+    /// # Cancel safety
     /// As `leave_within`.
     pub async fn leave(&self) -> Result<(), LeaveError> {
         self.leave_within(self.0.leave_timeout).await

@@ -102,7 +102,7 @@ pub async fn remote(threads: usize) -> Result<(), Failure> {
     let second = Server::start("serve", threads);
     node.lookup::<Post>(&second.address, "/sink", TIMEOUT).await?;
     node.members_up(3, TIMEOUT).await?;
-    let router = Router::round_robin(6).with_spread(Spread::default().per_node(2));
+    let router = Router::round_robin(6).with_spread(Spread::default().with_max_per_node(2));
     let pool: ActorRef<Post> = node.spawn_kind("pool", "sink", router)?;
     pool.routees_ready(6, TIMEOUT).await?;
     let start = Instant::now();

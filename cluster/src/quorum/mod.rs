@@ -13,6 +13,7 @@ mod records;
 mod register;
 #[cfg(test)]
 mod samples;
+mod service;
 mod start;
 mod store;
 mod table;

@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, Weak};
 
+use airside_core::Props;
 use airside_core::internal::Parent;
-use airside_core::{Actor, Context, Failure, Props};
 use airside_remote::Address;
 
 use super::peers::Peers;
-use super::protocol::{Call, Role, Ruling, SERVICE, Standing};
+use super::protocol::SERVICE;
+use super::service::Service;
 use super::store::Store;
 use super::tenancy::Tenancy;
 use super::tenant::Tenant;
@@ -65,32 +66,4 @@ fn open_store(
     let store = store.map_err(|error| JoinError::Store(error.to_string()))?;
     let has_group = store.read(|contents| contents.identity.as_ref()?.stage.group()).is_some();
     Ok((is_listed || has_group).then_some(store))
-}
-
-#[derive(Clone)]
-struct Service {
-    peers: Arc<Peers>,
-    voter: Option<Arc<Voter>>,
-}
-
-impl Actor for Service {
-    type Message = Call;
-
-    async fn handle(&mut self, call: Call, _: &mut Context<Self>) -> Result<(), Failure> {
-        let voters = || self.peers.settings.voters.clone();
-        match (&self.voter, call) {
-            (Some(voter), call) => voter.answer(call),
-            (None, Call::Standing(reply)) => {
-                reply.send(Standing {
-                    voters: voters(),
-                    identity: None,
-                    role: Role::Unled,
-                    last_log: None,
-                });
-            }
-            (None, Call::Consult(_, reply)) => reply.send(Ruling::Elsewhere(None)),
-            (None, Call::Raft(..)) => {}
-        }
-        Ok(())
-    }
 }

@@ -13,11 +13,11 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
 
+use super::courier::Courier;
 use super::gate::Dismissal;
 use super::preamble::{self, Errand, MAX_ID};
 use super::region::Region;
 use super::route::Route;
-use super::routing::Routing;
 
 /// The entities of one type, wherever in the cluster they run. Clones are cheap.
 pub struct Entities<M> {
@@ -71,7 +71,7 @@ pub(super) struct EntityRef {
 impl EntityRef {
     pub(super) fn new(region: &Arc<Region>, errand: Errand, id: &str) -> Self {
         Self {
-            route: Routing::route(region, preamble::shard_of(id, region.shape.shards)),
+            route: Courier::route(region, preamble::shard_of(id, region.shape.shards)),
             path: ["/", &region.shape.name, "/", id].concat().into(),
             preamble: preamble::write(errand, id),
             region: region.clone(),

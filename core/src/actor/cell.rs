@@ -289,10 +289,6 @@ impl<M: Send + 'static> Control for Cell<M> {
         add(meter, self.load().div_ceil(2).saturating_sub(shared) as u64, self.handled());
     }
 
-    fn family(&self) -> Option<Arc<Family>> {
-        self.peek(|rare| rare.family.clone())
-    }
-
     fn runner(&self) -> Option<Runner> {
         Some(self.station.runner.clone())
     }
@@ -320,6 +316,10 @@ impl<M: Send + 'static> Wake for Cell<M> {
 impl<M: Send + 'static> Named for Cell<M> {
     fn as_control(&self) -> &dyn Control {
         self.control()
+    }
+
+    fn family(&self) -> Option<Arc<Family>> {
+        self.peek(|rare| rare.family.clone())
     }
 
     fn put_ref(self: Arc<Self>, place: &mut dyn Any) {

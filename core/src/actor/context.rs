@@ -13,7 +13,7 @@ use super::errands::Timer;
 use super::inbox::Inbox;
 use crate::error::Failure;
 use crate::mailbox::MailboxSettings;
-use crate::reference::{ActorRef, Control, End, Family, StopReason, Terminated, scope};
+use crate::reference::{ActorRef, Control, End, Family, Named, StopReason, Terminated, scope};
 use crate::sync::Lock;
 use crate::time::deadline_after;
 

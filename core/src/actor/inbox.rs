@@ -15,7 +15,7 @@ use crate::dispatch::inline;
 use crate::error::{ErrorKind, Failure, Fault};
 use crate::mailbox::{Batch, Signal, Taken};
 use crate::observe::{Meter, Trace};
-use crate::reference::{Control, End, Envelope, Family, StopReason, scope};
+use crate::reference::{Control, End, Envelope, Family, Named, StopReason, scope};
 
 /// An actor keeps small buffers between messages once it has had this many. Most that have not
 /// are idle for good, and there may be millions of them.

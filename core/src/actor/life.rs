@@ -14,7 +14,7 @@ use super::supervision::{Decision, FORGIVEN_AFTER};
 use super::{Actor, Context, Props, Supervision};
 use crate::error::Failure;
 use crate::mailbox::Signal;
-use crate::reference::{Control, End, StopReason, scope};
+use crate::reference::{Control, End, Named, StopReason, scope};
 use crate::time::deadline_after;
 
 /// The context is dropped last, for that tells everyone that the actor has let go of everything.

@@ -6,7 +6,7 @@ use super::spawn::Unborn;
 use super::{Actor, Context, Parent, Props};
 use crate::dispatch::{Station, Warrant};
 use crate::error::{Failure, SpawnError};
-use crate::reference::{ActorRef, Control, End};
+use crate::reference::{ActorRef, Control, End, Family};
 use crate::sync::Lock;
 
 type Begin = Box<dyn FnOnce() + Send>;
@@ -16,6 +16,7 @@ type Conceive<M> = dyn Fn(&str) -> Result<(ActorRef<M>, Begin), Failure> + Send 
 pub struct Nursery<M> {
     conceive: Box<Conceive<M>>,
     parent: Arc<dyn Control>,
+    family: Arc<Family>,
     warrant: Arc<Warrant>,
 }
 
@@ -40,7 +41,12 @@ impl<M: Send + 'static> Nursery<M> {
             let (actor, parent, props) = (unborn.actor_ref(), parent.clone(), props.clone());
             Ok((actor, Box::new(move || drop(unborn.begin(&parent, props))) as Begin))
         };
-        Self { conceive: Box::new(conceive), parent: ctx.inbox.cell.clone(), warrant }
+        Self {
+            conceive: Box::new(conceive),
+            parent: ctx.inbox.cell.clone(),
+            family: ctx.inbox.cell.own_family(),
+            warrant,
+        }
     }
 
     /// Whether `props` will do for the children of an actor that is called `name` under `parent`.
@@ -68,7 +74,8 @@ impl<M: Send + 'static> Nursery<M> {
     /// Ends the warrant, and returns when `children` and all their descendants have ended.
     pub async fn abort(&self, children: &[ActorRef<M>]) {
         self.warrant.revoke();
-        let families = children.iter().filter_map(|child| child.0.control().family());
+        let families =
+            children.iter().filter_map(|child| self.family.child(child.path())?.family());
         let below = Vec::from_iter(families.flat_map(|family| family.descendants()));
         let mut all = Vec::from_iter(children.iter().map(|child| child.0.control()));
         all.extend(below.iter().map(|descendant| descendant.control()));

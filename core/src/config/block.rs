@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use config::{Value, ValueKind};
+use serde::de::DeserializeOwned;
 
 use super::hocon_source::with_units;
 use super::layers::{ROOT, ROOT_NAMES, Table, parse_text};
@@ -250,5 +251,24 @@ impl Block {
             Some(self.error(key, problem).to_string())
         };
         self.keys().into_iter().filter(|key| *key != ROOT).filter_map(warning).collect()
+    }
+}
+
+impl Config {
+    /// The value at the dotted `path`, for a program's own settings. Airside's defaults are not
+    /// included.
+    ///
+    /// # Errors
+    /// If the value is not a `T`.
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ConfigError> {
+        let Some((block, key)) = self.top().parent_of(path) else { return Ok(None) };
+        let read =
+            |value: &Value| value.clone().try_deserialize().map_err(|it| block.error(key, it));
+        block.value(key).map(read).transpose()
+    }
+
+    /// All layers as one block.
+    pub(crate) fn top(&self) -> Block {
+        Block::top(self.merged())
     }
 }

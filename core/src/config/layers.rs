@@ -4,10 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use config::{Format, Map, Source, Value, ValueKind};
-use serde::de::DeserializeOwned;
 
 use super::syntax_check::{self, Document, MAX_DEPTH};
-use super::{Block, ConfigError, hocon_source};
+use super::{ConfigError, hocon_source};
 
 pub(super) type Table = Map<String, Value>;
 
@@ -143,27 +142,15 @@ impl Config {
         Self { overrides: merge([self.overrides, layer]), ..self }
     }
 
-    /// The value at the dotted `path`, for a program's own settings. Airside's defaults are not
-    /// included.
-    ///
-    /// # Errors
-    /// If the value is not a `T`.
-    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ConfigError> {
-        let Some((block, key)) = self.top().parent_of(path) else { return Ok(None) };
-        let read =
-            |value: &Value| value.clone().try_deserialize().map_err(|it| block.error(key, it));
-        block.value(key).map(read).transpose()
-    }
-
     pub(super) fn from_tables(weakest_first: impl IntoIterator<Item = Table>) -> Self {
         Self { file: merge(weakest_first), ..Self::default() }
     }
 
-    /// All layers as one block.
-    pub(crate) fn top(&self) -> Block {
+    /// All layers as one.
+    pub(super) fn merged(&self) -> Table {
         let mut file = self.file.clone();
         unify_root(&mut file);
-        Block::top(merge([file, self.environment.clone(), self.overrides.clone()]))
+        merge([file, self.environment.clone(), self.overrides.clone()])
     }
 }
 

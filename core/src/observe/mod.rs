@@ -7,4 +7,4 @@ mod trace_context;
 pub(crate) use meters::Meters;
 pub use meters::{Meter, Reading, Restart, Stopwatches};
 pub(crate) use trace::Trace;
-pub use trace_context::{BadTraceContext, TraceContext};
+pub use trace_context::{ParseTraceContextError, TraceContext};

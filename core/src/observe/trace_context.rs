@@ -12,7 +12,7 @@ use std::str::FromStr;
 /// # use airside_core::TraceContext;
 /// let header = "00-0102030405060708090a0b0c0d0e0f10-1112131415161718-01";
 /// assert_eq!(header.parse::<TraceContext>()?.to_string(), header);
-/// # Ok::<(), airside_core::BadTraceContext>(())
+/// # Ok::<(), airside_core::ParseTraceContextError>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TraceContext {
@@ -25,7 +25,7 @@ pub struct TraceContext {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("this is not a W3C traceparent")]
 #[non_exhaustive]
-pub struct BadTraceContext;
+pub struct ParseTraceContextError;
 
 impl TraceContext {
     const SAMPLED: u8 = 1;
@@ -53,9 +53,9 @@ impl TraceContext {
 }
 
 impl FromStr for TraceContext {
-    type Err = BadTraceContext;
+    type Err = ParseTraceContextError;
 
-    fn from_str(header: &str) -> Result<Self, BadTraceContext> {
+    fn from_str(header: &str) -> Result<Self, ParseTraceContextError> {
         let mut fields = header.trim().split('-');
         let mut field =
             |len: usize| hex::decode(fields.next().filter(|it| it.len() == 2 * len)?).ok();
@@ -65,9 +65,9 @@ impl FromStr for TraceContext {
             Some((version, bytes))
                 if version != [0xff] && (version != [0] || fields.next().is_none()) =>
             {
-                Self::from_bytes(&bytes).ok_or(BadTraceContext)
+                Self::from_bytes(&bytes).ok_or(ParseTraceContextError)
             }
-            _ => Err(BadTraceContext),
+            _ => Err(ParseTraceContextError),
         }
     }
 }

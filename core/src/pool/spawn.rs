@@ -102,7 +102,7 @@ impl Parent {
         let rule = rule_for(&plan.strategy, abilities, rules, services.next_seed());
         let rule = rule.map_err(|why| SpawnError::config(&path, why))?;
         let mut unborn = self.conceive_internal(path);
-        let commands = unborn.actor_ref().map(command);
+        let commands = (unborn.actor_ref().map(command), unborn.as_parent().family);
         let table =
             Arc::new(Table::new(plan, rule, abilities, commands, services.dead_letters.clone()));
         let router = ActorRef(table.clone());

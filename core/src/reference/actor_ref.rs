@@ -9,7 +9,7 @@ use super::{End, Envelope, Recipient, SendError, Sending, Terminated};
 use crate::observe::Trace;
 use crate::time::block_on;
 
-/// A handle to a local actor, a remote actor, a router or a test probe.
+/// A handle to a local actor, a remote actor, a router, an entity or a test probe.
 ///
 /// Delivery is at most once, and in order for each sender and target. Cloning a ref is cheap, and
 /// dropping one stops nothing. Where `M` is a [`RemoteMessage`](crate::RemoteMessage), the ref
@@ -20,7 +20,8 @@ impl<M: Send + 'static> ActorRef<M> {
     /// Sends `message` without waiting.
     ///
     /// # Errors
-    /// If the target is full, stopped or unreachable. The error hands the message back.
+    /// If the target is full, stopped or unreachable, a router has no routee for the message, or it
+    /// is too large or cannot be encoded. The error hands it back, unless a mapped ref converted it.
     #[inline]
     pub fn tell(&self, message: M) -> Result<(), SendError<M>> {
         let sent = match Trace::is_on() {
@@ -33,8 +34,8 @@ impl<M: Send + 'static> ActorRef<M> {
     /// Sends `message`, and waits for room if there is none.
     ///
     /// # Errors
-    /// If the target is stopped or unreachable, or a local mailbox stays full for its
-    /// `mailbox-push-timeout-time`. The error hands the message back.
+    /// As [`tell`](Self::tell). It is refused as full only if a local mailbox stays so for its
+    /// `mailbox-push-timeout-time`, or an entity's shard for `owner-timeout`.
     ///
     /// # Cancel safety
     /// If the future is dropped, the message is dropped unsent. A broadcast may have reached
@@ -91,6 +92,9 @@ impl<M: Send + 'static> ActorRef<M> {
     /// Waits until the actor has ended: its hook has run, its state is dropped and its name is
     /// free. Inside an actor, use [`Context::watch`](crate::Context::watch).
     ///
+    /// An entity outlives its instances, so its ref ends only after a stop through that same ref.
+    /// The reason is `NodeLost` if its node did not confirm that.
+    ///
     /// # Cancel safety
     /// Dropping the future only ends the watch.
     pub async fn terminated(&self) -> Terminated {
@@ -103,13 +107,14 @@ impl<M: Send + 'static> ActorRef<M> {
         self.0.control().path()
     }
 
-    /// The advertised address of the actor's node, or `None` in a system without a network.
+    /// The advertised address of the actor's node, or `None` in a system without a network and for
+    /// an entity.
     pub fn node(&self) -> Option<&str> {
         self.0.control().node()
     }
 
     /// How many messages are queued or running; for a router, the sum over its routees. For a
-    /// remote actor it is known only while it is a routee.
+    /// remote actor it is known only while it is a routee, and for an entity it is 0.
     pub fn depth(&self) -> usize {
         self.0.load().div_ceil(2)
     }
@@ -139,7 +144,8 @@ impl<M> Clone for ActorRef<M> {
     }
 }
 
-/// Refs are equal if they name the same actor. One spawned later at the same path is another.
+/// Refs are equal if they name the same actor. One spawned later at the same path is another. Refs
+/// of entities are equal if their type and id are.
 impl<M: 'static> PartialEq for ActorRef<M> {
     fn eq(&self, other: &Self) -> bool {
         self.0.control().id() == other.0.control().id()

@@ -18,7 +18,7 @@ use crate::sync::Lock;
 const MAX_NAME: usize = 255;
 
 /// A set of siblings.
-pub struct Family {
+pub(crate) struct Family {
     /// The parent's path; empty at the top.
     path: Arc<str>,
     state: Lock<State>,
@@ -36,6 +36,9 @@ struct State {
 pub(crate) trait Named: Send + Sync {
     fn as_control(&self) -> &dyn Control;
 
+    /// Its children, if it has had any.
+    fn family(&self) -> Option<Arc<Family>>;
+
     /// Puts its ref into `place`, if that is an `Option` of a ref of its type.
     fn put_ref(self: Arc<Self>, place: &mut dyn Any);
 }
@@ -47,6 +50,10 @@ pub(crate) struct Child(Arc<dyn Named>);
 impl Child {
     pub(crate) fn control(&self) -> &dyn Control {
         self.0.as_control()
+    }
+
+    pub(crate) fn family(&self) -> Option<Arc<Family>> {
+        self.0.family()
     }
 
     pub(crate) fn typed<M: Send + 'static>(&self) -> Option<ActorRef<M>> {
@@ -118,14 +125,19 @@ impl Family {
         }
     }
 
+    /// The child at the full path `path`.
+    pub(crate) fn child(&self, path: &str) -> Option<Child> {
+        self.state.lock().children.get(path).cloned()
+    }
+
     /// The descendant at the full path `path`.
     pub(crate) fn find(&self, path: &str) -> Option<Child> {
         let below = path.strip_prefix(&*self.path)?.strip_prefix('/')?;
         let Some((name, _)) = below.split_once('/') else {
-            return self.state.lock().children.get(path).cloned();
+            return self.child(path);
         };
         let child = self.find(&path[..self.path.len() + 1 + name.len()])?;
-        child.control().family()?.find(path)
+        child.family()?.find(path)
     }
 
     /// The children, oldest first.
@@ -140,9 +152,7 @@ impl Family {
         let mut all = self.children();
         let mut visited = 0;
         while let Some(child) = all.get(visited) {
-            all.extend(
-                child.control().family().map(|family| family.children()).unwrap_or_default(),
-            );
+            all.extend(child.family().map(|family| family.children()).unwrap_or_default());
             visited += 1;
         }
         all
@@ -153,10 +163,7 @@ impl Family {
         let mut left: Vec<_> = self.state.lock().children.iter().cloned().collect();
         while let Some(child) = left.pop() {
             visitor(child.control());
-            child
-                .control()
-                .family()
-                .inspect(|it| left.extend(it.state.lock().children.iter().cloned()));
+            child.family().inspect(|it| left.extend(it.state.lock().children.iter().cloned()));
         }
     }
 

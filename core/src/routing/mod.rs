@@ -8,7 +8,7 @@ mod rule;
 mod rules;
 mod table;
 
-pub use plan::{Plan, Routees as PlannedRoutees, Router, Spread, Strategy};
+pub use plan::{Plan, PlannedRoutees, Router, Spread, Strategy};
 pub use resizer::Resizer;
 pub use ring::{Ring, stable_hash};
 pub use rule::{Pick, Routees, Rule};

@@ -47,7 +47,7 @@ impl fmt::Display for Strategy {
 /// Describes a router. A deployment entry for the router's path overrides it.
 #[derive(Clone, Debug)]
 pub struct Router {
-    pub(crate) routing: Option<(Strategy, Routees)>,
+    pub(crate) routing: Option<(Strategy, PlannedRoutees)>,
     pub(crate) resizer: Option<Resizer>,
     pub(crate) spread: Option<Spread>,
 }
@@ -60,13 +60,13 @@ impl Router {
 
     /// A pool, which creates and supervises `size` routees: at most 1,000,000.
     pub fn pool(strategy: Strategy, size: usize) -> Self {
-        Self { routing: Some((strategy, Routees::Pool(size))), ..Self::from_config() }
+        Self { routing: Some((strategy, PlannedRoutees::Pool(size))), ..Self::from_config() }
     }
 
     /// A group, which routes to whichever actors are at `paths`.
     pub fn group(strategy: Strategy, paths: impl IntoIterator<Item: Into<String>>) -> Self {
         let paths = paths.into_iter().map(Into::into).collect();
-        Self { routing: Some((strategy, Routees::Group(paths))), ..Self::from_config() }
+        Self { routing: Some((strategy, PlannedRoutees::Group(paths))), ..Self::from_config() }
     }
 
     /// A pool with [`Strategy::RoundRobin`].
@@ -129,7 +129,7 @@ impl Default for Spread {
 impl Spread {
     /// At most `limit` of a pool's routees on each member.
     #[must_use]
-    pub fn per_node(self, limit: usize) -> Self {
+    pub fn with_max_per_node(self, limit: usize) -> Self {
         Self { per_node: limit, ..self }
     }
 
@@ -149,7 +149,7 @@ impl Spread {
 
 /// Where a router's routees come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Routees {
+pub enum PlannedRoutees {
     /// It creates this many.
     Pool(usize),
     /// It looks for them at these paths.
@@ -162,7 +162,7 @@ pub struct Plan {
     /// How it picks.
     pub strategy: Strategy,
     /// Whom it picks from.
-    pub routees: Routees,
+    pub routees: PlannedRoutees,
     /// Points on the hash ring for each routee.
     pub ring_points: usize,
     /// How a pool adapts its size.
@@ -191,13 +191,15 @@ impl Plan {
 
     /// What is contradictory about this plan, if anything.
     pub(crate) fn contradiction(&self) -> Option<String> {
-        let is_group = matches!(self.routees, Routees::Group(_));
+        let is_group = matches!(self.routees, PlannedRoutees::Group(_));
         let needs_more = is_group || self.resizer.is_some() || self.spread.is_some();
         match &self.routees {
-            Routees::Pool(size) if !(1..=Self::MAX_ROUTEES).contains(size) => {
+            PlannedRoutees::Pool(size) if !(1..=Self::MAX_ROUTEES).contains(size) => {
                 Some(format!("a pool has 1 to {} routees, not {size}", Self::MAX_ROUTEES))
             }
-            Routees::Group(paths) if let Some(path) = paths.iter().find(|it| !is_path(it)) => {
+            PlannedRoutees::Group(paths)
+                if let Some(path) = paths.iter().find(|it| !is_path(it)) =>
+            {
                 Some(format!("{path:?} is no actor path, such as \"/orders/writer\""))
             }
             _ if self.strategy == Strategy::Balancing && needs_more => {

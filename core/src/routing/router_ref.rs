@@ -49,6 +49,9 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// # Errors
     /// At the timeout, or if this is no router or it stops.
+    ///
+    /// # Cancel safety
+    /// Dropping the future only ends the wait.
     pub async fn routees_ready(&self, count: usize, timeout: Duration) -> Result<(), AskError> {
         let ready = self.await_routees(count, timeout).await;
         ready.map_err(|error| error.in_attempt_to(format_args!("get the routees of {self} ready")))
@@ -78,6 +81,9 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// # Errors
     /// If this is no pool, or it has stopped.
+    ///
+    /// # Cancel safety
+    /// Once the request is sent, dropping the future does not undo the change.
     pub async fn resize(&self, size: usize) -> Result<usize, AskError> {
         let resized = self.change(Change::Resize(size)).await;
         resized.map_err(|error| error.in_attempt_to(format_args!("resize {self}")))
@@ -87,6 +93,9 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// # Errors
     /// If this is no local router, if it has stopped, or if `routee` routes back to it.
+    ///
+    /// # Cancel safety
+    /// Once the request is sent, dropping the future does not undo the change.
     pub async fn add_routee(&self, routee: ActorRef<M>) -> Result<usize, AskError> {
         let mut added = self.change(Change::Add(routee.clone())).await;
         // It adopted this router at the same moment and came first, so the table left it out.
@@ -102,6 +111,9 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// # Errors
     /// If this is no local router, or it has stopped.
+    ///
+    /// # Cancel safety
+    /// Once the request is sent, dropping the future does not undo the change.
     pub async fn remove_routee(&self, routee: &ActorRef<M>) -> Result<usize, AskError> {
         let removed = self.change(Change::Remove(routee.clone())).await;
         removed.map_err(|error| error.in_attempt_to(format_args!("remove {routee} from {self}")))

@@ -14,7 +14,7 @@ use super::{Pick, Plan, Resizer, Routees, Rule, Strategy};
 use crate::dead_letters::DeadLetters;
 use crate::error::{ErrorKind, Fault};
 use crate::reference::{
-    ActorId, ActorRef, Control, Envelope, Named, Recipient, ReplyTo, Sending, Sent,
+    ActorId, ActorRef, Control, Envelope, Family, Named, Recipient, ReplyTo, Sending, Sent,
 };
 
 pub(super) type HashKey<M> = Arc<dyn Fn(&M, &mut Vec<u8>) + Send + Sync>;
@@ -62,6 +62,8 @@ pub enum Change<M> {
 
 /// A router. It picks on the sender's thread; its keeper only replaces the list.
 pub struct Table<M> {
+    /// The keeper's.
+    family: Arc<Family>,
     pub(super) list: ArcSwap<List<M>>,
     pub(super) changed: Notify,
     pub(super) keeper: ActorRef<Command<M>>,
@@ -78,13 +80,14 @@ impl<M: Send + 'static> Table<M> {
         plan: Plan,
         rule: Box<dyn Rule>,
         abilities: &Abilities<M>,
-        keeper: ActorRef<Command<M>>,
+        (keeper, family): (ActorRef<Command<M>>, Arc<Family>),
         dead_letters: Arc<DeadLetters>,
     ) -> Self {
         Self {
             list: ArcSwap::from_pointee(List::new(Vec::new(), plan.ring_points)),
             changed: Notify::new(),
             keeper,
+            family,
             plan,
             rule,
             clone: abilities.clone,
@@ -317,6 +320,10 @@ impl<M: Send + 'static> Recipient<M> for Table<M> {
 impl<M: Send + 'static> Named for Table<M> {
     fn as_control(&self) -> &dyn Control {
         self.control()
+    }
+
+    fn family(&self) -> Option<Arc<Family>> {
+        Some(self.family.clone())
     }
 
     fn put_ref(self: Arc<Self>, place: &mut dyn Any) {

@@ -63,6 +63,9 @@ impl<M: Send + 'static> Probe<M> {
     ///
     /// # Panics
     /// If none comes for 10 s.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses the messages that it has taken.
     pub async fn receive_many(&mut self, count: usize) -> Vec<M> {
         let mut messages = Vec::new();
         while messages.len() < count {

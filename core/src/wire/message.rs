@@ -15,7 +15,8 @@ use serde::de::DeserializeOwned;
 /// }
 /// ```
 pub trait RemoteMessage: Serialize + DeserializeOwned + Send + 'static {
-    /// Identifies the type among nodes. Keep it when the Rust type is renamed or moved.
+    /// Identifies the type among nodes. Keep it when the Rust type is renamed or moved. Names that
+    /// begin with `airside.` are reserved, as are `unit`, `bytes` and those of the primitives.
     const NAME: &'static str;
 
     /// How the message and its replies are encoded.

@@ -86,11 +86,15 @@ fn roles_and_limits_decide_where_routees_are() {
             );
         }
         let table = [
-            (Spread::default().per_node(1), [1, 1, 1, 1]),
+            (Spread::default().with_max_per_node(1), [1, 1, 1, 1]),
             (Spread::default().without_local(), [0, 2, 2, 2]),
             (Spread::default().with_role("gpu"), [2, 2, 2, 0]),
             (
-                Spread::default().with_role("gpu").with_role("big").without_local().per_node(4),
+                Spread::default()
+                    .with_role("gpu")
+                    .with_role("big")
+                    .without_local()
+                    .with_max_per_node(4),
                 [0, 0, 4, 0],
             ),
         ];

@@ -53,7 +53,8 @@ impl App {
     }
 
     /// The `airside` binary. It has the `demo` command, the entity type `counter`, and the kind
-    /// `echo`, which is also that of deployment entries that name none.
+    /// `echo`, which is also that of deployment entries that name none. It is no API.
+    #[doc(hidden)]
     pub fn stock() -> Self {
         let mut app = Self::new().served_kind("echo", Echo::props(), Say);
         app.program.deployer.default_kind = Some("echo");

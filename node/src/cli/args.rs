@@ -102,8 +102,8 @@ pub(super) struct Run {
     /// Where to look for other nodes; may be repeated
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     seed: Vec<Address>,
-    /// A label by which routers choose members; may be repeated
-    #[arg(long)]
+    /// A label by which routers and entities choose members; may be repeated
+    #[arg(long, value_delimiter = ',')]
     role: Vec<String>,
     /// A node that decides who owns which entity; name 1, 3 or 5, the same on every node
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]

@@ -40,7 +40,7 @@ pub(super) async fn run(program: Program, flags: &Run) -> Result<(), Exit> {
     }
     let node = NodeBuilder { config, ..node }.start_unready().await?;
     let serving = async {
-        deployer.start(&node, &orders).map_err(StartError::from)?;
+        deployer.start(&node, &orders).map_err(StartError::of_config)?;
         for hook in hooks {
             hook(node.clone()).await.map_err(Exit::failed)?;
         }

@@ -2,9 +2,9 @@
 
 mod election;
 mod founding;
+mod life;
 mod seat;
-mod service;
 mod steward;
 mod succession;
 
-pub(super) use service::Voter;
+pub(super) use life::Voter;

@@ -23,7 +23,8 @@ pub struct Jobs(ActorRef<Run>);
 impl Jobs {
     /// Two workers on each member. A deployment entry for `/jobs` would override that.
     pub fn start(node: &Node) -> Result<Self, SpawnError> {
-        let router = Router::smallest_mailbox(100).with_spread(Spread::default().per_node(2));
+        let router =
+            Router::smallest_mailbox(100).with_spread(Spread::default().with_max_per_node(2));
         node.spawn_kind("jobs", Worker::KIND, router).map(Self)
     }
 

@@ -24,7 +24,7 @@ const REVIEW: Duration = Duration::from_millis(500);
 const CLOSING_REVIEW: Duration = Duration::from_millis(5);
 
 /// Dropping it closes the route.
-pub(super) struct Routing {
+pub(super) struct Courier {
     region: Arc<Region>,
     shard: u16,
     route: Arc<Route>,
@@ -43,7 +43,7 @@ fn control(gate: &Resolved) -> &dyn Control {
     }
 }
 
-impl Routing {
+impl Courier {
     /// The route to `shard`, which is started on its first use.
     pub(super) fn route(region: &Arc<Region>, shard: u16) -> Arc<Route> {
         region.route(shard, |route| {
@@ -261,7 +261,7 @@ impl Routing {
     }
 }
 
-impl Drop for Routing {
+impl Drop for Courier {
     fn drop(&mut self) {
         self.route.close();
         for letter in self.route.take_while(|_| true) {
