@@ -16,6 +16,8 @@ const MAX_NAME: usize = 255;
 pub struct Settings {
     /// The cluster's name.
     pub name: String,
+    /// How long it serves on when it is told to leave.
+    pub leave_delay: Duration,
     /// How long leaving may take.
     pub leave_timeout: Duration,
     /// The transport's.
@@ -73,6 +75,7 @@ impl Settings {
         seeds.dedup();
         Ok(Self {
             name: block.read("name", format_args!("a name of 1 to {MAX_NAME} bytes"), name)?,
+            leave_delay: block.duration("leave-delay")?,
             leave_timeout: block.period("leave-timeout")?,
             remote: airside_remote::Settings::read(config)?,
             seeds,

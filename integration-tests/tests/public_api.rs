@@ -14,7 +14,28 @@ RUSTC_BOOTSTRAP=1 exec rustdoc -Z unstable-options --output-format json "$@"
 
 fn items_of(folder: &Path, name: &str) -> Vec<String> {
     let builder = public_api::Builder::from_rustdoc_json(folder.join(format!("{name}.json")));
-    builder.omit_blanket_impls(true).build().unwrap().items().map(ToString::to_string).collect()
+    let api = builder.omit_blanket_impls(true).build().unwrap();
+    // A trait that a type lacks is no promise, and `Freeze` cannot be named.
+    let is_promise = |item: &String| !item.contains(" !core::") && !item.contains("::Freeze for");
+    api.items().map(|item| without_modules(&item.to_string())).filter(is_promise).collect()
+}
+
+/// Other crates' types are shown with the private modules that they happen to be in.
+fn without_modules(item: &str) -> String {
+    let shorten = |word: &str| {
+        let parts = Vec::from_iter(word.split("::"));
+        let is_kept = |(index, part): &(usize, &&str)| {
+            let is_module = parts[index + 1..].iter().any(|it| it.starts_with(char::is_uppercase));
+            *index == 0
+                || !is_module
+                || !part.starts_with(char::is_lowercase)
+                || ["testkit", "internal"].contains(part)
+        };
+        Vec::from_iter(parts.iter().enumerate().filter(is_kept).map(|(_, part)| *part)).join("::")
+    };
+    item.split_inclusive(|it: char| !it.is_alphanumeric() && !"_:".contains(it))
+        .map(shorten)
+        .collect()
 }
 
 /// Of `airside`, of `airside-core`, and of the types that the first has from `airside-cluster`.

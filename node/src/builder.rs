@@ -101,9 +101,11 @@ pub(crate) async fn assemble(
     kinds: Kinds,
     outlets: Outlets,
 ) -> Result<Node, StartError> {
-    let leave_timeout = settings.leave_timeout;
+    let (leave_delay, leave_timeout) = (settings.leave_delay, settings.leave_timeout);
     match Cluster::join(machine, system.clone(), settings, kinds).await {
-        Ok(cluster) => Ok(Node::new(system, cluster, outlets, (config, leave_timeout))),
+        Ok(cluster) => {
+            Ok(Node::new(system, cluster, outlets, (config, leave_delay, leave_timeout)))
+        }
         Err(error) => {
             system.shutdown(leave_timeout).await;
             Err(StartError::of_joining(error))

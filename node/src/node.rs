@@ -31,6 +31,7 @@ struct Parts {
     cluster: Arc<Cluster>,
     catalog: Arc<Catalog>,
     server: Option<Server>,
+    leave_delay: Duration,
     leave_timeout: Duration,
 }
 
@@ -46,7 +47,7 @@ impl Node {
         system: ActorSystem,
         cluster: Cluster,
         outlets: Outlets,
-        (config, leave_timeout): (Config, Duration),
+        (config, leave_delay, leave_timeout): (Config, Duration, Duration),
     ) -> Self {
         let (cluster, catalog) = (Arc::new(cluster), Arc::<Catalog>::default());
         let Outlets { listener, metrics } = outlets;
@@ -54,7 +55,15 @@ impl Node {
         let server = listener
             .zip(metrics)
             .map(|(it, metrics)| it.serve(metrics, cluster.clone(), catalog.clone()));
-        Self(Arc::new(Parts { config, system, cluster, catalog, server, leave_timeout }))
+        Self(Arc::new(Parts {
+            config,
+            system,
+            cluster,
+            catalog,
+            server,
+            leave_delay,
+            leave_timeout,
+        }))
     }
 
     pub(crate) fn cluster(&self) -> &Cluster {
@@ -191,7 +200,18 @@ impl Node {
         self.catalog().asks.serve(name, move |_| actor.clone(), request);
     }
 
-    /// Leaves within `airside.cluster.leave-timeout`. See [`leave_within`](Self::leave_within).
+    /// Resolves once this node has begun to leave, which is when a server of your own should stop
+    /// taking requests.
+    ///
+    /// # Cancel safety
+    /// Dropping the future only ends the wait.
+    pub async fn leaving(&self) {
+        let is_leaving = |it: &Member| it.address() == self.address() && it.status() != Status::Up;
+        self.cluster().members_until(|members| members.iter().any(is_leaving)).await;
+    }
+
+    /// Goes on serving for `airside.cluster.leave-delay`, though no longer ready. Then it leaves
+    /// within `leave-timeout`: see [`leave_within`](Self::leave_within).
     ///
     /// # Errors
     /// As `leave_within`.
@@ -199,6 +219,10 @@ impl Node {
     /// # Cancel safety
     /// As `leave_within`.
     pub async fn leave(&self) -> Result<(), LeaveError> {
+        self.set_ready(false);
+        if !self.0.leave_delay.is_zero() {
+            tokio::time::sleep(self.0.leave_delay).await;
+        }
         self.leave_within(self.0.leave_timeout).await
     }
 

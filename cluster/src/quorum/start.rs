@@ -61,7 +61,14 @@ fn open_store(
         (Some(disk), _) => Store::load(disk),
         (None, Some(folder)) if is_listed || Store::exists(folder) => Store::open(folder),
         (None, None) if is_listed => return Err(JoinError::NoDataDir(me.clone())),
-        (None, _) => return Ok(None),
+        (None, None) => return Ok(None),
+        (None, Some(_)) => {
+            let voters = &settings.voters;
+            tracing::warn!(
+                "this node has a data-dir but is no voter: it advertises {me}, which is not among {voters:?}"
+            );
+            return Ok(None);
+        }
     };
     let store = store.map_err(|error| JoinError::Store(error.to_string()))?;
     let has_group = store.read(|contents| contents.identity.as_ref()?.stage.group()).is_some();

@@ -39,17 +39,32 @@ impl Tenant {
     async fn follow(mut self) {
         loop {
             self.consult(None, 2 * self.peers.beat()).await;
-            // By then an election would have ended, were a majority there.
-            if PAUSE * self.attempts as u32 >= self.peers.settings.lease {
-                let voters = &self.peers.settings.voters;
-                let silent = voters.iter().filter(|it| self.peers.answering(it).is_none());
-                self.peers.site.network.complain(format!(
-                    "entities wait for the quorum, which has no leader; of the voters {voters:?}, \
-                     no member answers at {:?}. If most have lost their stores, see `airside recover`",
-                    Vec::from_iter(silent)
-                ));
+            // An election ends within a lease, if a majority is there.
+            let period = self.peers.settings.lease.div_duration_f64(PAUSE) as usize;
+            if self.attempts % period == period - 1 {
+                let why = self.why_unled().await;
+                self.peers.site.network.complain(format!("entities wait for the quorum: {why}"));
             }
         }
+    }
+
+    async fn why_unled(&self) -> String {
+        let (peers, voters) = (&self.peers, &self.peers.settings.voters);
+        let absent = Vec::from_iter(voters.iter().filter(|it| peers.answering(it).is_none()));
+        let had_leader = self.tenancy.0.read(|state| state.group.is_some());
+        let discord = peers.discord(&peers.standings(voters.iter().cloned()).await);
+        discord.unwrap_or_else(|| match (absent.is_empty(), had_leader) {
+            (true, false) => "it has no leader yet; the voters' logs say why".into(),
+            (true, true) => {
+                "it has no leader; if most voters have lost their stores, run `airside recover`"
+                    .into()
+            }
+            (false, _) => format!(
+                "no member advertises the voter addresses {absent:?}; they are down, cut off, or \
+                 spelled otherwise than this node's {}",
+                peers.me().address
+            ),
+        })
     }
 
     async fn renew(mut self) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use airside_core::ErrorKind;
 use airside_core::internal::{Control, End, Fault, Parcel, Resolved, Trail};
 use airside_remote::NodeId;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::host::Locate;
 use super::preamble;
@@ -20,7 +20,7 @@ const LOCATE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The pause before an owner is asked again. It doubles, up to five times.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 /// How often letters are looked at for their age, and a closing route for its last answers.
-const REVIEW: Duration = Duration::from_millis(500);
+const REVIEW: Duration = Duration::from_millis(50);
 const CLOSING_REVIEW: Duration = Duration::from_millis(5);
 
 /// Dropping it closes the route.
@@ -60,7 +60,9 @@ impl Courier {
                     Some(gate) => self.send_through(&gate, &owner).await,
                     None => failures + 1,
                 };
-                self.give_up_on(|it| it.since.elapsed() >= surroundings.settings.owner_timeout);
+                if failures > 3 {
+                    self.give_up_on_the_late();
+                }
                 sleep(FIRST_PAUSE * ((1 << failures.min(5)) - 1)).await;
                 if self.is_done() {
                     return;
@@ -105,13 +107,12 @@ impl Courier {
 
     /// `None` if the route is done first.
     async fn next_owner(&self) -> Option<Owner> {
-        let patience = self.region.surroundings.settings.owner_timeout;
         loop {
             tokio::select! {
                 biased;
                 owner = self.until(|| self.owner()) => return Some(owner),
                 () = self.done(None) => return None,
-                () = sleep(REVIEW) => self.give_up_on(|letter| letter.since.elapsed() >= patience),
+                () = sleep(REVIEW) => self.give_up_on_the_late(),
             }
         }
     }
@@ -225,8 +226,14 @@ impl Courier {
         }
     }
 
-    fn give_up_on(&self, is_due: impl Fn(&Letter) -> bool) {
-        for letter in self.route.take_while(is_due) {
+    /// An ask is given up just before its timeout, which would say that it was perhaps delivered.
+    fn give_up_on_the_late(&self) {
+        let (now, patience) = (Instant::now(), self.region.surroundings.settings.owner_timeout);
+        let is_late = |letter: &Letter| {
+            let own = letter.parcel.askers.iter().find(|it| it.token() == letter.stamp.ask);
+            now - letter.since >= patience || own.is_some_and(|it| it.deadline() < now + 2 * REVIEW)
+        };
+        for letter in self.route.take_if(is_late) {
             let fault = Fault::before_delivery(ErrorKind::Unreachable);
             self.bury(letter, &fault.because(self.why_unowned()));
         }
@@ -264,7 +271,7 @@ impl Courier {
 impl Drop for Courier {
     fn drop(&mut self) {
         self.route.close();
-        for letter in self.route.take_while(|_| true) {
+        for letter in self.route.take_if(|_| true) {
             self.bury(letter, &left());
         }
     }

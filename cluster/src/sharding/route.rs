@@ -144,10 +144,13 @@ impl Route {
         (state.gate, state.letters) = (None, unsent);
     }
 
-    /// Takes the oldest letters, as long as they are `due`.
-    pub(super) fn take_while(&self, due: impl Fn(&Letter) -> bool) -> Vec<Letter> {
-        let letters = &mut self.state.lock().letters;
-        std::iter::from_fn(|| letters.pop_front_if(|letter| due(letter))).collect()
+    /// Takes the letters that are `due`.
+    pub(super) fn take_if(&self, due: impl Fn(&Letter) -> bool) -> VecDeque<Letter> {
+        let (letters, mut taken) = (&mut self.state.lock().letters, VecDeque::new());
+        if letters.iter().any(&due) {
+            (taken, *letters) = letters.drain(..).partition(due);
+        }
+        taken
     }
 
     /// Whether no letter exists, here or in a mailbox of this node.

@@ -89,7 +89,7 @@ fn from_bincode<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
         Ok((value, used)) => all_read(value, body.len() - used),
         Err(DecodeError::Serde(_)) => Err(USE_CBOR.to_owned()),
         Err(DecodeError::OtherString(text)) => Err(text),
-        Err(error) => Err(error.to_string()),
+        Err(error) => Err(format!("{error}; the sender has another version of this type")),
     }
 }
 

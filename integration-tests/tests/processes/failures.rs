@@ -81,3 +81,13 @@ fn a_rolling_restart_under_load_fails_no_ask() {
     });
     assert!(!nodes[0].log().contains("dead letter"), "{}", nodes[0].log());
 }
+
+#[test]
+fn with_a_leave_delay_a_node_serves_on_while_it_is_not_ready() {
+    let node =
+        Process::start(&[&pool("jobs", "random", 1), "--set=airside.cluster.leave-delay=1h"]);
+    until("there is a routee", || node.api.routees("jobs").len() == 1);
+    node.signal(Signal::SIGTERM);
+    until("it is not ready", || node.api.get("/health/ready").0 == 503);
+    assert!(node.api.sees(1) && node.api.tally("jobs", 20).into_values().eq([20]));
+}

@@ -22,7 +22,7 @@ pub(super) struct Cli {
 pub(super) enum Command {
     /// Start three nodes on loopback, show the five routers and entities at work, and kill a node
     Demo,
-    /// Run a node, with a router for each deployment entry, until SIGTERM or Ctrl-C
+    /// Run a node, with a router for each deployment entry of a known kind, until SIGTERM or Ctrl-C
     #[command(
         after_help = "The cluster secret is read from AIRSIDE_SECRET or AIRSIDE_SECRET_FILE. \
         Without one, the node stays on loopback.\nRUST_LOG chooses what is logged."

@@ -42,9 +42,14 @@ struct Router {
 }
 
 pub(super) fn check(program: &Program, config: &Config, as_json: bool) -> Result<(), Exit> {
-    let Report { dispatchers, deployments, warnings } =
+    let Report { dispatchers, deployments, mut warnings } =
         Report::of(config, program.node.extensions.clone())?;
-    Settings::read(config)?;
+    let Settings { quorum, remote, .. } = Settings::read(config)?;
+    if quorum.voters.contains(&remote.bind) && quorum.data_dir.is_none() {
+        warnings.push(
+            "airside.cluster.data-dir: this node is a voter, so it needs that or --data-dir".into(),
+        );
+    }
     HttpSettings::read(config)?;
     program.deployer.orders(&deployments)?;
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));

@@ -71,7 +71,7 @@ pub(super) async fn shards(flags: &Client) -> Result<(), Exit> {
     }
     let role = |voter: &String| if leader.as_ref() == Some(voter) { "yes" } else { "no" };
     table::print(["VOTER", "LEADS"], voters.iter().map(|it| [it.clone(), role(it).to_owned()]));
-    say("");
+    say(if leader.is_some() { "" } else { "No leader answers this node. Its log says why.\n" });
     let rows = types.iter().flat_map(|it| {
         let moving = (it.moving() > 0).then(|| ("(moving)".to_owned(), it.moving()));
         let places = it.owners.clone().into_iter().chain(moving);

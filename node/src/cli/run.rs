@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::net::TcpListener;
+use std::time::{Duration, Instant};
 
 use airside_core::internal::Report;
 use airside_core::{Config, Failure};
@@ -16,6 +17,9 @@ use crate::builder::NodeBuilder;
 use crate::error::StartError;
 use crate::http::HttpSettings;
 use crate::node::Node;
+
+/// Some programs signal both a process and its group. That is one request, not two.
+const ECHO: Duration = Duration::from_millis(100);
 
 type Hook = Box<dyn FnOnce(Node) -> BoxFuture<'static, Result<(), Failure>> + Send>;
 
@@ -53,10 +57,17 @@ pub(super) async fn run(program: Program, flags: &Run) -> Result<(), Exit> {
         failed = serving => failed,
         () = signals.next() => Ok(()),
     };
+    let signalled = Instant::now();
+    let again = async {
+        signals.next().await;
+        while signalled.elapsed() < ECHO {
+            signals.next().await;
+        }
+    };
     tokio::select! {
         // What was aborted has been logged, and the node has left all the same.
         _ = node.leave() => outcome,
-        () = signals.next() => Err(Exit::failed("interrupted again, so the node did not finish leaving")),
+        () = again => Err(Exit::failed("interrupted again, so the node did not finish leaving")),
     }
 }
 

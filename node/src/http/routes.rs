@@ -92,7 +92,14 @@ async fn ask(
     Path(name): Path<String>,
     request: Request,
 ) -> Result<impl IntoResponse, Problem> {
-    answer(&api, api.catalog.asks.asking(&name), "", request).await
+    let asking = api.catalog.asks.asking(&name).map_err(|Problem(status, unknown)| {
+        let hint = match api.catalog.entities.asking(&name) {
+            Ok(_) => "it is an entity type, so name an entity: /entities/TYPE/ID, or --entity ID",
+            Err(_) => "what a program spawns itself can be asked once it is given to Node::serve",
+        };
+        Problem(status, format!("{unknown}; {hint}"))
+    });
+    answer(&api, asking, "", request).await
 }
 
 async fn ask_entity(
@@ -114,7 +121,10 @@ async fn answer(
     request: Request,
 ) -> Result<impl IntoResponse + use<>, Problem> {
     guard::admit(&api.settings, api.is_loopback, request.headers())?;
-    let asking = asking?;
+    let asking = asking.map_err(|unknown| match api.is_ready.load(Relaxed) {
+        true => unknown,
+        false => Problem(StatusCode::SERVICE_UNAVAILABLE, "the node is starting or leaving".into()),
+    })?;
     let trace = request.headers().get("traceparent").and_then(|it| it.to_str().ok()?.parse().ok());
     let asking = asking(id, &body_of(request, &api.settings).await?, api.settings.ask_timeout);
     let reply = match trace {

@@ -32,7 +32,8 @@ async fn serve(node: Node) -> Result<(), Failure> {
     let listener =
         tokio::net::TcpListener::bind(&bind).await.map_err(|it| format!("{bind}: {it}"))?;
     println!("taking jobs at http://{}/jobs", listener.local_addr()?);
-    tokio::spawn(async { axum::serve(listener, routes).await });
+    let serving = axum::serve(listener, routes);
+    tokio::spawn(serving.with_graceful_shutdown(async move { node.leaving().await }).into_future());
     Ok(())
 }
 

@@ -177,3 +177,18 @@ fn a_lone_node_that_leaves_at_once_first_delivers_what_it_has_accepted() {
         assert_eq!(chronicle.pages().notes["/players/1"], [7]);
     });
 }
+
+#[test]
+fn an_ask_that_finds_no_owner_in_time_is_not_delivered_then_or_later() {
+    Simulation::run([0], async |sim| {
+        let chronicle = Chronicle::default();
+        let early = Member::start_with(&sim, 1, with_voters([0]), Some(&plain(&chronicle))).await;
+        let asking = |reply| Act::Whereabouts(millis(0), reply);
+        let error = early.player(1).ask(asking, secs(2)).await.unwrap_err();
+        assert!(!error.maybe_delivered() && error.to_string().contains("no leader"), "{error}");
+        Member::start_with(&sim, 0, with_voters([0]), None).await;
+        place(&early.soloist).await.unwrap();
+        sleep(secs(1)).await;
+        assert_eq!(chronicle.pages().instances, 1);
+    });
+}
