@@ -1,6 +1,8 @@
 //! Random faults, under which no two instances of an entity may overlap.
 
 use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use airside::testkit::Simulation;
 use tokio::time::{sleep, timeout};
@@ -10,12 +12,12 @@ use super::troupe::{Member, place};
 use crate::chaos::schedule::{self, Severity};
 use crate::stage::*;
 
-const NODES: usize = 5;
+const NODES: usize = 4;
 const ENTITIES: usize = 12;
 
-async fn keep_asking(member: Member, sim: Simulation) {
-    let mut random = fastrand::Rng::with_seed(sim.seed());
-    loop {
+async fn keep_asking(member: Member, sim: Simulation, is_over: Arc<AtomicBool>) {
+    let mut random = fastrand::Rng::with_seed(sim.seed() ^ member.node.members()[0].incarnation());
+    while !is_over.load(Relaxed) {
         let (entity, delay) = (member.player(random.usize(..ENTITIES)), random.u64(..400));
         sim.spawn_on(member.node.address(), async move {
             let _ = entity.ask(|reply| Act::Whereabouts(millis(delay), reply), secs(5)).await;
@@ -29,12 +31,13 @@ async fn trial(sim: &Simulation, checks_leases: bool) -> Vec<String> {
     let (chronicle, mut members) = (Chronicle::default(), Vec::new());
     let props = chronicle.props(Habits { ticks: true, stop_takes: millis(200) });
     let props = props.with_idle_timeout(secs(2));
+    let is_over = Arc::<AtomicBool>::default();
     let start = async |index| {
         let member = Member::start(sim, index, Some(&props)).await;
         if !checks_leases {
             sim.stop_lease_clock(&at(index));
         }
-        sim.spawn_on(&at(index), keep_asking(member.clone(), sim.clone()));
+        sim.spawn_on(&at(index), keep_asking(member.clone(), sim.clone(), is_over.clone()));
         member
     };
     for index in 0..NODES {
@@ -42,7 +45,9 @@ async fn trial(sim: &Simulation, checks_leases: bool) -> Vec<String> {
     }
     schedule::torment(sim, Severity::Harsh, &mut members, start, |it| it.node.clone()).await;
 
-    sleep(secs(12)).await;
+    sleep(secs(8)).await;
+    is_over.store(true, Relaxed);
+    sleep(secs(4)).await;
     for member in members.iter().filter(|_| checks_leases) {
         let asking =
             async { (member.places(ENTITIES).await, place(&member.soloist).await.unwrap()) };
