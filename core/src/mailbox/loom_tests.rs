@@ -115,7 +115,7 @@ fn leave_while_addressed(teamwork: bool) {
         let queue = Arc::new(Queue::new(None).shared(1, teamwork));
         assert!(queue.join(2));
         assert!(matches!(
-            queue.take(&mut Batch::new(), (1, Waker::noop()), true, |_| {}),
+            queue.take(&mut Batch::new(), (1, Waker::noop()), (true, true), |_| {}),
             Taken::Nothing
         ));
         let (to, leaving) = (queue.clone(), queue.clone());
