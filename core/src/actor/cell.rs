@@ -10,8 +10,8 @@ use tokio::sync::Notify;
 
 use crate::dispatch::{Runner, Station, inline};
 use crate::error::{ErrorKind, Fault};
-use crate::mailbox::{Queue, Signal, Signals, Wakeup};
-use crate::observe::Meter;
+use crate::mailbox::{Opening, Queue, Signal, Signals, Wakeup};
+use crate::observe::{Meter, Trace};
 use crate::observed::wait_for;
 use crate::reference::{
     ActorId, ActorRef, Control, End, Envelope, Family, Inflow, Named, Recipient, Sending, Sent,
@@ -155,16 +155,16 @@ impl<M: Send + 'static> Cell<M> {
         self.peek(|rare| rare.inflow.clone())
     }
 
+    /// The queue, locked, if a message can go straight into it.
     #[inline(always)]
-    fn push_plain(&self, message: M, ask: usize) -> Result<(), M> {
-        let Seat::Own(queue) = &self.seat else { return Err(message) };
-        if queue.push_plain(message, ask)? {
-            self.wake_for_message(Wakeup::Owner);
+    fn opening(&self) -> Option<Opening<'_, M>> {
+        match &self.seat {
+            Seat::Own(queue) if !Trace::is_on() => queue.opening(),
+            _ => None,
         }
-        Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn wake_for_message(&self, wakeup: Wakeup) {
         match wakeup {
             Wakeup::Nobody => {}
@@ -186,16 +186,18 @@ impl<M: Send + 'static> Recipient<M> for Cell<M> {
         pushed.map(|wakeup| self.wake_for_message(wakeup))
     }
 
-    fn tell_plain(&self, message: M) -> Sent<M> {
-        self.push_plain(message, 0)
-            .or_else(|message| self.tell(Envelope { message, ask: 0, trail: None }))
+    fn tell_bare(&self, message: M) -> Sent<M> {
+        let Some(opening) = self.opening() else { return self.tell(Envelope::new(message)) };
+        self.wake_for_message(opening.fill(message, 0));
+        Ok(())
     }
 
-    fn send_plain(&self, message: M, ask: usize) -> Sending<'_, M> {
-        match self.push_plain(message, ask) {
-            Ok(()) => Sending::Done(Ok(())),
-            Err(message) => self.send(Envelope { message, ask, trail: None }),
-        }
+    fn send_bare(&self, message: M, ask: usize) -> Sending<'_, M> {
+        let Some(opening) = self.opening() else {
+            return self.send(Envelope { ask, ..Envelope::new(message) });
+        };
+        self.wake_for_message(opening.fill(message, ask));
+        Sending::Done(Ok(()))
     }
 
     #[inline(never)]

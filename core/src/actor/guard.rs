@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 
 use super::cell::Cell;
 use crate::dispatch::watchdog::Watchdog;
+use crate::dispatch::{Station, budget};
 use crate::error::{ErrorKind, Failure, Fault};
 use crate::mailbox::Signal;
 use crate::reference::{Control, End, StopReason, scope};
@@ -47,7 +48,7 @@ where
             cell.end(End::Abort);
         }
         let is_cancelled = cell.signals.has((this.cancel_on)());
-        let is_watched = cell.station.watched;
+        let Station { watched: is_watched, steals_work, .. } = *cell.station;
         if is_watched {
             cell.services.watchdog.begin_turn(cell.serial);
         }
@@ -57,6 +58,9 @@ where
             .insert((cell.expect(LENT) as Arc<dyn Any + Send + Sync>).downcast().expect(LENT));
         if is_watched {
             Watchdog::end_turn();
+        }
+        if steals_work && polled.is_pending() {
+            budget::spend_all(cx);
         }
         polled.map(|reason| match reason {
             StopReason::Stopped if cell.signals.has(Signal::Kill) => StopReason::Killed,

@@ -21,6 +21,15 @@ use crate::reference::{Control, End, Envelope, Family, Named, StopReason, scope}
 /// are idle for good, and there may be millions of them.
 const IN_USE: u64 = 16;
 
+/// What an actor does next. It fits a register, which a `Result` with a `Failure` would not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Next {
+    /// There is one to `take`.
+    Message,
+    /// For the reason that `outcome` gives.
+    End,
+}
+
 /// Dropping it ends the actor for the outside world, even if its task was torn down.
 pub(super) struct Inbox<M: Send + 'static> {
     pub(super) cell: Arc<Cell<M>>,
@@ -32,6 +41,8 @@ pub(super) struct Inbox<M: Send + 'static> {
     left: u32,
     /// A copy, because the original shares a cache line with the senders.
     is_bounded: bool,
+    /// Whether its station has a deadline or a warrant, which are two pointers away.
+    is_limited: bool,
     /// The message that is ready did not come through the mailbox.
     is_errand: bool,
     /// As `Taken::Last`.
@@ -51,6 +62,8 @@ pub(super) struct Rare<M> {
     turn_began: Option<Instant>,
     /// How many there have been since a message was handled, and when the last was.
     pub(super) failures: Option<(u32, Instant)>,
+    /// That of an errand, which ends the instance.
+    failure: Option<Failure>,
     pub(super) ending: Option<StopReason>,
 }
 
@@ -58,6 +71,7 @@ impl<M: Send + 'static> Inbox<M> {
     pub(super) fn new(cell: Arc<Cell<M>>, stash_capacity: Option<usize>) -> Self {
         let (left, is_bounded) = (cell.station.throughput, cell.queue().is_bounded());
         let mut inbox = Self {
+            is_limited: cell.station.deadline.is_some() || cell.station.warrant.is_some(),
             cell,
             parent: None,
             batch: Batch::new(),
@@ -76,7 +90,7 @@ impl<M: Send + 'static> Inbox<M> {
     pub(super) fn rare(&mut self) -> &mut Rare<M> {
         self.rare.get_or_insert_with(|| {
             let (errands, stash, stash_capacity, replay, errand_was_last) = Default::default();
-            let (turn_began, failures, ending) = Default::default();
+            let (turn_began, failures, failure, ending) = Default::default();
             Box::new(Rare {
                 errands,
                 stash,
@@ -85,6 +99,7 @@ impl<M: Send + 'static> Inbox<M> {
                 errand_was_last,
                 turn_began,
                 failures,
+                failure,
                 ending,
             })
         })
@@ -118,27 +133,31 @@ impl<M: Send + 'static> Inbox<M> {
         self.batch.len() == 0 && self.rare.as_ref().is_none_or(|rare| rare.replay.is_empty())
     }
 
-    /// True once there is a message to `take`, and false when the actor should stop.
-    ///
-    /// The message itself stays where it is. Handing it out through `Poll` and `Result` would copy
-    /// it several times, which costs more than all the rest.
+    /// A message stays where it is. Handing it out through `Poll` would copy it several times,
+    /// which costs more than all the rest.
     #[inline(always)]
-    pub(super) fn poll_ready(&mut self, cx: &Context<'_>) -> Poll<Result<bool, Failure>> {
+    pub(super) fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Next> {
         let next = match self.cell.signals.any() {
             true => self.poll_with_signals(cx),
-            false => self.poll_mailbox(cx).map(Ok),
+            false => self.poll_mailbox(cx),
         };
-        if next.is_ready() && self.cell.station.is_barred() {
+        if self.is_limited && next.is_ready() && self.cell.station.is_barred() {
             self.cell.end(End::Abort);
-            return Poll::Ready(Ok(false));
+            self.rare().failure = None;
+            return Poll::Ready(Next::End);
         }
         next
     }
 
+    /// Why the instance has come to its end.
+    pub(super) fn outcome(&mut self) -> Result<(), Failure> {
+        self.rare.as_mut().and_then(|rare| rare.failure.take()).map_or(Ok(()), Err)
+    }
+
     #[inline(always)]
-    fn poll_mailbox(&mut self, cx: &Context<'_>) -> Poll<bool> {
+    fn poll_mailbox(&mut self, cx: &Context<'_>) -> Poll<Next> {
         if self.batch.len() > 0 {
-            Poll::Ready(true)
+            Poll::Ready(Next::Message)
         } else if mem::take(&mut self.took_last) && self.cell.queue().len() == 0 {
             self.go_idle()
         } else {
@@ -147,7 +166,7 @@ impl<M: Send + 'static> Inbox<M> {
     }
 
     #[inline(never)]
-    fn poll_queue(&mut self, cx: &Context<'_>) -> Poll<bool> {
+    fn poll_queue(&mut self, cx: &Context<'_>) -> Poll<Next> {
         let cell = &*self.cell;
         // Elsewhere than on tokio, a needless wake-up would be a turn that others can see.
         let habits = (cell.handled() >= IN_USE, cell.station.watched);
@@ -155,16 +174,16 @@ impl<M: Send + 'static> Inbox<M> {
         match cell.queue().take(&mut self.batch, (cell.serial, cx.waker()), habits, count) {
             Taken::Messages => {}
             Taken::Last => self.took_last = true,
-            Taken::Closed => return Poll::Ready(false),
+            Taken::Closed => return Poll::Ready(Next::End),
             Taken::Nothing => return self.go_idle(),
         }
-        Poll::Ready(true)
+        Poll::Ready(Next::Message)
     }
 
     /// Counts the message that is ready as running, and says if its handler is to be watched.
     #[inline]
     pub(super) fn begin_message(&mut self) -> bool {
-        if self.cell.station.deadline.is_some() {
+        if self.is_limited && self.cell.station.deadline.is_some() {
             self.rare().turn_began.get_or_insert_with(Instant::now);
         }
         let cell = &self.cell;
@@ -211,24 +230,31 @@ impl<M: Send + 'static> Inbox<M> {
     }
 
     #[inline(never)]
-    fn poll_with_signals(&mut self, cx: &Context<'_>) -> Poll<Result<bool, Failure>> {
+    fn poll_with_signals(&mut self, cx: &Context<'_>) -> Poll<Next> {
         self.took_last = false;
         let signals = &self.cell.signals;
         if signals.has(Signal::Kill) {
-            return Poll::Ready(Ok(false));
+            return Poll::Ready(Next::End);
         }
         let has_errands = signals.has(Signal::Errand);
-        if let Some(message) = has_errands.then(|| self.next_errand()).transpose()?.flatten() {
-            self.batch.push_front(Envelope { message, ask: 0, trail: None });
-            self.is_errand = true;
-            if self.cell.is_shared() {
-                self.cell.queue().step_aside(self.cell.serial);
+        match if has_errands { self.next_errand() } else { Ok(None) } {
+            Ok(None) => {}
+            Ok(Some(message)) => {
+                self.batch.push_front(Envelope { message, ask: 0, trail: None });
+                self.is_errand = true;
+                if self.cell.is_shared() {
+                    self.cell.queue().step_aside(self.cell.serial);
+                }
+                return Poll::Ready(Next::Message);
             }
-            return Poll::Ready(Ok(true));
+            Err(failure) => {
+                self.rare().failure = Some(failure);
+                return Poll::Ready(Next::End);
+            }
         }
         let is_leaving_team = self.cell.is_shared() && !self.cell.is_open();
         if is_leaving_team && !self.cell.queue().is_closed() {
-            return Poll::Ready(Ok(false));
+            return Poll::Ready(Next::End);
         }
         let next = self.poll_mailbox(cx);
         if next.is_pending() && has_errands && self.cell.signals.has(Signal::Errand) {
@@ -237,7 +263,7 @@ impl<M: Send + 'static> Inbox<M> {
         }
         let errands = self.rare.as_mut().and_then(|rare| rare.errands.as_mut());
         errands.filter(|_| next.is_ready()).map(Errands::count_served);
-        next.map(Ok)
+        next
     }
 
     fn next_errand(&mut self) -> Result<Option<M>, Failure> {
@@ -266,9 +292,10 @@ impl<M: Send + 'static> Inbox<M> {
     pub(super) fn end_message(&mut self) -> bool {
         self.left -= 1;
         self.rare.iter_mut().for_each(|rare| rare.failures = None);
-        let is_overdue = self.cell.station.deadline.is_some_and(|deadline| {
-            self.rare().turn_began.is_some_and(|began| began.elapsed() >= deadline)
-        });
+        let is_overdue = self.is_limited
+            && self.cell.station.deadline.is_some_and(|deadline| {
+                self.rare().turn_began.is_some_and(|began| began.elapsed() >= deadline)
+            });
         let is_over = self.left == 0 || is_overdue;
         if is_over {
             self.renew_turn();

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::cell::Cell;
 use super::guard::{Guarded, fault_of};
+use super::inbox::Next;
 use super::props::Factory;
 use super::supervision::{Decision, FORGIVEN_AFTER};
 use super::{Actor, Context, Props, Supervision};
@@ -59,8 +60,8 @@ fn serve<A: Actor>(life: &mut Life<A>) -> impl Future<Output = Result<(), Failur
     async move {
         Box::pin(create(life)).await?;
         loop {
-            if !poll_fn(|cx| life.ctx.inbox.poll_ready(cx)).await? {
-                return Ok(());
+            if poll_fn(|cx| life.ctx.inbox.poll_next(cx)).await == Next::End {
+                return life.ctx.inbox.outcome();
             }
             if life.ctx.inbox.begin_message() {
                 Box::pin(life.ctx.inbox.scrutiny().watch(handle(life))).await?;

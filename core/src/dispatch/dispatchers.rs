@@ -31,6 +31,8 @@ pub(crate) struct Station {
     pub(crate) inline: bool,
     /// Blocking here starves others, so the watchdog looks on.
     pub(crate) watched: bool,
+    /// Its actors are tasks of a runtime whose workers take work from each other.
+    pub(crate) steals_work: bool,
     /// The actor's own thread, to be released when it ends.
     pub(crate) pinned: Option<Arc<dyn Executor>>,
     pub(crate) meter: Option<Arc<Meter>>,
@@ -125,7 +127,13 @@ impl Dispatch {
         };
         let pinned = is_pinned.then(|| executor.clone());
         let runner = Runner::Turns(executor, io.clone());
-        Arc::new(Station { runner, pinned, watched: false, ..(*station).clone() })
+        Arc::new(Station {
+            runner,
+            pinned,
+            watched: false,
+            steals_work: false,
+            ..(*station).clone()
+        })
     }
 }
 
@@ -217,6 +225,7 @@ impl Dispatchers {
             deadline: None,
             inline: false,
             watched: false,
+            steals_work: false,
             pinned: None,
             meter: None,
             warrant: None,
@@ -246,6 +255,7 @@ impl Dispatchers {
             deadline: settings.deadline.filter(|_| !inline),
             inline,
             watched: !self.folded && matches!(runner, Runner::Tokio(_)),
+            steals_work: runner.steals_work(),
             pinned: None,
             meter: None,
             warrant: None,

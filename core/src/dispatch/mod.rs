@@ -3,6 +3,7 @@
 //! An actor is one future. A dispatcher gives it a [`Station`]: a [`Runner`] that polls it, and
 //! the limits of a turn.
 
+pub(crate) mod budget;
 mod dispatchers;
 mod executor;
 pub(crate) mod inline;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_task::{ScheduleInfo, WithInfo};
 use futures_util::future::BoxFuture;
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::{Executor, Turn};
 
@@ -26,6 +26,10 @@ pub enum Runner {
 }
 
 impl Runner {
+    pub(super) fn steals_work(&self) -> bool {
+        matches!(self, Self::Tokio(it) if it.runtime_flavor() == RuntimeFlavor::MultiThread)
+    }
+
     /// Starts `future`. It is dropped unfinished if the executor goes away.
     pub fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
         match self {

@@ -17,7 +17,7 @@ mod team;
 
 pub(crate) use order::{ByPriority, Priority};
 pub use order::{Mailbox, Ticket};
-pub(crate) use queue::{Queue, Taken, Wakeup};
+pub(crate) use queue::{Opening, Queue, Taken, Wakeup};
 pub(crate) use settings::{MailboxSettings, MailboxTypes};
 pub(crate) use signals::{Signal, Signals};
 pub(crate) use store::Batch;

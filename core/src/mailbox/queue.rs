@@ -11,8 +11,8 @@ use super::Mailbox;
 use super::store::{Batch, Store};
 use crate::error::{ErrorKind, Fault};
 use crate::reference::{Envelope, Refusal};
-use crate::sync::Lock;
 use crate::sync::atomic::{AtomicUsize, Ordering};
+use crate::sync::{Lock, MutexGuard};
 
 /// Whom a sender must wake, now that the lock is released.
 pub(crate) enum Wakeup {
@@ -68,6 +68,21 @@ pub(crate) enum Taken {
     Closed,
 }
 
+/// A locked queue that is sure to take one message. So that is written straight to its place.
+pub(crate) struct Opening<'a, M> {
+    state: MutexGuard<'a, State<M>>,
+    len: &'a AtomicUsize,
+}
+
+impl<M: 'static> Opening<'_, M> {
+    #[inline(always)]
+    pub(crate) fn fill(mut self, message: M, ask: usize) -> Wakeup {
+        self.state.store.push(Envelope { message, ask, trail: None });
+        self.len.store(self.state.store.len(), Ordering::Release);
+        if mem::take(&mut self.state.is_idle) { Wakeup::Owner } else { Wakeup::Nobody }
+    }
+}
+
 impl Sharing {
     fn any_idle(&mut self) -> Option<Waker> {
         self.idle.pop_first().map(|(_, waker)| waker)
@@ -118,20 +133,12 @@ impl<M: Send + 'static> Queue<M> {
         Err(envelope.refuse(Fault::before_delivery(kind)))
     }
 
-    /// The short way into an open, unbounded FIFO queue that is not shared. It says whether the
-    /// owner must be woken. Any other queue hands the message back.
+    /// The short way in, if the queue is open, unbounded and FIFO, and its buffer need not grow.
+    /// It is not for a shared queue.
     #[inline(always)]
-    pub(crate) fn push_plain(&self, message: M, ask: usize) -> Result<bool, M> {
-        if self.bound.is_some() {
-            return Err(message);
-        }
-        let state = &mut *self.state.lock();
-        let (Store::Fifo(buffer), false) = (&mut state.store, state.closed) else {
-            return Err(message);
-        };
-        buffer.push_back(Envelope { message, ask, trail: None });
-        self.len.store(buffer.len(), Ordering::Release);
-        Ok(mem::take(&mut state.is_idle))
+    pub(crate) fn opening(&self) -> Option<Opening<'_, M>> {
+        let state = self.bound.is_none().then(|| self.state.lock())?;
+        (!state.closed && state.store.has_spare_room()).then_some(Opening { state, len: &self.len })
     }
 
     /// Whether a send would have to wait.

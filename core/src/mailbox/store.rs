@@ -67,7 +67,13 @@ impl<M: 'static> Store<M> {
         }
     }
 
+    /// Whether a push can neither allocate nor run a mailbox's code.
     #[inline]
+    pub(super) fn has_spare_room(&self) -> bool {
+        matches!(self, Self::Fifo(buffer) if buffer.len() < buffer.capacity())
+    }
+
+    #[inline(always)]
     pub(super) fn push(&mut self, envelope: Envelope<M>) {
         match self {
             Self::Fifo(buffer) => buffer.push_back(envelope),

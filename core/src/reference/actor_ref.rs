@@ -5,8 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::pin::Pin;
 use std::sync::Arc;
 
-use super::{End, Envelope, Recipient, SendError, Sending, Terminated};
-use crate::observe::Trace;
+use super::{End, Recipient, SendError, Sending, Terminated};
 use crate::time::block_on;
 
 /// A handle to a local actor, a remote actor, a router, an entity or a test probe.
@@ -24,11 +23,7 @@ impl<M: Send + 'static> ActorRef<M> {
     /// is too large or cannot be encoded. The error hands it back, unless a mapped ref converted it.
     #[inline]
     pub fn tell(&self, message: M) -> Result<(), SendError<M>> {
-        let sent = match Trace::is_on() {
-            false => self.0.tell_plain(message),
-            true => self.0.tell(Envelope::new(message)),
-        };
-        sent.map_err(|refusal| SendError::new(self, *refusal))
+        self.0.tell_bare(message).map_err(|refusal| SendError::new(self, *refusal))
     }
 
     /// Sends `message`, and waits for room if there is none.
@@ -41,7 +36,7 @@ impl<M: Send + 'static> ActorRef<M> {
     /// If the future is dropped, the message is dropped unsent. A broadcast may have reached
     /// some routees.
     pub async fn send(&self, message: M) -> Result<(), SendError<M>> {
-        let sent = match self.begin_send(message, 0) {
+        let sent = match self.0.send_bare(message, 0) {
             Sending::Done(sent) => sent,
             Sending::Waiting(waiting) => waiting.await,
         };
@@ -57,19 +52,11 @@ impl<M: Send + 'static> ActorRef<M> {
     /// If it has to wait on a thread of a tokio runtime. Thread-pool and pinned dispatchers may
     /// call it; a pool with a bounded task queue needs `rejection-policy = queue-and-warn`.
     pub fn blocking_send(&self, message: M) -> Result<(), SendError<M>> {
-        let sent = match self.begin_send(message, 0) {
+        let sent = match self.0.send_bare(message, 0) {
             Sending::Done(sent) => sent,
             Sending::Waiting(waiting) => block_on(waiting),
         };
         sent.map_err(|refusal| SendError::new(self, *refusal))
-    }
-
-    #[inline]
-    pub(super) fn begin_send(&self, message: M, ask: usize) -> Sending<'_, M> {
-        match Trace::is_on() {
-            false => self.0.send_plain(message, ask),
-            true => self.0.send(Envelope { ask, ..Envelope::new(message) }),
-        }
     }
 
     /// Refuses new messages, lets the actor handle those that it has, and then stops it.

@@ -54,7 +54,7 @@ impl<M: Send + 'static> ActorRef<M> {
         let timeout = self.0.ask_limit().map_or(timeout, |limit| limit.min(timeout));
         let waiter = Waiter::new(Slot::new(deadline_after(timeout), cx.waker().clone()));
         let message = request(ReplyTo::new(Port::Near(waiter.slot.clone())));
-        let sending = match self.begin_send(message, waiter.slot.token()) {
+        let sending = match self.0.send_bare(message, waiter.slot.token()) {
             Sending::Done(Ok(())) => None,
             Sending::Done(Err(refusal)) => return Err(refusal.discard().asking(self)),
             Sending::Waiting(sending) => Some(sending),

@@ -10,10 +10,10 @@ pub trait Recipient<M>: Any + Send + Sync {
     /// Accepts or refuses `envelope` without waiting.
     fn tell(&self, envelope: Envelope<M>) -> Sent<M>;
 
-    /// As `tell`, for a message that is not traced. The envelope is made where it is stored, for
-    /// reading one that was just written stalls the processor.
-    fn tell_plain(&self, message: M) -> Sent<M> {
-        self.tell(Envelope { message, ask: 0, trail: None })
+    /// As `tell`, for a message that has no envelope yet. That can then be made where it is stored,
+    /// for reading one that was just written stalls the processor.
+    fn tell_bare(&self, message: M) -> Sent<M> {
+        self.tell(Envelope::new(message))
     }
 
     /// As `tell`, but waits for room.
@@ -21,9 +21,9 @@ pub trait Recipient<M>: Any + Send + Sync {
         Sending::Done(self.tell(envelope))
     }
 
-    /// As `send`, for a message that is not traced.
-    fn send_plain(&self, message: M, ask: usize) -> Sending<'_, M> {
-        self.send(Envelope { message, ask, trail: None })
+    /// As `send`, for a message that has no envelope yet.
+    fn send_bare(&self, message: M, ask: usize) -> Sending<'_, M> {
+        self.send(Envelope { ask, ..Envelope::new(message) })
     }
 
     /// Whether a `tell`, and then a `send` if that found no room, is the same as a `send`.
