@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 
 /// A target takes another message while less than this is outstanding for it.
 pub(crate) const WINDOW: usize = 1 << 20;
+/// Any target takes another message while less than this is outstanding on the whole link. A flood
+/// uses up one window in the time for which a busy machine keeps a thread waiting.
+const FLOOR: usize = 4 * WINDOW;
 /// A link takes another message while less than this is outstanding on it.
 pub(crate) const LINK_CAP: usize = 32 << 20;
 /// The last of the cap is for targets that keep up, so that those that do not cannot use it all.
@@ -35,7 +38,7 @@ impl Ledger {
     pub(super) fn admits(&self, target: u64, cost: usize, has_turn: bool) -> bool {
         let owed = self.outstanding.get(&target).copied().unwrap_or_default();
         let has_room = match self.total < LINK_CAP - RESERVE {
-            true => owed < WINDOW,
+            true => owed < WINDOW || self.total < FLOOR,
             false => self.total < LINK_CAP && owed + cost <= RESERVE_SHARE,
         };
         has_room && (has_turn || !self.turnstiles.contains_key(&target))
@@ -88,10 +91,17 @@ mod tests {
     #[test]
     fn a_full_target_has_room_again_after_a_refund() {
         let mut ledger = Ledger::default();
-        assert!(offer(&mut ledger, 1, WINDOW));
-        assert!(!offer(&mut ledger, 1, 1) && offer(&mut ledger, 2, 1));
+        assert!(offer(&mut ledger, 1, WINDOW) && offer(&mut ledger, 2, FLOOR));
+        assert!(!offer(&mut ledger, 1, 1) && offer(&mut ledger, 3, 1));
         ledger.refund(1, 1);
         assert!(offer(&mut ledger, 1, 1));
+    }
+
+    #[test]
+    fn a_target_has_more_than_its_window_only_on_a_quiet_link() {
+        let mut ledger = Ledger::default();
+        let mut fill = |target| (0..100).filter(|_| offer(&mut ledger, target, WINDOW)).count();
+        assert_eq!([fill(1), fill(2), fill(3)], [4, 1, 1]);
     }
 
     #[test]

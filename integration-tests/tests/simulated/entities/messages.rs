@@ -98,7 +98,7 @@ fn a_stuck_entity_fills_a_bounded_buffer_and_loses_nothing() {
             entity.tell(Act::Write(secs(5))).unwrap();
             let accepted =
                 (0..).take_while(|it| entity.tell(Act::Note(*it)).is_ok()).count() as u64;
-            assert!((4_000..20_000).contains(&accepted), "{accepted}");
+            assert!((4_000..80_000).contains(&accepted), "{accepted}");
             assert_eq!(entity.tell(Act::Tick).unwrap_err().kind(), ErrorKind::Full);
             place(&member.player(2)).await.unwrap();
             assert!(chronicle.pages().notes.is_empty());
