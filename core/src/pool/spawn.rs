@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::keeper::{Event, Keeper};
 use super::{Blueprint, Group};
 use crate::actor::{Actor, Context, Parent, Props, Supervision};
+use crate::config::Block;
 use crate::error::SpawnError;
 use crate::reference::ActorRef;
 use crate::routing::{Abilities, Command, Plan, PlannedRoutees, Router, Spread, Table, rule_for};
@@ -99,7 +100,9 @@ impl Parent {
     ) -> Result<ActorRef<M>, SpawnError> {
         let (services, path) = (&self.services, self.path_of(name)?);
         let rules = &services.settings.extensions.rules;
-        let rule = rule_for(&plan.strategy, abilities, rules, services.next_seed());
+        let (entry, none) = (services.settings.deployment(&path), Block::default());
+        let entry = entry.map_or(&none, |entry| &entry.block);
+        let rule = rule_for(&plan.strategy, abilities, rules, entry, services.next_seed());
         let rule = rule.map_err(|why| SpawnError::config(&path, why))?;
         let mut unborn = self.conceive_internal(path);
         let commands = (unborn.actor_ref().map(command), unborn.as_parent().family);

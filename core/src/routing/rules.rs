@@ -8,14 +8,18 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::table::HashKey;
 use super::{Abilities, Pick, Routees, Rule, Strategy};
+use crate::config::{Block, Config};
+use crate::error::Failure;
 
-pub(crate) type RuleTypes = BTreeMap<String, Arc<dyn Fn() -> Box<dyn Rule> + Send + Sync>>;
+type RuleFactory = Arc<dyn Fn(&Config) -> Result<Box<dyn Rule>, Failure> + Send + Sync>;
+pub(crate) type RuleTypes = BTreeMap<String, RuleFactory>;
 
-/// The rule of `strategy`, or what is missing for it.
+/// The rule of `strategy`, or what is missing for it. `entry` is the router's deployment entry.
 pub(crate) fn rule_for<M: 'static>(
     strategy: &Strategy,
     abilities: &Abilities<M>,
     registered: &RuleTypes,
+    entry: &Block,
     seed: u64,
 ) -> Result<Box<dyn Rule>, String> {
     let needs = |method| format!("a {strategy} router needs {method} on its Props or Group");
@@ -32,7 +36,10 @@ pub(crate) fn rule_for<M: 'static>(
             Box::new(ByKey(abilities.hash_key.clone().ok_or_else(|| needs("with_hash_key()"))?))
         }
         Strategy::Custom(name) => {
-            registered.get(name).ok_or_else(|| format!("no rule is registered as {name:?}"))?()
+            let make =
+                registered.get(name).ok_or_else(|| format!("no rule is registered as {name:?}"))?;
+            let config = entry.block(name).map_err(|error| error.to_string())?.to_config();
+            make(&config).map_err(|error| format!("the rule {name:?} failed: {error}"))?
         }
     })
 }

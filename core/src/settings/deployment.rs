@@ -39,7 +39,7 @@ impl Deployment {
         let block = table.block(path)?.over(&table.block("default")?);
         let ignored =
             ["remote", "target", "tail-chopping-router", "optimal-size-exploring-resizer"];
-        block.check_keys(&ignored)?;
+        block.check_keys(&Vec::from_iter(rules.keys().map(String::as_str).chain(ignored)))?;
         block.warn_ignored(&ignored, NO_EFFECT, warnings);
         if path == "default" {
             block.warn_ignored(&["pool-dispatcher"], "each entry has its own", warnings);

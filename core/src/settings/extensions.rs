@@ -67,9 +67,10 @@ impl Extensions {
     pub fn rule<R: Rule>(
         mut self,
         name: &str,
-        make: impl Fn() -> R + Send + Sync + 'static,
+        make: impl Fn(&Config) -> Result<R, Failure> + Send + Sync + 'static,
     ) -> Self {
-        self.rules.insert(name.to_owned(), Arc::new(move || Box::new(make())));
+        let make = Arc::new(move |config: &Config| Ok(Box::new(make(config)?) as _));
+        self.rules.insert(name.to_owned(), make);
         self
     }
 

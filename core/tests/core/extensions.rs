@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use airside_core::{
     ActorInfo, ActorSystem, Config, Dispatcher, ErrorKind, Executor, Extensions, Failure, Mailbox,
-    Pick, Routees, Router, Rule, SpawnErrorKind, StopReason, Ticket, Turn, TurnHooks,
+    Pick, Routees, Router, Rule, SpawnErrorKind, StopReason, Strategy, Ticket, Turn, TurnHooks,
 };
 
 use crate::journal::{Event, Journal};
@@ -186,7 +186,7 @@ impl Rule for ByNumber {
 async fn a_rule_picks_one_all_or_none() {
     let system = start(
         "airside.actor.deployment./pool { router = by-number-pool, nr-of-instances = 3 }",
-        Extensions::new().rule("by-number", || ByNumber),
+        Extensions::new().rule("by-number", |_| Ok(ByNumber)),
     );
     let journal = Journal::default();
     let props = journal.worker().cloneable().with_router(Router::from_config());
@@ -197,6 +197,38 @@ async fn a_rule_picks_one_all_or_none() {
     }
     finish(system).await;
     assert_eq!(journal.shares(), [1, 2, 3]);
+}
+
+/// Picks the same routee for everything.
+struct Always(usize);
+
+impl Rule for Always {
+    fn pick(&self, _: &Routees<'_>, _: &dyn Any) -> Pick {
+        Pick::One(self.0)
+    }
+}
+
+#[tokio::test]
+async fn a_rule_is_made_from_its_block_and_its_failure_fails_the_spawn() {
+    let make = |config: &Config| Ok(Always(config.get("index")?.ok_or("it needs an index")?));
+    let system = start(
+        "airside.actor.deployment {
+            /pool { router = always, nr-of-instances = 3, always.index = 2 }
+            /bare { router = always }
+        }",
+        Extensions::new().rule("always", make),
+    );
+    let journal = Journal::default();
+    let props = journal.worker().with_router(Router::from_config());
+    note_all(&system.spawn("pool", props.clone()).unwrap(), 0..5);
+
+    let coded = props.clone().with_router(Router::pool(Strategy::Custom("always".into()), 1));
+    for (name, props) in [("bare", props), ("coded", coded)] {
+        let error = system.spawn(name, props).unwrap_err().to_string();
+        assert!(error.contains("the rule \"always\" failed: it needs an index"), "{error}");
+    }
+    finish(system).await;
+    assert_eq!(journal.shares(), [5]);
 }
 
 struct Brackets(Journal);
