@@ -46,6 +46,13 @@ fn public_items() -> BTreeSet<String> {
     fs::set_permissions(&rustdoc, fs::Permissions::from_mode(0o755)).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["doc", "--workspace", "--lib", "--no-deps", "--locked"]).env("RUSTDOC", rustdoc);
+    // Build scripts watch these, so inheriting them would rebuild ring and all that uses it.
+    for (name, _) in std::env::vars_os() {
+        let is_ours = |prefix: &str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
+        if is_ours("CARGO_PKG_") || is_ours("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
     // Other flags than those of the last run have cargo run rustdoc again.
     assert!(cargo.env("RUSTDOCFLAGS", "--cfg public_api").status().unwrap().success());
 
