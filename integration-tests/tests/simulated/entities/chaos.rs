@@ -29,7 +29,7 @@ async fn keep_asking(member: Member, sim: Simulation, is_over: Arc<AtomicBool>) 
 /// Returns the breaches.
 async fn trial(sim: &Simulation, checks_leases: bool) -> Vec<String> {
     let (chronicle, mut members) = (Chronicle::default(), Vec::new());
-    let props = chronicle.props(Habits { ticks: true, stop_takes: millis(200) });
+    let props = chronicle.props(Habits { ticks: true, stop_takes: millis(200), has_child: false });
     let props = props.with_idle_timeout(secs(2));
     let is_over = Arc::<AtomicBool>::default();
     let start = async |index| {

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use airside::{
-    Actor, ActorRef, Context, Entity, EntityProps, Failure, RemoteMessage, ReplyTo, StopReason,
+    Actor, ActorRef, Context, Entity, EntityProps, Failure, Props, RemoteMessage, ReplyTo,
+    StopReason,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
@@ -59,6 +60,8 @@ pub struct Chronicle(Arc<Mutex<Pages>>);
 pub struct Habits {
     pub ticks: bool,
     pub stop_takes: Duration,
+    /// Each has a child with its other habits, which is held to the same rules.
+    pub has_child: bool,
 }
 
 impl Chronicle {
@@ -83,6 +86,7 @@ impl Chronicle {
     }
 }
 
+#[derive(Clone)]
 pub struct Player {
     chronicle: Chronicle,
     habits: Habits,
@@ -130,6 +134,11 @@ impl Actor for Player {
         }
         if self.habits.ticks {
             ctx.every((), millis(300), || Act::Tick);
+        }
+        drop(pages);
+        if self.habits.has_child {
+            let child = Self { habits: Habits { has_child: false, ..self.habits }, ..self.clone() };
+            ctx.spawn("child", Props::new(move || child.clone()))?;
         }
         Ok(())
     }

@@ -106,7 +106,8 @@ fn scaling_out_and_in_overlaps_nothing_though_the_leader_is_killed_during_a_move
 fn a_singleton_follows_hosts_that_leave_together_within_two_seconds_and_stays_on_a_join() {
     Simulation::run(0..5, async |sim| {
         let chronicle = Chronicle::default();
-        let props = chronicle.props(Habits { ticks: true, stop_takes: millis(300) });
+        let props =
+            chronicle.props(Habits { ticks: true, stop_takes: millis(300), has_child: false });
         let members = troupe(&sim, (3, 8), &props).await;
         let soloist = &members[0].soloist;
         let host = index_of(&place(soloist).await.unwrap().node);
@@ -210,10 +211,10 @@ fn the_minority_of_a_partition_ends_its_entities_and_says_why_it_cannot_send() {
 }
 
 #[test]
-fn an_entity_that_will_not_stop_is_aborted_at_the_hand_off_timeout() {
-    Simulation::run([0], async |sim| {
-        let chronicle = Chronicle::default();
-        let props = chronicle.props(Habits { stop_takes: LONG, ..Habits::default() });
+fn an_entity_that_will_not_stop_is_aborted_at_the_hand_off_timeout_and_so_is_its_child() {
+    Simulation::run(0..2, async |sim| {
+        let (chronicle, has_child) = (Chronicle::default(), sim.seed() == 1);
+        let props = chronicle.props(Habits { stop_takes: LONG, has_child, ticks: false });
         let members = troupe(&sim, (3, 4), &props).await;
         members[0].places(50).await;
         Member::start(&sim, 4, Some(&props)).await;
