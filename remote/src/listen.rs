@@ -5,7 +5,6 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
 use crate::address::Address;
 use crate::platform::{Platform, Socket, sockets_of};
-use crate::security::Credentials;
 use crate::settings::Settings;
 
 /// Set aside for documentation, so the way to it is the default route.
@@ -38,7 +37,7 @@ pub(crate) async fn listen(
     let mut sockets = sockets_of(platform, bind).await.map_err(refused)?;
     sockets.sort_by_key(SocketAddr::is_ipv6);
     let is_simulated = platform.seed().is_some();
-    let is_open_to_all = matches!(settings.credentials, Credentials::Development) && !is_simulated;
+    let is_open_to_all = !settings.has_credentials() && !is_simulated;
     if is_open_to_all && !sockets[0].ip().is_loopback() {
         return Err(ListenError::Settings(format!(
             "{bind} is not a loopback address, so the node needs a cluster secret: \

@@ -45,4 +45,9 @@ impl Settings {
             busy_poll: block.duration("busy-poll")?,
         })
     }
+
+    /// Whether there is a cluster secret or a certificate. Without, a node stays on loopback.
+    pub fn has_credentials(&self) -> bool {
+        !matches!(self.credentials, Credentials::Development)
+    }
 }

@@ -8,6 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
+use crate::mistakes::new_secret;
 use crate::process::{Process, airside, finish};
 
 const CONFIG: &str = r#"
@@ -76,6 +77,16 @@ fn check_config_exits_2_and_names_the_file_and_the_fault() {
     ] {
         let (code, _, errors) = check(&text, &[]);
         assert!(code == 2 && errors.contains("shop.conf") && errors.contains(words), "{errors}");
+    }
+}
+
+#[test]
+fn check_config_warns_of_an_address_beyond_loopback_until_there_is_a_secret() {
+    let bind = "--set=airside.remote.bind=0.0.0.0:2551";
+    let secret = format!("--set=airside.remote.secret={}", new_secret().trim());
+    for (flags, warnings) in [(&[bind][..], 1), (&[bind, &secret], 0)] {
+        let (code, _, errors) = check(CONFIG, flags);
+        assert_eq!((code, errors.matches("cluster secret").count()), (0, warnings), "{errors}");
     }
 }
 

@@ -50,6 +50,13 @@ pub(super) fn check(program: &Program, config: &Config, as_json: bool) -> Result
             "airside.cluster.data-dir: this node is a voter, so it needs that or --data-dir".into(),
         );
     }
+    if !remote.has_credentials() && remote.bind.socket().is_some_and(|it| !it.ip().is_loopback()) {
+        warnings.push(
+            "airside.remote.bind: this is not loopback, so the node needs a cluster secret or \
+             certificates to start"
+                .into(),
+        );
+    }
     HttpSettings::read(config)?;
     program.deployer.orders(&deployments)?;
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
