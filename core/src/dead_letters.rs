@@ -51,8 +51,8 @@ impl DeadLetters {
     pub fn record(&self, recipient: &Arc<str>, message_type: &'static str, fault: &Fault) {
         self.count.fetch_add(1, Ordering::Relaxed);
         if let Some(suppressed) = self.log.admit() {
-            let reason = fault.to_string();
-            tracing::info!(?recipient, message_type, ?reason, suppressed, "dead letter");
+            let (recipient, reason) = (&**recipient, fault.to_string());
+            tracing::info!(recipient, message_type, reason, suppressed, "dead letter");
         }
         // Otherwise forwarding dead letters to an actor that has stopped would never end.
         if message_type != std::any::type_name::<DeadLetter>() {

@@ -161,7 +161,7 @@ fn warn_of_blocking(services: &Weak<Services>, serial: u64) {
     let actors = services.root.descendants();
     if let Some(actor) = actors.iter().find(|actor| actor.control().id().serial == serial) {
         tracing::warn!(
-            actor = ?actor.control().path(),
+            actor = &**actor.control().path(),
             longer_than = ?services.settings.blocked_warning_after,
             "an actor is blocking a shared dispatcher; give it a thread-pool or pinned one"
         );

@@ -113,7 +113,7 @@ impl<M: RemoteMessage> PoolKeeper<M> {
             && error.kind() != ErrorKind::Unreachable
             && place.failures == 0
         {
-            tracing::warn!(?pool, %member, error = ?error.to_string(), "a member gives no routees");
+            tracing::warn!(pool, %member, error = error.to_string(), "a member gives no routees");
         }
         for (number, routee) in answer.unwrap_or_default() {
             let Some(slot @ Slot::Starting) = place.slots.get_mut(&number) else { continue };
@@ -125,7 +125,7 @@ impl<M: RemoteMessage> PoolKeeper<M> {
                 }
                 Err(why) => {
                     if place.failures == 0 && !has_failed && place.room > 0 {
-                        tracing::warn!(?pool, %member, ?why, "a routee could not be started");
+                        tracing::warn!(pool, %member, why, "a routee could not be started");
                     }
                     place.slots.remove(&number);
                     has_failed = true;

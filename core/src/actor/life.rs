@@ -141,9 +141,9 @@ fn judge(
     let decision = supervision.decide(earlier);
     match decision {
         Decision::Restart(backoff) => {
-            tracing::warn!(actor = ?path, ?cause, failures, ?backoff, "actor failed and restarts");
+            tracing::warn!(actor = path, cause, failures, ?backoff, "actor failed and restarts");
         }
-        _ => tracing::error!(actor = ?path, ?cause, failures, ?decision, "actor failed and stops"),
+        _ => tracing::error!(actor = path, cause, failures, ?decision, "actor failed and stops"),
     }
     decision
 }
@@ -176,7 +176,7 @@ async fn retire<A: Actor>(instance: Option<A>, cell: &Arc<Cell<A::Message>>, rea
         Ok(())
     };
     if let StopReason::Failed(cause) = Guarded::new(cell.clone(), || Signal::Abort, hook).await {
-        tracing::error!(actor = ?cell.path, ?cause, "the stopped hook failed");
+        tracing::error!(actor = &*cell.path, cause, "the stopped hook failed");
     }
     scope::discard(actor, 0, &fault_of(reason));
 }

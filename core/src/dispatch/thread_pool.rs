@@ -83,7 +83,7 @@ impl Executor for ThreadPool {
             }
             if let Some(suppressed) = is_full.then(|| pool.warnings.admit()).flatten() {
                 let dispatcher = &pool.name;
-                tracing::warn!(?dispatcher, suppressed, "the task queue is over its bound");
+                tracing::warn!(dispatcher, suppressed, "the task queue is over its bound");
             }
         }
         // Even under LIFO an actor whose turn is up goes behind the others.
@@ -123,7 +123,7 @@ impl Pool {
             turns.for_each(|turn| pool.run(turn));
         });
         let Err(error) = thread else { return drop(hand_over.send(first)) };
-        tracing::error!(dispatcher = ?self.name, %error, "cannot start a thread");
+        tracing::error!(dispatcher = self.name, %error, "cannot start a thread");
         let mut state = self.lock();
         state.threads -= 1;
         // With no thread to take it, aborting the actor beats leaving it to hang.

@@ -51,7 +51,7 @@ impl Trace {
             target: TARGET,
             parent: &self.origin,
             "message",
-            ?actor,
+            actor,
             trace_id = hex::encode(context.trace_id),
             span_id = hex::encode(context.span_id),
             parent_id = hex::encode(self.context.span_id),

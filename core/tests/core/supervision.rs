@@ -32,6 +32,15 @@ async fn a_restart_keeps_the_mailbox_and_does_not_retry_the_message() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_cause_of_a_failure_cannot_start_a_line_of_the_log() {
+    let actor = folded("").spawn("forger", worker()).unwrap();
+    let fail = || async { Err(std::io::Error::other("one\nERROR two").into()) };
+    actor.tell(Job::awaiting(fail)).unwrap();
+    echo(&actor, 0).await.unwrap();
+    assert_eq!(logs::count(&["/forger", r"one\nERROR two"]), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_backoff_doubles_up_to_its_maximum_and_a_handled_message_resets_it() {
     let supervision = Supervision::restart().with_backoff(ms(100), ms(300)).with_limit(4);
     let actor = folded("").spawn("actor", worker().with_supervision(supervision)).unwrap();

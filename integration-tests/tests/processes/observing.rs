@@ -76,7 +76,8 @@ fn a_trace_goes_from_an_http_header_through_a_router_to_another_node() {
     );
     assert_eq!(spans.len(), 1, "{}", worker.log());
     assert_eq!(spans[0]["span"]["parent_id"], parent_id);
-    assert!(spans[0]["span"]["actor"].as_str().unwrap().contains("jobs"));
+    let actor = spans[0]["span"]["actor"].as_str().unwrap();
+    assert!(actor.starts_with('/') && actor.contains("jobs"), "{actor}");
 }
 
 /// The dashboard once its script has run.

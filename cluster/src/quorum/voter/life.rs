@@ -32,7 +32,7 @@ impl Voter {
         let running = voter.clone();
         runner.spawn(async move {
             let (Ok(why) | Err(why)) = running.run(inbox).await.map_err(|it| it.to_string());
-            tracing::error!(?why, "this node takes no more part in the quorum until it restarts");
+            tracing::error!(why, "this node takes no more part in the quorum until it restarts");
         });
         voter
     }
