@@ -41,9 +41,15 @@ impl Voters {
         until("every node has shards", || self.nodes.iter().all(|it| it.api.shard_owners() == 3));
     }
 
+    /// A node names none after any call that has failed, until the next is answered.
     fn leader(&self) -> usize {
-        let leader = &self.nodes[0].api.json("/shards")["leader"];
-        self.addresses.iter().position(|address| leader == address).unwrap()
+        let mut index = None;
+        until("a leader is named", || {
+            let leader = &self.nodes[0].api.json("/shards")["leader"];
+            index = self.addresses.iter().position(|address| leader == address);
+            index.is_some()
+        });
+        index.unwrap()
     }
 
     fn fences(&self) -> Vec<u64> {

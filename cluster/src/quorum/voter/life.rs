@@ -100,5 +100,6 @@ async fn follow(seat: &Seat, known: Option<(GroupId, u64)>, reply: ReplyTo<Rulin
         let changed = applied.until(|it| (it.register.table.version > version).then_some(()));
         let _ = timeout(seat.peers.beat(), changed).await;
     }
-    reply.send(ruling(seat, known));
+    // It may have been deposed meanwhile, and a ruling would turn the caller from its successor.
+    reply.send(if seat.role() == Role::Leader { ruling(seat, known) } else { referral(seat) });
 }

@@ -162,6 +162,24 @@ fn a_voter_that_was_cut_off_does_not_depose_the_leader() {
 }
 
 #[test]
+fn a_leader_that_is_deposed_while_a_call_waits_does_not_answer_as_the_leader() {
+    Simulation::run(0..3, async |sim| {
+        let members = troupe(&sim, (0, 4), &Chronicle::default().props(Habits::default())).await;
+        sleep(millis(97 * sim.seed())).await;
+        let (host, old) = (&members[3], members[3].leader().unwrap());
+        sim.partition(&[at(old)], &addresses([(old + 1) % 3, (old + 2) % 3]));
+        let mut named = Vec::new();
+        for _ in 0..4000 {
+            sleep(millis(1)).await;
+            named.push(host.leader());
+        }
+        named.dedup();
+        let new = members[(old + 1) % 3].leader().filter(|new| *new != old).unwrap();
+        assert_eq!(named, [Some(old), None, Some(new)]);
+    });
+}
+
+#[test]
 fn entities_without_voters_are_an_error_that_says_what_to_set() {
     Simulation::run([0], async |sim| {
         let node = sim.start(&at(0), Node::builder(Config::default())).await.unwrap();
