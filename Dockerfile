@@ -1,9 +1,10 @@
-# Two ways to the same image, which holds one static binary and nothing else:
+# There are two ways to build the same image, which holds one static binary and no operating system:
 #   docker/build-image    on Linux, with the local Rust toolchain; it pulls nothing
 #   docker build .        anywhere, from source; it pulls a Rust image
 
 FROM scratch AS base
-# A new volume takes the owner of the folder that it is mounted on.
+# A new volume gets the owner of the directory that it is mounted on, so these directories must
+# belong to the node's user.
 COPY --chown=65532:65532 docker/volume/ /secret/
 COPY --chown=65532:65532 docker/volume/ /data/
 COPY docker/routers.conf /routers.conf

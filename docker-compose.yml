@@ -1,5 +1,5 @@
-# Three seeds, which have the routers and are the voters, and as many workers as `--scale worker=N` asks for.
-# The dashboard is at http://127.0.0.1:8558.
+# A cluster of three seed nodes and any number of workers (`--scale worker=N`). The seeds run the
+# routers, and are the Raft voters. The dashboard is at http://127.0.0.1:8558.
 
 x-hardened: &hardened
   image: airside:local
@@ -11,7 +11,7 @@ x-hardened: &hardened
 x-node: &node
   <<: *hardened
   restart: unless-stopped
-  # Longer than airside.cluster.leave-timeout.
+  # This must be longer than airside.cluster.leave-timeout, so that the node can leave gracefully.
   stop_grace_period: 25s
   depends_on:
     secret: { condition: service_completed_successfully }
@@ -20,11 +20,11 @@ x-node: &node
     AIRSIDE_SECRET_FILE: /secret/cluster
     # Voters are seeds too.
     AIRSIDE__CLUSTER__VOTERS: seed1:2551,seed2:2551,seed3:2551
-    # Safe only because the ports below are published on 127.0.0.1 alone.
+    # This is safe only because the ports below are published on 127.0.0.1 and nowhere else.
     AIRSIDE__HTTP__ALLOW_POSTS_WITHOUT_TOKEN: "on"
 
 services:
-  # Makes the cluster secret on the first start, and keeps it after that.
+  # This service generates the cluster secret on the first start. Later starts keep that secret.
   secret:
     <<: *hardened
     command: keygen --output /secret/cluster
