@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{self, Fault, Runner, deadline_after, export, root};
+use airside_core::internal::{self, DeliveryError, TaskSpawner, deadline_after, export, root};
 use airside_core::{
     ActorRef, ActorSystem, AskError, Config, ErrorKind, Events, Extensions, Group, Props,
     RemoteMessage, Router, Shutdown, SpawnError,
@@ -13,15 +13,15 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::disk::Disk;
+use crate::context::ClusterContext;
 use crate::error::JoinError;
+use crate::kv_store::KvStore;
 use crate::lookup::{RECEPTIONIST, Receptionist, find};
-use crate::membership::{Command, Member, Membership, Profile, meet};
-use crate::routing::{GroupEvent, GroupKeeper, Guests, Kinds};
-use crate::settings::Settings;
+use crate::membership::{Member, MembershipCommand, MembershipTask, NodeMetadata, discover};
+use crate::routing::{ClusterGroupActor, GroupEvent, HostedRoutees, Kinds};
+use crate::settings::ClusterSettings;
 #[cfg(feature = "entities")]
 use crate::sharding::Sharding;
-use crate::site::Site;
 
 /// Groups and plain refs have no routees to withdraw, so their nodes are given this long to act on
 /// the news that this one leaves.
@@ -36,23 +36,23 @@ const LOOKUP_PAUSE: Duration = Duration::from_millis(100);
 
 /// A running member.
 pub struct Cluster {
-    site: Site,
+    cluster: ClusterContext,
     system: ActorSystem,
     kinds: Kinds,
     receptionist: Receptionist,
-    guests: Arc<Guests>,
-    membership: UnboundedSender<Command>,
+    hosted_routees: Arc<HostedRoutees>,
+    membership: UnboundedSender<MembershipCommand>,
     #[cfg(feature = "entities")]
     sharding: Option<Sharding>,
 }
 
-/// Runs `work` on `runner`. `None` if that has stopped.
-async fn on<T: Send + 'static>(
-    runner: &Runner,
+/// Runs `work` on `task_spawner`. `None` if that has stopped.
+async fn run_on<T: Send + 'static>(
+    task_spawner: &TaskSpawner,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Option<T> {
     let (done, result) = oneshot::channel();
-    runner.spawn(async { drop(done.send(work.await)) });
+    task_spawner.spawn(async { drop(done.send(work.await)) });
     result.await.ok()
 }
 
@@ -60,15 +60,16 @@ impl Cluster {
     /// Starts to listen, and to look for the seeds. It does not wait for them. A voter stores on
     /// `disk` if there is one, and otherwise in its `data-dir`.
     pub async fn join(
-        (platform, disk): (Arc<dyn Platform>, Option<Box<dyn Disk>>),
+        (platform, disk): (Arc<dyn Platform>, Option<Box<dyn KvStore>>),
         system: ActorSystem,
-        settings: Settings,
+        settings: ClusterSettings,
         kinds: Kinds,
     ) -> Result<Self, JoinError> {
         // No peer is served until this has run to its end, for it does not yield once it listens.
         let start = Self::start((platform.clone(), disk), system, settings, kinds);
         let mut abandoned = StopOnDrop(Some(&*platform));
-        let joined = on(&platform.runner(), start).await.unwrap_or(Err(JoinError::Stopped));
+        let joined =
+            run_on(&platform.task_spawner(), start).await.unwrap_or(Err(JoinError::Stopped));
         abandoned.0 = None;
         if joined.is_err() {
             platform.stop().await;
@@ -78,44 +79,60 @@ impl Cluster {
 
     #[cfg_attr(not(feature = "entities"), expect(unused_variables))]
     async fn start(
-        (platform, disk): (Arc<dyn Platform>, Option<Box<dyn Disk>>),
+        (platform, disk): (Arc<dyn Platform>, Option<Box<dyn KvStore>>),
         system: ActorSystem,
-        settings: Settings,
+        settings: ClusterSettings,
         kinds: Kinds,
     ) -> Result<Self, JoinError> {
-        let (runner, cluster) = (platform.runner(), (settings.name.as_str(), &settings.seeds[..]));
+        let (task_spawner, cluster) =
+            (platform.task_spawner(), (settings.name.as_str(), &settings.seeds[..]));
         let (network, events) =
             Network::start(platform, settings.remote.clone(), cluster, &system).await?;
         internal::set_address(&system, network.id().address.to_string());
-        let site = Site { network: network.clone(), view: Arc::default() };
+        let cluster = ClusterContext { network: network.clone(), view: Arc::default() };
 
         // Actors that must answer whatever the user's do run on the network thread.
-        let staff =
-            internal::start_folded("network", &Config::default(), Extensions::new(), runner, 0)
-                .expect("the default config is valid");
+        let system_actors = internal::start_single_runtime(
+            "network",
+            &Config::default(),
+            Extensions::new(),
+            task_spawner,
+            0,
+        )
+        .expect("the default config is valid");
         let receptionist = Receptionist::default();
         let props = Props::new({
             let receptionist = receptionist.clone();
             move || receptionist.clone()
         });
-        export(&root(&staff).spawn_internal(RECEPTIONIST.1, props)?, site.directory());
+        export(&root(&system_actors).spawn_internal(RECEPTIONIST.1, props)?, cluster.resolver());
 
         #[cfg(feature = "entities")]
-        let sharding =
-            Sharding::start((&site, root(&staff), &receptionist), &system, &settings, disk)
-                .inspect_err(|_| network.abandon())?;
-        let guests = Arc::default();
-        let offers =
-            kinds.start_hosts(&site, root(&system), &guests).inspect_err(|_| network.abandon())?;
-        let profile = Profile { roles: settings.roles.clone(), kinds: offers, is_leaving: false };
-        let membership =
-            Membership::start((network.clone(), events), site.view.clone(), &settings, profile);
+        let sharding = Sharding::start(
+            (&cluster, root(&system_actors), &receptionist),
+            &system,
+            &settings,
+            disk,
+        )
+        .inspect_err(|_| network.abandon())?;
+        let hosted_routees = Arc::default();
+        let offers = kinds
+            .start_deployers(&cluster, root(&system), &hosted_routees)
+            .inspect_err(|_| network.abandon())?;
+        let metadata =
+            NodeMetadata { roles: settings.roles.clone(), kinds: offers, is_leaving: false };
+        let membership = MembershipTask::start(
+            (network.clone(), events),
+            cluster.view.clone(),
+            &settings,
+            metadata,
+        );
         Ok(Self {
-            site,
+            cluster,
             system,
             kinds,
             receptionist,
-            guests,
+            hosted_routees,
             membership,
             #[cfg(feature = "entities")]
             sharding,
@@ -124,14 +141,14 @@ impl Cluster {
 
     /// A future that resolves when the node has left. Dropping it before that stops the network,
     /// so that a node whose runtime has ended does not go on looking alive.
-    pub fn lifeline(&self) -> impl Future<Output = ()> + use<> {
-        let lifeline = Lifeline(self.site.network.clone());
+    pub fn shutdown_guard(&self) -> impl Future<Output = ()> + use<> {
+        let lifeline = ShutdownGuard(self.cluster.network.clone());
         async move { lifeline.0.closed().await }
     }
 
     /// The transport.
     pub fn network(&self) -> &Network {
-        &self.site.network
+        &self.cluster.network
     }
 
     /// Its entities and singletons, if there are voters.
@@ -142,19 +159,19 @@ impl Cluster {
 
     /// The members by address, this node included.
     pub fn members(&self) -> Vec<Member> {
-        self.site.view.members()
+        self.cluster.view.members()
     }
 
     /// The members, and then each whose status changes.
     pub fn member_events(&self) -> (Vec<Member>, Events<Member>) {
-        self.site.view.subscribe()
+        self.cluster.view.subscribe()
     }
 
     /// Waits until the members are `enough`.
     pub async fn members_until(&self, enough: impl Fn(&[Member]) -> bool) {
-        let (mut version, mut members) = self.site.view.changed(0).await;
+        let (mut version, mut members) = self.cluster.view.changed(0).await;
         while !enough(&members) {
-            (version, members) = self.site.view.changed(version).await;
+            (version, members) = self.cluster.view.changed(version).await;
         }
     }
 
@@ -165,7 +182,7 @@ impl Cluster {
         kind: &str,
         router: &Router,
     ) -> Result<ActorRef<M>, SpawnError> {
-        self.kinds.spawn_pool((&self.site, root(&self.system)), name, kind, router)
+        self.kinds.spawn_pool((&self.cluster, root(&self.system)), name, kind, router)
     }
 
     /// Spawns a group, which may span the cluster.
@@ -175,16 +192,16 @@ impl Cluster {
         group: Group<M>,
     ) -> Result<ActorRef<M>, SpawnError> {
         let root = root(&self.system);
-        let Some((plan, abilities)) = root.cluster_group(name, &group)? else {
+        let Some((router_config, message_ops)) = root.cluster_group(name, &group)? else {
             return self.system.spawn_group(name, group);
         };
-        let keeper = |table, _| Ok(GroupKeeper::new(table, self.site.clone()));
-        root.spawn_router(name, plan, &abilities, GroupEvent::Command, keeper)
+        let router_actor = |table, _| Ok(ClusterGroupActor::new(table, self.cluster.clone()));
+        root.spawn_router(name, router_config, &message_ops, GroupEvent::Command, router_actor)
     }
 
     /// Lets peers look `actor` up by its path.
     pub fn expose<M: RemoteMessage>(&self, actor: &ActorRef<M>) {
-        self.receptionist.expose(&self.site, actor);
+        self.receptionist.expose(&self.cluster, actor);
     }
 
     /// The actor that the node at `address` has exposed at `path`.
@@ -195,7 +212,7 @@ impl Cluster {
         limit: Duration,
     ) -> Result<ActorRef<M>, AskError> {
         let fail = |kind, why: String| {
-            Fault::before_delivery(kind)
+            DeliveryError::before_delivery(kind)
                 .because(why)
                 .attempting(format_args!("look up {address}{path}"))
         };
@@ -203,12 +220,12 @@ impl Cluster {
             address.parse::<Address>().map_err(|it| fail(ErrorKind::NotFound, it.to_string()))?;
         let trying = async {
             loop {
-                let node = match self.site.view.member(&address) {
+                let node = match self.cluster.view.member(&address) {
                     Some(member) => Some(member.id),
-                    None => self.introduce(address.clone()).await,
+                    None => self.join_address(address.clone()).await,
                 };
                 if let Some(node) = node {
-                    match find(&self.site, &node, path, Duration::MAX).await {
+                    match find(&self.cluster, &node, path, Duration::MAX).await {
                         Err(error) if error.kind() == ErrorKind::Unreachable => {}
                         found => return found,
                     }
@@ -221,18 +238,18 @@ impl Cluster {
     }
 
     /// Joins the node at `address`, which may be a name that it does not advertise.
-    async fn introduce(&self, address: Address) -> Option<airside_remote::NodeId> {
-        let (network, membership) = (self.site.network.clone(), self.membership.clone());
+    async fn join_address(&self, address: Address) -> Option<airside_remote::NodeId> {
+        let (network, membership) = (self.cluster.network.clone(), self.membership.clone());
         let meeting = async move {
             let found = std::sync::OnceLock::new();
-            meet(&network, &address, |node| {
+            discover(&network, &address, |node| {
                 found.get_or_init(|| node.clone());
-                let _ = membership.send(Command::Met(node));
+                let _ = membership.send(MembershipCommand::Discovered(node));
             })
             .await;
             found.into_inner()
         };
-        on(&self.network().platform().runner(), meeting).await?
+        run_on(&self.network().platform().task_spawner(), meeting).await?
     }
 
     /// Stops being picked, drains, stops every actor and says goodbye, all within `deadline`.
@@ -244,7 +261,7 @@ impl Cluster {
         if let Some(sharding) = &self.sharding {
             let _ = timeout(deadline / 8, sharding.catch_up()).await;
         }
-        if self.membership.send(Command::Leave).is_ok() {
+        if self.membership.send(MembershipCommand::Leave).is_ok() {
             let _ = timeout(deadline / 2, self.drain()).await;
         }
         let shutdown = self.system.shutdown(left().saturating_sub(goodbye)).await;
@@ -252,9 +269,9 @@ impl Cluster {
         if let Some(sharding) = &self.sharding {
             let _ = timeout(left().saturating_sub(goodbye).min(LAST_ASKS), sharding.flush()).await;
         }
-        let (network, patience) = (self.site.network.clone(), goodbye.min(left() * 9 / 10));
+        let (network, patience) = (self.cluster.network.clone(), goodbye.min(left() * 9 / 10));
         let platform = self.network().platform();
-        on(&platform.runner(), async move { network.close(patience).await }).await;
+        run_on(&platform.task_spawner(), async move { network.close(patience).await }).await;
         platform.stop().await;
         #[cfg(feature = "entities")]
         self.sharding.iter().for_each(Sharding::close);
@@ -267,10 +284,10 @@ impl Cluster {
         let shards = async {
             #[cfg(feature = "entities")]
             if let Some(sharding) = &self.sharding {
-                sharding.vacate().await;
+                sharding.hand_off_all().await;
             }
         };
-        tokio::join!(biased; shards, self.guests.see_off(), sleep(notice));
+        tokio::join!(biased; shards, self.hosted_routees.drain(), sleep(notice));
         self.network().flushed().await;
     }
 }
@@ -285,9 +302,9 @@ impl Drop for StopOnDrop<'_> {
 }
 
 /// Stops a node's network when it is dropped.
-struct Lifeline(Arc<Network>);
+struct ShutdownGuard(Arc<Network>);
 
-impl Drop for Lifeline {
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
         if !self.0.is_closed() {
             self.0.abandon();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{Directory, Endpoint, Resolved, WireRef, encode};
+use airside_core::internal::{LocalTarget, RefResolver, ResolvedRef, WireRef, encode};
 use airside_core::testkit::{Probe, system};
 use airside_core::{ActorRef, Codec, Config, ReplyTo};
 use futures_util::FutureExt;
@@ -12,15 +12,15 @@ use serde::Serialize;
 /// A line for each value: its name, and its bytes in hexadecimal. Lines are only ever added.
 const GOLDEN: &str = include_str!("golden.txt");
 
-struct Nowhere;
+struct FixedResolver;
 
-impl Directory for Nowhere {
-    fn export(self: Arc<Self>, _: usize, endpoint: Arc<dyn Endpoint>) -> WireRef {
+impl RefResolver for FixedResolver {
+    fn export(self: Arc<Self>, _: usize, endpoint: Arc<dyn LocalTarget>) -> WireRef {
         let (address, path, message) = ("a:1".into(), "/p".into(), endpoint.message_name().into());
         WireRef { address, incarnation: 7, export: 3, path, message }
     }
 
-    fn resolve(self: Arc<Self>, _: WireRef, _: &'static str) -> Result<Resolved, String> {
+    fn resolve(self: Arc<Self>, _: WireRef, _: &'static str) -> Result<ResolvedRef, String> {
         Err("nothing is decoded here".into())
     }
 }
@@ -38,10 +38,8 @@ pub(crate) fn reply<T: Send + 'static>() -> ReplyTo<T> {
 
 #[track_caller]
 pub(crate) fn check(name: &str, value: &impl Serialize) {
-    let directory: Arc<dyn Directory> = Arc::new(Nowhere);
-    let line = format!(
-        "{name} {}",
-        hex::encode(encode(value, Codec::Cbor, &[], &directory).unwrap().body)
-    );
+    let resolver: Arc<dyn RefResolver> = Arc::new(FixedResolver);
+    let line =
+        format!("{name} {}", hex::encode(encode(value, Codec::Cbor, &[], &resolver).unwrap().body));
     assert!(GOLDEN.lines().any(|known| known == line), "not in golden.txt:\n{line}");
 }

@@ -2,10 +2,11 @@
 //! release. Depend on the `airside` crate.
 
 mod cluster;
-mod disk;
+mod context;
 mod error;
 #[cfg(test)]
 mod golden;
+mod kv_store;
 mod lookup;
 mod membership;
 #[cfg(feature = "entities")]
@@ -14,15 +15,14 @@ mod routing;
 mod settings;
 #[cfg(feature = "entities")]
 mod sharding;
-mod site;
 
 pub use cluster::Cluster;
-pub use disk::{Disk, MemoryDisk};
 pub use error::JoinError;
+pub use kv_store::{KvStore, MemoryKvStore};
 pub use membership::{Member, Status};
 #[cfg(feature = "entities")]
 pub use quorum::{Recovery, StoreError};
 pub use routing::{Kinds, RemoteKind};
-pub use settings::{QuorumSettings, Settings};
+pub use settings::{ClusterSettings, QuorumSettings};
 #[cfg(feature = "entities")]
-pub use sharding::{Entities, Entity, EntityProps, Ownership, Sharding, TypeReport};
+pub use sharding::{Entities, Entity, EntityProps, OwnershipReport, Sharding, TypeReport};

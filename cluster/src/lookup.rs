@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{Fault, Lock, WireRef, export, resolve};
+use airside_core::internal::{DeliveryError, Lock, WireRef, export, resolve};
 use airside_core::{
     Actor, ActorRef, AskError, Codec, Context, ErrorKind, Failure, RemoteMessage, ReplyTo,
 };
 use airside_remote::NodeId;
 use serde::{Deserialize, Serialize};
 
-use crate::site::Site;
+use crate::context::ClusterContext;
 
 /// Every node exports its receptionist first.
 pub(crate) const RECEPTIONIST: (u64, &str) = (0, "$receptionist");
@@ -33,13 +33,13 @@ pub(crate) struct Receptionist(Arc<Lock<BTreeMap<String, WireRef>>>);
 
 impl Receptionist {
     /// Exposes `actor` until it ends.
-    pub(crate) fn expose<M: RemoteMessage>(&self, site: &Site, actor: &ActorRef<M>) {
+    pub(crate) fn expose<M: RemoteMessage>(&self, cluster: &ClusterContext, actor: &ActorRef<M>) {
         let (wire, exposed, actor) =
-            (export(actor, site.directory()), self.0.clone(), actor.clone());
+            (export(actor, cluster.resolver()), self.0.clone(), actor.clone());
         if exposed.lock().insert(wire.path.clone(), wire.clone()).as_ref() == Some(&wire) {
             return;
         }
-        site.network.platform().runner().spawn(async move {
+        cluster.network.platform().task_spawner().spawn(async move {
             actor.terminated().await;
             let mut exposed = exposed.lock();
             if exposed.get(&wire.path) == Some(&wire) {
@@ -61,18 +61,18 @@ impl Actor for Receptionist {
 
 /// Asks `node` for the actor that it has exposed at `path`.
 pub(crate) async fn find<M: RemoteMessage>(
-    site: &Site,
+    cluster: &ClusterContext,
     node: &NodeId,
     path: &str,
     timeout: Duration,
 ) -> Result<ActorRef<M>, AskError> {
     let not_found = |why: String| {
-        let fault = Fault::before_delivery(ErrorKind::NotFound).because(why);
-        fault.attempting(format_args!("look up {}{path}", node.address))
+        let error = DeliveryError::before_delivery(ErrorKind::NotFound).because(why);
+        error.attempting(format_args!("look up {}{path}", node.address))
     };
-    let receptionist = site.service(node, RECEPTIONIST.0, RECEPTIONIST.1).map_err(not_found)?;
+    let receptionist = cluster.service(node, RECEPTIONIST.0, RECEPTIONIST.1).map_err(not_found)?;
     match receptionist.ask(|reply| Find { path: path.to_owned(), reply }, timeout).await? {
-        Some(wire) => resolve(wire, site.directory()).map_err(not_found),
+        Some(wire) => resolve(wire, cluster.resolver()).map_err(not_found),
         None => Err(not_found("its node has exposed no actor there".into())),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use airside_core::internal::Block;
+use airside_core::internal::ConfigBlock;
 use airside_core::{Config, ConfigError};
 use airside_remote::Address;
 
@@ -13,7 +13,7 @@ const MAX_NAME: usize = 255;
 
 /// The cluster's settings. `reference.conf` describes each.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct ClusterSettings {
     /// The cluster's name.
     pub name: String,
     /// How long it serves on when it is told to leave.
@@ -21,7 +21,7 @@ pub struct Settings {
     /// How long leaving may take.
     pub leave_timeout: Duration,
     /// The transport's.
-    pub remote: airside_remote::Settings,
+    pub remote: airside_remote::RemoteSettings,
     pub(crate) seeds: Vec<Address>,
     pub(crate) roles: Vec<String>,
     pub(crate) probe_period: Duration,
@@ -54,10 +54,10 @@ pub(crate) struct EntitySettings {
     pub(crate) hand_off_timeout: Duration,
 }
 
-impl Settings {
+impl ClusterSettings {
     /// Reads and checks them, and the transport's.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        let block = Block::root(config, include_str!("reference.conf"))?.block("cluster")?;
+        let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("cluster")?;
         block.check_keys(&[])?;
         let is_name = |name: &str| (1..=MAX_NAME).contains(&name.len());
         let mut roles = block.list("roles")?;
@@ -77,7 +77,7 @@ impl Settings {
             name: block.read("name", format_args!("a name of 1 to {MAX_NAME} bytes"), name)?,
             leave_delay: block.duration("leave-delay")?,
             leave_timeout: block.period("leave-timeout")?,
-            remote: airside_remote::Settings::read(config)?,
+            remote: airside_remote::RemoteSettings::read(config)?,
             seeds,
             quorum,
             entities: EntitySettings::read(&block.block("entities")?)?,
@@ -91,7 +91,7 @@ impl Settings {
 }
 
 impl QuorumSettings {
-    fn read(block: &Block, seeds: &[Address]) -> Result<Self, ConfigError> {
+    fn read(block: &ConfigBlock, seeds: &[Address]) -> Result<Self, ConfigError> {
         let voters = addresses(block, "voters")?;
         if !voters.is_empty() && !cfg!(feature = "entities") {
             let problem = "needs a program that is built with the entities feature of airside";
@@ -112,7 +112,7 @@ impl QuorumSettings {
 }
 
 impl EntitySettings {
-    fn read(block: &Block) -> Result<Self, ConfigError> {
+    fn read(block: &ConfigBlock) -> Result<Self, ConfigError> {
         block.check_keys(&[])?;
         let idle_timeout = |_: &str| match block.period("idle-timeout") {
             Ok(timeout) => Some(Some(timeout)),
@@ -128,7 +128,7 @@ impl EntitySettings {
 }
 
 /// The addresses at `key`, sorted, each once.
-fn addresses(block: &Block, key: &str) -> Result<Vec<Address>, ConfigError> {
+fn addresses(block: &ConfigBlock, key: &str) -> Result<Vec<Address>, ConfigError> {
     let parse = |text: &String| text.trim().parse().map_err(|error| block.error(key, error));
     let mut addresses = block.list(key)?.iter().map(parse).collect::<Result<Vec<Address>, _>>()?;
     if addresses.iter().any(|address| address.port() == 0) {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::error::{ErrorKind, Fault};
-use crate::events::{Events, Publisher};
-use crate::throttle::Throttle;
+use crate::error::{DeliveryError, ErrorKind};
+use crate::events::{EventPublisher, Events};
+use crate::throttle::LogThrottle;
 
 /// The record of a message that was accepted and then could not be delivered.
 ///
@@ -38,26 +38,26 @@ impl DeadLetter {
 #[derive(Debug)]
 pub struct DeadLetters {
     count: AtomicU64,
-    events: Publisher<DeadLetter>,
-    log: Throttle,
+    events: EventPublisher<DeadLetter>,
+    log: LogThrottle,
 }
 
 impl DeadLetters {
-    pub(crate) fn new(log: Throttle) -> Self {
-        Self { count: AtomicU64::new(0), events: Publisher::default(), log }
+    pub(crate) fn new(log: LogThrottle) -> Self {
+        Self { count: AtomicU64::new(0), events: EventPublisher::default(), log }
     }
 
     /// Records one dead letter.
-    pub fn record(&self, recipient: &Arc<str>, message_type: &'static str, fault: &Fault) {
+    pub fn record(&self, recipient: &Arc<str>, message_type: &'static str, error: &DeliveryError) {
         self.count.fetch_add(1, Ordering::Relaxed);
         if let Some(suppressed) = self.log.admit() {
-            let (recipient, reason) = (&**recipient, fault.to_string());
+            let (recipient, reason) = (&**recipient, error.to_string());
             tracing::info!(recipient, message_type, reason, suppressed, "dead letter");
         }
         // Otherwise forwarding dead letters to an actor that has stopped would never end.
         if message_type != std::any::type_name::<DeadLetter>() {
             let recipient = recipient.clone();
-            self.events.publish(DeadLetter { recipient, message_type, reason: fault.kind });
+            self.events.publish(DeadLetter { recipient, message_type, reason: error.kind });
         }
     }
 

@@ -9,15 +9,15 @@ const BACKLOG: usize = 16_384;
 
 /// The publishing side of a stream of events. It costs nothing until someone subscribes.
 #[derive(Debug)]
-pub struct Publisher<T>(OnceLock<broadcast::Sender<T>>);
+pub struct EventPublisher<T>(OnceLock<broadcast::Sender<T>>);
 
-impl<T> Default for Publisher<T> {
+impl<T> Default for EventPublisher<T> {
     fn default() -> Self {
         Self(OnceLock::new())
     }
 }
 
-impl<T: Clone> Publisher<T> {
+impl<T: Clone> EventPublisher<T> {
     /// Hands `event` to every subscriber.
     pub fn publish(&self, event: T) {
         if let Some(sender) = self.0.get() {

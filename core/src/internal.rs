@@ -2,78 +2,84 @@
 
 use std::sync::Arc;
 
-pub use crate::actor::{Nursery, Parent};
-pub use crate::config::{Block, read_text};
+pub use crate::actor::{EntitySpawner, Spawner};
+pub use crate::capacity::shrink_target;
+pub use crate::config::{ConfigBlock, read_text};
 pub use crate::dead_letters::DeadLetters;
 pub use crate::dispatch::inline::forbid_on_this_thread as forbid_inline_turns;
-pub use crate::dispatch::{Host, Runner, Tenure, Warrant};
-pub use crate::error::Fault;
-pub use crate::events::Publisher;
-pub use crate::observe::{Reading, Restart, Stopwatches};
-pub use crate::observed::{Observed, wait_for};
-pub use crate::pool::Blueprint;
+pub use crate::dispatch::{Lease, LeaseGuard, SimulatedSpawner, TaskSpawner};
+pub use crate::error::DeliveryError;
+pub use crate::events::EventPublisher;
+pub use crate::observable::{Observable, wait_for};
+pub use crate::observe::{HistogramFactory, MetricsSnapshot, RestartRecord};
+pub use crate::pool::RouteeFactory;
 pub use crate::reference::{
-    ActorId, Control, End, Envelope, Inflow, Recipient, Sending, Sent, Trail, WireRef,
+    ActorHandle, ActorId, Envelope, Metadata, PendingInbound, Recipient, SendProgress, SendResult,
+    StopMode, WireRef,
 };
 pub use crate::routing::{
-    Abilities, Change, Command, Plan, PlannedRoutees, Ring, Table, stable_hash,
+    HashRing, MessageOps, RouteeChange, RouteeSource, RouterCommand, RouterConfig, RouterState,
+    stable_hash,
 };
-pub use crate::settings::{Deployment, DispatcherReport, Report};
-pub use crate::slack::without_slack;
+pub use crate::settings::{ConfigReport, Deployment, DispatcherReport};
 pub use crate::sync::Lock;
-pub use crate::throttle::Throttle;
+pub use crate::throttle::LogThrottle;
 pub use crate::time::deadline_after;
 pub use crate::wire::{
-    Asker, Directory, Endpoint, Parcel, Proxy, Resolved, Stamp, decode, deliver, encode, export,
-    proxied, resolve,
+    LocalTarget, RefResolver, RemoteTarget, ReplyChannel, ResolvedRef, SendMetadata,
+    SerializedMessage, decode, deliver, encode, export, proxied, resolve,
 };
 use crate::{ActorRef, ActorSystem, Config, ConfigError, Extensions, SpawnError};
 
-/// Starts a system whose every actor runs on `runner`, with randomness from `seed`.
-pub fn start_folded(
+/// Starts a system whose every actor runs on `task_spawner`, with randomness from `seed`.
+pub fn start_single_runtime(
     name: &str,
     config: &Config,
     extensions: Extensions,
-    runner: Runner,
+    task_spawner: TaskSpawner,
     seed: u64,
 ) -> Result<ActorSystem, ConfigError> {
     ActorSystem::start_on(
         name,
         config,
         extensions,
-        crate::dispatch::Dispatchers::folded(runner),
+        crate::dispatch::Dispatchers::single_runtime(task_spawner),
         seed,
     )
 }
 
 /// The place of a system's top-level actors.
-pub fn root(system: &ActorSystem) -> &Parent {
+pub fn root(system: &ActorSystem) -> &Spawner {
     &system.0
 }
 
 /// The default executor of `system`.
-pub fn default_runner(system: &ActorSystem) -> Runner {
-    system.0.services.internal.runner.clone()
+pub fn default_spawner(system: &ActorSystem) -> TaskSpawner {
+    system.0.system.internal.task_spawner.clone()
 }
 
 /// Where `system` records its dead letters.
 pub fn dead_letters(system: &ActorSystem) -> Arc<DeadLetters> {
-    system.0.services.dead_letters.clone()
+    system.0.system.dead_letters.clone()
 }
 
 /// Has `system` meter the actors that it spawns from now on.
-pub fn start_meters(system: &ActorSystem, stopwatches: Stopwatches) {
-    system.0.services.meters.start(stopwatches);
+pub fn start_metrics(system: &ActorSystem, stopwatches: HistogramFactory) {
+    system.0.system.metrics.start(stopwatches);
 }
 
 /// The figures of `system`. It visits every actor.
-pub fn read_meters(system: &ActorSystem) -> Vec<Reading> {
-    system.0.services.meters.read(|add| system.0.family.visit(&mut |actor| actor.read_meter(add)))
+pub fn read_metrics(system: &ActorSystem) -> Vec<MetricsSnapshot> {
+    system
+        .0
+        .system
+        .metrics
+        .read(|add| system.0.children.visit(&mut |actor| actor.read_metrics(add)))
 }
 
 /// The latest restarts of metered actors, the newest first.
-pub fn recent_restarts(system: &ActorSystem) -> Vec<Restart> {
-    system.0.services.meters.recent_restarts()
+pub fn recent_restarts(system: &ActorSystem) -> Vec<RestartRecord> {
+    system.0.system.metrics.recent_restarts()
 }
 
 /// `props`, whose actors are metered as `kind`.
@@ -82,13 +88,13 @@ pub fn with_kind<A: crate::Actor>(props: crate::Props<A>, kind: &str) -> crate::
 }
 
 /// Props whose `factory` is given the actor's path and fence.
-pub fn props_from<A: crate::Actor, F>(
+pub fn props_with_context<A: crate::Actor, F>(
     factory: impl Fn(&str, Option<u64>) -> F + Send + Sync + 'static,
 ) -> crate::Props<A>
 where
     F: Future<Output = Result<A, crate::Failure>> + Send + 'static,
 {
-    crate::Props::from_place(factory)
+    crate::Props::with_context_factory(factory)
 }
 
 /// What is behind `actor`.
@@ -98,25 +104,25 @@ pub fn recipient<M>(actor: &ActorRef<M>) -> &dyn Recipient<M> {
 
 /// Gives `system` the address of its node, once.
 pub fn set_address(system: &ActorSystem, address: String) {
-    system.0.services.address.get_or_init(|| address);
+    system.0.system.address.get_or_init(|| address);
 }
 
 /// What is behind `actor`, whatever its message type.
-pub fn control<M: Send + 'static>(actor: &ActorRef<M>) -> &dyn Control {
-    actor.0.control()
+pub fn handle<M: Send + 'static>(actor: &ActorRef<M>) -> &dyn ActorHandle {
+    actor.0.handle()
 }
 
 /// What a router may do with the messages of `group`.
-pub fn abilities<M>(group: &crate::Group<M>) -> Abilities<M> {
-    group.abilities.clone()
+pub fn message_ops<M>(group: &crate::Group<M>) -> MessageOps<M> {
+    group.message_ops.clone()
 }
 
-/// A group as `router` describes it, that may do what `abilities` allows.
-pub fn group_with<M>(router: crate::Router, abilities: Abilities<M>) -> crate::Group<M> {
-    crate::Group { router, refs: Vec::new(), abilities }
+/// A group as `router` describes it, that may do what `message_ops` allows.
+pub fn group_with<M>(router: crate::Router, message_ops: MessageOps<M>) -> crate::Group<M> {
+    crate::Group { router, refs: Vec::new(), message_ops }
 }
 
 /// The error of a spawn at `path` that names something unknown or unfit.
-pub fn unfit_spawn(path: &str, reason: impl std::fmt::Display) -> SpawnError {
+pub fn spawn_config_error(path: &str, reason: impl std::fmt::Display) -> SpawnError {
     SpawnError::config(path, reason)
 }

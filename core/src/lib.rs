@@ -31,6 +31,7 @@
 #![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports))]
 
 mod actor;
+mod capacity;
 mod config;
 mod dead_letters;
 mod dispatch;
@@ -39,16 +40,15 @@ mod events;
 #[cfg(feature = "internal")]
 pub mod internal;
 mod mailbox;
+mod observable;
 mod observe;
-mod observed;
 mod pool;
 mod reference;
 mod routing;
-mod services;
 mod settings;
-mod slack;
 mod sync;
 mod system;
+mod system_shared;
 pub mod testkit;
 mod throttle;
 mod time;

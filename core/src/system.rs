@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use tokio::time::{timeout, timeout_at};
 
-use crate::actor::{Actor, Parent, Props};
+use crate::actor::{Actor, Props, Spawner};
 use crate::config::{Config, ConfigError};
 use crate::dead_letters::DeadLetter;
 use crate::dispatch::Dispatchers;
 use crate::error::SpawnError;
 use crate::events::Events;
 use crate::pool::Group;
-use crate::reference::{ActorRef, End};
-use crate::services::Services;
-use crate::settings::{Extensions, Report, Settings};
+use crate::reference::{ActorRef, StopMode};
+use crate::settings::{ConfigReport, Extensions, SystemSettings};
+use crate::system_shared::SystemShared;
 use crate::time::deadline_after;
 
 /// How long aborted actors are given to let go. One that blocks its thread never does.
@@ -26,7 +26,7 @@ const ABORT_GRACE: Duration = Duration::from_millis(50);
 /// Clones are handles to the same system. It runs until [`shutdown`](Self::shutdown), or until the
 /// tokio runtime that it was started in ends. A process may have any number of systems.
 #[derive(Clone)]
-pub struct ActorSystem(pub(crate) Parent);
+pub struct ActorSystem(pub(crate) Spawner);
 
 impl ActorSystem {
     /// Starts a system. Its default executor is the current tokio runtime, which needs its timers
@@ -57,23 +57,23 @@ impl ActorSystem {
         dispatchers: Dispatchers,
         seed: u64,
     ) -> Result<Self, ConfigError> {
-        let mut report = Report::default();
-        let settings = Settings::read(config, extensions, &mut report.warnings)?;
+        let mut report = ConfigReport::default();
+        let settings = SystemSettings::read(config, extensions, &mut report.warnings)?;
         report.check_leniently(&settings)?;
         report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let checked = report.dispatchers.into_keys().collect();
-        let services = Arc::new(Services::new(name, settings, checked, dispatchers, seed)?);
-        let limit = services.settings.blocked_warning_after;
-        if limit.as_millis() > 0 && !services.dispatchers.is_folded() {
-            let weak = Arc::downgrade(&services);
-            services.watchdog.start(limit, move |serial| warn_of_blocking(&weak, serial));
+        let system = Arc::new(SystemShared::new(name, settings, checked, dispatchers, seed)?);
+        let limit = system.settings.blocked_warning_after;
+        if limit.as_millis() > 0 && !system.dispatchers.is_single_runtime() {
+            let weak = Arc::downgrade(&system);
+            system.watchdog.start(limit, move |serial| warn_of_blocking(&weak, serial));
         }
-        Ok(Self(Parent { family: services.root.clone(), services, warrant: None }))
+        Ok(Self(Spawner { children: system.root.clone(), system, lease_guard: None }))
     }
 
     /// The name that it was started with.
     pub fn name(&self) -> &str {
-        &self.0.services.name
+        &self.0.system.name
     }
 
     /// Spawns an actor at `/name`, or a router if `props` has one. It takes messages at once.
@@ -103,17 +103,17 @@ impl ActorSystem {
 
     /// The actor or router at `path`, if there is one and it takes messages of type `M`.
     pub fn lookup<M: Send + 'static>(&self, path: &str) -> Option<ActorRef<M>> {
-        self.0.family.find(path)?.typed()
+        self.0.children.find(path)?.typed()
     }
 
     /// Subscribes to the dead letters from now on.
     pub fn dead_letters(&self) -> Events<DeadLetter> {
-        self.0.services.dead_letters.subscribe()
+        self.0.system.dead_letters.subscribe()
     }
 
     /// How many dead letters there have been.
     pub fn dead_letter_count(&self) -> u64 {
-        self.0.services.dead_letters.count()
+        self.0.system.dead_letters.count()
     }
 
     /// Stops every actor, and then the system's threads.
@@ -125,44 +125,44 @@ impl ActorSystem {
     /// # Cancel safety
     /// If the future is dropped, some actors go on running. Call it again.
     pub async fn shutdown(&self, deadline: Duration) -> Shutdown {
-        let (root, end) = (&self.0.family, deadline_after(deadline));
+        let (root, end) = (&self.0.children, deadline_after(deadline));
         root.close();
         let in_order = async {
             for child in root.children().iter().rev() {
-                child.control().end(End::Stop);
-                child.control().terminated().await;
+                child.handle().stop(StopMode::Stop);
+                child.handle().terminated().await;
             }
         };
         let mut aborted = Vec::new();
         if timeout(deadline / 2, in_order).await.is_err() {
-            root.end_all(End::Stop);
+            root.stop_all(StopMode::Stop);
             if timeout_at(end, root.emptied()).await.is_err() {
                 aborted = self.abort().await;
             }
         }
-        self.0.services.watchdog.stop();
-        self.0.services.dispatchers.shutdown();
+        self.0.system.watchdog.stop();
+        self.0.system.dispatchers.shutdown();
         Shutdown { aborted }
     }
 
     async fn abort(&self) -> Vec<String> {
-        let left = self.0.family.descendants();
-        left.iter().rev().for_each(|actor| actor.control().end(End::Abort));
-        let _ = timeout(ABORT_GRACE, self.0.family.emptied()).await;
-        let aborted: Vec<_> = left.iter().map(|actor| actor.control().path().to_string()).collect();
+        let left = self.0.children.descendants();
+        left.iter().rev().for_each(|actor| actor.handle().stop(StopMode::Abort));
+        let _ = timeout(ABORT_GRACE, self.0.children.emptied()).await;
+        let aborted: Vec<_> = left.iter().map(|actor| actor.handle().path().to_string()).collect();
         let first = &aborted[..aborted.len().min(20)];
         tracing::warn!(count = aborted.len(), ?first, "actors were aborted at the deadline");
         aborted
     }
 }
 
-fn warn_of_blocking(services: &Weak<Services>, serial: u64) {
-    let Some(services) = services.upgrade() else { return };
-    let actors = services.root.descendants();
-    if let Some(actor) = actors.iter().find(|actor| actor.control().id().serial == serial) {
+fn warn_of_blocking(system: &Weak<SystemShared>, serial: u64) {
+    let Some(system) = system.upgrade() else { return };
+    let actors = system.root.descendants();
+    if let Some(actor) = actors.iter().find(|actor| actor.handle().id().serial == serial) {
         tracing::warn!(
-            actor = &**actor.control().path(),
-            longer_than = ?services.settings.blocked_warning_after,
+            actor = &**actor.handle().path(),
+            longer_than = ?system.settings.blocked_warning_after,
             "an actor is blocking a shared dispatcher; give it a thread-pool or pinned one"
         );
     }

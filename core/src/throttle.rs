@@ -8,20 +8,20 @@ use crate::sync::Lock;
 
 /// Lets a number of events through in each period, and counts the rest.
 #[derive(Debug)]
-pub struct Throttle {
+pub struct LogThrottle {
     burst: u64,
     period: Duration,
-    window: Lock<Window>,
+    window: Lock<ThrottleWindow>,
 }
 
 #[derive(Debug, Default)]
-struct Window {
+struct ThrottleWindow {
     opened: Option<Instant>,
     admitted: u64,
     suppressed: u64,
 }
 
-impl Throttle {
+impl LogThrottle {
     /// At most `burst` events in each `period`.
     pub fn new(burst: u64, period: Duration) -> Self {
         Self { burst, period, window: Lock::default() }
@@ -49,7 +49,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_first_event_of_a_period_reports_those_suppressed() {
-        let throttle = Throttle::new(2, Duration::from_secs(1));
+        let throttle = LogThrottle::new(2, Duration::from_secs(1));
         let first: Vec<_> = (0..5).map(|_| throttle.admit()).collect();
         assert_eq!(first, [Some(0), Some(0), None, None, None]);
         tokio::time::advance(Duration::from_secs(1)).await;

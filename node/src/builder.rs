@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use airside_cluster::{Cluster, Disk, Kinds, RemoteKind, Settings};
+use airside_cluster::{Cluster, ClusterSettings, Kinds, KvStore, RemoteKind};
 use airside_core::{Actor, ActorSystem, Config, Extensions, Props, RemoteMessage};
-use airside_remote::{Machine, Platform};
+use airside_remote::{OsPlatform, Platform};
 
 use crate::error::StartError;
-use crate::http::{HttpSettings, Listener};
-use crate::metrics::Metrics;
-use crate::node::{Node, Outlets};
+use crate::http::{HttpListener, HttpSettings};
+use crate::metrics::NodeMetrics;
+use crate::node::{Node, Telemetry};
 
 /// The config and the code of a node that is yet to start.
 #[must_use]
@@ -73,38 +73,39 @@ impl NodeBuilder {
     }
 
     pub(crate) async fn start_unready(self) -> Result<Node, StartError> {
-        let settings = Settings::read(&self.config)?;
-        let listener = Listener::bind(HttpSettings::read(&self.config)?).await?;
+        let settings = ClusterSettings::read(&self.config)?;
+        let listener = HttpListener::bind(HttpSettings::read(&self.config)?).await?;
         let system = ActorSystem::start_with(&settings.name, self.config.clone(), self.extensions)?;
-        let machine = Machine::start(&settings.remote).await;
+        let machine = OsPlatform::start(&settings.remote).await;
         let machine =
             machine.map_err(|it| StartError::of_machine(format!("no network thread: {it}")))?;
         let has_metrics = listener.is_some() || self.exports_metrics;
-        let metrics = has_metrics.then(|| Arc::new(Metrics::start(&system, self.exports_metrics)));
+        let metrics =
+            has_metrics.then(|| Arc::new(NodeMetrics::start(&system, self.exports_metrics)));
         let node = assemble(
             (Arc::new(machine), None),
             system,
             (self.config, settings),
             self.kinds,
-            Outlets { listener, metrics },
+            Telemetry { listener, metrics },
         )
         .await?;
-        tokio::spawn(node.cluster().lifeline());
+        tokio::spawn(node.cluster().shutdown_guard());
         Ok(node)
     }
 }
 
 pub(crate) async fn assemble(
-    machine: (Arc<dyn Platform>, Option<Box<dyn Disk>>),
+    machine: (Arc<dyn Platform>, Option<Box<dyn KvStore>>),
     system: ActorSystem,
-    (config, settings): (Config, Settings),
+    (config, settings): (Config, ClusterSettings),
     kinds: Kinds,
-    outlets: Outlets,
+    telemetry: Telemetry,
 ) -> Result<Node, StartError> {
     let (leave_delay, leave_timeout) = (settings.leave_delay, settings.leave_timeout);
     match Cluster::join(machine, system.clone(), settings, kinds).await {
         Ok(cluster) => {
-            Ok(Node::new(system, cluster, outlets, (config, leave_delay, leave_timeout)))
+            Ok(Node::new(system, cluster, telemetry, (config, leave_delay, leave_timeout)))
         }
         Err(error) => {
             system.shutdown(leave_timeout).await;

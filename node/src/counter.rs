@@ -7,21 +7,21 @@ use crate::node::Node;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Request {
+struct CounterRequest {
     add: i64,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Count {
+struct CounterReply {
     value: i64,
     node: String,
     fence: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Add(Request, ReplyTo<Count>);
+struct CounterMessage(CounterRequest, ReplyTo<CounterReply>);
 
-impl RemoteMessage for Add {
+impl RemoteMessage for CounterMessage {
     const NAME: &'static str = "airside.counter";
 }
 
@@ -29,17 +29,17 @@ impl RemoteMessage for Add {
 struct Counter(i64);
 
 impl Actor for Counter {
-    type Message = Add;
+    type Message = CounterMessage;
 
     async fn handle(
         &mut self,
-        Add(request, reply): Add,
+        CounterMessage(request, reply): CounterMessage,
         ctx: &mut Context<Self>,
     ) -> Result<(), Failure> {
         self.0 = self.0.saturating_add(request.add);
         let (node, fence) =
             (ctx.node().unwrap_or_default().into(), ctx.fence().unwrap_or_default());
-        reply.send(Count { value: self.0, node, fence });
+        reply.send(CounterReply { value: self.0, node, fence });
         Ok(())
     }
 }
@@ -47,7 +47,10 @@ impl Actor for Counter {
 /// Hosts and serves counters, if the node has voters.
 pub(crate) async fn start(node: Node) -> Result<(), Failure> {
     if node.cluster().sharding().is_some() {
-        node.serve_entities(&node.entities("counter", Props::<Counter>::default())?, Add);
+        node.serve_entities(
+            &node.entities("counter", Props::<Counter>::default())?,
+            CounterMessage,
+        );
     }
     Ok(())
 }

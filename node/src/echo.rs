@@ -10,13 +10,13 @@ const MAX_SLEEP_MS: u64 = 600_000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Request {
+pub(crate) struct EchoRequest {
     pub(crate) text: String,
     pub(crate) sleep_ms: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Answer {
+pub(crate) struct EchoReply {
     pub(crate) text: String,
     pub(crate) node: String,
     pub(crate) routee: String,
@@ -25,9 +25,9 @@ pub(crate) struct Answer {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Say(pub(crate) Request, pub(crate) ReplyTo<Answer>);
+pub(crate) struct EchoMessage(pub(crate) EchoRequest, pub(crate) ReplyTo<EchoReply>);
 
-impl RemoteMessage for Say {
+impl RemoteMessage for EchoMessage {
     const NAME: &'static str = "airside.echo";
 }
 
@@ -39,17 +39,17 @@ pub(crate) struct Echo {
 impl Echo {
     /// Fit for every strategy. The text is the hash key.
     pub(crate) fn props() -> Props<Self> {
-        let key = |say: &Say, key: &mut Vec<u8>| key.extend(say.0.text.as_bytes());
+        let key = |say: &EchoMessage, key: &mut Vec<u8>| key.extend(say.0.text.as_bytes());
         Props::new(Self::default).cloneable().with_hash_key(key)
     }
 }
 
 impl Actor for Echo {
-    type Message = Say;
+    type Message = EchoMessage;
 
     async fn handle(
         &mut self,
-        Say(request, reply): Say,
+        EchoMessage(request, reply): EchoMessage,
         ctx: &mut Context<Self>,
     ) -> Result<(), Failure> {
         self.handled += 1;
@@ -57,7 +57,7 @@ impl Actor for Echo {
             tokio::time::sleep(Duration::from_millis(request.sleep_ms.min(MAX_SLEEP_MS))).await;
         }
         let (node, routee) = (ctx.node().unwrap_or_default().to_owned(), ctx.path().to_owned());
-        reply.send(Answer { text: request.text, node, routee, handled: self.handled });
+        reply.send(EchoReply { text: request.text, node, routee, handled: self.handled });
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! A node's entities and singletons.
 
 use airside_cluster::{Entities, EntityProps, Sharding};
-use airside_core::internal::unfit_spawn;
+use airside_core::internal::spawn_config_error;
 use airside_core::{Actor, ActorRef, RemoteMessage, ReplyTo, SpawnError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -98,10 +98,10 @@ impl Node {
         T: Serialize + Send + 'static,
     {
         let found = entities.clone();
-        self.catalog().entities.serve(entities.name(), move |id| found.get(id), request);
+        self.http_registry().entities.serve(entities.name(), move |id| found.get(id), request);
     }
 
     fn sharding(&self, name: &str) -> Result<&Sharding, SpawnError> {
-        self.cluster().sharding().ok_or_else(|| unfit_spawn(&format!("/{name}"), NO_VOTERS))
+        self.cluster().sharding().ok_or_else(|| spawn_config_error(&format!("/{name}"), NO_VOTERS))
     }
 }

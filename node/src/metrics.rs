@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use airside_cluster::{Cluster, Status};
 use airside_core::ActorSystem;
-use airside_core::internal::{read_meters, start_meters};
+use airside_core::internal::{read_metrics, start_metrics};
 use metrics::{
     counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
     with_local_recorder,
 };
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 
-use crate::reports::Shards;
+use crate::reports::ShardsReport;
 
 const HANDLER_TIME: &str = "airside_handler_seconds";
 const BUCKETS: [f64; 14] =
@@ -20,7 +20,7 @@ const BUCKETS: [f64; 14] =
 /// How often samples are folded into buckets, and figures are exported.
 const UPKEEP: Duration = Duration::from_secs(2);
 
-pub(crate) struct Metrics {
+pub(crate) struct NodeMetrics {
     system: ActorSystem,
     /// It has the handler times alone. The rest is read afresh, so that a peer's series end with it.
     times: Arc<PrometheusRecorder>,
@@ -28,12 +28,12 @@ pub(crate) struct Metrics {
     is_exported: bool,
 }
 
-impl Metrics {
+impl NodeMetrics {
     pub(crate) fn start(system: &ActorSystem, is_exported: bool) -> Self {
         let builder = PrometheusBuilder::new().set_buckets(&BUCKETS).expect("there are buckets");
         let times = Arc::new(builder.build_recorder());
         let recorder = times.clone();
-        start_meters(
+        start_metrics(
             system,
             Box::new(move |dispatcher, kind| {
                 let register = || {
@@ -58,7 +58,7 @@ impl Metrics {
     }
 
     /// Runs until the node has left.
-    pub(crate) async fn keep_up(self: Arc<Self>, cluster: Arc<Cluster>) {
+    pub(crate) async fn run_upkeep(self: Arc<Self>, cluster: Arc<Cluster>) {
         while tokio::time::timeout(UPKEEP, cluster.network().closed()).await.is_err() {
             let (metrics, cluster) = (self.clone(), cluster.clone());
             let upkeep = move || {
@@ -84,17 +84,22 @@ impl Metrics {
     }
 
     fn record_actors(&self) {
-        for reading in read_meters(&self.system) {
+        for reading in read_metrics(&self.system) {
             let labels = labels(&reading.dispatcher, &reading.kind);
-            count(
+            set_counter(
                 "airside_messages_total",
                 "Messages taken from mailboxes",
                 &labels,
                 reading.messages,
             );
-            count("airside_restarts_total", "Restarts after a failure", &labels, reading.restarts);
-            level("airside_actors", "Running actors", &labels, reading.actors as f64);
-            level(
+            set_counter(
+                "airside_restarts_total",
+                "Restarts after a failure",
+                &labels,
+                reading.restarts,
+            );
+            set_gauge("airside_actors", "Running actors", &labels, reading.actors as f64);
+            set_gauge(
                 "airside_mailbox_depth",
                 "Messages queued or running",
                 &labels,
@@ -102,7 +107,7 @@ impl Metrics {
             );
         }
         let dead_letters = self.system.dead_letter_count();
-        count(
+        set_counter(
             "airside_dead_letters_total",
             "Messages accepted and then not delivered",
             &[],
@@ -114,20 +119,20 @@ impl Metrics {
 fn record_peers(cluster: &Cluster) {
     for link in cluster.network().stats() {
         let peer = [("peer", link.peer.to_string())];
-        count(
+        set_counter(
             "airside_link_sent_bytes_total",
             "Bytes written to a peer's streams",
             &peer,
             link.sent,
         );
-        count(
+        set_counter(
             "airside_link_received_bytes_total",
             "Bytes read from a peer's streams",
             &peer,
             link.received,
         );
         if let Some(time) = link.round_trip {
-            level(
+            set_gauge(
                 "airside_link_rtt_seconds",
                 "The round-trip time to a peer",
                 &peer,
@@ -138,7 +143,7 @@ fn record_peers(cluster: &Cluster) {
     let members = cluster.members();
     for status in [Status::Up, Status::Leaving, Status::Unreachable] {
         let number = members.iter().filter(|member| member.status() == status).count();
-        level(
+        set_gauge(
             "airside_members",
             "Members, this node included",
             &[("status", status.to_string())],
@@ -148,22 +153,28 @@ fn record_peers(cluster: &Cluster) {
 }
 
 fn record_shards(cluster: &Cluster) {
-    let (Shards { leader, voters, types }, me) = (Shards::of(cluster), cluster.network().id());
+    let (ShardsReport { leader, voters, types }, me) =
+        (ShardsReport::of(cluster), cluster.network().id());
     if voters.is_empty() {
         return;
     }
     let (me, flag) = (me.address.as_str(), |is_so: bool| f64::from(u8::from(is_so)));
-    level(
+    set_gauge(
         "airside_quorum_has_leader",
         "1 while a leader answers this node",
         &[],
         flag(leader.is_some()),
     );
-    level("airside_quorum_is_leader", "1 on the leader", &[], flag(leader.as_deref() == Some(me)));
+    set_gauge(
+        "airside_quorum_is_leader",
+        "1 on the leader",
+        &[],
+        flag(leader.as_deref() == Some(me)),
+    );
     for shards in types {
         let (name, own) = ([label("type", &shards.name)], shards.owners.get(me).copied());
-        level("airside_shards", "Shards that this node owns", &name, own.unwrap_or(0) as f64);
-        level(
+        set_gauge("airside_shards", "Shards that this node owns", &name, own.unwrap_or(0) as f64);
+        set_gauge(
             "airside_shards_moving",
             "Shards without a settled owner",
             &name,
@@ -183,12 +194,12 @@ fn labels(dispatcher: &str, kind: &str) -> [Label; 2] {
     [label("dispatcher", dispatcher), label("kind", kind)]
 }
 
-fn count(name: &'static str, meaning: &'static str, labels: &[Label], total: u64) {
+fn set_counter(name: &'static str, meaning: &'static str, labels: &[Label], total: u64) {
     describe_counter!(name, meaning);
     counter!(name, labels).absolute(total);
 }
 
-fn level(name: &'static str, meaning: &'static str, labels: &[Label], value: f64) {
+fn set_gauge(name: &'static str, meaning: &'static str, labels: &[Label], value: f64) {
     describe_gauge!(name, meaning);
     gauge!(name, labels).set(value);
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_cluster::{Cluster, Member, Status};
-use airside_core::internal::Fault;
+use airside_core::internal::DeliveryError;
 use airside_core::{
     ActorRef, ActorSystem, AskError, Config, ErrorKind, Events, Group, RemoteMessage, ReplyTo,
     Router, SpawnError,
@@ -15,51 +15,51 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::LeaveError;
-use crate::http::{Catalog, Listener, Server};
-use crate::metrics::Metrics;
+use crate::http::{HttpListener, HttpRegistry, HttpServer};
+use crate::metrics::NodeMetrics;
 
 /// An actor system that is a member of a cluster.
 ///
 /// Clones are handles to the same node. It runs until it [leaves](Self::leave), or until the tokio
 /// runtime that it was started in ends.
 #[derive(Clone)]
-pub struct Node(Arc<Parts>);
+pub struct Node(Arc<NodeInner>);
 
-struct Parts {
+struct NodeInner {
     config: Config,
     system: ActorSystem,
     cluster: Arc<Cluster>,
-    catalog: Arc<Catalog>,
-    server: Option<Server>,
+    http_registry: Arc<HttpRegistry>,
+    server: Option<HttpServer>,
     leave_delay: Duration,
     leave_timeout: Duration,
 }
 
 /// How a node shows itself. One with a listener has metrics.
 #[derive(Default)]
-pub(crate) struct Outlets {
-    pub(crate) listener: Option<Listener>,
-    pub(crate) metrics: Option<Arc<Metrics>>,
+pub(crate) struct Telemetry {
+    pub(crate) listener: Option<HttpListener>,
+    pub(crate) metrics: Option<Arc<NodeMetrics>>,
 }
 
 impl Node {
     pub(crate) fn new(
         system: ActorSystem,
         cluster: Cluster,
-        outlets: Outlets,
+        telemetry: Telemetry,
         (config, leave_delay, leave_timeout): (Config, Duration, Duration),
     ) -> Self {
-        let (cluster, catalog) = (Arc::new(cluster), Arc::<Catalog>::default());
-        let Outlets { listener, metrics } = outlets;
-        metrics.iter().for_each(|it| drop(tokio::spawn(it.clone().keep_up(cluster.clone()))));
+        let (cluster, http_registry) = (Arc::new(cluster), Arc::<HttpRegistry>::default());
+        let Telemetry { listener, metrics } = telemetry;
+        metrics.iter().for_each(|it| drop(tokio::spawn(it.clone().run_upkeep(cluster.clone()))));
         let server = listener
             .zip(metrics)
-            .map(|(it, metrics)| it.serve(metrics, cluster.clone(), catalog.clone()));
-        Self(Arc::new(Parts {
+            .map(|(it, metrics)| it.serve(metrics, cluster.clone(), http_registry.clone()));
+        Self(Arc::new(NodeInner {
             config,
             system,
             cluster,
-            catalog,
+            http_registry,
             server,
             leave_delay,
             leave_timeout,
@@ -70,8 +70,8 @@ impl Node {
         &self.0.cluster
     }
 
-    pub(crate) fn catalog(&self) -> &Catalog {
-        &self.0.catalog
+    pub(crate) fn http_registry(&self) -> &HttpRegistry {
+        &self.0.http_registry
     }
 
     pub(crate) fn set_ready(&self, is_ready: bool) {
@@ -95,7 +95,7 @@ impl Node {
 
     /// Where its HTTP API listens, if `airside.http.bind` is set.
     pub fn http_address(&self) -> Option<SocketAddr> {
-        self.0.server.as_ref().map(Server::address)
+        self.0.server.as_ref().map(HttpServer::address)
     }
 
     /// The members by address, this node included.
@@ -120,7 +120,7 @@ impl Node {
         let waiting = self.cluster().members_until(|members| up(members) >= count);
         tokio::time::timeout(timeout, waiting).await.map_err(|_| {
             let detail = format!("{} of {count} members are up", up(&self.members()));
-            Fault::before_delivery(ErrorKind::Timeout)
+            DeliveryError::before_delivery(ErrorKind::Timeout)
                 .because(detail)
                 .attempting("find the members")
         })
@@ -129,7 +129,7 @@ impl Node {
     /// Spawns a pool at `/name`, whose routees are of `kind`.
     ///
     /// A router from the code spans the cluster, and one from the config does if its entry says
-    /// `cluster.enabled = on`. Its routees are spread evenly over the members that registered the
+    /// `cluster.enabled = run_on`. Its routees are spread evenly over the members that registered the
     /// kind, follow them as they come and go, and stop with the pool. It has none at first: see
     /// [`ActorRef::routees_ready`].
     ///
@@ -142,7 +142,9 @@ impl Node {
         kind: &str,
         router: Router,
     ) -> Result<ActorRef<M>, SpawnError> {
-        self.cluster().spawn_kind(name, kind, &router).inspect(|pool| self.catalog().list(pool))
+        self.cluster()
+            .spawn_kind(name, kind, &router)
+            .inspect(|pool| self.http_registry().list(pool))
     }
 
     /// Spawns a group at `/name`, whose routees are the actors that members have
@@ -155,7 +157,7 @@ impl Node {
         name: &str,
         group: Group<M>,
     ) -> Result<ActorRef<M>, SpawnError> {
-        self.cluster().spawn_group(name, group).inspect(|group| self.catalog().list(group))
+        self.cluster().spawn_group(name, group).inspect(|group| self.http_registry().list(group))
     }
 
     /// Lets other nodes find `actor` by its path, until it stops.
@@ -195,9 +197,9 @@ impl Node {
         R: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
     {
-        self.catalog().list(actor);
+        self.http_registry().list(actor);
         let actor = actor.clone();
-        self.catalog().asks.serve(name, move |_| actor.clone(), request);
+        self.http_registry().asks.serve(name, move |_| actor.clone(), request);
     }
 
     /// Resolves once this node has begun to leave, which is when a server of your own should stop

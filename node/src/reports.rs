@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use airside_cluster::{Cluster, Member};
 use airside_core::ActorRef;
-use airside_core::internal::control;
+use airside_core::internal::handle;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Members {
+pub(crate) struct MembersReport {
     pub(crate) members: Vec<MemberReport>,
 }
 
@@ -39,7 +39,7 @@ impl MemberReport {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Routers {
+pub(crate) struct RoutersReport {
     pub(crate) routers: Vec<RouterReport>,
 }
 
@@ -67,7 +67,7 @@ impl RouterReport {
             node: routee.node().unwrap_or_default().to_owned(),
             path: routee.path().to_owned(),
             depth: routee.depth(),
-            handled: control(routee).handled(),
+            handled: handle(routee).handled(),
         };
         let (path, strategy) = (router.path().to_owned(), router.strategy()?.to_string());
         Some(Self { path, strategy, routees: router.routees().iter().map(report).collect() })
@@ -75,7 +75,7 @@ impl RouterReport {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Shards {
+pub(crate) struct ShardsReport {
     pub(crate) leader: Option<String>,
     pub(crate) voters: Vec<String>,
     pub(crate) types: Vec<TypeShards>,
@@ -90,7 +90,7 @@ pub(crate) struct TypeShards {
     pub(crate) owners: BTreeMap<String, usize>,
 }
 
-impl Shards {
+impl ShardsReport {
     #[cfg(feature = "entities")]
     pub(crate) fn of(cluster: &Cluster) -> Self {
         let Some(ownership) = cluster.sharding().map(|it| it.ownership()) else {

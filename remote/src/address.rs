@@ -18,7 +18,7 @@ pub struct Address(Arc<str>);
 /// Some text is not an [`Address`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not HOST:PORT, such as 10.0.0.1:2551, [::1]:2551 or seed.local:2551")]
-pub struct BadAddress(String);
+pub struct InvalidAddress(String);
 
 impl Address {
     /// As `HOST:PORT`.
@@ -55,9 +55,9 @@ impl From<SocketAddr> for Address {
 }
 
 impl FromStr for Address {
-    type Err = BadAddress;
+    type Err = InvalidAddress;
 
-    fn from_str(text: &str) -> Result<Self, BadAddress> {
+    fn from_str(text: &str) -> Result<Self, InvalidAddress> {
         if let Ok(socket) = text.parse::<SocketAddr>() {
             return Ok(socket.into());
         }
@@ -69,15 +69,15 @@ impl FromStr for Address {
             Some((host, Ok(port))) if is_name(host) => {
                 Ok(Self(format!("{}:{port}", host.to_ascii_lowercase()).into()))
             }
-            _ => Err(BadAddress(text.chars().take(MAX_HOST).collect())),
+            _ => Err(InvalidAddress(text.chars().take(MAX_HOST).collect())),
         }
     }
 }
 
 impl TryFrom<String> for Address {
-    type Error = BadAddress;
+    type Error = InvalidAddress;
 
-    fn try_from(text: String) -> Result<Self, BadAddress> {
+    fn try_from(text: String) -> Result<Self, InvalidAddress> {
         text.parse()
     }
 }

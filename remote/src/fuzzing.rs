@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use airside_core::internal::{self, Directory, Endpoint, Resolved, Runner, WireRef};
+use airside_core::internal::{self, LocalTarget, RefResolver, ResolvedRef, TaskSpawner, WireRef};
 use airside_core::{
     Actor, ActorRef, ActorSystem, Config, Context, Failure, Props, RemoteMessage, ReplyTo,
 };
@@ -13,50 +13,50 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::address::NodeId;
-use crate::connect::{Me, opening};
-use crate::frame::{Decoder, Head, Malformed};
-use crate::link::{Epoch, Links};
-use crate::serve::{Exports, Intake, Session};
+use crate::connect::{LocalNode, opening};
+use crate::frame::{FrameDecoder, FrameHeader, ProtocolViolation};
+use crate::inbound::{Exports, FrameHandler, ReceiveState};
+use crate::link::{ConnectionEpoch, LinkRegistry};
 
 const MAX_MESSAGE: usize = 1024;
 
 /// It has all that a decoder can be led astray by.
 #[derive(Serialize, Deserialize)]
-enum Anything {
+enum FuzzMessage {
     Text(String),
     Units(Vec<()>),
-    Nested(Vec<Anything>),
-    Table(BTreeMap<u64, Option<Box<Anything>>>),
-    Ref(ActorRef<Anything>),
+    Nested(Vec<FuzzMessage>),
+    Table(BTreeMap<u64, Option<Box<FuzzMessage>>>),
+    Ref(ActorRef<FuzzMessage>),
     Ask(ReplyTo<u64>),
 }
 
-impl RemoteMessage for Anything {
+impl RemoteMessage for FuzzMessage {
     const NAME: &'static str = "a";
 }
 
-struct Taker;
+struct FuzzActor;
 
-impl Actor for Taker {
-    type Message = Anything;
+impl Actor for FuzzActor {
+    type Message = FuzzMessage;
 
-    async fn handle(&mut self, message: Anything, _: &mut Context<Self>) -> Result<(), Failure> {
-        if let Anything::Ask(reply) = message {
+    async fn handle(&mut self, message: FuzzMessage, _: &mut Context<Self>) -> Result<(), Failure> {
+        if let FuzzMessage::Ask(reply) = message {
             reply.send(1);
         }
         Ok(())
     }
 }
 
-struct Local(Arc<Exports>);
+struct LocalResolver(Arc<Exports>);
 
-impl Directory for Local {
-    fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn Endpoint>) -> WireRef {
+impl RefResolver for LocalResolver {
+    fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn LocalTarget>) -> WireRef {
         self.0.add(key, endpoint)
     }
 
-    fn resolve(self: Arc<Self>, wire: WireRef, _: &'static str) -> Result<Resolved, String> {
-        self.0.endpoint(wire.export).map(Resolved::Local).ok_or(wire.path)
+    fn resolve(self: Arc<Self>, wire: WireRef, _: &'static str) -> Result<ResolvedRef, String> {
+        self.0.local_target(wire.export).map(ResolvedRef::Local).ok_or(wire.path)
     }
 }
 
@@ -70,7 +70,7 @@ fn pieces(input: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Starting a system for each input would be most of the work.
-fn stage() -> (Runtime, ActorSystem) {
+fn start_system() -> (Runtime, ActorSystem) {
     let runtime = Builder::new_current_thread().enable_time().build().expect("a runtime");
     let system = runtime.block_on(async { airside_core::testkit::system(Config::default()) });
     (runtime, system.expect("a system"))
@@ -82,32 +82,34 @@ fn stage() -> (Runtime, ActorSystem) {
 /// # Panics
 /// If the actor fails, or does not stop afterwards.
 pub fn frames(input: &[u8]) -> bool {
-    thread_local!(static STAGE: (Runtime, ActorSystem) = stage());
-    STAGE.with(|(runtime, system)| runtime.block_on(receive(system, input)).is_ok())
+    thread_local!(static SYSTEM: (Runtime, ActorSystem) = start_system());
+    SYSTEM.with(|(runtime, system)| runtime.block_on(receive(system, input)).is_ok())
 }
 
-async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), Malformed> {
-    let (runner, dead_letters) =
-        (Runner::Tokio(tokio::runtime::Handle::current()), internal::dead_letters(system));
-    let exports = Arc::new(Exports::new(node(1), (runner.clone(), runner), dead_letters.clone()));
-    let directory: Arc<dyn Directory> = Arc::new(Local(exports.clone()));
-    let props = Props::new(|| Taker).with_supervision(airside_core::Supervision::stop());
+async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), ProtocolViolation> {
+    let (task_spawner, dead_letters) =
+        (TaskSpawner::Tokio(tokio::runtime::Handle::current()), internal::dead_letters(system));
+    let exports =
+        Arc::new(Exports::new(node(1), (task_spawner.clone(), task_spawner), dead_letters.clone()));
+    let resolver: Arc<dyn RefResolver> = Arc::new(LocalResolver(exports.clone()));
+    let props = Props::new(|| FuzzActor).with_supervision(airside_core::Supervision::stop());
     let actor = system.spawn("taker", props).expect("the last one has stopped");
-    internal::export(&actor, directory.clone());
-    let (link, _) = Links::new(node(1), MAX_MESSAGE, dead_letters).open(&node(2), true, drop);
-    let mut intake = Intake::new(
-        Arc::new(Session::new(link, Epoch::default())),
+    internal::export(&actor, resolver.clone());
+    let (link, _) =
+        LinkRegistry::new(node(1), MAX_MESSAGE, dead_letters).open(&node(2), true, drop);
+    let mut frame_handler = FrameHandler::new(
+        Arc::new(ReceiveState::new(link, ConnectionEpoch::default())),
         exports,
-        directory,
+        resolver,
         MAX_MESSAGE,
     );
 
-    let mut decoder = Decoder::default();
+    let mut decoder = FrameDecoder::default();
     let outcome = pieces(input).try_for_each(|piece| {
         decoder.input().extend_from_slice(piece);
-        intake.read(&mut decoder, |_| Ok::<_, Malformed>(()))
+        frame_handler.read(&mut decoder, |_| Ok::<_, ProtocolViolation>(()))
     });
-    internal::control(&actor).inflow().expect("it is exported").flushed().await;
+    internal::handle(&actor).pending_inbound().expect("it is exported").flushed().await;
     let ended = actor.stop().await;
     assert!(!matches!(ended.reason(), airside_core::StopReason::Failed(_)), "{ended:?}");
     outcome
@@ -119,15 +121,16 @@ async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), Malformed> {
 /// # Panics
 /// If a refusal could break a line of the log.
 pub fn handshake(input: &[u8]) -> bool {
-    let (mut decoder, mut total) = (Decoder::default(), 0);
+    let (mut decoder, mut total) = (FrameDecoder::default(), 0);
     let first = pieces(input).find_map(|piece| {
         decoder.input().extend_from_slice(piece);
         total += piece.len();
         opening(&mut decoder, total).transpose()
     });
-    let Some(Ok(Head::Hello { from, .. } | Head::Welcome { from, .. })) = first else {
+    let Some(Ok(FrameHeader::Hello { from, .. } | FrameHeader::Welcome { from, .. })) = first
+    else {
         return false;
     };
-    let checked = Me::new("airside", node(1), MAX_MESSAGE).check(&from);
+    let checked = LocalNode::new("airside", node(1), MAX_MESSAGE).check(&from);
     checked.inspect_err(|why| assert!(!why.to_string().contains(char::is_control))).is_ok()
 }

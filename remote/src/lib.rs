@@ -2,28 +2,28 @@
 //! `airside` crate.
 //!
 //! A message goes from a ref into a `link`, which `connect` empties into a `quic` stream as
-//! `frame`s. On the other node `serve` hands it to the actor.
+//! `frame`s. On the other node `inbound` hands it to the actor.
 
 mod address;
-mod complaints;
 mod connect;
 mod frame;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
+mod inbound;
 mod link;
 mod listen;
 mod network;
 mod platform;
 mod quic;
 mod security;
-mod serve;
 mod settings;
+mod warn_limiter;
 
-pub use address::{Address, BadAddress, NodeId};
-pub use connect::{Event, Loss, Rejection};
-pub use link::{cost, too_large};
+pub use address::{Address, InvalidAddress, NodeId};
+pub use connect::{HandshakeError, LinkLossReason, TransportEvent};
+pub use link::{credit_cost, too_large};
 pub use listen::ListenError;
-pub use network::{LinkStats, Network, Unplaced};
-pub use platform::{Machine, Platform, SimulatedSocket, Socket};
+pub use network::{EntityRefResolver, LinkStats, Network};
+pub use platform::{OsPlatform, Platform, SimulatedSocket, Socket};
 pub use security::Secret;
-pub use settings::Settings;
+pub use settings::RemoteSettings;

@@ -5,10 +5,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
 use crate::address::Address;
 use crate::platform::{Platform, Socket, sockets_of};
-use crate::settings::Settings;
+use crate::settings::RemoteSettings;
 
 /// Set aside for documentation, so the way to it is the default route.
-const ELSEWHERE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)), 9);
+const DEFAULT_ROUTE_PROBE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)), 9);
 
 /// Why a node's network could not start.
 #[derive(Debug, thiserror::Error)]
@@ -21,7 +21,7 @@ pub enum ListenError {
     Bind(Address, io::Error),
 }
 
-pub(crate) struct Listening {
+pub(crate) struct BoundSocket {
     pub(crate) socket: Socket,
     pub(crate) bound: SocketAddr,
     pub(crate) advertised: Address,
@@ -29,9 +29,9 @@ pub(crate) struct Listening {
 
 pub(crate) async fn listen(
     platform: &dyn Platform,
-    settings: &Settings,
+    settings: &RemoteSettings,
     seeds: &[Address],
-) -> Result<Listening, ListenError> {
+) -> Result<BoundSocket, ListenError> {
     let bind = &settings.bind;
     let refused = |error| ListenError::Bind(bind.clone(), error);
     let mut sockets = sockets_of(platform, bind).await.map_err(refused)?;
@@ -57,7 +57,7 @@ pub(crate) async fn listen(
         }
         None => bound.into(),
     };
-    Ok(Listening { socket, bound, advertised })
+    Ok(BoundSocket { socket, bound, advertised })
 }
 
 /// The address of the interface that leads to the seeds, or else of the default route.
@@ -80,6 +80,8 @@ async fn own_ip(
     }
     let unknown =
         || format!("{bound} is no address to give to other nodes; set airside.remote.advertise");
-    let own = own.or_else(|| toward(&ELSEWHERE)).ok_or_else(|| ListenError::Settings(unknown()))?;
+    let own = own
+        .or_else(|| toward(&DEFAULT_ROUTE_PROBE))
+        .ok_or_else(|| ListenError::Settings(unknown()))?;
     Ok(own.ip().to_canonical())
 }

@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use airside_core::internal::{
-    Directory, Endpoint, Lock, Observed, Proxy, Resolved, WireRef, dead_letters, default_runner,
+    LocalTarget, Lock, Observable, RefResolver, RemoteTarget, ResolvedRef, WireRef, dead_letters,
+    default_spawner,
 };
 use airside_core::{ActorSystem, StopReason};
 use bytes::Bytes;
@@ -16,16 +17,18 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::timeout;
 
 use crate::address::{Address, NodeId};
-use crate::complaints::Complaints;
-use crate::connect::{Dialled, Event, Me, Rejection, Transport, accept_all, open_link};
-use crate::frame::Head;
-use crate::link::{Links, RemoteActor};
-use crate::listen::{ListenError, Listening, listen};
+use crate::connect::{
+    HandshakeError, LocalNode, OutgoingHandshake, Transport, TransportEvent, accept_all, open_link,
+};
+use crate::frame::FrameHeader;
+use crate::inbound::Exports;
+use crate::link::{LinkRegistry, RemoteActor};
+use crate::listen::{BoundSocket, ListenError, listen};
 use crate::platform::{Platform, sockets_of};
 use crate::quic;
-use crate::security::Tls;
-use crate::serve::Exports;
-use crate::settings::Settings;
+use crate::security::TlsConfig;
+use crate::settings::RemoteSettings;
+use crate::warn_limiter::WarnLimiter;
 
 /// How long closing waits for peers to hear of it, when they have not answered a goodbye.
 const LINGER: Duration = Duration::from_millis(100);
@@ -33,12 +36,12 @@ const LINGER: Duration = Duration::from_millis(100);
 const LEFT: &str = "this node has left the cluster";
 
 /// A node's socket, links and exports. Its async methods must run on the platform's runner.
-pub struct Network(Arc<Transport>, OnceLock<Weak<dyn Unplaced>>);
+pub struct Network(Arc<Transport>, OnceLock<Weak<dyn EntityRefResolver>>);
 
 /// Knows what the refs stand for that name no node.
-pub trait Unplaced: Send + Sync {
-    /// As [`Directory::resolve`].
-    fn resolve(&self, wire: &WireRef, name: &'static str) -> Result<Arc<dyn Proxy>, String>;
+pub trait EntityRefResolver: Send + Sync {
+    /// As [`RefResolver::resolve`].
+    fn resolve(&self, wire: &WireRef, name: &'static str) -> Result<Arc<dyn RemoteTarget>, String>;
 }
 
 /// The figures of one link.
@@ -57,40 +60,41 @@ impl Network {
     /// Starts to listen as a node of `cluster`.
     pub async fn start(
         platform: Arc<dyn Platform>,
-        settings: Settings,
+        settings: RemoteSettings,
         (cluster, seeds): (&str, &[Address]),
         system: &ActorSystem,
-    ) -> Result<(Arc<Self>, UnboundedReceiver<Event>), ListenError> {
-        let Listening { socket, bound, advertised } = listen(&*platform, &settings, seeds).await?;
+    ) -> Result<(Arc<Self>, UnboundedReceiver<TransportEvent>), ListenError> {
+        let BoundSocket { socket, bound, advertised } =
+            listen(&*platform, &settings, seeds).await?;
         let unusable = |why| ListenError::Settings(format!("airside.remote.tls: {why}"));
-        let tls = Tls::new(&settings.credentials, &advertised).map_err(unusable)?;
+        let tls = TlsConfig::new(&settings.credentials, &advertised).map_err(unusable)?;
         let endpoint = quic::Endpoint::new(&*platform, socket, tls).map_err(unusable)?;
         let mut random = platform.seed().map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
         let me = NodeId { address: advertised, incarnation: random.u64(..) };
-        let ((events, receiver), runner) = (unbounded_channel(), platform.runner());
+        let ((events, receiver), task_spawner) = (unbounded_channel(), platform.task_spawner());
         let (dead_letters, runners) =
-            (dead_letters(system), (runner.clone(), default_runner(system)));
+            (dead_letters(system), (task_spawner.clone(), default_spawner(system)));
         let transport = Arc::new(Transport {
-            me: Me::new(cluster, me.clone(), settings.max_message),
-            links: Links::new(me.clone(), settings.max_message, dead_letters.clone()),
+            local: LocalNode::new(cluster, me.clone(), settings.max_message),
+            links: LinkRegistry::new(me.clone(), settings.max_message, dead_letters.clone()),
             exports: Arc::new(Exports::new(me, runners, dead_letters)),
             endpoint: Lock::new(Some(endpoint.clone())),
-            complaints: Complaints::default(),
-            is_closed: Observed::default(),
+            warnings: WarnLimiter::default(),
+            is_closed: Observable::default(),
             settings,
             platform,
-            runner: runner.clone(),
+            task_spawner: task_spawner.clone(),
             bound,
             events,
         });
         let network = Arc::new(Self(transport.clone(), OnceLock::new()));
-        runner.spawn(accept_all(endpoint, transport, network.clone()));
+        task_spawner.spawn(accept_all(endpoint, transport, network.clone()));
         Ok((network, receiver))
     }
 
     /// This run of this node.
     pub fn id(&self) -> &NodeId {
-        self.0.me.id()
+        self.0.local.id()
     }
 
     /// What it runs on.
@@ -99,7 +103,7 @@ impl Network {
     }
 
     /// Has `unplaced` resolve the refs of entities. Only the first call counts.
-    pub fn resolve_unplaced_with(&self, unplaced: Weak<dyn Unplaced>) {
+    pub fn set_entity_ref_resolver(&self, unplaced: Weak<dyn EntityRefResolver>) {
         self.1.get_or_init(|| unplaced);
     }
 
@@ -116,12 +120,14 @@ impl Network {
     }
 
     /// Who is at `socket`, which `host` resolved to. It may be this node.
-    pub async fn identify(&self, socket: SocketAddr, host: &str) -> Result<NodeId, Rejection> {
+    pub async fn identify(&self, socket: SocketAddr, host: &str) -> Result<NodeId, HandshakeError> {
         let asking = async {
-            let dialled = Dialled::new(&self.0.endpoint()?, socket, host).await?;
-            Ok(dialled.greet(&self.0.me, None).await?.peer.node)
+            let dialled = OutgoingHandshake::new(&self.0.endpoint()?, socket, host).await?;
+            Ok(dialled.say_hello(&self.0.local, None).await?.peer.node)
         };
-        timeout(self.0.settings.connect_timeout, asking).await.unwrap_or(Err(Rejection::Silent))
+        timeout(self.0.settings.connect_timeout, asking)
+            .await
+            .unwrap_or(Err(HandshakeError::NoAnswer))
     }
 
     /// Starts to connect to `peer`, even if it was lost.
@@ -136,7 +142,7 @@ impl Network {
 
     /// Keeps dialling `peer` whenever it has no connection, until it is removed. False if it is
     /// lost already.
-    pub fn hold(&self, peer: &NodeId) -> bool {
+    pub fn keep_connected(&self, peer: &NodeId) -> bool {
         self.0.links.get(peer).inspect(|link| link.is_member.store(true, Relaxed)).is_some()
     }
 
@@ -153,12 +159,12 @@ impl Network {
 
     /// Sends a membership frame of under 1 MiB, if there is a connection.
     pub fn send_frame(&self, peer: &NodeId, body: &[u8]) {
-        self.0.links.get(peer).inspect(|link| link.say(&Head::Membership, body));
+        self.0.links.get(peer).inspect(|link| link.send_control(&FrameHeader::Membership, body));
     }
 
     /// Logs a warning that outside events can repeat, unless it was logged lately.
-    pub fn complain(&self, complaint: String) {
-        self.0.complaints.warn(complaint);
+    pub fn warn_throttled(&self, warning: String) {
+        self.0.warnings.warn(warning);
     }
 
     /// The figures of each link.
@@ -184,8 +190,8 @@ impl Network {
 
     /// Waits until the messages that have come from peers so far are in their mailboxes.
     pub async fn flushed(&self) {
-        for inflow in self.0.exports.inflows() {
-            inflow.flushed().await;
+        for pending_inbound in self.0.exports.pending_inbound() {
+            pending_inbound.flushed().await;
         }
     }
 
@@ -196,7 +202,7 @@ impl Network {
         exports.clear();
         let farewells = links.all().into_iter().map(|link| async move {
             if let Some(connection) = link.connection() {
-                link.say_goodbye();
+                link.send_goodbye();
                 connection.closed().await;
             }
             // At once, or its driver would dial again while other peers are waited for.
@@ -234,28 +240,29 @@ impl Network {
     }
 }
 
-impl Directory for Network {
-    fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn Endpoint>) -> WireRef {
+impl RefResolver for Network {
+    fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn LocalTarget>) -> WireRef {
         self.0.exports.add(key, endpoint)
     }
 
-    fn resolve(self: Arc<Self>, wire: WireRef, name: &'static str) -> Result<Resolved, String> {
+    fn resolve(self: Arc<Self>, wire: WireRef, name: &'static str) -> Result<ResolvedRef, String> {
         if wire.address.is_empty() {
             let why = "the ref of an entity needs airside.cluster.voters on this node too";
             let unplaced = self.1.get().and_then(Weak::upgrade).ok_or(why)?;
-            return unplaced.resolve(&wire, name).map(Resolved::Remote);
+            return unplaced.resolve(&wire, name).map(ResolvedRef::Remote);
         }
         let address = wire.address.parse::<Address>().map_err(|error| error.to_string())?;
         let node = NodeId { address, incarnation: wire.incarnation };
         let is_mine = node == *self.id();
-        if let Some(endpoint) = is_mine.then(|| self.0.exports.endpoint(wire.export)).flatten() {
-            return Ok(Resolved::Local(endpoint));
+        if let Some(endpoint) = is_mine.then(|| self.0.exports.local_target(wire.export)).flatten()
+        {
+            return Ok(ResolvedRef::Local(endpoint));
         }
         let (link, _) = open_link(&self.0, &(self.clone() as _), &node, false);
         let actor = RemoteActor::new(link, wire, name);
         if is_mine {
             actor.note_end(&StopReason::Stopped);
         }
-        Ok(Resolved::Remote(Arc::new(actor)))
+        Ok(ResolvedRef::Remote(Arc::new(actor)))
     }
 }

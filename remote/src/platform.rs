@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant, SystemTime};
 
-use airside_core::internal::{Lock, Observed, Runner, forbid_inline_turns};
+use airside_core::internal::{Lock, Observable, TaskSpawner, forbid_inline_turns};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use socket2::{Domain, Protocol, Type};
 use tokio::sync::{Notify, oneshot};
 
 use crate::address::Address;
-use crate::settings::Settings;
+use crate::settings::RemoteSettings;
 
 /// Less loses packets in bursts, even on loopback. The system may grant less.
 const SOCKET_BUFFER: usize = 4 << 20;
@@ -21,7 +21,7 @@ const SOCKET_BUFFER: usize = 4 << 20;
 /// The surroundings of one node.
 pub trait Platform: Send + Sync + 'static {
     /// Runs the transport's tasks, one at a time.
-    fn runner(&self) -> Runner;
+    fn task_spawner(&self) -> TaskSpawner;
     /// Opens a socket.
     fn bind(&self, address: SocketAddr) -> io::Result<Socket>;
     /// Looks up a host name.
@@ -35,7 +35,7 @@ pub trait Platform: Send + Sync + 'static {
     /// Runs `work`, which may block, off the runner. It must be called on the runner.
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
     /// An ask has passed, so its answer or the next ask is likely to come in a moment.
-    fn expect_more(&self) {}
+    fn request_busy_poll(&self) {}
     /// Drops all tasks, and with them the socket. Resolves once that is done.
     fn stop(&self) -> BoxFuture<'static, ()>;
 }
@@ -67,30 +67,30 @@ pub trait SimulatedSocket: Send + Sync + 'static {
 
 /// The real machine, with a thread that the transport has to itself. So no actor can make its
 /// node look dead.
-pub struct Machine {
+pub struct OsPlatform {
     runtime: tokio::runtime::Handle,
     stop: Lock<Option<oneshot::Sender<()>>>,
-    stopped: Arc<Observed<bool>>,
-    expecting: Arc<Notify>,
+    stopped: Arc<Observable<bool>>,
+    busy_poll_requested: Arc<Notify>,
     #[cfg_attr(target_os = "linux", expect(dead_code))]
     began: Instant,
 }
 
-impl Machine {
+impl OsPlatform {
     /// Starts the thread.
-    pub async fn start(settings: &Settings) -> io::Result<Self> {
+    pub async fn start(settings: &RemoteSettings) -> io::Result<Self> {
         let busy_poll = settings.busy_poll;
         let (stop, stopping) = oneshot::channel::<()>();
         let (started, starting) = oneshot::channel();
-        let stopped = Arc::new(Observed::new(false));
-        let expecting = Arc::new(Notify::new());
-        let (done, expected) = (stopped.clone(), expecting.clone());
+        let stopped = Arc::new(Observable::new(false));
+        let busy_poll_requested = Arc::new(Notify::new());
+        let (done, expected) = (stopped.clone(), busy_poll_requested.clone());
         std::thread::Builder::new().name("airside-network".into()).spawn(move || {
             forbid_inline_turns();
             match tokio::runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => {
                     let _ = started.send(Ok(runtime.handle().clone()));
-                    runtime.spawn(stay_awake(expected, busy_poll));
+                    runtime.spawn(busy_poll_loop(expected, busy_poll));
                     let _ = runtime.block_on(stopping);
                     // A name lookup may still block its thread, and must not be waited for.
                     runtime.shutdown_background();
@@ -100,13 +100,19 @@ impl Machine {
             done.update(|done| *done = true);
         })?;
         let runtime = starting.await.map_err(io::Error::other)??;
-        Ok(Self { runtime, stop: Lock::new(Some(stop)), stopped, expecting, began: Instant::now() })
+        Ok(Self {
+            runtime,
+            stop: Lock::new(Some(stop)),
+            stopped,
+            busy_poll_requested,
+            began: Instant::now(),
+        })
     }
 }
 
 /// Keeps the thread polling for a while after each notice, because waking a thread takes longer
 /// than a packet does on a fast network. It gives way to any other thread that wants its core.
-async fn stay_awake(expecting: Arc<Notify>, busy_poll: Duration) {
+async fn busy_poll_loop(expecting: Arc<Notify>, busy_poll: Duration) {
     while !busy_poll.is_zero() {
         expecting.notified().await;
         let mut last = Instant::now();
@@ -118,9 +124,9 @@ async fn stay_awake(expecting: Arc<Notify>, busy_poll: Duration) {
     }
 }
 
-impl Platform for Machine {
-    fn runner(&self) -> Runner {
-        Runner::Tokio(self.runtime.clone())
+impl Platform for OsPlatform {
+    fn task_spawner(&self) -> TaskSpawner {
+        TaskSpawner::Tokio(self.runtime.clone())
     }
 
     fn bind(&self, address: SocketAddr) -> io::Result<Socket> {
@@ -163,8 +169,8 @@ impl Platform for Machine {
         self.runtime.spawn_blocking(work);
     }
 
-    fn expect_more(&self) {
-        self.expecting.notify_one();
+    fn request_busy_poll(&self) {
+        self.busy_poll_requested.notify_one();
     }
 
     fn stop(&self) -> BoxFuture<'static, ()> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use airside_core::internal::Block;
+use airside_core::internal::ConfigBlock;
 use airside_core::{Config, ConfigError};
 
 use crate::address::Address;
@@ -10,7 +10,7 @@ use crate::security::Credentials;
 
 /// The transport's settings. `reference.conf` describes each.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct RemoteSettings {
     /// The address to listen on.
     pub bind: Address,
     pub(crate) advertise: Option<Address>,
@@ -22,10 +22,10 @@ pub struct Settings {
     pub(crate) busy_poll: Duration,
 }
 
-impl Settings {
+impl RemoteSettings {
     /// Reads and checks them, and the files that they name.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        let block = Block::root(config, include_str!("reference.conf"))?.block("remote")?;
+        let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("remote")?;
         block.check_keys(&[])?;
         let address = |key, text: String| {
             text.trim().parse::<Address>().map_err(|error| block.error(key, error))

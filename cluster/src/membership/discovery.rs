@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use airside_remote::{Address, Network, NodeId, Rejection};
+use airside_remote::{Address, HandshakeError, Network, NodeId};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{sleep, timeout};
@@ -25,7 +25,7 @@ pub(super) async fn follow_seed(network: &Network, seed: Address, met: impl Fn(N
 }
 
 /// Calls `met` with each other node at `address`, once.
-pub(crate) async fn meet(network: &Network, address: &Address, met: impl Fn(NodeId)) {
+pub(crate) async fn discover(network: &Network, address: &Address, met: impl Fn(NodeId)) {
     round(network, address, &mut BTreeMap::new(), &met).await;
 }
 
@@ -37,9 +37,12 @@ async fn round(
 ) {
     let sockets = match timeout(RESOLVE_TIMEOUT, network.sockets_of(address)).await {
         Ok(Ok(sockets)) => sockets,
-        Ok(Err(error)) => return network.complain(format!("cannot use {address} yet: {error}")),
+        Ok(Err(error)) => {
+            return network.warn_throttled(format!("cannot use {address} yet: {error}"));
+        }
         Err(_) => {
-            return network.complain(format!("cannot use {address} yet: DNS does not answer"));
+            return network
+                .warn_throttled(format!("cannot use {address} yet: DNS does not answer"));
         }
     };
     let unknown = sockets.into_iter().filter(|socket| !known.contains_key(socket));
@@ -51,8 +54,8 @@ async fn round(
                 known.insert(socket, node.clone());
                 Some(node).filter(|node| node != network.id()).map(met);
             }
-            Err(Rejection::Foreign(why)) => {
-                network.complain(format!("cannot join {socket}: {why}"))
+            Err(HandshakeError::Incompatible(why)) => {
+                network.warn_throttled(format!("cannot join {socket}: {why}"))
             }
             Err(rejection) => tracing::debug!(%socket, "cannot join yet: {rejection}"),
         }

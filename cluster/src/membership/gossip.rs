@@ -1,6 +1,6 @@
 //! SWIM. No other module names foca, and none of its types goes on the wire.
 //!
-//! A packet is a [`Header`], and then may have a big-endian `u16` and that many [`Rumour`]s.
+//! A packet is a [`Header`], and then may have a big-endian `u16` and that many [`MemberUpdate`]s.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroUsize};
@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::identity::{Health, Identity, Rumour};
-use super::notes::{decode, encode};
+use super::identity::{GossipIdentity, GossipState, MemberUpdate};
+use super::messages::{decode, encode};
 
 /// With the byte of its kind, a packet fits the smallest QUIC datagram.
 const MAX_PACKET: NonZeroUsize = NonZeroUsize::new(1099).unwrap();
@@ -27,14 +27,14 @@ const FANOUT: NonZeroUsize = NonZeroUsize::new(3).unwrap();
 const REMEMBER_DOWN: Duration = Duration::from_secs(300);
 
 pub(super) struct Gossip {
-    foca: Foca<Identity, Codec, Xoshiro256PlusPlus, NoCustomBroadcast>,
-    output: AccumulatingRuntime<Identity>,
-    timers: BTreeMap<(Instant, u64), Timer<Identity>>,
+    foca: Foca<GossipIdentity, GossipCodec, Xoshiro256PlusPlus, NoCustomBroadcast>,
+    output: AccumulatingRuntime<GossipIdentity>,
+    timers: BTreeMap<(Instant, u64), Timer<GossipIdentity>>,
     timers_set: u64,
     probe_period: Duration,
 }
 
-pub(super) enum Output {
+pub(super) enum GossipOutput {
     Send(NodeId, Bytes),
     /// This node has come up, or has taken the place of an earlier identity at its address.
     Changed(NodeId),
@@ -44,9 +44,9 @@ pub(super) enum Output {
 
 // Foca's errors are about one malformed or untimely input, and leave it in working order.
 impl Gossip {
-    pub(super) fn new(me: Identity, probe_period: Duration, seed: u64) -> Self {
+    pub(super) fn new(me: GossipIdentity, probe_period: Duration, seed: u64) -> Self {
         let random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let foca = Foca::new(me, config(probe_period, 1), random, Codec);
+        let foca = Foca::new(me, config(probe_period, 1), random, GossipCodec);
         let (output, timers, timers_set) = Default::default();
         Self { foca, output, timers, timers_set, probe_period }
     }
@@ -58,7 +58,7 @@ impl Gossip {
     pub(super) fn renew_above(&mut self, generation: u64) {
         if generation >= self.generation() {
             let generation = generation.saturating_add(1);
-            let next = Identity { generation, ..self.foca.identity().clone() };
+            let next = GossipIdentity { generation, ..self.foca.identity().clone() };
             let _ = self.foca.change_identity(next, &mut self.output);
             // That made foca go idle, until it is next given news.
             self.learn([]);
@@ -69,16 +69,16 @@ impl Gossip {
         let _ = self.foca.handle_data(packet, &mut self.output);
     }
 
-    pub(super) fn learn(&mut self, rumours: impl IntoIterator<Item = Rumour>) {
-        let _ = self.foca.apply_many(rumours.into_iter().map(Into::into), true, &mut self.output);
+    pub(super) fn learn(&mut self, updates: impl IntoIterator<Item = MemberUpdate>) {
+        let _ = self.foca.apply_many(updates.into_iter().map(Into::into), true, &mut self.output);
     }
 
-    pub(super) fn rumours(&self) -> impl Iterator<Item = Rumour> {
+    pub(super) fn updates(&self) -> impl Iterator<Item = MemberUpdate> {
         self.foca.iter_membership_state().map(Into::into)
     }
 
     /// What is believed of whoever has `address`.
-    pub(super) fn rumour_of(&self, address: &Address) -> Option<Rumour> {
+    pub(super) fn update_for(&self, address: &Address) -> Option<MemberUpdate> {
         self.foca
             .iter_membership_state()
             .find(|it| it.id().node.address == *address)
@@ -100,7 +100,7 @@ impl Gossip {
         }
     }
 
-    pub(super) fn poll_output(&mut self, now: Instant) -> Option<Output> {
+    pub(super) fn poll_output(&mut self, now: Instant) -> Option<GossipOutput> {
         while let Some((after, timer)) = self.output.to_schedule() {
             self.timers_set += 1;
             self.timers.insert((now + after, self.timers_set), timer);
@@ -108,14 +108,14 @@ impl Gossip {
         while let Some(notification) = self.output.to_notify() {
             match notification {
                 OwnedNotification::MemberUp(it) | OwnedNotification::Rename(_, it) => {
-                    return Some(Output::Changed(it.node));
+                    return Some(GossipOutput::Changed(it.node));
                 }
-                OwnedNotification::MemberDown(it) => return Some(Output::Down(it.node)),
+                OwnedNotification::MemberDown(it) => return Some(GossipOutput::Down(it.node)),
                 OwnedNotification::Rejoin(_) => self.learn([]),
                 _ => {}
             }
         }
-        self.output.to_send().map(|(to, packet)| Output::Send(to.node, packet))
+        self.output.to_send().map(|(to, packet)| GossipOutput::Send(to.node, packet))
     }
 }
 
@@ -138,7 +138,7 @@ fn config(probe_period: Duration, members: usize) -> foca::Config {
     }
 }
 
-impl foca::Identity for Identity {
+impl foca::Identity for GossipIdentity {
     type Addr = Address;
 
     fn renew(&self) -> Option<Self> {
@@ -154,47 +154,47 @@ impl foca::Identity for Identity {
     }
 }
 
-impl From<Rumour> for foca::Member<Identity> {
-    fn from(rumour: Rumour) -> Self {
-        let state = match rumour.health {
-            Health::Alive => State::Alive,
-            Health::Suspect => State::Suspect,
-            Health::Down => State::Down,
+impl From<MemberUpdate> for foca::Member<GossipIdentity> {
+    fn from(update: MemberUpdate) -> Self {
+        let state = match update.health {
+            GossipState::Alive => State::Alive,
+            GossipState::Suspect => State::Suspect,
+            GossipState::Down => State::Down,
         };
-        Self::new(rumour.about, rumour.refutations, state)
+        Self::new(update.about, update.refutations, state)
     }
 }
 
-impl From<&foca::Member<Identity>> for Rumour {
-    fn from(member: &foca::Member<Identity>) -> Self {
+impl From<&foca::Member<GossipIdentity>> for MemberUpdate {
+    fn from(member: &foca::Member<GossipIdentity>) -> Self {
         let health = match member.state() {
-            State::Alive => Health::Alive,
-            State::Suspect => Health::Suspect,
-            State::Down => Health::Down,
+            State::Alive => GossipState::Alive,
+            State::Suspect => GossipState::Suspect,
+            State::Down => GossipState::Down,
         };
         Self { about: member.id().clone(), refutations: member.incarnation(), health }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-struct Header {
-    from: Identity,
+struct GossipHeader {
+    from: GossipIdentity,
     refutations: u16,
-    to: Identity,
-    #[serde(with = "Purpose")]
-    purpose: Message<Identity>,
+    to: GossipIdentity,
+    #[serde(with = "SwimMessage")]
+    purpose: Message<GossipIdentity>,
 }
 
 /// Foca's messages, in an order that is ours to keep.
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Message<Identity>")]
-enum Purpose {
+#[serde(remote = "Message<GossipIdentity>")]
+enum SwimMessage {
     Ping(u8),
     Ack(u8),
-    PingReq { target: Identity, probe_number: u8 },
-    IndirectPing { origin: Identity, probe_number: u8 },
-    IndirectAck { target: Identity, probe_number: u8 },
-    ForwardedAck { origin: Identity, probe_number: u8 },
+    PingReq { target: GossipIdentity, probe_number: u8 },
+    IndirectPing { origin: GossipIdentity, probe_number: u8 },
+    IndirectAck { target: GossipIdentity, probe_number: u8 },
+    ForwardedAck { origin: GossipIdentity, probe_number: u8 },
     Announce,
     Feed,
     Gossip,
@@ -202,7 +202,7 @@ enum Purpose {
     TurnUndead,
 }
 
-struct Codec;
+struct GossipCodec;
 
 #[derive(Debug, thiserror::Error)]
 #[error("a gossip packet is malformed, or full")]
@@ -220,33 +220,39 @@ fn get<T: DeserializeOwned>(mut packet: impl Buf) -> Result<T, BadPacket> {
     Ok(value)
 }
 
-impl foca::Codec<Identity> for Codec {
+impl foca::Codec<GossipIdentity> for GossipCodec {
     type Error = BadPacket;
 
     fn encode_header(
         &mut self,
-        header: &foca::Header<Identity>,
+        header: &foca::Header<GossipIdentity>,
         packet: impl BufMut,
     ) -> Result<(), BadPacket> {
         let foca::Header { src: from, src_incarnation: refutations, dst: to, message } =
             header.clone();
-        put(&Header { from, refutations, to, purpose: message }, packet)
+        put(&GossipHeader { from, refutations, to, purpose: message }, packet)
     }
 
-    fn decode_header(&mut self, packet: impl Buf) -> Result<foca::Header<Identity>, BadPacket> {
-        let Header { from, refutations, to, purpose } = get(packet)?;
+    fn decode_header(
+        &mut self,
+        packet: impl Buf,
+    ) -> Result<foca::Header<GossipIdentity>, BadPacket> {
+        let GossipHeader { from, refutations, to, purpose } = get(packet)?;
         Ok(foca::Header { src: from, src_incarnation: refutations, dst: to, message: purpose })
     }
 
     fn encode_member(
         &mut self,
-        member: &foca::Member<Identity>,
+        member: &foca::Member<GossipIdentity>,
         packet: impl BufMut,
     ) -> Result<(), BadPacket> {
-        put(&Rumour::from(member), packet)
+        put(&MemberUpdate::from(member), packet)
     }
 
-    fn decode_member(&mut self, packet: impl Buf) -> Result<foca::Member<Identity>, BadPacket> {
-        get::<Rumour>(packet).map(Into::into)
+    fn decode_member(
+        &mut self,
+        packet: impl Buf,
+    ) -> Result<foca::Member<GossipIdentity>, BadPacket> {
+        get::<MemberUpdate>(packet).map(Into::into)
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use airside_remote::NodeId;
 
-use super::notes::Profile;
+use super::messages::NodeMetadata;
 
 /// One node of the cluster, as this node saw it at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub(crate) id: NodeId,
-    pub(crate) profile: Arc<Profile>,
+    pub(crate) metadata: Arc<NodeMetadata>,
     pub(crate) status: Status,
     pub(crate) answers: bool,
 }
@@ -55,12 +55,12 @@ impl Member {
 
     /// Its roles, sorted.
     pub fn roles(&self) -> &[String] {
-        &self.profile.roles
+        &self.metadata.roles
     }
 
     /// The kinds of actor that it can start.
     pub fn kinds(&self) -> impl Iterator<Item = &str> {
-        self.profile.kinds.iter().map(|kind| kind.name.as_str())
+        self.metadata.kinds.iter().map(|kind| kind.name.as_str())
     }
 }
 

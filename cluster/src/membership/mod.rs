@@ -5,18 +5,18 @@
 //! is silent on that connection as well.
 
 mod discovery;
+mod failure_detector;
 mod gossip;
 mod identity;
 mod member;
-mod notes;
-mod roster;
+mod messages;
 mod task;
 mod view;
 #[cfg(test)]
 mod wire_tests;
 
-pub(crate) use discovery::meet;
+pub(crate) use discovery::discover;
 pub use member::{Member, Status};
-pub(crate) use notes::{KindOffer, Profile};
-pub(crate) use task::{Command, Membership};
-pub(crate) use view::View;
+pub(crate) use messages::{HostedKind, NodeMetadata};
+pub(crate) use task::{MembershipCommand, MembershipTask};
+pub(crate) use view::MemberView;

@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 
 use airside_core::Events;
-use airside_core::internal::{Observed, Publisher};
+use airside_core::internal::{EventPublisher, Observable};
 use airside_remote::Address;
 
 use super::member::{Member, Status};
 
 #[derive(Default)]
-pub(crate) struct View(Observed<State>);
+pub(crate) struct MemberView(Observable<MemberViewState>);
 
 #[derive(Default)]
-struct State {
+struct MemberViewState {
     members: BTreeMap<Address, Member>,
     version: u64,
-    events: Publisher<Member>,
+    events: EventPublisher<Member>,
 }
 
-impl View {
+impl MemberView {
     /// Adds, changes or removes `member`.
     pub(super) fn put(&self, member: Member) {
         self.0.update(|state| {
@@ -49,24 +49,24 @@ impl View {
 
     /// Waits for a version other than `seen`, and returns it with its members. 0 is none.
     pub(crate) async fn changed(&self, seen: u64) -> (u64, Vec<Member>) {
-        let members = |state: &State| state.members.values().cloned().collect();
+        let members = |state: &MemberViewState| state.members.values().cloned().collect();
         self.0.until(|state| (state.version != seen).then(|| (state.version, members(state)))).await
     }
 }
 
 #[cfg(feature = "entities")]
-impl View {
+impl MemberView {
     pub(crate) fn version(&self) -> u64 {
         self.0.read(|state| state.version)
     }
 
     /// Waits for a version other than `seen`.
-    pub(crate) async fn moved_on(&self, seen: u64) {
+    pub(crate) async fn wait_for_change(&self, seen: u64) {
         self.0.until(|state| (state.version != seen).then_some(())).await;
     }
 
     /// Waits until `node` is no member that answers.
-    pub(crate) async fn silence_of(&self, node: &airside_remote::NodeId) {
+    pub(crate) async fn wait_until_silent(&self, node: &airside_remote::NodeId) {
         let answers = |member: &Member| member.id == *node && member.answers;
         self.0
             .until(|it| (!it.members.get(&node.address).is_some_and(answers)).then_some(()))

@@ -6,16 +6,19 @@ use airside_remote::NodeId;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::gossip::{Gossip, Output};
-use super::identity::{Health, Identity, Rumour};
-use super::notes::{KindOffer, Note, Profile, decode, encode};
+use super::gossip::{Gossip, GossipOutput};
+use super::identity::{GossipIdentity, GossipState, MemberUpdate};
+use super::messages::{HostedKind, MembershipMessage, NodeMetadata, decode, encode};
 
-fn identity(address: &str) -> Identity {
-    Identity { node: NodeId { address: address.parse().unwrap(), incarnation: 7 }, generation: 9 }
+fn identity(address: &str) -> GossipIdentity {
+    GossipIdentity {
+        node: NodeId { address: address.parse().unwrap(), incarnation: 7 },
+        generation: 9,
+    }
 }
 
-fn alive(address: &str) -> Rumour {
-    Rumour { about: identity(address), refutations: 0, health: Health::Alive }
+fn alive(address: &str) -> MemberUpdate {
+    MemberUpdate { about: identity(address), refutations: 0, health: GossipState::Alive }
 }
 
 /// A node that has heard of one other, and its first probe.
@@ -25,7 +28,9 @@ fn first_probe() -> (Gossip, Vec<u8>) {
     let mut now = tokio::time::Instant::now();
     loop {
         match gossip.poll_output(now) {
-            Some(Output::Send(_, packet)) if packet[13] == 0 => return (gossip, packet.into()),
+            Some(GossipOutput::Send(_, packet)) if packet[13] == 0 => {
+                return (gossip, packet.into());
+            }
             Some(_) => {}
             None => {
                 now = gossip.next_timer().unwrap();
@@ -37,16 +42,19 @@ fn first_probe() -> (Gossip, Vec<u8>) {
 
 #[test]
 fn notes_have_their_golden_bytes() {
-    let kinds = vec![KindOffer { name: "k".into(), message: "m".into(), host: 1 }];
-    let profile = Profile { roles: vec!["r".into()], kinds, is_leaving: true };
-    let down = Rumour { refutations: 3, health: Health::Down, ..alive("b:2") };
+    let kinds = vec![HostedKind { name: "k".into(), message: "m".into(), deployer: 1 }];
+    let metadata = NodeMetadata { roles: vec!["r".into()], kinds, is_leaving: true };
+    let down = MemberUpdate { refutations: 3, health: GossipState::Down, ..alive("b:2") };
     for (note, golden) in [
-        (Note::Profile { generation: 9, profile }, &b"\0\x09\x01\x01r\x01\x01k\x01m\x01\x01"[..]),
         (
-            Note::Table { rumours: vec![down], wants_answer: true },
+            MembershipMessage::Metadata { generation: 9, metadata },
+            &b"\0\x09\x01\x01r\x01\x01k\x01m\x01\x01"[..],
+        ),
+        (
+            MembershipMessage::Table { updates: vec![down], wants_answer: true },
             b"\x01\x01\x03b:2\x07\x09\x03\x02\x01",
         ),
-        (Note::Renew { above: 9 }, b"\x02\x09"),
+        (MembershipMessage::Renew { above: 9 }, b"\x02\x09"),
     ] {
         assert_eq!(encode(&note), golden);
         assert_eq!(decode(&[golden, b"more"].concat()), Some((note, golden.len())));
@@ -69,6 +77,6 @@ proptest! {
         receiver.handle_packet(&packet);
         receiver.handle_packet(&packet[..cut.index(packet.len())]);
         receiver.learn([alive("later:3")]);
-        prop_assert!(receiver.rumours().any(|rumour| rumour == alive("later:3")));
+        prop_assert!(receiver.updates().any(|update| update == alive("later:3")));
     }
 }

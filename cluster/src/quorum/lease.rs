@@ -4,21 +4,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use airside_core::internal::Tenure;
+use airside_core::internal::Lease;
 use airside_remote::Platform;
 
 use super::table::LeaseId;
 
 /// It is counted from before the quorum was asked, and a tenth short. So it ends before the quorum
 /// can end it, unless the two clocks run at rates that differ by more than that.
-pub(super) struct Lease {
+pub(super) struct NodeLease {
     pub(super) id: LeaseId,
     /// In nanoseconds of the platform's uptime. It is 0 once the lease is given up.
     ends: AtomicU64,
     platform: Arc<dyn Platform>,
 }
 
-impl Lease {
+impl NodeLease {
     pub(super) fn new(id: LeaseId, platform: Arc<dyn Platform>) -> Self {
         Self { id, ends: AtomicU64::new(0), platform }
     }
@@ -37,8 +37,8 @@ impl Lease {
     }
 }
 
-impl Tenure for Lease {
-    fn holds(&self) -> bool {
+impl Lease for NodeLease {
+    fn is_valid(&self) -> bool {
         !self.time_left().is_zero()
     }
 }

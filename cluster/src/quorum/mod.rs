@@ -5,25 +5,25 @@
 //! table of grants and renews its own lease. All of it runs on the network thread.
 
 mod lease;
+mod lease_client;
+mod ownership;
 mod peers;
-mod plan;
+mod planner;
 mod protocol;
 mod raft;
 mod records;
-mod register;
 #[cfg(test)]
 mod samples;
 mod service;
 mod start;
+mod state_machine;
 mod store;
 mod table;
-mod tenancy;
-mod tenant;
 mod voter;
 #[cfg(test)]
 mod wire_tests;
 
+pub(crate) use ownership::{OwnershipState, ShardClaim};
 pub(crate) use start::Quorum;
 pub use store::{Recovery, StoreError};
-pub(crate) use table::Offer;
-pub(crate) use tenancy::{Claim, Tenancy};
+pub(crate) use table::EntityTypeSpec;

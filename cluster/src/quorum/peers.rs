@@ -9,34 +9,34 @@ use airside_remote::{Address, NodeId};
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::protocol::{Call, SERVICE, Standing};
+use super::protocol::{QuorumRequest, SERVICE, VoterStatus};
+use crate::context::ClusterContext;
 use crate::lookup::find;
 use crate::settings::QuorumSettings;
-use crate::site::Site;
 
-pub(super) struct Peers {
-    pub(super) site: Site,
+pub(super) struct QuorumPeers {
+    pub(super) cluster: ClusterContext,
     pub(super) settings: QuorumSettings,
-    services: Lock<BTreeMap<Address, (NodeId, ActorRef<Call>)>>,
+    services: Lock<BTreeMap<Address, (NodeId, ActorRef<QuorumRequest>)>>,
 }
 
-impl Peers {
-    pub(super) fn new(site: Site, settings: QuorumSettings) -> Self {
-        Self { site, settings, services: Lock::default() }
+impl QuorumPeers {
+    pub(super) fn new(cluster: ClusterContext, settings: QuorumSettings) -> Self {
+        Self { cluster, settings, services: Lock::default() }
     }
 
     pub(super) fn me(&self) -> &NodeId {
-        self.site.network.id()
+        self.cluster.network.id()
     }
 
     /// How long a call may take, and how often a lease is renewed.
-    pub(super) fn beat(&self) -> Duration {
+    pub(super) fn renew_interval(&self) -> Duration {
         self.settings.lease / 5
     }
 
     /// The run of the node at `address`, if it is a member that answers.
     pub(super) fn answering(&self, address: &Address) -> Option<NodeId> {
-        self.site.view.member(address).filter(|member| member.answers).map(|member| member.id)
+        self.cluster.view.member(address).filter(|member| member.answers).map(|member| member.id)
     }
 
     /// This node counts, even if the list has dropped it.
@@ -51,7 +51,7 @@ impl Peers {
     pub(super) async fn call<T: Send + 'static>(
         &self,
         address: &Address,
-        call: impl FnOnce(ReplyTo<T>) -> Call,
+        call: impl FnOnce(ReplyTo<T>) -> QuorumRequest,
         limit: Duration,
     ) -> Option<T> {
         let calling = async {
@@ -59,46 +59,50 @@ impl Peers {
             if let Err(error) = &answer
                 && matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Decode)
             {
-                self.site.network.complain(error.to_string());
+                self.cluster.network.warn_throttled(error.to_string());
             }
             answer.ok()
         };
         timeout(limit, calling).await.ok()?
     }
 
-    async fn service(&self, address: &Address) -> Option<ActorRef<Call>> {
+    async fn service(&self, address: &Address) -> Option<ActorRef<QuorumRequest>> {
         let node = self.answering(address)?;
         let known = self.services.lock().get(address).filter(|it| it.0 == node).cloned();
         if let Some((_, service)) = known {
             return Some(service);
         }
-        let service = find(&self.site, &node, &format!("/{SERVICE}"), Duration::MAX).await.ok()?;
-        let mut services = self.services.lock();
-        services.retain(|address, _| self.answering(address).is_some());
-        services.insert(address.clone(), (node, service.clone()));
+        let service =
+            find(&self.cluster, &node, &format!("/{SERVICE}"), Duration::MAX).await.ok()?;
+        let mut system = self.services.lock();
+        system.retain(|address, _| self.answering(address).is_some());
+        system.insert(address.clone(), (node, service.clone()));
         Some(service)
     }
 
-    pub(super) async fn standing(&self, address: &Address) -> Option<Standing> {
-        self.call(address, Call::Standing, self.beat() / 2).await
+    pub(super) async fn voter_status(&self, address: &Address) -> Option<VoterStatus> {
+        self.call(address, QuorumRequest::Status, self.renew_interval() / 2).await
     }
 
     /// Of those at `addresses` that answer.
-    pub(super) async fn standings(
+    pub(super) async fn voter_statuses(
         &self,
         addresses: impl IntoIterator<Item = Address>,
-    ) -> BTreeMap<Address, Standing> {
+    ) -> BTreeMap<Address, VoterStatus> {
         let mut asking = Vec::new();
         for address in addresses {
-            asking.push(async { self.standing(&address).await.map(|it| (address, it)) });
+            asking.push(async { self.voter_status(&address).await.map(|it| (address, it)) });
         }
         join_all(asking).await.into_iter().flatten().collect()
     }
 
-    /// What is wrong, if one of `standings` has another list of voters than this node.
-    pub(super) fn discord(&self, standings: &BTreeMap<Address, Standing>) -> Option<String> {
+    /// What is wrong, if one of `voter_statuses` has another list of voters than this node.
+    pub(super) fn voter_mismatch(
+        &self,
+        statuses: &BTreeMap<Address, VoterStatus>,
+    ) -> Option<String> {
         let own = &self.settings.voters;
-        let (address, other) = standings.iter().find(|(_, standing)| standing.voters != *own)?;
+        let (address, other) = statuses.iter().find(|(_, status)| status.voters != *own)?;
         Some(format!("{address} has the voters {:?}, but this node has {own:?}", other.voters))
     }
 }

@@ -7,59 +7,62 @@ use airside_core::{Codec, RemoteMessage, ReplyTo};
 use airside_remote::{Address, NodeId};
 use serde::{Deserialize, Serialize};
 
-use super::records::{Ballot, GroupId, Identity, Position, Record, Snapshot, VoterId};
-use super::table::{LeaseId, Offer, Table};
+use super::records::{GroupId, LogEntry, LogId, Snapshot, Vote, VoterId, VoterIdentity};
+use super::table::{EntityTypeSpec, LeaseId, ShardTable};
 
 /// Every node that has a list of voters exposes an actor of this name.
 pub(super) const SERVICE: &str = "$quorum";
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Call {
-    Standing(ReplyTo<Standing>),
+pub(super) enum QuorumRequest {
+    #[serde(rename = "Standing")]
+    Status(ReplyTo<VoterStatus>),
     /// For the leader. It answers when a renewal is committed. Without one it answers when its
     /// table is not the known one, or after a fifth of a lease.
-    Consult(Consultation, ReplyTo<Ruling>),
+    #[serde(rename = "Consult")]
+    Leader(LeaderRequest, ReplyTo<LeaderResponse>),
     /// A call that is not for this voter is dropped.
-    Raft(Addressing, RaftCall),
+    Raft(RaftHeader, RaftRequest),
 }
 
-impl RemoteMessage for Call {
+impl RemoteMessage for QuorumRequest {
     const NAME: &'static str = "airside.quorum";
     const CODEC: Codec = Codec::Cbor;
 }
 
 /// Where a node stands in the quorum.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Standing {
+pub(super) struct VoterStatus {
     /// As in its config.
     pub(super) voters: Vec<Address>,
     /// `None` if it is no voter.
-    pub(super) identity: Option<Identity>,
-    pub(super) role: Role,
-    pub(super) last_log: Option<Position>,
+    pub(super) identity: Option<VoterIdentity>,
+    pub(super) role: RaftRole,
+    pub(super) last_log: Option<LogId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Role {
+pub(super) enum RaftRole {
     /// It has not heard from a leader lately, or as one from a majority.
-    Unled,
+    #[serde(rename = "Unled")]
+    NoLeader,
     Follower,
     Leader,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Consultation {
+pub(super) struct LeaderRequest {
     /// The group and version of the asker's table.
     pub(super) known: Option<(GroupId, u64)>,
-    pub(super) renewal: Option<Renewal>,
+    pub(super) renewal: Option<LeaseRenewal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Renewal {
+pub(super) struct LeaseRenewal {
     pub(super) lease: LeaseId,
     pub(super) node: NodeId,
     pub(super) millis: u64,
-    pub(super) offers: BTreeSet<Offer>,
+    pub(super) offers: BTreeSet<EntityTypeSpec>,
     /// The fences of recalled shards whose entities have all ended.
     pub(super) released: BTreeSet<u64>,
     /// The highest that the node has seen, in any group.
@@ -67,48 +70,61 @@ pub(super) struct Renewal {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Ruling {
+pub(super) enum LeaderResponse {
     /// With the table, unless that is the known one.
-    Given { group: GroupId, table: Option<Arc<Table>> },
+    #[serde(rename = "Given")]
+    Accepted { group: GroupId, table: Option<Arc<ShardTable>> },
     /// This node does not lead. It may know who does.
-    Elsewhere(Option<Address>),
+    #[serde(rename = "Elsewhere")]
+    Redirect(Option<Address>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Addressing {
+pub(super) struct RaftHeader {
     pub(super) group: GroupId,
     pub(super) to: VoterId,
     pub(super) from: Address,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum RaftCall {
-    Append(Append, ReplyTo<Appended>),
+pub(super) enum RaftRequest {
+    #[serde(rename = "Append")]
+    AppendEntries(AppendRequest, ReplyTo<AppendReply>),
     /// With the candidate's last position.
-    Vote(Ballot, Option<Position>, ReplyTo<Voted>),
+    #[serde(rename = "Vote")]
+    RequestVote(Vote, Option<LogId>, ReplyTo<VoteReply>),
     /// The answer is the receiver's ballot.
-    Install(Ballot, Box<Snapshot>, ReplyTo<Ballot>),
+    #[serde(rename = "Install")]
+    InstallSnapshot(Vote, Box<Snapshot>, ReplyTo<Vote>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Append {
-    pub(super) ballot: Ballot,
-    pub(super) after: Option<Position>,
-    pub(super) records: Vec<Record>,
-    pub(super) committed: Option<Position>,
+pub(super) struct AppendRequest {
+    #[serde(rename = "ballot")]
+    pub(super) vote: Vote,
+    #[serde(rename = "after")]
+    pub(super) prev_log_id: Option<LogId>,
+    #[serde(rename = "records")]
+    pub(super) entries: Vec<LogEntry>,
+    #[serde(rename = "committed")]
+    pub(super) leader_commit: Option<LogId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Appended {
-    All,
-    UpTo(Option<Position>),
+pub(super) enum AppendReply {
+    #[serde(rename = "All")]
+    Success,
+    #[serde(rename = "UpTo")]
+    PartialSuccess(Option<LogId>),
     Conflict,
-    Outvoted(Ballot),
+    #[serde(rename = "Outvoted")]
+    HigherVote(Vote),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Voted {
-    pub(super) ballot: Ballot,
+pub(super) struct VoteReply {
+    #[serde(rename = "ballot")]
+    pub(super) vote: Vote,
     pub(super) granted: bool,
-    pub(super) last_log: Option<Position>,
+    pub(super) last_log: Option<LogId>,
 }

@@ -1,54 +1,71 @@
 //! A value of every kind that is sent or stored.
 
 use super::records::{
-    Addresses, Ballot, Content, Identity, Position, Record, Roll, Snapshot, Stage,
+    BootstrapState, EntryPayload, LogEntry, LogId, RaftMembership, Snapshot, Vote, VoterAddresses,
+    VoterIdentity,
 };
-use super::register::Command;
-use super::register::tests::renew;
+use super::state_machine::QuorumCommand;
+use super::state_machine::tests::renew;
 
-pub(super) const BALLOT: Ballot = Ballot { term: 2, candidate: 9, won: true };
+pub(super) const VOTE: Vote = Vote { term: 2, candidate: 9, won: true };
 
-pub(super) fn position(index: u64) -> Position {
-    Position { term: 2, leader: 9, index }
+pub(super) fn log_id(index: u64) -> LogId {
+    LogId { term: 2, leader: 9, index }
 }
 
-fn addresses() -> Addresses {
+fn addresses() -> VoterAddresses {
     [(9, "a:1".parse().unwrap())].into()
 }
 
-fn roll() -> Roll {
-    Roll { voters: vec![[9].into()], addresses: addresses() }
+fn membership() -> RaftMembership {
+    RaftMembership { voters: vec![[9].into()], addresses: addresses() }
 }
 
-pub(super) fn identities() -> [Identity; 5] {
-    let (consent, founder) = (Stage::Consenting(addresses()), Stage::Founder(addresses()));
-    [founder, Stage::Empty, consent, Stage::Latecomer(4), Stage::Recovered { group: 4, fence: 5 }]
-        .map(|stage| Identity { voter: 9, stage })
+pub(super) fn identities() -> [VoterIdentity; 5] {
+    let (consent, founder) =
+        (BootstrapState::Proposed(addresses()), BootstrapState::InitialVoter(addresses()));
+    [
+        founder,
+        BootstrapState::Empty,
+        consent,
+        BootstrapState::Joined(4),
+        BootstrapState::Recovered { group: 4, fence: 5 },
+    ]
+    .map(|bootstrap| VoterIdentity { voter: 9, bootstrap })
 }
 
-fn commands() -> Vec<Command> {
+fn commands() -> Vec<QuorumCommand> {
     vec![
         renew(1, "m", 2),
-        Command::Raise { fence: 40 },
-        Command::Grant { name: "a".into(), shards: vec![0], lease: 1 },
-        Command::Recall { fences: [41].into() },
-        Command::Release { lease: 1, fences: [7].into() },
-        Command::Expire { lease: 1, renewed: 0 },
+        QuorumCommand::Raise { fence: 40 },
+        QuorumCommand::Grant { name: "a".into(), shards: vec![0], lease: 1 },
+        QuorumCommand::Recall { fences: [41].into() },
+        QuorumCommand::Release { lease: 1, fences: [7].into() },
+        QuorumCommand::Expire { lease: 1, renewed: 0 },
     ]
 }
 
 /// At the indices 0 to 2.
-pub(super) fn records() -> Vec<Record> {
-    let contents = [Content::Roll(roll()), Content::Blank, Content::Commands(commands())];
+pub(super) fn entries() -> Vec<LogEntry> {
+    let contents = [
+        EntryPayload::Membership(membership()),
+        EntryPayload::Blank,
+        EntryPayload::Commands(commands()),
+    ];
     (0..)
         .zip(contents)
-        .map(|(index, content)| Record { position: position(index), content })
+        .map(|(index, payload)| LogEntry { log_id: log_id(index), payload })
         .collect()
 }
 
 pub(super) fn snapshot() -> Snapshot {
-    let (last, roll_position) = (Some(position(2)), Some(position(0)));
-    let mut snapshot = Snapshot { last, roll: roll(), roll_position, ..Snapshot::default() };
-    commands().into_iter().for_each(|command| snapshot.register.apply(2, command));
+    let (last_applied, membership_log_id) = (Some(log_id(2)), Some(log_id(0)));
+    let mut snapshot = Snapshot {
+        last_applied,
+        membership: membership(),
+        membership_log_id,
+        ..Snapshot::default()
+    };
+    commands().into_iter().for_each(|command| snapshot.state_machine.apply(2, command));
     snapshot
 }

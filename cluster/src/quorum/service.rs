@@ -4,33 +4,33 @@ use std::sync::Arc;
 
 use airside_core::{Actor, Context, Failure};
 
-use super::peers::Peers;
-use super::protocol::{Call, Role, Ruling, Standing};
+use super::peers::QuorumPeers;
+use super::protocol::{LeaderResponse, QuorumRequest, RaftRole, VoterStatus};
 use super::voter::Voter;
 
 #[derive(Clone)]
-pub(super) struct Service {
-    pub(super) peers: Arc<Peers>,
+pub(super) struct QuorumService {
+    pub(super) peers: Arc<QuorumPeers>,
     pub(super) voter: Option<Arc<Voter>>,
 }
 
-impl Actor for Service {
-    type Message = Call;
+impl Actor for QuorumService {
+    type Message = QuorumRequest;
 
-    async fn handle(&mut self, call: Call, _: &mut Context<Self>) -> Result<(), Failure> {
+    async fn handle(&mut self, call: QuorumRequest, _: &mut Context<Self>) -> Result<(), Failure> {
         let voters = || self.peers.settings.voters.clone();
         match (&self.voter, call) {
             (Some(voter), call) => voter.answer(call),
-            (None, Call::Standing(reply)) => {
-                reply.send(Standing {
+            (None, QuorumRequest::Status(reply)) => {
+                reply.send(VoterStatus {
                     voters: voters(),
                     identity: None,
-                    role: Role::Unled,
+                    role: RaftRole::NoLeader,
                     last_log: None,
                 });
             }
-            (None, Call::Consult(_, reply)) => reply.send(Ruling::Elsewhere(None)),
-            (None, Call::Raft(..)) => {}
+            (None, QuorumRequest::Leader(_, reply)) => reply.send(LeaderResponse::Redirect(None)),
+            (None, QuorumRequest::Raft(..)) => {}
         }
         Ok(())
     }

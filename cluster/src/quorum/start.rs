@@ -3,45 +3,45 @@
 use std::sync::{Arc, Weak};
 
 use airside_core::Props;
-use airside_core::internal::Parent;
+use airside_core::internal::Spawner;
 use airside_remote::Address;
 
-use super::peers::Peers;
+use super::lease_client::LeaseClient;
+use super::ownership::OwnershipState;
+use super::peers::QuorumPeers;
 use super::protocol::SERVICE;
-use super::service::Service;
-use super::store::Store;
-use super::tenancy::Tenancy;
-use super::tenant::Tenant;
+use super::service::QuorumService;
+use super::store::VoterStore;
 use super::voter::Voter;
-use crate::disk::Disk;
+use crate::context::ClusterContext;
 use crate::error::JoinError;
+use crate::kv_store::KvStore;
 use crate::lookup::Receptionist;
 use crate::settings::QuorumSettings;
-use crate::site::Site;
 
 pub(crate) struct Quorum {
-    pub(crate) tenancy: Arc<Tenancy>,
+    pub(crate) ownership_state: Arc<OwnershipState>,
     /// Tasks own it, so that it also closes when the network thread just ends.
-    store: Weak<Store>,
+    store: Weak<VoterStore>,
 }
 
 impl Quorum {
     /// Must be called on the network thread, on which `staff` runs too. A voter stores on `disk` if
     /// there is one, and otherwise in its `data-dir`.
     pub(crate) fn start(
-        (site, staff, receptionist): (&Site, &Parent, &Receptionist),
+        (cluster, system_actors, receptionist): (&ClusterContext, &Spawner, &Receptionist),
         settings: &QuorumSettings,
-        disk: Option<Box<dyn Disk>>,
+        disk: Option<Box<dyn KvStore>>,
     ) -> Result<Self, JoinError> {
-        let peers = Arc::new(Peers::new(site.clone(), settings.clone()));
+        let peers = Arc::new(QuorumPeers::new(cluster.clone(), settings.clone()));
         let store = open_store(&peers.me().address, settings, disk)?.map(Arc::new);
         let voter = store.clone().map(|store| Voter::start(peers.clone(), store));
-        let service = Service { peers: peers.clone(), voter };
+        let service = QuorumService { peers: peers.clone(), voter };
         let props = Props::new(move || service.clone());
-        receptionist.expose(site, &staff.spawn_internal(SERVICE, props)?);
-        let tenancy = Arc::default();
-        Tenant::start(&peers, &tenancy);
-        Ok(Self { tenancy, store: store.as_ref().map(Arc::downgrade).unwrap_or_default() })
+        receptionist.expose(cluster, &system_actors.spawn_internal(SERVICE, props)?);
+        let ownership_state = Arc::default();
+        LeaseClient::start(&peers, &ownership_state);
+        Ok(Self { ownership_state, store: store.as_ref().map(Arc::downgrade).unwrap_or_default() })
     }
 
     /// Unlocks the store, once a write that is under way has ended.
@@ -54,12 +54,12 @@ impl Quorum {
 fn open_store(
     me: &Address,
     settings: &QuorumSettings,
-    disk: Option<Box<dyn Disk>>,
-) -> Result<Option<Store>, JoinError> {
+    disk: Option<Box<dyn KvStore>>,
+) -> Result<Option<VoterStore>, JoinError> {
     let is_listed = settings.voters.contains(me);
     let store = match (disk, &settings.data_dir) {
-        (Some(disk), _) => Store::load(disk),
-        (None, Some(folder)) if is_listed || Store::exists(folder) => Store::open(folder),
+        (Some(disk), _) => VoterStore::load(disk),
+        (None, Some(folder)) if is_listed || VoterStore::exists(folder) => VoterStore::open(folder),
         (None, None) if is_listed => return Err(JoinError::NoDataDir(me.clone())),
         (None, None) => return Ok(None),
         (None, Some(_)) => {
@@ -71,6 +71,6 @@ fn open_store(
         }
     };
     let store = store.map_err(|error| JoinError::Store(error.to_string()))?;
-    let has_group = store.read(|contents| contents.identity.as_ref()?.stage.group()).is_some();
+    let has_group = store.read(|contents| contents.identity.as_ref()?.bootstrap.group()).is_some();
     Ok((is_listed || has_group).then_some(store))
 }

@@ -10,25 +10,25 @@ pub(crate) type LeaseId = u64;
 
 /// The part of the register that every node follows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Table {
+pub(crate) struct ShardTable {
     /// Rises with each change.
     pub(crate) version: u64,
     pub(crate) last_fence: u64,
     pub(crate) holders: BTreeMap<LeaseId, NodeId>,
     /// By the name of an entity type or a singleton.
-    pub(crate) types: BTreeMap<String, Shards>,
+    pub(crate) types: BTreeMap<String, TypeGrants>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Shards {
+pub(crate) struct TypeGrants {
     /// The `RemoteMessage::NAME` of their messages.
     pub(crate) message: String,
-    pub(crate) grants: Vec<Option<Grant>>,
+    pub(crate) grants: Vec<Option<ShardGrant>>,
 }
 
 /// A shard's time with one lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Grant {
+pub(crate) struct ShardGrant {
     pub(crate) lease: LeaseId,
     /// No other grant has the same.
     pub(crate) fence: u64,
@@ -38,25 +38,25 @@ pub(crate) struct Grant {
 
 /// A type that a node can host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Offer {
+pub(crate) struct EntityTypeSpec {
     pub(crate) name: String,
     pub(crate) message: String,
     pub(crate) shards: u16,
 }
 
-impl Shards {
+impl TypeGrants {
     /// Whether a node that makes `offer` means the same type.
-    pub(crate) fn fit(&self, offer: &Offer) -> bool {
+    pub(crate) fn matches(&self, offer: &EntityTypeSpec) -> bool {
         self.message == offer.message && self.grants.len() == usize::from(offer.shards)
     }
 }
 
-impl Table {
-    pub(crate) fn grant(&self, name: &str, shard: u16) -> Option<Grant> {
+impl ShardTable {
+    pub(crate) fn grant(&self, name: &str, shard: u16) -> Option<ShardGrant> {
         *self.types.get(name)?.grants.get(usize::from(shard))?
     }
 
-    pub(crate) fn grants(&self) -> impl Iterator<Item = &Grant> {
+    pub(crate) fn grants(&self) -> impl Iterator<Item = &ShardGrant> {
         self.types.values().flat_map(|shards| shards.grants.iter().flatten())
     }
 }

@@ -12,9 +12,11 @@ fn address() -> Address {
 
 #[tokio::test]
 async fn calls_have_their_golden_bytes() {
-    let (node, offers) =
-        (NodeId { address: address(), incarnation: 7 }, &snapshot().register.leases[&1].offers);
-    let renewal = Renewal {
+    let (node, offers) = (
+        NodeId { address: address(), incarnation: 7 },
+        &snapshot().state_machine.leases[&1].offers,
+    );
+    let renewal = LeaseRenewal {
         lease: 1,
         node,
         millis: 5000,
@@ -22,29 +24,44 @@ async fn calls_have_their_golden_bytes() {
         released: [3].into(),
         last_fence: 4,
     };
-    let append =
-        Append { ballot: BALLOT, after: None, records: records(), committed: Some(position(1)) };
-    let raft = |call| Call::Raft(Addressing { group: 4, to: 9, from: address() }, call);
-    check("standing", &Call::Standing(reply()));
+    let append = AppendRequest {
+        vote: VOTE,
+        prev_log_id: None,
+        entries: entries(),
+        leader_commit: Some(log_id(1)),
+    };
+    let raft = |call| QuorumRequest::Raft(RaftHeader { group: 4, to: 9, from: address() }, call);
+    check("standing", &QuorumRequest::Status(reply()));
     check(
         "consult",
-        &Call::Consult(Consultation { known: Some((4, 5)), renewal: Some(renewal) }, reply()),
+        &QuorumRequest::Leader(
+            LeaderRequest { known: Some((4, 5)), renewal: Some(renewal) },
+            reply(),
+        ),
     );
-    check("append", &raft(RaftCall::Append(append, reply())));
-    check("vote", &raft(RaftCall::Vote(BALLOT, Some(position(1)), reply())));
-    check("install", &raft(RaftCall::Install(BALLOT, Box::new(snapshot()), reply())));
+    check("append", &raft(RaftRequest::AppendEntries(append, reply())));
+    check("vote", &raft(RaftRequest::RequestVote(VOTE, Some(log_id(1)), reply())));
+    check("install", &raft(RaftRequest::InstallSnapshot(VOTE, Box::new(snapshot()), reply())));
 }
 
 #[test]
 fn answers_have_their_golden_bytes() {
-    let (voters, last_log) = (vec![address()], Some(position(1)));
-    check("standing-answer", &Standing { voters, identity: None, role: Role::Unled, last_log });
-    check("standing-parts", &(identities(), [Role::Follower, Role::Leader]));
-    let given = Ruling::Given { group: 4, table: Some(snapshot().register.table) };
-    check("rulings", &[given, Ruling::Elsewhere(Some(address()))]);
+    let (voters, last_log) = (vec![address()], Some(log_id(1)));
+    check(
+        "standing-answer",
+        &VoterStatus { voters, identity: None, role: RaftRole::NoLeader, last_log },
+    );
+    check("standing-parts", &(identities(), [RaftRole::Follower, RaftRole::Leader]));
+    let given = LeaderResponse::Accepted { group: 4, table: Some(snapshot().state_machine.table) };
+    check("rulings", &[given, LeaderResponse::Redirect(Some(address()))]);
     check(
         "appended",
-        &[Appended::All, Appended::UpTo(last_log), Appended::Conflict, Appended::Outvoted(BALLOT)],
+        &[
+            AppendReply::Success,
+            AppendReply::PartialSuccess(last_log),
+            AppendReply::Conflict,
+            AppendReply::HigherVote(VOTE),
+        ],
     );
-    check("voted", &Voted { ballot: BALLOT, granted: true, last_log });
+    check("voted", &VoteReply { vote: VOTE, granted: true, last_log });
 }

@@ -4,127 +4,133 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{Command, PlannedRoutees, Table};
+use airside_core::internal::{RouteeSource, RouterCommand, RouterState};
 use airside_core::{Actor, ActorRef, Context, Failure, RemoteMessage, StopReason};
 use airside_remote::NodeId;
 
+use crate::context::ClusterContext;
 use crate::lookup::find;
 use crate::membership::Member;
-use crate::site::Site;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a member is asked for a routee that it does not have.
 const SEARCH_PERIOD: Duration = Duration::from_millis(500);
 
 /// A member, and the index of a path.
-type Key = (NodeId, usize);
+type RouteeKey = (NodeId, usize);
 
-pub(crate) enum Event<M> {
-    Command(Command<M>),
+pub(crate) enum GroupEvent<M> {
+    Command(RouterCommand<M>),
     Members((u64, Vec<Member>)),
-    Found(Key, Option<ActorRef<M>>),
-    Gone(Key),
+    Found(RouteeKey, Option<ActorRef<M>>),
+    Terminated(RouteeKey),
     Search,
 }
 
-pub(crate) struct GroupKeeper<M> {
-    table: Arc<Table<M>>,
-    site: Site,
+pub(crate) struct ClusterGroupActor<M> {
+    router_state: Arc<RouterState<M>>,
+    cluster: ClusterContext,
     paths: Vec<String>,
-    seats: BTreeMap<Key, Seat<M>>,
+    slots: BTreeMap<RouteeKey, RouteeSlot<M>>,
 }
 
-struct Seat<M> {
+struct RouteeSlot<M> {
     is_usable: bool,
     is_searching: bool,
     routee: Option<ActorRef<M>>,
 }
 
-impl<M: RemoteMessage> GroupKeeper<M> {
-    pub(crate) fn new(table: Arc<Table<M>>, site: Site) -> Self {
-        let paths = match &table.plan().routees {
-            PlannedRoutees::Group(paths) => paths.clone(),
-            PlannedRoutees::Pool(_) => Vec::new(),
+impl<M: RemoteMessage> ClusterGroupActor<M> {
+    pub(crate) fn new(router_state: Arc<RouterState<M>>, cluster: ClusterContext) -> Self {
+        let paths = match &router_state.router_config().routees {
+            RouteeSource::Group(paths) => paths.clone(),
+            RouteeSource::Pool(_) => Vec::new(),
         };
-        Self { table, site, paths, seats: BTreeMap::new() }
+        Self { router_state, cluster, paths, slots: BTreeMap::new() }
     }
 
     fn follow(&mut self, members: &[Member], ctx: &mut Context<Self>) {
-        let mut gone = std::mem::take(&mut self.seats);
+        let mut gone = std::mem::take(&mut self.slots);
         for member in members {
-            let is_me = self.site.is_me(member);
-            let is_usable = is_me || (member.answers && !member.profile.is_leaving);
-            let is_allowed = self.table.plan().room_on(member.roles(), is_me) > 0;
+            let is_me = self.cluster.is_me(member);
+            let is_usable = is_me || (member.answers && !member.metadata.is_leaving);
+            let is_allowed =
+                self.router_state.router_config().capacity_on(member.roles(), is_me) > 0;
             for key in
                 (0..self.paths.len()).filter(|_| is_allowed).map(|path| (member.id.clone(), path))
             {
-                let seat = gone.remove(&key).unwrap_or(Seat {
+                let seat = gone.remove(&key).unwrap_or(RouteeSlot {
                     is_usable,
                     is_searching: false,
                     routee: None,
                 });
-                self.seats.insert(key, Seat { is_usable, ..seat });
+                self.slots.insert(key, RouteeSlot { is_usable, ..seat });
             }
         }
         gone.values().flat_map(|seat| &seat.routee).for_each(|routee| ctx.unwatch(routee));
     }
 
     fn search(&mut self, ctx: &mut Context<Self>) {
-        for (key, seat) in &mut self.seats {
+        for (key, seat) in &mut self.slots {
             if seat.is_usable
                 && seat.routee.is_none()
                 && !std::mem::replace(&mut seat.is_searching, true)
             {
-                let (site, key, path) = (self.site.clone(), key.clone(), self.paths[key.1].clone());
+                let (cluster, key, path) =
+                    (self.cluster.clone(), key.clone(), self.paths[key.1].clone());
                 ctx.pipe(async move {
-                    let found = find(&site, &key.0, &path, LOOKUP_TIMEOUT).await;
-                    Event::Found(key, found.ok())
+                    let found = find(&cluster, &key.0, &path, LOOKUP_TIMEOUT).await;
+                    GroupEvent::Found(key, found.ok())
                 });
             }
         }
     }
 
-    fn seat(&mut self, key: Key, routee: Option<ActorRef<M>>, ctx: &mut Context<Self>) {
-        let Some(seat) = self.seats.get_mut(&key) else { return };
+    fn set_routee(&mut self, key: RouteeKey, routee: Option<ActorRef<M>>, ctx: &mut Context<Self>) {
+        let Some(seat) = self.slots.get_mut(&key) else { return };
         routee.iter().for_each(|routee| {
             ctx.watch(routee, {
                 let key = key.clone();
-                |_| Event::Gone(key)
+                |_| GroupEvent::Terminated(key)
             })
         });
         (seat.is_searching, seat.routee) = (false, routee);
     }
 }
 
-impl<M: RemoteMessage> Actor for GroupKeeper<M> {
-    type Message = Event<M>;
+impl<M: RemoteMessage> Actor for ClusterGroupActor<M> {
+    type Message = GroupEvent<M>;
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
-        ctx.every((), SEARCH_PERIOD, || Event::Search);
-        self.site.pipe_members(0, ctx, Event::Members);
+        ctx.every((), SEARCH_PERIOD, || GroupEvent::Search);
+        self.cluster.pipe_members(0, ctx, GroupEvent::Members);
         Ok(())
     }
 
-    async fn handle(&mut self, event: Event<M>, ctx: &mut Context<Self>) -> Result<(), Failure> {
+    async fn handle(
+        &mut self,
+        event: GroupEvent<M>,
+        ctx: &mut Context<Self>,
+    ) -> Result<(), Failure> {
         match event {
-            Event::Command(Command::Change(_, reply)) => {
+            GroupEvent::Command(RouterCommand::Change(_, reply)) => {
                 reply.send(Err("a cluster group has the routees that are at its paths".into()));
             }
-            Event::Members((version, members)) => {
+            GroupEvent::Members((version, members)) => {
                 self.follow(&members, ctx);
                 self.search(ctx);
-                self.site.pipe_members(version, ctx, Event::Members);
+                self.cluster.pipe_members(version, ctx, GroupEvent::Members);
             }
-            Event::Found(key, routee) => self.seat(key, routee, ctx),
-            Event::Gone(key) => self.seat(key, None, ctx),
-            Event::Search | Event::Command(Command::Review) => self.search(ctx),
+            GroupEvent::Found(key, routee) => self.set_routee(key, routee, ctx),
+            GroupEvent::Terminated(key) => self.set_routee(key, None, ctx),
+            GroupEvent::Search | GroupEvent::Command(RouterCommand::Review) => self.search(ctx),
         }
-        let usable = self.seats.values().filter(|seat| seat.is_usable);
-        self.table.set(usable.filter_map(|seat| seat.routee.clone()).collect());
+        let usable = self.slots.values().filter(|seat| seat.is_usable);
+        self.router_state.set(usable.filter_map(|seat| seat.routee.clone()).collect());
         Ok(())
     }
 
     async fn stopped(&mut self, _: &StopReason) {
-        self.table.set(Vec::new());
+        self.router_state.set(Vec::new());
     }
 }

@@ -6,14 +6,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use airside_core::internal::{
-    Abilities, Blueprint, Parent, PlannedRoutees, abilities, export, unfit_spawn, with_kind,
+    MessageOps, RouteeFactory, RouteeSource, Spawner, export, message_ops, spawn_config_error,
+    with_kind,
 };
 use airside_core::{Actor, ActorRef, Group, Props, RemoteMessage, Router, SpawnError};
 
-use super::host::{self, Guests, Host};
-use super::pool::{self, PoolKeeper};
-use crate::membership::KindOffer;
-use crate::site::Site;
+use super::deployer::{self, HostedRoutees, RouteeDeployer};
+use super::pool::{self, ClusterPoolActor};
+use crate::context::ClusterContext;
+use crate::membership::HostedKind;
 
 /// It keeps a node's profile within one frame.
 const MAX_KINDS: usize = 1000;
@@ -55,42 +56,47 @@ impl<M> fmt::Debug for RemoteKind<M> {
     }
 }
 
-struct Kind<M> {
-    abilities: Abilities<M>,
+struct RegisteredKind<M> {
+    message_ops: MessageOps<M>,
     /// `None` if this node does not run it.
-    blueprint: Option<Blueprint<M>>,
+    routee_factory: Option<RouteeFactory<M>>,
 }
 
 trait AnyKind: Any + Send + Sync {
     fn message_name(&self) -> &'static str;
-    fn start_host(
+    fn start_deployer(
         &self,
         name: &str,
-        site: &Site,
-        root: &Parent,
-        guests: &Arc<Guests>,
-    ) -> Result<Option<KindOffer>, SpawnError>;
+        cluster: &ClusterContext,
+        root: &Spawner,
+        hosted_routees: &Arc<HostedRoutees>,
+    ) -> Result<Option<HostedKind>, SpawnError>;
 }
 
-impl<M: RemoteMessage> AnyKind for Kind<M> {
+impl<M: RemoteMessage> AnyKind for RegisteredKind<M> {
     fn message_name(&self) -> &'static str {
         M::NAME
     }
 
-    fn start_host(
+    fn start_deployer(
         &self,
         name: &str,
-        site: &Site,
-        root: &Parent,
-        guests: &Arc<Guests>,
-    ) -> Result<Option<KindOffer>, SpawnError> {
-        let (Some(blueprint), guests) = (self.blueprint.clone(), guests.clone()) else {
+        cluster: &ClusterContext,
+        root: &Spawner,
+        hosted_routees: &Arc<HostedRoutees>,
+    ) -> Result<Option<HostedKind>, SpawnError> {
+        let (Some(routee_factory), hosted_routees) =
+            (self.routee_factory.clone(), hosted_routees.clone())
+        else {
             return Ok(None);
         };
-        let props = Props::new(move || Host::new(blueprint.clone(), guests.clone()));
-        let host = root.spawn_internal(&format!("${name}"), props)?.map(host::Event::Want);
-        let host = export(&host, site.directory()).export;
-        Ok(Some(KindOffer { name: name.to_owned(), message: M::NAME.to_owned(), host }))
+        let props =
+            Props::new(move || RouteeDeployer::new(routee_factory.clone(), hosted_routees.clone()));
+        let host = root
+            .spawn_internal(&format!("${name}"), props)?
+            .map(deployer::DeployerEvent::DeployRoutees);
+        let deployer = export(&host, cluster.resolver()).export;
+        Ok(Some(HostedKind { name: name.to_owned(), message: M::NAME.to_owned(), deployer }))
     }
 }
 
@@ -101,8 +107,11 @@ pub struct Kinds(BTreeMap<String, Arc<dyn AnyKind>>);
 impl Kinds {
     /// Adds a kind that this node runs, in the place of any of that name.
     pub fn add<A: Actor<Message: RemoteMessage>>(&mut self, name: &str, props: Props<A>) {
-        let blueprint = Blueprint::new(with_kind(props, name));
-        let kind = Kind { abilities: blueprint.abilities.clone(), blueprint: Some(blueprint) };
+        let routee_factory = RouteeFactory::new(with_kind(props, name));
+        let kind = RegisteredKind {
+            message_ops: routee_factory.message_ops.clone(),
+            routee_factory: Some(routee_factory),
+        };
         self.0.insert(name.to_owned(), Arc::new(kind));
     }
 
@@ -110,7 +119,7 @@ impl Kinds {
     pub fn add_remote<M: RemoteMessage>(&mut self, name: &str, kind: &RemoteKind<M>) {
         self.0.insert(
             name.to_owned(),
-            Arc::new(Kind { abilities: abilities(&kind.0), blueprint: None }),
+            Arc::new(RegisteredKind { message_ops: message_ops(&kind.0), routee_factory: None }),
         );
     }
 
@@ -119,49 +128,64 @@ impl Kinds {
         self.0.keys().map(String::as_str).collect()
     }
 
-    pub(crate) fn start_hosts(
+    pub(crate) fn start_deployers(
         &self,
-        site: &Site,
-        root: &Parent,
-        guests: &Arc<Guests>,
-    ) -> Result<Vec<KindOffer>, SpawnError> {
+        cluster: &ClusterContext,
+        root: &Spawner,
+        hosted_routees: &Arc<HostedRoutees>,
+    ) -> Result<Vec<HostedKind>, SpawnError> {
         if self.0.len() > MAX_KINDS {
-            return Err(unfit_spawn("/", format_args!("a node has at most {MAX_KINDS} kinds")));
+            return Err(spawn_config_error(
+                "/",
+                format_args!("a node has at most {MAX_KINDS} kinds"),
+            ));
         }
-        let offers = self.0.iter().map(|(name, kind)| kind.start_host(name, site, root, guests));
+        let offers = self
+            .0
+            .iter()
+            .map(|(name, kind)| kind.start_deployer(name, cluster, root, hosted_routees));
         offers.filter_map(Result::transpose).collect()
     }
 
     pub(crate) fn spawn_pool<M: RemoteMessage>(
         &self,
-        (site, root): (&Site, &Parent),
+        (site, root): (&ClusterContext, &Spawner),
         name: &str,
         kind_name: &str,
         router: &Router,
     ) -> Result<ActorRef<M>, SpawnError> {
-        let unfit = |why: String| unfit_spawn(&format!("/{name}"), why);
+        let unfit = |why: String| spawn_config_error(&format!("/{name}"), why);
         let known = self.0.get(kind_name).ok_or_else(|| {
             unfit(format!("there is no kind {kind_name:?}; this node knows {:?}", self.names()))
         })?;
-        let kind: &Kind<M> = (&**known as &dyn Any).downcast_ref().ok_or_else(|| {
+        let kind: &RegisteredKind<M> = (&**known as &dyn Any).downcast_ref().ok_or_else(|| {
             unfit(format!(
                 "the kind {kind_name:?} takes {:?}, not {:?}",
                 known.message_name(),
                 M::NAME
             ))
         })?;
-        let plan = root.cluster_plan(name, router)?;
-        match (&plan.routees, &plan.spread, &kind.blueprint) {
-            (PlannedRoutees::Group(_), ..) => {
+        let router_config = root.cluster_router_config(name, router)?;
+        match (&router_config.routees, &router_config.spread, &kind.routee_factory) {
+            (RouteeSource::Group(_), ..) => {
                 Err(unfit("its router is a group: use spawn_group".into()))
             }
-            (_, None, Some(blueprint)) => root.spawn_pool(name, plan, blueprint.clone()),
+            (_, None, Some(routee_factory)) => {
+                root.spawn_pool(name, router_config, routee_factory.clone())
+            }
             (_, None, None) => {
                 Err(unfit(format!("only other nodes run {kind_name:?}: set cluster.enabled = on")))
             }
             (_, Some(_), _) => {
-                let keeper = |table, _| Ok(PoolKeeper::new(table, site.clone(), kind_name));
-                root.spawn_router(name, plan, &kind.abilities, pool::Event::Command, keeper)
+                let router_actor =
+                    |table, _| Ok(ClusterPoolActor::new(table, site.clone(), kind_name));
+                root.spawn_router(
+                    name,
+                    router_config,
+                    &kind.message_ops,
+                    pool::PoolEvent::Command,
+                    router_actor,
+                )
             }
         }
     }

@@ -1,12 +1,12 @@
 //! Routers that span the cluster. Core picks among routees; this only supplies the list.
 
-mod allotment;
+mod allocation;
+mod deployer;
 mod group;
-mod host;
 mod kinds;
-mod place;
+mod node_routees;
 mod pool;
 
-pub(crate) use group::{Event as GroupEvent, GroupKeeper};
-pub(crate) use host::Guests;
+pub(crate) use deployer::HostedRoutees;
+pub(crate) use group::{ClusterGroupActor, GroupEvent};
 pub use kinds::{Kinds, RemoteKind};

@@ -5,28 +5,28 @@ use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
 use airside_core::internal::{
-    ActorId, Control, End, Fault, Observed, Parcel, Proxy, Runner, Stamp, WireRef, proxied,
-    stable_hash,
+    ActorHandle, ActorId, DeliveryError, Observable, RemoteTarget, SendMetadata, SerializedMessage,
+    StopMode, TaskSpawner, WireRef, proxied, stable_hash,
 };
 use airside_core::{ActorRef, ErrorKind, RemoteMessage, StopReason};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
 
-use super::courier::Courier;
-use super::gate::Dismissal;
-use super::preamble::{self, Errand, MAX_ID};
-use super::region::Region;
-use super::route::Route;
+use super::entity_header::{self, EntityOp, MAX_ID};
+use super::ingress::StopEntity;
+use super::region_proxy::RegionProxy;
+use super::shard_proxy::ShardProxy;
+use super::shard_proxy_task::ShardProxyTask;
 
 /// The entities of one type, wherever in the cluster they run. Clones are cheap.
 pub struct Entities<M> {
-    region: Arc<Region>,
+    region: Arc<RegionProxy>,
     message: PhantomData<fn(M)>,
 }
 
 impl<M: RemoteMessage> Entities<M> {
-    pub(super) fn new(region: Arc<Region>) -> Self {
+    pub(super) fn new(region: Arc<RegionProxy>) -> Self {
         Self { region, message: PhantomData }
     }
 
@@ -36,12 +36,12 @@ impl<M: RemoteMessage> Entities<M> {
     /// The ref follows the entity through passivation and moves, and can be sent to any node that
     /// has a list of voters. Stopping it ends the present instance; the next message starts another.
     pub fn get(&self, id: &str) -> ActorRef<M> {
-        EntityRef::new(&self.region, Errand::Deliver, id).typed()
+        EntityRef::new(&self.region, EntityOp::Deliver, id).typed()
     }
 
     /// The name of the type.
     pub fn name(&self) -> &str {
-        &self.region.shape.name
+        &self.region.spec.name
     }
 }
 
@@ -53,27 +53,30 @@ impl<M> Clone for Entities<M> {
 
 impl<M> fmt::Debug for Entities<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Entities").field(&self.region.shape.name).finish()
+        f.debug_tuple("Entities").field(&self.region.spec.name).finish()
     }
 }
 
 pub(super) struct EntityRef {
-    region: Arc<Region>,
-    route: Arc<Route>,
+    region: Arc<RegionProxy>,
+    shard_proxy: Arc<ShardProxy>,
     path: Arc<str>,
     /// `None` if the id is too long.
-    preamble: Option<Vec<u8>>,
+    header: Option<Vec<u8>>,
     wire: OnceLock<WireRef>,
     /// How the instance ended that was last stopped through this ref.
-    outcome: OnceLock<Arc<Observed<Option<StopReason>>>>,
+    outcome: OnceLock<Arc<Observable<Option<StopReason>>>>,
 }
 
 impl EntityRef {
-    pub(super) fn new(region: &Arc<Region>, errand: Errand, id: &str) -> Self {
+    pub(super) fn new(region: &Arc<RegionProxy>, op: EntityOp, id: &str) -> Self {
         Self {
-            route: Courier::route(region, preamble::shard_of(id, region.shape.shards)),
-            path: ["/", &region.shape.name, "/", id].concat().into(),
-            preamble: preamble::write(errand, id),
+            shard_proxy: ShardProxyTask::shard_proxy(
+                region,
+                entity_header::shard_of(id, region.spec.shards),
+            ),
+            path: ["/", &region.spec.name, "/", id].concat().into(),
+            header: entity_header::write(op, id),
             region: region.clone(),
             wire: OnceLock::new(),
             outcome: OnceLock::new(),
@@ -81,37 +84,42 @@ impl EntityRef {
     }
 
     fn typed<M: RemoteMessage>(self) -> ActorRef<M> {
-        let directory = self.region.surroundings.site.directory();
-        proxied(Arc::new(self), directory)
+        let resolver = self.region.context.cluster.resolver();
+        proxied(Arc::new(self), resolver)
     }
 
-    fn check_id(&self) -> Result<(), Fault> {
-        let fault = || Fault::before_delivery(ErrorKind::TooLarge);
-        let too_long = || fault().because(format_args!("an id has at most {MAX_ID} bytes"));
-        self.preamble.as_ref().map(drop).ok_or_else(too_long)
+    fn check_id(&self) -> Result<(), DeliveryError> {
+        let error = || DeliveryError::before_delivery(ErrorKind::TooLarge);
+        let too_long = || error().because(format_args!("an id has at most {MAX_ID} bytes"));
+        self.header.as_ref().map(drop).ok_or_else(too_long)
     }
 }
 
-impl Proxy for EntityRef {
-    fn preamble(&self) -> &[u8] {
-        self.preamble.as_deref().unwrap_or_default()
+impl RemoteTarget for EntityRef {
+    fn body_prefix(&self) -> &[u8] {
+        self.header.as_deref().unwrap_or_default()
     }
 
-    fn offer(&self, parcel: &Parcel, stamp: &Stamp) -> Result<(), Fault> {
+    fn try_send(
+        &self,
+        serialized: &SerializedMessage,
+        send_metadata: &SendMetadata,
+    ) -> Result<(), DeliveryError> {
         self.check_id()?;
-        self.route.offer(parcel, stamp)
+        self.shard_proxy.try_send(serialized, send_metadata)
     }
 
-    fn offer_when_room<'a>(
+    fn send_when_room<'a>(
         &'a self,
-        parcel: &'a Parcel,
-        stamp: &'a Stamp,
-    ) -> BoxFuture<'a, Result<(), Fault>> {
+        serialized: &'a SerializedMessage,
+        send_metadata: &'a SendMetadata,
+    ) -> BoxFuture<'a, Result<(), DeliveryError>> {
         // An entity may wait for room that only it can make.
-        let patience = self.region.surroundings.settings.owner_timeout;
+        let patience = self.region.context.settings.owner_timeout;
         Box::pin(async move {
-            let offered = timeout(patience, self.route.offer_when_room(parcel, stamp)).await;
-            offered.unwrap_or(Err(Fault::before_delivery(ErrorKind::Full)))
+            let offered =
+                timeout(patience, self.shard_proxy.send_when_room(serialized, send_metadata)).await;
+            offered.unwrap_or(Err(DeliveryError::before_delivery(ErrorKind::Full)))
         })
     }
 
@@ -124,16 +132,19 @@ impl Proxy for EntityRef {
         self.wire.get_or_init(|| WireRef {
             address: String::new(),
             incarnation: 0,
-            export: self.region.shape.shards.into(),
+            export: self.region.spec.shards.into(),
             path: self.path.to_string(),
             message: self.region.message.to_owned(),
         })
     }
 }
 
-impl Control for EntityRef {
+impl ActorHandle for EntityRef {
     fn id(&self) -> ActorId {
-        ActorId { issuer: stable_hash(self.path.as_bytes()), serial: stable_hash(self.preamble()) }
+        ActorId {
+            issuer: stable_hash(self.path.as_bytes()),
+            serial: stable_hash(self.body_prefix()),
+        }
     }
 
     fn path(&self) -> &Arc<str> {
@@ -148,15 +159,15 @@ impl Control for EntityRef {
         true
     }
 
-    fn end(&self, how: End) {
+    fn stop(&self, how: StopMode) {
         let outcome = self.outcome.get_or_init(Arc::default).clone();
         outcome.update(Option::take);
-        let id = &self.path[self.region.shape.name.len() + 2..];
-        let errand: ActorRef<Dismissal> = Self::new(&self.region, Errand::Dismiss, id).typed();
-        let patience = 2 * self.region.surroundings.settings.owner_timeout;
+        let id = &self.path[self.region.spec.name.len() + 2..];
+        let op: ActorRef<StopEntity> = Self::new(&self.region, EntityOp::Stop, id).typed();
+        let patience = 2 * self.region.context.settings.owner_timeout;
         let mut dismissing = Box::pin(async move {
-            let kill = how != End::Stop;
-            let reason = match errand.ask(|reply| Dismissal { kill, reply }, patience).await {
+            let kill = how != StopMode::Stop;
+            let reason = match op.ask(|reply| StopEntity { kill, reply }, patience).await {
                 Ok(()) if kill => StopReason::Killed,
                 Ok(()) => StopReason::Stopped,
                 Err(_) => StopReason::NodeLost,
@@ -164,11 +175,14 @@ impl Control for EntityRef {
             outcome.update(|outcome| *outcome = Some(reason));
         });
         // The first poll sends it, so that it is in line with the caller's messages.
-        let runner = &self.region.surroundings.runner;
-        let _timers =
-            if let Runner::Tokio(runtime) = runner { Some(runtime.enter()) } else { None };
+        let task_spawner = &self.region.context.task_spawner;
+        let _timers = if let TaskSpawner::Tokio(runtime) = task_spawner {
+            Some(runtime.enter())
+        } else {
+            None
+        };
         if dismissing.as_mut().now_or_never().is_none() {
-            runner.spawn(dismissing);
+            task_spawner.spawn(dismissing);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use airside_core::internal::props_from;
+use airside_core::internal::props_with_context;
 use airside_core::{Actor, Failure, Props};
 
 /// Which entity a factory is to make.
@@ -44,7 +44,7 @@ impl<A: Actor> EntityProps<A> {
     where
         F: Future<Output = Result<A, Failure>> + Send + 'static,
     {
-        Self::from(props_from(move |path, fence| {
+        Self::from(props_with_context(move |path, fence| {
             // The path is `/TYPE/ID`, and only the id can have a `/` in it.
             let id = path.splitn(3, '/').last().unwrap_or_default().to_owned();
             factory(Entity { id, fence: fence.unwrap_or_default() })

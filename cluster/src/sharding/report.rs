@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::quorum::Tenancy;
+use crate::quorum::OwnershipState;
 
 /// The quorum's decisions, as this node last heard of them.
-pub struct Ownership {
+pub struct OwnershipReport {
     /// The voter that answers this node as the leader.
     pub leader: Option<String>,
     /// As in this node's config.
@@ -24,9 +24,9 @@ pub struct TypeReport {
     pub owners: BTreeMap<String, usize>,
 }
 
-impl Ownership {
-    pub(super) fn of(tenancy: &Tenancy, voters: Vec<String>) -> Self {
-        let (table, mut types) = (tenancy.table(), Vec::new());
+impl OwnershipReport {
+    pub(super) fn of(ownership_state: &OwnershipState, voters: Vec<String>) -> Self {
+        let (table, mut types) = (ownership_state.table(), Vec::new());
         for (name, shards) in &table.types {
             let mut owners = BTreeMap::new();
             let settled = shards.grants.iter().flatten().filter(|grant| !grant.recalled);
@@ -35,6 +35,6 @@ impl Ownership {
             }
             types.push(TypeReport { name: name.clone(), shards: shards.grants.len(), owners });
         }
-        Self { leader: tenancy.leader().map(String::from), voters, types }
+        Self { leader: ownership_state.leader().map(String::from), voters, types }
     }
 }

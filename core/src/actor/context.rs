@@ -9,11 +9,13 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use super::errands::Timer;
 use super::inbox::Inbox;
+use super::self_events::TimerMessage;
 use crate::error::Failure;
 use crate::mailbox::MailboxSettings;
-use crate::reference::{ActorRef, Control, End, Family, Named, StopReason, Terminated, scope};
+use crate::reference::{
+    ActorHandle, ActorRef, AnyActor, Children, StopMode, StopReason, Terminated, current_actor,
+};
 use crate::sync::Lock;
 use crate::time::deadline_after;
 
@@ -80,12 +82,12 @@ impl<A: Actor> Context<A> {
 
     /// Refuses new messages, and stops once the mailbox is handled.
     pub fn stop(&self) {
-        self.inbox.cell.end(End::Stop);
+        self.inbox.cell.stop(StopMode::Stop);
     }
 
     /// The child called `name`, if it takes messages of type `M`.
     pub fn child<M: Send + 'static>(&self, name: &str) -> Option<ActorRef<M>> {
-        self.inbox.cell.family()?.find(&format!("{}/{name}", self.path()))?.typed()
+        self.inbox.cell.children()?.find(&format!("{}/{name}", self.path()))?.typed()
     }
 
     /// Handles `notice` of the end of `actor`, once, after all that it sent here before.
@@ -97,10 +99,10 @@ impl<A: Actor> Context<A> {
         notice: impl FnOnce(Terminated) -> A::Message + Send + 'static,
     ) {
         let (actor, cell) = (actor.clone(), self.inbox.cell.clone());
-        self.inbox.errands().watch(actor.0.control().id(), async move {
+        self.inbox.self_events().watch(actor.0.handle().id(), async move {
             let terminated = actor.terminated().await;
-            if let Some(inflow) = cell.known_inflow() {
-                inflow.flushed().await;
+            if let Some(pending_inbound) = cell.existing_pending_inbound() {
+                pending_inbound.flushed().await;
             }
             notice(terminated)
         });
@@ -108,7 +110,7 @@ impl<A: Actor> Context<A> {
 
     /// Ends a watch. No notice of it is handled afterwards.
     pub fn unwatch<M: Send + 'static>(&mut self, actor: &ActorRef<M>) {
-        self.inbox.errands().unwatch(actor.0.control().id());
+        self.inbox.self_events().unwatch(actor.0.handle().id());
     }
 
     /// Handles `message` after `delay`. It replaces any timer with the same `key`.
@@ -118,7 +120,11 @@ impl<A: Actor> Context<A> {
         delay: Duration,
         message: A::Message,
     ) {
-        self.inbox.errands().set_timer(Arc::new(key), deadline_after(delay), Timer::Once(message));
+        self.inbox.self_events().set_timer(
+            Arc::new(key),
+            deadline_after(delay),
+            TimerMessage::Once(message),
+        );
     }
 
     /// Handles a `message` every `period`, of at least 1 ms. Ticks that the actor is too busy for
@@ -130,14 +136,14 @@ impl<A: Actor> Context<A> {
         message: impl FnMut() -> A::Message + Send + 'static,
     ) {
         let period = period.max(Duration::from_millis(1));
-        let timer = Timer::Every(period, Box::new(message));
-        self.inbox.errands().set_timer(Arc::new(key), deadline_after(period), timer);
+        let timer = TimerMessage::Every(period, Box::new(message));
+        self.inbox.self_events().set_timer(Arc::new(key), deadline_after(period), timer);
     }
 
     /// Cancels the timer with `key`, and says whether there was one. No message of it is handled
     /// afterwards.
     pub fn cancel_timer(&mut self, key: impl Hash + Eq + Send + Sync + 'static) -> bool {
-        self.inbox.errands().cancel_timer(&key)
+        self.inbox.self_events().cancel_timer(&key)
     }
 
     /// Runs `future` beside the handlers, on this actor's executor, and handles its result as a
@@ -146,13 +152,13 @@ impl<A: Actor> Context<A> {
         let (work, result) = future.remote_handle();
         // A full thread pool polls it inside this call, where it must not pass for the handler.
         let mut work = Box::pin(work);
-        let station = self.inbox.cell.station.clone();
-        let work = poll_fn(move |cx| match station.is_barred() {
+        let dispatch = self.inbox.cell.dispatch.clone();
+        let work = poll_fn(move |cx| match dispatch.lease_lost() {
             true => Poll::Ready(()),
-            false => scope::as_actor(None, || work.as_mut().poll(cx)).0,
+            false => current_actor::as_actor(None, || work.as_mut().poll(cx)).0,
         });
-        self.inbox.cell.station.runner.spawn(work);
-        self.inbox.errands().pipe(result);
+        self.inbox.cell.dispatch.task_spawner.spawn(work);
+        self.inbox.self_events().pipe(result);
     }
 
     /// Sets `message` aside until [`unstash`](Self::unstash) or a restart. If the actor stops
@@ -161,9 +167,9 @@ impl<A: Actor> Context<A> {
     /// # Errors
     /// If `stash-capacity` messages are stashed already. The error hands the message back.
     pub fn stash(&mut self, message: A::Message) -> Result<(), StashFull<A::Message>> {
-        let rare = self.inbox.rare();
+        let cold = self.inbox.cold();
         let (capacity, stash) =
-            (rare.stash_capacity.unwrap_or(MailboxSettings::DEFAULT_STASH), &mut rare.stash);
+            (cold.stash_capacity.unwrap_or(MailboxSettings::DEFAULT_STASH), &mut cold.stash);
         if stash.len() >= capacity {
             return Err(StashFull { capacity, message: Lock::new(message) });
         }
@@ -177,10 +183,10 @@ impl<A: Actor> Context<A> {
     }
 
     /// This actor's children, whose escalated failures become its own.
-    pub(crate) fn supervised_family(&mut self) -> Arc<Family> {
-        let family = self.inbox.cell.own_family();
-        self.inbox.errands().hear_children(&family);
-        family
+    pub(crate) fn supervise_children(&mut self) -> Arc<Children> {
+        let children = self.inbox.cell.children_or_init();
+        self.inbox.self_events().watch_escalations(&children);
+        children
     }
 }
 

@@ -2,22 +2,22 @@
 
 mod cell;
 mod context;
-mod errands;
+mod entity_spawner;
 mod from_fn;
-mod guard;
 mod inbox;
-mod life;
-mod nursery;
+mod instrumentation;
 mod props;
-mod scrutiny;
+mod run_loop;
+mod self_events;
 mod spawn;
+mod supervised;
 mod supervision;
 mod timer_key;
 
 pub use context::{Actor, Context, StashFull};
+pub use entity_spawner::EntitySpawner;
 pub use from_fn::FnActor;
-pub use nursery::Nursery;
 pub use props::Props;
-pub use spawn::Parent;
-pub(crate) use spawn::PoolOf;
+pub(crate) use spawn::ParentPool;
+pub use spawn::Spawner;
 pub use supervision::Supervision;

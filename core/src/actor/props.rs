@@ -8,44 +8,48 @@ use futures_util::{FutureExt, TryFutureExt};
 
 use super::{Actor, Supervision};
 use crate::error::Failure;
-use crate::mailbox::Priority;
-use crate::routing::{Abilities, Router};
+use crate::mailbox::PriorityFn;
+use crate::routing::{MessageOps, Router};
 
 /// How to make an actor, and remake it after a failure; and where it runs.
 ///
 /// A deployment entry for the actor's path overrides the dispatcher, mailbox and router given here.
-pub struct Props<A: Actor>(Arc<Recipe<A>>);
+pub struct Props<A: Actor>(Arc<PropsInner<A>>);
 
 /// Behind one pointer, because every actor keeps its props.
-struct Recipe<A: Actor> {
-    factory: Factory<A>,
-    options: Option<Box<Options<A::Message>>>,
+struct PropsInner<A: Actor> {
+    factory: ActorFactory<A>,
+    options: Option<Box<PropsOptions<A::Message>>>,
 }
 
-pub(super) enum Factory<A> {
+pub(super) enum ActorFactory<A> {
     Plain(Arc<dyn Fn() -> A + Send + Sync>),
     /// It is given the actor's path and fence.
-    Async(Arc<Make<A>>),
+    Async(Arc<AsyncFactory<A>>),
 }
 
-type Make<A> = dyn Fn(&str, Option<u64>) -> BoxFuture<'static, Result<A, Failure>> + Send + Sync;
+type AsyncFactory<A> =
+    dyn Fn(&str, Option<u64>) -> BoxFuture<'static, Result<A, Failure>> + Send + Sync;
 
-pub(crate) struct Options<M> {
+pub(crate) struct PropsOptions<M> {
     pub(super) dispatcher: Option<String>,
     pub(super) mailbox: Option<String>,
     pub(super) capacity: Option<usize>,
-    pub(super) priority: Option<Priority<M>>,
+    pub(super) priority: Option<PriorityFn<M>>,
     supervision: Supervision,
     /// What meters call the actor, if not by its type.
     pub(super) kind: Option<Arc<str>>,
     pub(crate) router: Option<Router>,
-    pub(crate) abilities: Abilities<M>,
+    pub(crate) message_ops: MessageOps<M>,
 }
 
 impl<A: Actor> Props<A> {
     /// Makes each instance with `factory`, which runs on the actor's dispatcher.
     pub fn new(factory: impl Fn() -> A + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Recipe { factory: Factory::Plain(Arc::new(factory)), options: None }))
+        Self(Arc::new(PropsInner {
+            factory: ActorFactory::Plain(Arc::new(factory)),
+            options: None,
+        }))
     }
 
     /// Makes each instance with a `factory` that can wait and fail. Messages queue meanwhile, and
@@ -55,17 +59,20 @@ impl<A: Actor> Props<A> {
         F: Future<Output = Result<A, E>> + Send + 'static,
         E: Into<Failure>,
     {
-        Self::from_place(move |_, _| factory().map_err(|error| error.into()))
+        Self::with_context_factory(move |_, _| factory().map_err(|error| error.into()))
     }
 
-    pub(crate) fn from_place<F>(
+    pub(crate) fn with_context_factory<F>(
         factory: impl Fn(&str, Option<u64>) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<A, Failure>> + Send + 'static,
     {
         let factory = move |path: &str, fence| factory(path, fence).boxed();
-        Self(Arc::new(Recipe { factory: Factory::Async(Arc::new(factory)), options: None }))
+        Self(Arc::new(PropsInner {
+            factory: ActorFactory::Async(Arc::new(factory)),
+            options: None,
+        }))
     }
 
     /// Runs on the dispatcher whose block is at the dotted path `name` in the config.
@@ -114,7 +121,7 @@ impl<A: Actor> Props<A> {
     where
         A::Message: Clone,
     {
-        self.with(|options| options.abilities.clone = Some(Clone::clone))
+        self.with(|options| options.message_ops.clone = Some(Clone::clone))
     }
 
     /// Lets a router hash messages: `key` appends the bytes of a message's key to the buffer.
@@ -123,16 +130,16 @@ impl<A: Actor> Props<A> {
         self,
         key: impl Fn(&A::Message, &mut Vec<u8>) + Send + Sync + 'static,
     ) -> Self {
-        self.with(|options| options.abilities.hash_key = Some(Arc::new(key)))
+        self.with(|options| options.message_ops.hash_key = Some(Arc::new(key)))
     }
 
     pub(crate) fn with_kind(self, kind: &str) -> Self {
         self.with(|options| options.kind = Some(kind.into()))
     }
 
-    fn with(self, change: impl FnOnce(&mut Options<A::Message>)) -> Self {
+    fn with(self, change: impl FnOnce(&mut PropsOptions<A::Message>)) -> Self {
         let old = self.options();
-        let mut options = Options {
+        let mut options = PropsOptions {
             dispatcher: old.and_then(|old| old.dispatcher.clone()),
             mailbox: old.and_then(|old| old.mailbox.clone()),
             capacity: old.and_then(|old| old.capacity),
@@ -140,21 +147,21 @@ impl<A: Actor> Props<A> {
             supervision: self.supervision(),
             kind: old.and_then(|old| old.kind.clone()),
             router: old.and_then(|old| old.router.clone()),
-            abilities: old.map(|old| old.abilities.clone()).unwrap_or_default(),
+            message_ops: old.map(|old| old.message_ops.clone()).unwrap_or_default(),
         };
         change(&mut options);
         let factory = match &self.0.factory {
-            Factory::Plain(make) => Factory::Plain(make.clone()),
-            Factory::Async(make) => Factory::Async(make.clone()),
+            ActorFactory::Plain(make) => ActorFactory::Plain(make.clone()),
+            ActorFactory::Async(make) => ActorFactory::Async(make.clone()),
         };
-        Self(Arc::new(Recipe { factory, options: Some(Box::new(options)) }))
+        Self(Arc::new(PropsInner { factory, options: Some(Box::new(options)) }))
     }
 
-    pub(crate) fn options(&self) -> Option<&Options<A::Message>> {
+    pub(crate) fn options(&self) -> Option<&PropsOptions<A::Message>> {
         self.0.options.as_deref()
     }
 
-    pub(super) fn factory(&self) -> &Factory<A> {
+    pub(super) fn factory(&self) -> &ActorFactory<A> {
         &self.0.factory
     }
 

@@ -3,46 +3,46 @@
 use std::any::type_name;
 use std::sync::Arc;
 
-use super::cell::{Cell, Seat};
+use super::cell::{ActorCell, MailboxHandle};
 use super::inbox::Inbox;
-use super::life::live;
+use super::run_loop::run;
 use super::{Actor, Context, Props};
-use crate::dispatch::{Station, Warrant, inline};
+use crate::dispatch::{DispatchContext, LeaseGuard, inline};
 use crate::error::{Failure, SpawnError, SpawnErrorKind};
-use crate::mailbox::{Queue, Team};
-use crate::reference::{ActorRef, Family, Named};
-use crate::services::Services;
+use crate::mailbox::{MessageQueue, SharedMailbox};
+use crate::reference::{ActorRef, AnyActor, Children};
+use crate::system_shared::SystemShared;
 
 /// A place in the tree of actors, under which children can be spawned.
 #[derive(Clone)]
-pub struct Parent {
-    pub(crate) services: Arc<Services>,
-    pub(crate) family: Arc<Family>,
+pub struct Spawner {
+    pub(crate) system: Arc<SystemShared>,
+    pub(crate) children: Arc<Children>,
     /// That of the parent, which its children share.
-    pub(crate) warrant: Option<Arc<Warrant>>,
+    pub(crate) lease_guard: Option<Arc<LeaseGuard>>,
 }
 
 /// The pool that an actor is a routee of.
 #[derive(Clone, Copy)]
-pub(crate) struct PoolOf<'a> {
+pub(crate) struct ParentPool<'a> {
     /// Its deployment entry applies to the routee.
     pub(crate) path: &'a str,
     /// Set if its routees share a mailbox.
-    pub(crate) team: Option<&'a Team>,
+    pub(crate) shared_mailbox: Option<&'a SharedMailbox>,
 }
 
 /// An actor that can take messages, but has no name in its family and does not run yet.
-pub(crate) struct Unborn<M: Send + 'static>(Inbox<M>);
+pub(crate) struct UnstartedActor<M: Send + 'static>(Inbox<M>);
 
-impl Parent {
+impl Spawner {
     /// The children of the actor that `ctx` belongs to. One that escalates only stops.
     pub fn of<A: Actor>(ctx: &Context<A>) -> Self {
-        Self::below(&ctx.inbox.cell)
+        Self::for_children_of(&ctx.inbox.cell)
     }
 
-    fn below<M: Send + 'static>(cell: &Cell<M>) -> Self {
-        let warrant = cell.station.warrant.clone();
-        Self { services: cell.services.clone(), family: cell.own_family(), warrant }
+    fn for_children_of<M: Send + 'static>(cell: &ActorCell<M>) -> Self {
+        let lease_guard = cell.dispatch.lease_guard.clone();
+        Self { system: cell.system.clone(), children: cell.children_or_init(), lease_guard }
     }
 
     /// Spawns one actor, whatever router `props` has.
@@ -50,12 +50,12 @@ impl Parent {
         &self,
         name: &str,
         props: Props<A>,
-        pool: Option<PoolOf<'_>>,
+        pool: Option<ParentPool<'_>>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
         let path = self.path_of(name)?;
-        let unborn =
-            self.conceive(path.clone(), &props, pool, |it| it.under(self.warrant.as_ref()));
-        unborn.map_err(|failure| SpawnError::config(&path, failure))?.begin(self, props)
+        let unstarted =
+            self.prepare(path.clone(), &props, pool, |it| it.with_lease(self.lease_guard.as_ref()));
+        unstarted.map_err(|failure| SpawnError::config(&path, failure))?.start(self, props)
     }
 
     /// Spawns an actor of Airside's own, which the config has no say in.
@@ -64,75 +64,81 @@ impl Parent {
         name: &str,
         props: Props<A>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
-        self.conceive_internal(self.path_of(name)?).begin(self, props)
+        self.prepare_internal(self.path_of(name)?).start(self, props)
     }
 
     /// The path of a child called `name`, if there can be one.
     pub fn path_of(&self, name: &str) -> Result<Arc<str>, SpawnError> {
-        let path = self.family.path_of(name)?;
+        let path = self.children.path_of(name)?;
         // Checked again when the name is taken. This spares a stopped system from starting threads.
-        if self.family.is_closed() {
+        if self.children.is_closed() {
             return Err(SpawnError::new(SpawnErrorKind::Stopping, &path, "its parent is stopping"));
         }
         Ok(path)
     }
 
-    pub(crate) fn conceive_internal<M: Send + 'static>(&self, path: Arc<str>) -> Unborn<M> {
-        let services = self.services.clone();
-        let (serial, station) =
-            (services.next_serial(), services.internal.clone().under(self.warrant.as_ref()));
-        let cell = Cell::new(Seat::Own(Queue::new(None)), path, serial, services, station);
-        Unborn(Inbox::new(Arc::new(cell), None))
+    pub(crate) fn prepare_internal<M: Send + 'static>(&self, path: Arc<str>) -> UnstartedActor<M> {
+        let system = self.system.clone();
+        let (serial, dispatch) =
+            (system.next_serial(), system.internal.clone().with_lease(self.lease_guard.as_ref()));
+        let cell = ActorCell::new(
+            MailboxHandle::Own(MessageQueue::new(None)),
+            path,
+            serial,
+            system,
+            dispatch,
+        );
+        UnstartedActor(Inbox::new(Arc::new(cell), None))
     }
 
     /// `settle` is given the station that the config and `props` come to.
-    pub(super) fn conceive<A: Actor>(
+    pub(super) fn prepare<A: Actor>(
         &self,
         path: Arc<str>,
         props: &Props<A>,
-        pool: Option<PoolOf<'_>>,
-        settle: impl FnOnce(Arc<Station>) -> Arc<Station>,
-    ) -> Result<Unborn<A::Message>, Failure> {
-        let (services, options) = (&self.services, props.options());
-        let pool_entry = pool.and_then(|pool| services.settings.deployment(pool.path));
-        let entries = || services.settings.deployment(&path).into_iter().chain(pool_entry);
+        pool: Option<ParentPool<'_>>,
+        settle: impl FnOnce(Arc<DispatchContext>) -> Arc<DispatchContext>,
+    ) -> Result<UnstartedActor<A::Message>, Failure> {
+        let (system, options) = (&self.system, props.options());
+        let pool_entry = pool.and_then(|pool| system.settings.deployment(pool.path));
+        let entries = || system.settings.deployment(&path).into_iter().chain(pool_entry);
 
         let named = entries().find_map(|entry| entry.dispatcher.as_deref());
         let named = named.or(options.and_then(|options| options.dispatcher.as_deref()));
         let dispatcher = match pool_entry.and_then(|entry| entry.pool_dispatcher.as_ref()) {
-            Some(block) if named.is_none() => services.dispatcher_in(block)?,
-            _ => services.dispatcher(named)?,
+            Some(block) if named.is_none() => system.dispatcher_in(block)?,
+            _ => system.dispatcher(named)?,
         };
 
         let deployed = entries().find_map(|entry| entry.mailbox.as_deref());
         let named = deployed.or(options.and_then(|options| options.mailbox.as_deref()));
-        let mut mailbox =
-            named.map_or(Ok(dispatcher.mailbox.clone()), |it| services.mailbox(it))?;
+        let mut mailbox = named.map_or(Ok(dispatcher.mailbox.clone()), |it| system.mailbox(it))?;
         if let Some(capacity) = options.and_then(|it| it.capacity).filter(|_| deployed.is_none()) {
             mailbox = mailbox.with_capacity(capacity);
         }
 
-        let serial = services.next_serial();
+        let serial = system.next_serial();
         let create = || mailbox.create(options.and_then(|options| options.priority.as_ref()));
         let of_dispatcher =
-            dispatcher.dispatch.teamwork.map(|teamwork| (&dispatcher.team, teamwork));
-        let seat = match pool.and_then(|pool| Some((pool.team?, true))).or(of_dispatcher) {
-            Some((team, teamwork)) => {
-                Seat::Shared(team.join::<A, _>(serial, || Ok(create()?.shared(serial, teamwork)))?)
-            }
-            None => Seat::Own(create()?),
+            dispatcher.dispatch.teamwork.map(|teamwork| (&dispatcher.shared_mailbox, teamwork));
+        let seat = match pool.and_then(|pool| Some((pool.shared_mailbox?, true))).or(of_dispatcher)
+        {
+            Some((team, teamwork)) => MailboxHandle::Shared(
+                team.join::<A, _>(serial, || Ok(create()?.shared(serial, teamwork)))?,
+            ),
+            None => MailboxHandle::Own(create()?),
         };
-        let station = dispatcher.dispatch.attach(
+        let dispatch = dispatcher.dispatch.attach(
             &path,
             type_name::<A>(),
-            (&services.meters, options.and_then(|it| it.kind.as_deref())),
+            (&system.metrics, options.and_then(|it| it.kind.as_deref())),
         );
-        let cell = Cell::new(seat, path, serial, services.clone(), settle(station));
-        Ok(Unborn(Inbox::new(Arc::new(cell), mailbox.stash_capacity())))
+        let cell = ActorCell::new(seat, path, serial, system.clone(), settle(dispatch));
+        Ok(UnstartedActor(Inbox::new(Arc::new(cell), mailbox.stash_capacity())))
     }
 }
 
-impl<M: Send + 'static> Unborn<M> {
+impl<M: Send + 'static> UnstartedActor<M> {
     pub(crate) fn actor_ref(&self) -> ActorRef<M> {
         ActorRef(self.0.cell.clone())
     }
@@ -141,32 +147,36 @@ impl<M: Send + 'static> Unborn<M> {
         self.0.cell.is_shared()
     }
 
-    pub(crate) fn as_parent(&self) -> Parent {
-        Parent::below(&self.0.cell)
+    pub(crate) fn child_spawner(&self) -> Spawner {
+        Spawner::for_children_of(&self.0.cell)
     }
 
     /// Takes its name under `parent`, where a lookup finds `face`.
-    pub(crate) fn name(&mut self, parent: &Parent, face: Arc<dyn Named>) -> Result<(), SpawnError> {
-        parent.family.adopt(face)?;
-        self.0.parent = Some(parent.family.clone());
+    pub(crate) fn register(
+        &mut self,
+        parent: &Spawner,
+        handle: Arc<dyn AnyActor>,
+    ) -> Result<(), SpawnError> {
+        parent.children.register(handle)?;
+        self.0.parent = Some(parent.children.clone());
         Ok(())
     }
 
     /// Names and starts an actor that is its own face.
-    pub(super) fn begin<A: Actor<Message = M>>(
+    pub(super) fn start<A: Actor<Message = M>>(
         mut self,
-        parent: &Parent,
+        parent: &Spawner,
         props: Props<A>,
     ) -> Result<ActorRef<M>, SpawnError> {
         let actor = self.actor_ref();
-        self.name(parent, self.0.cell.clone())?;
-        self.start(props);
+        self.register(parent, self.0.cell.clone())?;
+        self.run(props);
         Ok(actor)
     }
 
-    pub(crate) fn start<A: Actor<Message = M>>(self, props: Props<A>) {
-        let station = self.0.cell.station.clone();
-        let start = || station.runner.spawn(live(Context { inbox: self.0 }, props));
-        if station.inline { inline::invite(start) } else { start() }
+    pub(crate) fn run<A: Actor<Message = M>>(self, props: Props<A>) {
+        let dispatch = self.0.cell.dispatch.clone();
+        let start = || dispatch.task_spawner.spawn(run(Context { inbox: self.0 }, props));
+        if dispatch.inline { inline::run_inline(start) } else { start() }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// A run of failures is forgotten after this long without one.
-pub(super) const FORGIVEN_AFTER: Duration = Duration::from_secs(60);
+pub(super) const RESET_FAILURES_AFTER: Duration = Duration::from_secs(60);
 
 /// What happens when an actor's factory, `started` hook or handler returns an error or panics.
 ///
@@ -17,7 +17,7 @@ pub struct Supervision {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Decision {
+pub(super) enum Directive {
     Restart(Duration),
     Stop,
     Escalate,
@@ -63,14 +63,14 @@ impl Supervision {
     }
 
     /// What to do about a failure that follows `earlier` others in a row.
-    pub(super) fn decide(&self, earlier: u32) -> Decision {
+    pub(super) fn decide(&self, earlier: u32) -> Directive {
         if earlier < self.restarts {
             let backoff = self.first_backoff.saturating_mul(2_u32.saturating_pow(earlier));
-            Decision::Restart(backoff.min(self.max_backoff))
+            Directive::Restart(backoff.min(self.max_backoff))
         } else if self.escalates {
-            Decision::Escalate
+            Directive::Escalate
         } else {
-            Decision::Stop
+            Directive::Stop
         }
     }
 }
@@ -81,17 +81,17 @@ mod tests {
 
     #[test]
     fn the_policy_is_this_table() {
-        let after = |millis| Decision::Restart(Duration::from_millis(millis));
+        let after = |millis| Directive::Restart(Duration::from_millis(millis));
         let table = [
             (Supervision::restart(), 0, after(10)),
             (Supervision::restart(), 3, after(80)),
             (Supervision::restart(), 9, after(5_000)),
-            (Supervision::restart(), 10, Decision::Stop),
+            (Supervision::restart(), 10, Directive::Stop),
             (Supervision::restart().with_limit(u32::MAX), 1_000_000, after(5_000)),
-            (Supervision::stop(), 0, Decision::Stop),
-            (Supervision::escalate(), 0, Decision::Escalate),
+            (Supervision::stop(), 0, Directive::Stop),
+            (Supervision::escalate(), 0, Directive::Escalate),
             (Supervision::escalate().with_limit(2), 1, after(20)),
-            (Supervision::escalate().with_limit(2), 2, Decision::Escalate),
+            (Supervision::escalate().with_limit(2), 2, Directive::Escalate),
         ];
         for (supervision, earlier, decision) in table {
             assert_eq!(supervision.decide(earlier), decision, "{supervision:?} after {earlier}");

@@ -9,7 +9,7 @@ use config::{Value, ValueKind};
 use serde::de::DeserializeOwned;
 
 use super::hocon_source::with_units;
-use super::layers::{ROOT, ROOT_NAMES, Table, parse_text};
+use super::layers::{ConfigTable, ROOT, ROOT_NAMES, parse_text};
 use super::{Config, ConfigError};
 
 /// Stands for the file in the place of a default.
@@ -21,16 +21,16 @@ const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 ///
 /// The last fallback comes from a `reference.conf`, which thereby lists the keys that exist.
 #[derive(Clone, Default)]
-pub struct Block {
+pub struct ConfigBlock {
     path: String,
-    own: Table,
-    fallbacks: Vec<Table>,
+    own: ConfigTable,
+    fallbacks: Vec<ConfigTable>,
 }
 
-fn table_at(table: &Table, key: &str) -> Table {
+fn table_at(table: &ConfigTable, key: &str) -> ConfigTable {
     match table.get(key).map(|value| &value.kind) {
         Some(ValueKind::Table(table)) => table.clone(),
-        _ => Table::new(),
+        _ => ConfigTable::new(),
     }
 }
 
@@ -39,15 +39,15 @@ fn is_set(value: &&Value) -> bool {
 }
 
 /// The first place among the values in `value`, or else its own.
-fn place_of(value: &Value) -> Option<&str> {
+fn origin_of(value: &Value) -> Option<&str> {
     match &value.kind {
-        ValueKind::Table(table) => table.values().filter_map(place_of).min().or(value.origin()),
+        ValueKind::Table(table) => table.values().filter_map(origin_of).min().or(value.origin()),
         _ => value.origin(),
     }
 }
 
-impl Block {
-    pub(super) fn top(own: Table) -> Self {
+impl ConfigBlock {
+    pub(super) fn top(own: ConfigTable) -> Self {
         Self { own, ..Self::default() }
     }
 
@@ -112,7 +112,7 @@ impl Block {
 
     /// Whether the user wrote `key` here or in a block that this one falls back on.
     pub(crate) fn is_written(&self, key: &str) -> bool {
-        self.value(key).and_then(place_of).is_some_and(|place| !place.starts_with(DEFAULTS))
+        self.value(key).and_then(origin_of).is_some_and(|place| !place.starts_with(DEFAULTS))
     }
 
     pub(crate) fn has_block(&self, key: &str) -> bool {
@@ -126,8 +126,8 @@ impl Block {
     /// An error about `key` that names its file and line.
     pub fn error(&self, key: &str, problem: impl fmt::Display) -> ConfigError {
         // A default is wrong only because of something that the user wrote beside it.
-        let written = self.value(key).filter(|_| self.is_written(key)).and_then(place_of);
-        let place = written.or_else(|| self.own.values().filter_map(place_of).min());
+        let written = self.value(key).filter(|_| self.is_written(key)).and_then(origin_of);
+        let place = written.or_else(|| self.own.values().filter_map(origin_of).min());
         let place = place.unwrap_or("config");
         ConfigError::new(place, format_args!("{}: {problem}", self.path_of(key).escape_debug()))
     }
@@ -217,7 +217,7 @@ impl Block {
 
     /// Refuses every key here that is neither in the defaults nor in `also`.
     pub fn check_keys(&self, also: &[&str]) -> Result<(), ConfigError> {
-        let defaults = self.fallbacks.last().into_iter().flat_map(Table::keys);
+        let defaults = self.fallbacks.last().into_iter().flat_map(ConfigTable::keys);
         let mut known: Vec<_> = defaults.map(String::as_str).chain(also.iter().copied()).collect();
         known.sort_unstable();
         let Some(key) = self.keys().into_iter().find(|key| !known.contains(key)) else {
@@ -268,7 +268,7 @@ impl Config {
     }
 
     /// All layers as one block.
-    pub(crate) fn top(&self) -> Block {
-        Block::top(self.merged())
+    pub(crate) fn top(&self) -> ConfigBlock {
+        ConfigBlock::top(self.merged())
     }
 }

@@ -6,14 +6,14 @@ use std::fmt;
 ///
 /// The message names the file, the line or key, and what would be allowed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{place}: {problem}")]
+#[error("{origin}: {problem}")]
 pub struct ConfigError {
-    place: String,
+    origin: String,
     problem: String,
 }
 
 impl ConfigError {
     pub(crate) fn new(place: impl fmt::Display, problem: impl fmt::Display) -> Self {
-        Self { place: place.to_string(), problem: problem.to_string() }
+        Self { origin: place.to_string(), problem: problem.to_string() }
     }
 }

@@ -12,20 +12,20 @@ const OVERHEAD: usize = 16;
 
 /// The pieces of a config, in the order in which they are written.
 #[derive(Default)]
-pub(super) struct Expansion {
-    pieces: Vec<Piece>,
+pub(super) struct ExpansionEstimate {
+    pieces: Vec<ConfigFragment>,
     /// The index of the first piece of the setting that is being read.
     setting: usize,
 }
 
-struct Piece {
+struct ConfigFragment {
     key: Vec<String>,
-    content: Content,
+    content: FragmentContent,
     /// The setting that took this piece into itself, as `a = ${a} more` does.
     absorbed_by: Option<usize>,
 }
 
-enum Content {
+enum FragmentContent {
     Text(usize),
     Substitution(Substitution),
 }
@@ -34,24 +34,26 @@ struct Substitution {
     /// The keys that it may mean: one in an included file is looked for there, and at the root.
     targets: [Vec<String>; 2],
     setting: usize,
-    place: String,
+    origin: String,
 }
 
-impl Expansion {
+impl ExpansionEstimate {
     pub(super) fn begin_setting(&mut self, key: &[String]) {
         self.setting = self.pieces.len();
-        let content = Content::Text(key.iter().map(String::len).sum::<usize>() + OVERHEAD);
-        self.pieces.push(Piece { key: key.to_vec(), content, absorbed_by: None });
+        let content = FragmentContent::Text(key.iter().map(String::len).sum::<usize>() + OVERHEAD);
+        self.pieces.push(ConfigFragment { key: key.to_vec(), content, absorbed_by: None });
     }
 
     pub(super) fn text(&mut self, key: &[String], length: usize) {
         match self.pieces.last_mut() {
-            Some(Piece { key: last, content: Content::Text(size), .. }) if last == key => {
+            Some(ConfigFragment { key: last, content: FragmentContent::Text(size), .. })
+                if last == key =>
+            {
                 *size += length + OVERHEAD;
             }
             _ => {
-                let content = Content::Text(length + OVERHEAD);
-                self.pieces.push(Piece { key: key.to_vec(), content, absorbed_by: None });
+                let content = FragmentContent::Text(length + OVERHEAD);
+                self.pieces.push(ConfigFragment { key: key.to_vec(), content, absorbed_by: None });
             }
         }
     }
@@ -60,7 +62,7 @@ impl Expansion {
         &mut self,
         key: &[String],
         targets: [Vec<String>; 2],
-        place: String,
+        origin: String,
     ) {
         let setting = self.setting;
         if targets.iter().any(|target| target == key) {
@@ -68,31 +70,31 @@ impl Expansion {
                 piece.absorbed_by.get_or_insert(setting);
             }
         }
-        let content = Content::Substitution(Substitution { targets, setting, place });
-        self.pieces.push(Piece { key: key.to_vec(), content, absorbed_by: None });
+        let content = FragmentContent::Substitution(Substitution { targets, setting, origin });
+        self.pieces.push(ConfigFragment { key: key.to_vec(), content, absorbed_by: None });
     }
 
     pub(super) fn check(&self) -> Result<(), ConfigError> {
         let (mut sizes, mut added) = (vec![None; self.pieces.len()], 0_usize);
         for (index, piece) in self.pieces.iter().enumerate() {
-            let Content::Substitution(Substitution { place, .. }) = &piece.content else {
+            let FragmentContent::Substitution(Substitution { origin, .. }) = &piece.content else {
                 continue;
             };
             added = added.saturating_add(self.size(index, &mut sizes));
             if added > MAX_ADDED_MIB << 20 {
                 let problem =
                     format!("substitutions may add at most {MAX_ADDED_MIB} MiB to a config");
-                return Err(ConfigError::new(place, problem));
+                return Err(ConfigError::new(origin, problem));
             }
         }
         Ok(())
     }
 
     fn size(&self, index: usize, sizes: &mut [Option<usize>]) -> usize {
-        let Piece { key, content, .. } = &self.pieces[index];
+        let ConfigFragment { key, content, .. } = &self.pieces[index];
         let Substitution { targets, setting, .. } = match (content, sizes[index]) {
-            (&Content::Text(size), _) | (_, Some(size)) => return size,
-            (Content::Substitution(substitution), None) => substitution,
+            (&FragmentContent::Text(size), _) | (_, Some(size)) => return size,
+            (FragmentContent::Substitution(substitution), None) => substitution,
         };
         // A cycle adds nothing: the resolver refuses it, or leaves it out if it is optional.
         sizes[index] = Some(0);
@@ -109,7 +111,7 @@ impl Expansion {
     /// The size of the value at `target`, as the pieces before `end` make it.
     fn size_at(&self, target: &[String], end: usize, sizes: &mut [Option<usize>]) -> usize {
         let counts = |index: &usize| {
-            let Piece { key, absorbed_by, .. } = &self.pieces[*index];
+            let ConfigFragment { key, absorbed_by, .. } = &self.pieces[*index];
             key.iter().zip(target).all(|(one, other)| one == other)
                 && absorbed_by.is_none_or(|setting| setting >= end)
         };

@@ -4,13 +4,13 @@ use config::{Map, Value, ValueKind};
 use hocon::{HoconError, HoconValue, ParseOptions};
 
 use super::ConfigError;
-use super::syntax_check::{Document, Places, SyntaxCheck};
+use super::syntax_check::{Origins, SourceFile, SyntaxCheck};
 
 /// The parser recurses once for each link in a chain of substitutions.
 const PARSER_STACK: usize = 64 << 20;
 
 /// Parses and resolves `file`. Scalars stay text, so that `007` is not read as `7`.
-pub(super) fn parse(file: Document<'_>) -> Result<Map<String, Value>, ConfigError> {
+pub(super) fn parse(file: SourceFile<'_>) -> Result<Map<String, Value>, ConfigError> {
     if !["$", "+=", "include"].iter().any(|sign| file.text.contains(sign)) {
         return parse_here(file);
     }
@@ -22,7 +22,7 @@ pub(super) fn parse(file: Document<'_>) -> Result<Map<String, Value>, ConfigErro
     })
 }
 
-fn parse_here(file: Document<'_>) -> Result<Map<String, Value>, ConfigError> {
+fn parse_here(file: SourceFile<'_>) -> Result<Map<String, Value>, ConfigError> {
     let mut check = SyntaxCheck::default();
     check.check(file, &[])?;
     check.expansion.check()?;
@@ -43,12 +43,12 @@ fn parse_here(file: Document<'_>) -> Result<Map<String, Value>, ConfigError> {
         let quoted = format!("\"{}\"", key.replace('\\', "\\\\").replace('"', "\\\""));
         let unreadable = || ConfigError::new(file.name, format!("cannot read the key {key:?}"));
         let value = parsed.get(&quoted).ok_or_else(unreadable)?;
-        Ok((key.to_owned(), convert(value, &[key.to_owned()], &check.places, &place)))
+        Ok((key.to_owned(), convert(value, &[key.to_owned()], &check.origins, &place)))
     };
     parsed.keys().into_iter().map(entry).collect()
 }
 
-fn convert(value: &HoconValue, key: &[String], places: &Places, outer: &String) -> Value {
+fn convert(value: &HoconValue, key: &[String], places: &Origins, outer: &String) -> Value {
     let place = places.get(key).unwrap_or(outer);
     let kind = match value {
         HoconValue::Object(fields) => ValueKind::Table(

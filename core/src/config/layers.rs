@@ -5,10 +5,10 @@ use std::path::Path;
 
 use config::{Format, Map, Source, Value, ValueKind};
 
-use super::syntax_check::{self, Document, MAX_DEPTH};
+use super::syntax_check::{self, MAX_DEPTH, SourceFile};
 use super::{ConfigError, hocon_source};
 
-pub(super) type Table = Map<String, Value>;
+pub(super) type ConfigTable = Map<String, Value>;
 
 pub(super) const ROOT: &str = "airside";
 /// The names of the root, weakest first.
@@ -35,9 +35,9 @@ const SHORT_NAMES: [(&str, &str); 3] = [
 #[derive(Clone, Default)]
 pub struct Config {
     name: Option<String>,
-    file: Table,
-    environment: Table,
-    overrides: Table,
+    file: ConfigTable,
+    environment: ConfigTable,
+    overrides: ConfigTable,
 }
 
 impl Config {
@@ -54,7 +54,7 @@ impl Config {
             parsed.map_err(|error| ConfigError::new(&name, error.to_string().trim_end()))?
         } else {
             let folder = path.parent().unwrap_or(Path::new(""));
-            hocon_source::parse(Document { name: &name, text: &text, folder })?
+            hocon_source::parse(SourceFile { name: &name, text: &text, folder })?
         };
         Ok(Self { name: Some(name), file, ..Self::from_env() })
     }
@@ -68,7 +68,7 @@ impl Config {
     }
 
     /// Reads the environment alone: `AIRSIDE__CLUSTER__REMOVE_AFTER` sets
-    /// `airside.cluster.remove-after`. `AIRSIDE_SECRET`, `AIRSIDE_SECRET_FILE` and
+    /// `airside.cluster.remove-prev_log_id`. `AIRSIDE_SECRET`, `AIRSIDE_SECRET_FILE` and
     /// `AIRSIDE_HTTP_TOKEN` are read too.
     pub fn from_env() -> Self {
         let mut layers = Vec::new();
@@ -91,7 +91,7 @@ impl Config {
     /// # Errors
     /// If there is no such block.
     pub fn section(self, path: &str) -> Result<Self, ConfigError> {
-        let find = |table: &Table| {
+        let find = |table: &ConfigTable| {
             path.split('.').try_fold(table.clone(), |mut at, key| at.remove(key)?.into_table().ok())
         };
         match (find(&self.file), find(&self.overrides)) {
@@ -142,12 +142,12 @@ impl Config {
         Self { overrides: merge([self.overrides, layer]), ..self }
     }
 
-    pub(super) fn from_tables(weakest_first: impl IntoIterator<Item = Table>) -> Self {
+    pub(super) fn from_tables(weakest_first: impl IntoIterator<Item = ConfigTable>) -> Self {
         Self { file: merge(weakest_first), ..Self::default() }
     }
 
     /// All layers as one.
-    pub(super) fn merged(&self) -> Table {
+    pub(super) fn merged(&self) -> ConfigTable {
         let mut file = self.file.clone();
         unify_root(&mut file);
         merge([file, self.environment.clone(), self.overrides.clone()])
@@ -161,42 +161,42 @@ impl fmt::Debug for Config {
     }
 }
 
-pub(super) fn parse_text(name: &str, text: &str) -> Result<Table, ConfigError> {
-    hocon_source::parse(Document { name, text, folder: Path::new("") })
+pub(super) fn parse_text(name: &str, text: &str) -> Result<ConfigTable, ConfigError> {
+    hocon_source::parse(SourceFile { name, text, folder: Path::new("") })
 }
 
-fn nest(key: Vec<String>, value: Value) -> Table {
+fn nest(key: Vec<String>, value: Value) -> ConfigTable {
     let place = value.origin().map(str::to_owned);
-    let wrap = |inner, name| Value::new(place.as_ref(), Table::from([(name, inner)]));
+    let wrap = |inner, name| Value::new(place.as_ref(), ConfigTable::from([(name, inner)]));
     key.into_iter().rev().fold(value, wrap).into_table().unwrap_or_default()
 }
 
 /// Moves `akka` and `pekko` under `airside`.
-fn unify_root(table: &mut Table) {
+fn unify_root(table: &mut ConfigTable) {
     let roots = ROOT_NAMES.map(|name| table.remove(name)).into_iter().flatten();
-    let roots: Vec<_> = roots.map(|root| Table::from([(ROOT.to_owned(), root)])).collect();
+    let roots: Vec<_> = roots.map(|root| ConfigTable::from([(ROOT.to_owned(), root)])).collect();
     table.extend(merge(roots));
 }
 
 /// Merges `layers`, weakest first.
-fn merge(layers: impl IntoIterator<Item = Table>) -> Table {
+fn merge(layers: impl IntoIterator<Item = ConfigTable>) -> ConfigTable {
     let layers: Vec<_> = layers.into_iter().collect();
-    let sources = layers.iter().cloned().map(Layer);
+    let sources = layers.iter().cloned().map(ConfigLayer);
     let merged = sources.fold(config::Config::builder(), |builder, it| builder.add_source(it));
     let merged = merged.build().and_then(|merged| merged.collect()).ok();
-    let merged = merged.and_then(|mut top| top.remove(Layer::KEY)?.into_table().ok());
+    let merged = merged.and_then(|mut top| top.remove(ConfigLayer::KEY)?.into_table().ok());
     let mut merged = merged.unwrap_or_default();
-    layers.iter().for_each(|layer| restore_places(&mut merged, layer));
+    layers.iter().for_each(|layer| restore_origins(&mut merged, layer));
     merged
 }
 
 /// The `config` crate forgets where blocks were, and an empty one has no value to tell.
-fn restore_places(merged: &mut Table, layer: &Table) {
+fn restore_origins(merged: &mut ConfigTable, layer: &ConfigTable) {
     for (key, written) in layer {
         if let (Some(value), ValueKind::Table(below)) = (merged.get_mut(key), &written.kind)
             && let ValueKind::Table(table) = &mut value.kind
         {
-            restore_places(table, below);
+            restore_origins(table, below);
             let place = written.origin().map(str::to_owned);
             *value = Value::new(place.as_ref(), std::mem::take(table));
         }
@@ -205,18 +205,18 @@ fn restore_places(merged: &mut Table, layer: &Table) {
 
 /// A layer under one fixed key, because the `config` crate reads top-level keys as paths.
 #[derive(Clone, Debug)]
-struct Layer(Table);
+struct ConfigLayer(ConfigTable);
 
-impl Layer {
+impl ConfigLayer {
     const KEY: &str = "layer";
 }
 
-impl Source for Layer {
+impl Source for ConfigLayer {
     fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
         Box::new(self.clone())
     }
 
-    fn collect(&self) -> Result<Table, config::ConfigError> {
-        Ok(Table::from([(Self::KEY.to_owned(), self.0.clone().into())]))
+    fn collect(&self) -> Result<ConfigTable, config::ConfigError> {
+        Ok(ConfigTable::from([(Self::KEY.to_owned(), self.0.clone().into())]))
     }
 }

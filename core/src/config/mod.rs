@@ -1,6 +1,6 @@
 //! Reading config: files, the environment and overrides, layered into one tree of text.
 //!
-//! This module knows no key. Each part of the system reads its own through a [`Block`].
+//! This module knows no key. Each part of the system reads its own through a [`ConfigBlock`].
 
 mod block;
 mod error;
@@ -9,7 +9,7 @@ mod hocon_source;
 mod layers;
 mod syntax_check;
 
-pub use block::Block;
+pub use block::ConfigBlock;
 pub use error::ConfigError;
 pub use layers::Config;
 pub use syntax_check::read as read_text;

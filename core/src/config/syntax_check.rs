@@ -11,7 +11,7 @@ use hocon::parser::{AstNode, Pos, parse_tokens};
 use hocon::{ParseError, Token, TokenKind};
 
 use super::ConfigError;
-use super::expansion::Expansion;
+use super::expansion::ExpansionEstimate;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 pub(super) const MAX_DEPTH: usize = 64;
@@ -19,12 +19,12 @@ const MAX_SUBSTITUTIONS: usize = 1_000;
 const MAX_INCLUDES: usize = 256;
 
 /// For each key, the `file:line` that last set it.
-pub(super) type Places = HashMap<Vec<String>, String>;
+pub(super) type Origins = HashMap<Vec<String>, String>;
 
 #[derive(Default)]
 pub(super) struct SyntaxCheck {
-    pub(super) places: Places,
-    pub(super) expansion: Expansion,
+    pub(super) origins: Origins,
+    pub(super) expansion: ExpansionEstimate,
     /// The file, line and column of each.
     substitutions: Vec<(String, usize, usize)>,
     includes: usize,
@@ -35,13 +35,13 @@ pub(super) struct SyntaxCheck {
 
 /// The text of one file, and where its includes are looked for.
 #[derive(Clone, Copy)]
-pub(super) struct Document<'a> {
+pub(super) struct SourceFile<'a> {
     pub(super) name: &'a str,
     pub(super) text: &'a str,
     pub(super) folder: &'a Path,
 }
 
-impl Document<'_> {
+impl SourceFile<'_> {
     fn error(&self, line: usize, problem: impl std::fmt::Display) -> ConfigError {
         ConfigError::new(format_args!("{}:{line}", self.name), problem)
     }
@@ -61,7 +61,11 @@ pub fn read(path: &Path) -> Result<String, ConfigError> {
 }
 
 impl SyntaxCheck {
-    pub(super) fn check(&mut self, file: Document<'_>, key: &[String]) -> Result<(), ConfigError> {
+    pub(super) fn check(
+        &mut self,
+        file: SourceFile<'_>,
+        key: &[String],
+    ) -> Result<(), ConfigError> {
         let syntax = |error: ParseError| file.error(error.line, error.message);
         // A comment would run on past it, to the end of the file.
         if let Some(index) = file.text.lines().position(|line| line.trim_end().contains('\r')) {
@@ -82,7 +86,7 @@ impl SyntaxCheck {
 
     fn walk(
         &mut self,
-        file: Document<'_>,
+        file: SourceFile<'_>,
         node: &AstNode,
         key: &[String],
     ) -> Result<(), ConfigError> {
@@ -95,7 +99,7 @@ impl SyntaxCheck {
                 }
                 let place = format!("{}:{}", file.name, field.pos.line);
                 for length in key.len() + 1..=full.len() {
-                    self.places.insert(full[..length].to_vec(), place.clone());
+                    self.origins.insert(full[..length].to_vec(), place.clone());
                 }
                 if field.append {
                     self.count_substitution(file, &field.pos)?;
@@ -131,7 +135,7 @@ impl SyntaxCheck {
         }
     }
 
-    fn count_substitution(&mut self, file: Document<'_>, at: &Pos) -> Result<(), ConfigError> {
+    fn count_substitution(&mut self, file: SourceFile<'_>, at: &Pos) -> Result<(), ConfigError> {
         self.substitutions.push((file.name.to_owned(), at.line, at.col));
         if self.substitutions.len() > MAX_SUBSTITUTIONS {
             let problem = format!("a config may have {MAX_SUBSTITUTIONS} substitutions");
@@ -142,7 +146,7 @@ impl SyntaxCheck {
 
     fn include(
         &mut self,
-        from: Document<'_>,
+        from: SourceFile<'_>,
         line: usize,
         path: &Path,
         key: &[String],
@@ -166,7 +170,7 @@ impl SyntaxCheck {
         let (name, folder) = (path.display().to_string(), path.parent().unwrap_or(Path::new("")));
         self.including.push(identity);
         let outer = std::mem::replace(&mut self.included_at, key.to_vec());
-        self.check(Document { name: &name, text: &text, folder }, key)?;
+        self.check(SourceFile { name: &name, text: &text, folder }, key)?;
         self.included_at = outer;
         self.including.pop();
         Ok(())
@@ -183,7 +187,7 @@ fn candidates(path: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn check_brackets(file: Document<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
+fn check_brackets(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
     let mut open = Vec::new();
     for token in tokens {
         let (opening, closing) = match token.kind {
@@ -204,8 +208,8 @@ fn check_brackets(file: Document<'_>, tokens: &[Token]) -> Result<(), ConfigErro
 }
 
 /// Refuses a setting that would be read as a part of the value before it. A value of one word,
-/// such as `host:2551`, may hold separators.
-fn check_separators(file: Document<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
+/// such as `region:2551`, may hold separators.
+fn check_separators(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
     use TokenKind::*;
     let is_separator = |token: &Token| matches!(token.kind, Equals | Colon | PlusEquals);
     let ends_value = |token: &Token| {

@@ -13,14 +13,14 @@ use std::task::{Context, Poll};
 use tokio::task::coop::{RestoreOnPending, has_budget_remaining, poll_proceed};
 
 /// More than any budget. A task can also have none, which cannot be spent.
-const MOST: usize = 256;
+const MAX_BUDGET: usize = 256;
 
 thread_local! {
     /// Made when one unit was left. Dropping it sets the budget to that, whatever it is by then.
     static LAST_UNIT: Cell<Option<RestoreOnPending>> = const { Cell::new(None) };
 }
 
-/// Must be the last thing that a task does before it returns `Pending` to tokio.
+/// Must be the last thing that a task does before it returns `SentAsk` to tokio.
 #[inline]
 pub(crate) fn spend_all(cx: &mut Context<'_>) {
     if !has_budget_remaining() {
@@ -28,7 +28,7 @@ pub(crate) fn spend_all(cx: &mut Context<'_>) {
     }
     LAST_UNIT.with(|last_unit| {
         drop(last_unit.take());
-        for _ in 0..MOST {
+        for _ in 0..MAX_BUDGET {
             let Poll::Ready(unit) = poll_proceed(cx) else { return };
             if !has_budget_remaining() {
                 return last_unit.set(Some(unit));

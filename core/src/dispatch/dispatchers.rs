@@ -9,11 +9,11 @@ use tokio::runtime::Handle;
 
 use super::inline::{self, CallingThread};
 use super::runtime::OwnedRuntime;
-use super::settings::{ExecutorSettings, Sort};
-use super::thread_pool::{PoolSettings, ThreadPool};
-use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, Runner, Warrant};
+use super::settings::{DispatcherType, ExecutorSettings};
+use super::thread_pool::{ThreadPool, ThreadPoolSettings};
+use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, LeaseGuard, TaskSpawner};
 use crate::error::Failure;
-use crate::observe::{Meter, Meters};
+use crate::observe::{ActorMetrics, MetricsRegistry};
 use crate::sync::Lock;
 
 /// The turn of an actor whose throughput has no limit. It ends all the same, because the thread is
@@ -22,9 +22,9 @@ const LONG_TURN: u32 = 1_024;
 
 /// Where an actor runs, and for how long at a time.
 #[derive(Clone)]
-pub(crate) struct Station {
+pub(crate) struct DispatchContext {
     pub(crate) dispatcher: Arc<str>,
-    pub(crate) runner: Runner,
+    pub(crate) task_spawner: TaskSpawner,
     pub(crate) throughput: u32,
     pub(crate) deadline: Option<Duration>,
     /// Sends run the actor on the sender's thread.
@@ -35,28 +35,30 @@ pub(crate) struct Station {
     pub(crate) steals_work: bool,
     /// The actor's own thread, to be released when it ends.
     pub(crate) pinned: Option<Arc<dyn Executor>>,
-    pub(crate) meter: Option<Arc<Meter>>,
-    pub(crate) warrant: Option<Arc<Warrant>>,
+    pub(crate) metrics: Option<Arc<ActorMetrics>>,
+    pub(crate) lease_guard: Option<Arc<LeaseGuard>>,
 }
 
-impl Station {
+impl DispatchContext {
     /// Whether its actors have lost the right to run.
     #[inline]
-    pub(crate) fn is_barred(&self) -> bool {
-        self.warrant.as_ref().is_some_and(|warrant| !warrant.holds())
+    pub(crate) fn lease_lost(&self) -> bool {
+        self.lease_guard.as_ref().is_some_and(|lease_guard| !lease_guard.is_valid())
     }
 
-    /// This one, under `warrant` if there is one.
-    pub(crate) fn under(self: Arc<Self>, warrant: Option<&Arc<Warrant>>) -> Arc<Self> {
-        match warrant {
-            Some(it) => Arc::new(Self { warrant: Some(it.clone()), ..Arc::unwrap_or_clone(self) }),
+    /// This one, under `lease` if there is one.
+    pub(crate) fn with_lease(self: Arc<Self>, lease_guard: Option<&Arc<LeaseGuard>>) -> Arc<Self> {
+        match lease_guard {
+            Some(it) => {
+                Arc::new(Self { lease_guard: Some(it.clone()), ..Arc::unwrap_or_clone(self) })
+            }
             None => self,
         }
     }
 
     /// Lets others have the thread.
     pub(crate) async fn end_turn(&self) {
-        if !matches!(self.runner, Runner::Turns(..)) {
+        if !matches!(self.task_spawner, TaskSpawner::Turns(..)) {
             // Waking oneself instead would keep tokio from looking at its timers and sockets.
             return tokio::task::yield_now().await;
         }
@@ -67,7 +69,7 @@ impl Station {
                 return Poll::Ready(());
             }
             cx.waker().wake_by_ref();
-            self.inline.then(inline::invite_next);
+            self.inline.then(inline::run_next_inline);
             Poll::Pending
         })
         .await;
@@ -75,34 +77,35 @@ impl Station {
 }
 
 /// A started dispatcher.
-pub(crate) struct Dispatch {
-    station: Arc<Station>,
+pub(crate) struct DispatcherInstance {
+    dispatch: Arc<DispatchContext>,
     /// Copies of it, one for each kind of actor that is metered.
-    metered: Lock<Vec<Arc<Station>>>,
-    placing: Placing,
+    metered: Lock<Vec<Arc<DispatchContext>>>,
+    assignment: ThreadAssignment,
     /// Set if its actors share a mailbox: whether any idle one may be woken.
     pub(crate) teamwork: Option<bool>,
 }
 
-enum Placing {
-    Together,
-    Pinned(PoolSettings, Handle),
+enum ThreadAssignment {
+    Shared,
+    Pinned(ThreadPoolSettings, Handle),
     Custom { dispatcher: Arc<dyn Dispatcher>, configured: Arc<dyn Executor>, io: Handle },
 }
 
-impl Dispatch {
-    fn station_of(&self, meters: &Meters, kind: &str) -> Arc<Station> {
-        let Some(meter) = meters.meter(&self.station.dispatcher, kind) else {
-            return self.station.clone();
+impl DispatcherInstance {
+    fn context_for(&self, meters: &MetricsRegistry, kind: &str) -> Arc<DispatchContext> {
+        let Some(metrics) = meters.metrics(&self.dispatch.dispatcher, kind) else {
+            return self.dispatch.clone();
         };
         let mut metered = self.metered.lock();
-        let has_it = |station: &&Arc<Station>| {
-            station.meter.as_ref().is_some_and(|it| Arc::ptr_eq(it, &meter))
+        let has_it = |dispatch: &&Arc<DispatchContext>| {
+            dispatch.metrics.as_ref().is_some_and(|it| Arc::ptr_eq(it, &metrics))
         };
         metered.iter().find(has_it).cloned().unwrap_or_else(|| {
-            let station = Arc::new(Station { meter: Some(meter), ..(*self.station).clone() });
-            metered.push(station.clone());
-            station
+            let dispatch =
+                Arc::new(DispatchContext { metrics: Some(metrics), ..(*self.dispatch).clone() });
+            metered.push(dispatch.clone());
+            dispatch
         })
     }
 
@@ -110,29 +113,29 @@ impl Dispatch {
         &self,
         path: &str,
         actor_type: &'static str,
-        (meters, kind): (&Meters, Option<&str>),
-    ) -> Arc<Station> {
-        let station = self.station_of(meters, kind.unwrap_or(actor_type));
-        let (executor, io, is_pinned): (Arc<dyn Executor>, _, _) = match &self.placing {
-            Placing::Together => return station,
-            Placing::Pinned(pool, io) => (
-                Arc::new(ThreadPool::new(thread_name(&self.station.dispatcher), pool.clone())),
+        (meters, kind): (&MetricsRegistry, Option<&str>),
+    ) -> Arc<DispatchContext> {
+        let dispatch = self.context_for(meters, kind.unwrap_or(actor_type));
+        let (executor, io, is_pinned): (Arc<dyn Executor>, _, _) = match &self.assignment {
+            ThreadAssignment::Shared => return dispatch,
+            ThreadAssignment::Pinned(pool, io) => (
+                Arc::new(ThreadPool::new(thread_name(&self.dispatch.dispatcher), pool.clone())),
                 io,
                 true,
             ),
-            Placing::Custom { dispatcher, configured, io } => {
+            ThreadAssignment::Custom { dispatcher, configured, io } => {
                 let actor = ActorInfo { path, actor_type, executor: configured };
                 (dispatcher.attach(&actor), io, false)
             }
         };
         let pinned = is_pinned.then(|| executor.clone());
-        let runner = Runner::Turns(executor, io.clone());
-        Arc::new(Station {
-            runner,
+        let task_spawner = TaskSpawner::Turns(executor, io.clone());
+        Arc::new(DispatchContext {
+            task_spawner,
             pinned,
             watched: false,
             steals_work: false,
-            ..(*station).clone()
+            ..(*dispatch).clone()
         })
     }
 }
@@ -146,13 +149,13 @@ fn thread_name(dispatcher: &str) -> &str {
 /// Starts a system's dispatchers, and owns their threads.
 pub(crate) struct Dispatchers {
     /// Everything runs on the default executor, as in a test.
-    folded: bool,
-    owned: Lock<Owned>,
+    single_runtime: bool,
+    owned: Lock<OwnedThreads>,
 }
 
 #[derive(Default)]
-struct Owned {
-    default: Option<Runner>,
+struct OwnedThreads {
+    default: Option<TaskSpawner>,
     /// Drives the timers and sockets of actors that run outside tokio. It is apart from the
     /// default executor, so that they work while that is blocked.
     io: Option<Handle>,
@@ -160,19 +163,19 @@ struct Owned {
     executors: Vec<Arc<dyn Executor>>,
 }
 
-impl Owned {
+impl OwnedThreads {
     fn start_runtime(&mut self, name: &str, threads: usize) -> Result<Handle, Failure> {
         let (runtime, handle) = OwnedRuntime::start(thread_name(name), threads, || {})?;
         self.runtimes.push(runtime);
         Ok(handle)
     }
 
-    fn default_runner(&mut self, threads: usize) -> Result<Runner, Failure> {
-        if let Some(runner) = &self.default {
-            return Ok(runner.clone());
+    fn default_spawner(&mut self, threads: usize) -> Result<TaskSpawner, Failure> {
+        if let Some(task_spawner) = &self.default {
+            return Ok(task_spawner.clone());
         }
-        let runner = Runner::Tokio(self.start_runtime("default-dispatcher", threads)?);
-        Ok(self.default.insert(runner).clone())
+        let task_spawner = TaskSpawner::Tokio(self.start_runtime("default-dispatcher", threads)?);
+        Ok(self.default.insert(task_spawner).clone())
     }
 
     fn io(&mut self) -> Result<Handle, Failure> {
@@ -184,11 +187,15 @@ impl Owned {
         Ok(self.io.insert(io).clone())
     }
 
-    fn runner(&mut self, name: &str, settings: &ExecutorSettings) -> Result<Runner, Failure> {
+    fn task_spawner(
+        &mut self,
+        name: &str,
+        settings: &ExecutorSettings,
+    ) -> Result<TaskSpawner, Failure> {
         let executor: Arc<dyn Executor> = match settings {
-            ExecutorSettings::Default(threads) => return self.default_runner(*threads),
+            ExecutorSettings::Default(threads) => return self.default_spawner(*threads),
             ExecutorSettings::ForkJoin(threads) => {
-                return self.start_runtime(name, *threads).map(Runner::Tokio);
+                return self.start_runtime(name, *threads).map(TaskSpawner::Tokio);
             }
             ExecutorSettings::ThreadPool(pool) => {
                 Arc::new(ThreadPool::new(thread_name(name), pool.clone()))
@@ -196,100 +203,119 @@ impl Owned {
             ExecutorSettings::Custom(custom) => custom.create()?,
         };
         self.executors.push(executor.clone());
-        Ok(Runner::Turns(executor, self.io()?))
+        Ok(TaskSpawner::Turns(executor, self.io()?))
     }
 }
 
 impl Dispatchers {
     /// Dispatchers whose default executor is the current tokio runtime, if there is one.
     pub(crate) fn threaded() -> Self {
-        let default = Handle::try_current().ok().map(Runner::Tokio);
-        Self { folded: false, owned: Lock::new(Owned { default, ..Owned::default() }) }
+        let default = Handle::try_current().ok().map(TaskSpawner::Tokio);
+        Self {
+            single_runtime: false,
+            owned: Lock::new(OwnedThreads { default, ..OwnedThreads::default() }),
+        }
     }
 
-    /// Dispatchers that all run on `runner`, whatever their settings.
-    pub(crate) fn folded(runner: Runner) -> Self {
-        Self { folded: true, owned: Lock::new(Owned { default: Some(runner), ..Owned::default() }) }
+    /// Dispatchers that all run on `task_spawner`, whatever their settings.
+    pub(crate) fn single_runtime(task_spawner: TaskSpawner) -> Self {
+        Self {
+            single_runtime: true,
+            owned: Lock::new(OwnedThreads {
+                default: Some(task_spawner),
+                ..OwnedThreads::default()
+            }),
+        }
     }
 
-    pub(crate) fn is_folded(&self) -> bool {
-        self.folded
+    pub(crate) fn is_single_runtime(&self) -> bool {
+        self.single_runtime
     }
 
     /// A station on the default executor.
-    pub(crate) fn internal(&self, default: &DispatcherSettings) -> Result<Station, Failure> {
-        Ok(Station {
+    pub(crate) fn internal(
+        &self,
+        default: &DispatcherSettings,
+    ) -> Result<DispatchContext, Failure> {
+        Ok(DispatchContext {
             dispatcher: "airside.internal".into(),
-            runner: self.default_runner(default)?,
+            task_spawner: self.default_spawner(default)?,
             throughput: 64,
             deadline: None,
             inline: false,
             watched: false,
             steals_work: false,
             pinned: None,
-            meter: None,
-            warrant: None,
+            metrics: None,
+            lease_guard: None,
         })
     }
 
     /// The default executor. `settings` size the one that is made if there is none.
-    fn default_runner(&self, settings: &DispatcherSettings) -> Result<Runner, Failure> {
+    fn default_spawner(&self, settings: &DispatcherSettings) -> Result<TaskSpawner, Failure> {
         let threads = match settings.executor {
             ExecutorSettings::Default(threads) => threads,
             _ => std::thread::available_parallelism().map_or(1, usize::from),
         };
-        self.owned.lock().default_runner(threads)
+        self.owned.lock().default_spawner(threads)
     }
 
     pub(crate) fn start(
         &self,
         name: &str,
         settings: &DispatcherSettings,
-    ) -> Result<Dispatch, Failure> {
-        let (runner, placing) = self.place(name, settings)?;
-        let inline = matches!(settings.sort, Sort::CallingThread);
-        let is_unlimited = inline || matches!(settings.sort, Sort::Pinned);
-        let station = Station {
+    ) -> Result<DispatcherInstance, Failure> {
+        let (task_spawner, assignment) = self.assign_threads(name, settings)?;
+        let inline = matches!(settings.dispatcher_type, DispatcherType::CallingThread);
+        let is_unlimited = inline || matches!(settings.dispatcher_type, DispatcherType::Pinned);
+        let dispatch = DispatchContext {
             dispatcher: name.into(),
             throughput: if is_unlimited { LONG_TURN } else { settings.throughput },
             deadline: settings.deadline.filter(|_| !inline),
             inline,
-            watched: !self.folded && matches!(runner, Runner::Tokio(_)),
-            steals_work: runner.steals_work(),
+            watched: !self.single_runtime && matches!(task_spawner, TaskSpawner::Tokio(_)),
+            steals_work: task_spawner.steals_work(),
             pinned: None,
-            meter: None,
-            warrant: None,
-            runner,
+            metrics: None,
+            lease_guard: None,
+            task_spawner,
         };
-        let teamwork = match settings.sort {
-            Sort::Balancing { teamwork } => Some(teamwork),
+        let teamwork = match settings.dispatcher_type {
+            DispatcherType::Balancing { teamwork } => Some(teamwork),
             _ => None,
         };
-        Ok(Dispatch { station: Arc::new(station), metered: Lock::default(), placing, teamwork })
+        Ok(DispatcherInstance {
+            dispatch: Arc::new(dispatch),
+            metered: Lock::default(),
+            assignment,
+            teamwork,
+        })
     }
 
-    fn place(
+    fn assign_threads(
         &self,
         name: &str,
         settings: &DispatcherSettings,
-    ) -> Result<(Runner, Placing), Failure> {
-        let default = self.default_runner(settings)?;
+    ) -> Result<(TaskSpawner, ThreadAssignment), Failure> {
+        let default = self.default_spawner(settings)?;
         let mut owned = self.owned.lock();
-        Ok(match (&settings.sort, &settings.executor) {
-            (Sort::CallingThread, _) => (calling_thread(default)?, Placing::Together),
-            _ if self.folded => (default, Placing::Together),
-            (Sort::Pinned, ExecutorSettings::ThreadPool(pool)) => {
-                (default, Placing::Pinned(pool.clone(), owned.io()?))
+        Ok(match (&settings.dispatcher_type, &settings.executor) {
+            (DispatcherType::CallingThread, _) => {
+                (calling_thread(default)?, ThreadAssignment::Shared)
             }
-            (Sort::Custom(custom), executor) => {
-                let configured = match owned.runner(name, executor)? {
-                    Runner::Turns(executor, _) => executor,
-                    runner => Arc::new(runner),
+            _ if self.single_runtime => (default, ThreadAssignment::Shared),
+            (DispatcherType::Pinned, ExecutorSettings::ThreadPool(pool)) => {
+                (default, ThreadAssignment::Pinned(pool.clone(), owned.io()?))
+            }
+            (DispatcherType::Custom(custom), executor) => {
+                let configured = match owned.task_spawner(name, executor)? {
+                    TaskSpawner::Turns(executor, _) => executor,
+                    task_spawner => Arc::new(task_spawner),
                 };
                 let (dispatcher, io) = (custom.create()?, owned.io()?);
-                (default, Placing::Custom { dispatcher, configured, io })
+                (default, ThreadAssignment::Custom { dispatcher, configured, io })
             }
-            (_, executor) => (owned.runner(name, executor)?, Placing::Together),
+            (_, executor) => (owned.task_spawner(name, executor)?, ThreadAssignment::Shared),
         })
     }
 
@@ -303,10 +329,10 @@ impl Dispatchers {
     }
 }
 
-fn calling_thread(default: Runner) -> Result<Runner, Failure> {
+fn calling_thread(default: TaskSpawner) -> Result<TaskSpawner, Failure> {
     let runtime = match &default {
-        Runner::Tokio(runtime) | Runner::Turns(_, runtime) => runtime.clone(),
-        Runner::Hosted(_) => Handle::try_current()?,
+        TaskSpawner::Tokio(runtime) | TaskSpawner::Turns(_, runtime) => runtime.clone(),
+        TaskSpawner::Simulated(_) => Handle::try_current()?,
     };
-    Ok(Runner::Turns(Arc::new(CallingThread { fallback: default }), runtime))
+    Ok(TaskSpawner::Turns(Arc::new(CallingThread { fallback: default }), runtime))
 }

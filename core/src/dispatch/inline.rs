@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{Executor, Runner, Turn};
+use super::{Executor, TaskSpawner, Turn};
 
 /// How deep inline turns may nest on one stack. Deeper ones are handed to an executor.
 const MAX_NESTING: u32 = 32;
@@ -10,7 +10,7 @@ const MAX_NESTING: u32 = 32;
 thread_local! {
     static NESTING: Cell<u32> = const { Cell::new(0) };
     /// The next turn of a calling-thread actor that this thread schedules is to run here.
-    static INVITED: Cell<bool> = const { Cell::new(false) };
+    static RUN_INLINE: Cell<bool> = const { Cell::new(false) };
     /// Such a turn, handed over by the turn that is just ending.
     static NEXT: Cell<Option<Turn>> = const { Cell::new(None) };
     static DRIVES_IO: Cell<bool> = const { Cell::new(false) };
@@ -43,26 +43,26 @@ pub(super) fn nested(work: impl FnOnce()) {
 }
 
 /// Calls `wake`. If that wakes a calling-thread actor, its turn runs before this returns.
-pub(crate) fn invite(wake: impl FnOnce()) {
-    INVITED.set(true);
+pub(crate) fn run_inline(wake: impl FnOnce()) {
+    RUN_INLINE.set(true);
     wake();
-    INVITED.set(false);
+    RUN_INLINE.set(false);
 }
 
 /// Called by a calling-thread actor between two messages, as its turn ends. Whatever is sent to
 /// it until then, the sender has left to this thread.
-pub(crate) fn invite_next() {
-    INVITED.set(true);
+pub(crate) fn run_next_inline() {
+    RUN_INLINE.set(true);
 }
 
 /// Runs turns that a send caused on the sender's thread, and all others on `fallback`.
 pub(super) struct CallingThread {
-    pub(super) fallback: Runner,
+    pub(super) fallback: TaskSpawner,
 }
 
 impl Executor for CallingThread {
     fn execute(&self, mut turn: Turn) {
-        match INVITED.take() {
+        match RUN_INLINE.take() {
             true if turn.continues => NEXT.set(Some(turn)),
             // Loops rather than recursion, so that a busy actor does not deepen the stack.
             true if is_allowed() => nested(|| {
@@ -83,6 +83,6 @@ impl Executor for CallingThread {
 /// Runs `turn`, and returns the one that it handed over.
 fn run(turn: Turn) -> Option<Turn> {
     turn.run();
-    INVITED.set(false);
+    RUN_INLINE.set(false);
     NEXT.take()
 }

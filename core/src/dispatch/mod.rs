@@ -1,21 +1,21 @@
 //! Which thread polls an actor, and for how long.
 //!
-//! An actor is one future. A dispatcher gives it a [`Station`]: a [`Runner`] that polls it, and
+//! An actor is one future. A dispatcher gives it a [`DispatchContext`]: a [`TaskSpawner`] that polls it, and
 //! the limits of a turn.
 
 pub(crate) mod budget;
 mod dispatchers;
 mod executor;
 pub(crate) mod inline;
-mod runner;
+mod lease;
 mod runtime;
 mod settings;
+mod task_spawner;
 mod thread_pool;
-mod warrant;
 pub(crate) mod watchdog;
 
-pub(crate) use dispatchers::{Dispatch, Dispatchers, Station};
+pub(crate) use dispatchers::{DispatchContext, DispatcherInstance, Dispatchers};
 pub use executor::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
-pub use runner::{Host, Runner};
-pub(crate) use settings::{DispatchTypes, DispatcherSettings};
-pub use warrant::{Tenure, Warrant};
+pub use lease::{Lease, LeaseGuard};
+pub(crate) use settings::{DispatchExtensions, DispatcherSettings};
+pub use task_spawner::{SimulatedSpawner, TaskSpawner};

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::thread_pool::{PoolSettings, Rejection, TaskOrder};
+use super::thread_pool::{RejectionPolicy, TaskOrder, ThreadPoolSettings};
 use super::{Dispatcher, Executor, TurnHooks};
-use crate::config::{Block, Config, ConfigError};
+use crate::config::{Config, ConfigBlock, ConfigError};
 use crate::error::Failure;
 
 const MAX_THREADS: usize = 32_767;
@@ -14,25 +14,29 @@ const FORK_JOIN: &str = "fork-join-executor";
 const THREAD_POOL: &str = "thread-pool-executor";
 const JVM_ONLY: &str = "it only has a meaning on the JVM";
 
-type Factory<T> = Arc<dyn Fn(&Config) -> Result<Arc<T>, Failure> + Send + Sync>;
+type ExtensionFactory<T> = Arc<dyn Fn(&Config) -> Result<Arc<T>, Failure> + Send + Sync>;
 
 /// What users have registered.
 #[derive(Clone, Default)]
-pub(crate) struct DispatchTypes {
-    pub(crate) dispatchers: BTreeMap<String, Factory<dyn Dispatcher>>,
-    pub(crate) executors: BTreeMap<String, Factory<dyn Executor>>,
+pub(crate) struct DispatchExtensions {
+    pub(crate) dispatchers: BTreeMap<String, ExtensionFactory<dyn Dispatcher>>,
+    pub(crate) executors: BTreeMap<String, ExtensionFactory<dyn Executor>>,
     pub(crate) hooks: BTreeMap<String, Arc<dyn TurnHooks>>,
 }
 
 /// A registered factory, and the block that has its name.
-pub(super) struct Custom<T: ?Sized> {
+pub(super) struct RegisteredFactory<T: ?Sized> {
     name: String,
-    factory: Factory<T>,
+    factory: ExtensionFactory<T>,
     config: Box<Config>,
 }
 
-impl<T: ?Sized> Custom<T> {
-    fn find(block: &Block, name: &str, among: &BTreeMap<String, Factory<T>>) -> Option<Self> {
+impl<T: ?Sized> RegisteredFactory<T> {
+    fn find(
+        block: &ConfigBlock,
+        name: &str,
+        among: &BTreeMap<String, ExtensionFactory<T>>,
+    ) -> Option<Self> {
         let config = Box::new(block.block(name).ok()?.to_config());
         Some(Self { name: name.to_owned(), factory: among.get(name)?.clone(), config })
     }
@@ -43,26 +47,26 @@ impl<T: ?Sized> Custom<T> {
 }
 
 pub(crate) struct DispatcherSettings {
-    pub(super) sort: Sort,
+    pub(super) dispatcher_type: DispatcherType,
     pub(super) executor: ExecutorSettings,
     pub(crate) throughput: u32,
     pub(super) deadline: Option<Duration>,
 }
 
-pub(super) enum Sort {
+pub(super) enum DispatcherType {
     Shared,
     Pinned,
     Balancing { teamwork: bool },
     CallingThread,
-    Custom(Custom<dyn Dispatcher>),
+    Custom(RegisteredFactory<dyn Dispatcher>),
 }
 
 pub(super) enum ExecutorSettings {
     /// The threads of the fork-join pool that stands in if the system has no runtime.
     Default(usize),
     ForkJoin(usize),
-    ThreadPool(PoolSettings),
-    Custom(Custom<dyn Executor>),
+    ThreadPool(ThreadPoolSettings),
+    Custom(RegisteredFactory<dyn Executor>),
 }
 
 impl DispatcherSettings {
@@ -71,8 +75,8 @@ impl DispatcherSettings {
 
     /// Reads `block`, in which `also` are further keys that may stand.
     pub(crate) fn read(
-        block: &Block,
-        types: &DispatchTypes,
+        block: &ConfigBlock,
+        types: &DispatchExtensions,
         also: &[&str],
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
@@ -88,13 +92,13 @@ impl DispatcherSettings {
         let threads = read_fork_join(&block.block(FORK_JOIN)?, warnings)?;
         let pool = read_pool(&block.block(THREAD_POOL)?, types, warnings)?;
         let settings = Self {
-            sort: read_sort(block, types)?,
+            dispatcher_type: read_dispatcher_type(block, types)?,
             executor: read_executor(block, types, threads, &pool)?,
             throughput: throughput.max(1).unsigned_abs(),
             deadline: Some(deadline).filter(|deadline| deadline.as_millis() > 0),
         };
-        let settings = match settings.sort {
-            Sort::Pinned => settings.pinned(block, pool, warnings),
+        let settings = match settings.dispatcher_type {
+            DispatcherType::Pinned => settings.pinned(block, pool, warnings),
             _ => Ok(settings),
         }?;
         // The default dispatcher's blocks are there for other dispatchers too.
@@ -109,8 +113,8 @@ impl DispatcherSettings {
 
     fn pinned(
         self,
-        block: &Block,
-        pool: PoolSettings,
+        block: &ConfigBlock,
+        pool: ThreadPoolSettings,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
         let why = "a pinned actor has one thread to itself";
@@ -124,7 +128,7 @@ impl DispatcherSettings {
             block.warn_ignored(&["executor"], why, warnings);
         }
         let core_times_out = pool.core_times_out && !is_other;
-        let pool = PoolSettings {
+        let pool = ThreadPoolSettings {
             core_size: 1,
             max_size: 1,
             queue_size: usize::MAX,
@@ -136,12 +140,12 @@ impl DispatcherSettings {
     }
 
     pub(crate) fn type_name(&self) -> &str {
-        match &self.sort {
-            Sort::Shared => Self::TYPES[0],
-            Sort::Pinned => Self::TYPES[1],
-            Sort::Balancing { .. } => Self::TYPES[2],
-            Sort::CallingThread => Self::TYPES[3],
-            Sort::Custom(custom) => &custom.name,
+        match &self.dispatcher_type {
+            DispatcherType::Shared => Self::TYPES[0],
+            DispatcherType::Pinned => Self::TYPES[1],
+            DispatcherType::Balancing { .. } => Self::TYPES[2],
+            DispatcherType::CallingThread => Self::TYPES[3],
+            DispatcherType::Custom(custom) => &custom.name,
         }
     }
 
@@ -156,8 +160,8 @@ impl DispatcherSettings {
 
     /// The threads that it starts, for each actor if it is pinned.
     pub(crate) fn threads(&self) -> Option<usize> {
-        match (&self.sort, &self.executor) {
-            (Sort::CallingThread, _) => Some(0),
+        match (&self.dispatcher_type, &self.executor) {
+            (DispatcherType::CallingThread, _) => Some(0),
             (_, ExecutorSettings::ForkJoin(threads)) => Some(*threads),
             (_, ExecutorSettings::ThreadPool(pool)) => Some(pool.core_size),
             _ => None,
@@ -165,30 +169,33 @@ impl DispatcherSettings {
     }
 }
 
-fn read_sort(block: &Block, types: &DispatchTypes) -> Result<Sort, ConfigError> {
+fn read_dispatcher_type(
+    block: &ConfigBlock,
+    types: &DispatchExtensions,
+) -> Result<DispatcherType, ConfigError> {
     let teamwork = block.switch("attempt-teamwork")?;
     let registered = types.dispatchers.keys().map(String::as_str);
     let names: Vec<_> = DispatcherSettings::TYPES.into_iter().chain(registered).collect();
     block.read("type", format_args!("one of {names:?}"), |name| {
-        if let Some(custom) = Custom::find(block, name, &types.dispatchers) {
-            return Some(Sort::Custom(custom));
+        if let Some(custom) = RegisteredFactory::find(block, name, &types.dispatchers) {
+            return Some(DispatcherType::Custom(custom));
         }
         // Akka names the last two by their class, such as `akka.testkit.XConfigurator`.
         match name.rsplit('.').next()?.trim_end_matches("Configurator") {
-            "Dispatcher" => Some(Sort::Shared),
-            "PinnedDispatcher" => Some(Sort::Pinned),
-            "BalancingDispatcher" => Some(Sort::Balancing { teamwork }),
-            "CallingThreadDispatcher" => Some(Sort::CallingThread),
+            "Dispatcher" => Some(DispatcherType::Shared),
+            "PinnedDispatcher" => Some(DispatcherType::Pinned),
+            "BalancingDispatcher" => Some(DispatcherType::Balancing { teamwork }),
+            "CallingThreadDispatcher" => Some(DispatcherType::CallingThread),
             _ => None,
         }
     })
 }
 
 fn read_executor(
-    block: &Block,
-    types: &DispatchTypes,
+    block: &ConfigBlock,
+    types: &DispatchExtensions,
     threads: usize,
-    pool: &PoolSettings,
+    pool: &ThreadPoolSettings,
 ) -> Result<ExecutorSettings, ConfigError> {
     let registered = types.executors.keys().map(String::as_str);
     let built_in = ["default-executor", FORK_JOIN, THREAD_POOL];
@@ -197,11 +204,13 @@ fn read_executor(
         "" | "default-executor" => Some(ExecutorSettings::Default(threads)),
         FORK_JOIN => Some(ExecutorSettings::ForkJoin(threads)),
         THREAD_POOL => Some(ExecutorSettings::ThreadPool(pool.clone())),
-        name => Custom::find(block, name, &types.executors).map(ExecutorSettings::Custom),
+        name => {
+            RegisteredFactory::find(block, name, &types.executors).map(ExecutorSettings::Custom)
+        }
     })
 }
 
-fn read_fork_join(block: &Block, warnings: &mut Vec<String>) -> Result<usize, ConfigError> {
+fn read_fork_join(block: &ConfigBlock, warnings: &mut Vec<String>) -> Result<usize, ConfigError> {
     let jvm = ["task-peeking-mode", "maximum-pool-size", "minimum-runnable", "virtualize"];
     block.check_keys(&jvm)?;
     if block.has(jvm[0]) {
@@ -212,10 +221,10 @@ fn read_fork_join(block: &Block, warnings: &mut Vec<String>) -> Result<usize, Co
 }
 
 fn read_pool(
-    block: &Block,
-    types: &DispatchTypes,
+    block: &ConfigBlock,
+    types: &DispatchExtensions,
     warnings: &mut Vec<String>,
-) -> Result<PoolSettings, ConfigError> {
+) -> Result<ThreadPoolSettings, ConfigError> {
     block.check_keys(&["virtualize"])?;
     block.warn_ignored(&["virtualize"], JVM_ONLY, warnings);
     let sizes = (read_size(block, "core-pool-size")?, read_size(block, "max-pool-size")?);
@@ -230,9 +239,11 @@ fn read_pool(
     }
     let registered = types.hooks.iter().map(|(name, hooks)| (name.as_str(), Some(hooks.clone())));
     let hooks: Vec<_> = [("", None)].into_iter().chain(registered).collect();
-    let policies =
-        [("caller-runs", Rejection::CallerRuns), ("queue-and-warn", Rejection::QueueAndWarn)];
-    Ok(PoolSettings {
+    let policies = [
+        ("caller-runs", RejectionPolicy::CallerRuns),
+        ("queue-and-warn", RejectionPolicy::QueueAndWarn),
+    ];
+    Ok(ThreadPoolSettings {
         core_size,
         max_size: max_size.max(core_size),
         keep_alive: block.duration("keep-alive-time")?,
@@ -245,7 +256,7 @@ fn read_pool(
     })
 }
 
-fn read_size(block: &Block, prefix: &str) -> Result<usize, ConfigError> {
+fn read_size(block: &ConfigBlock, prefix: &str) -> Result<usize, ConfigError> {
     let min = block.number(&format!("{prefix}-min"), 0..=MAX_THREADS)?;
     let factor = block.number(&format!("{prefix}-factor"), 0.0..=1_000.0)?;
     let max = block.number(&format!("{prefix}-max"), 1..=MAX_THREADS)?;

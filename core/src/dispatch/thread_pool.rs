@@ -6,17 +6,17 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::{Executor, Turn, TurnHooks, inline};
-use crate::throttle::Throttle;
+use crate::throttle::LogThrottle;
 
 #[derive(Clone)]
-pub(super) struct PoolSettings {
+pub(super) struct ThreadPoolSettings {
     pub(super) core_size: usize,
     pub(super) max_size: usize,
     pub(super) keep_alive: Duration,
     pub(super) core_times_out: bool,
     pub(super) queue_size: usize,
     pub(super) order: TaskOrder,
-    pub(super) rejection: Rejection,
+    pub(super) rejection: RejectionPolicy,
     pub(super) hooks: Option<Arc<dyn TurnHooks>>,
 }
 
@@ -27,39 +27,39 @@ pub(super) enum TaskOrder {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Rejection {
+pub(super) enum RejectionPolicy {
     CallerRuns,
     QueueAndWarn,
 }
 
-pub(super) struct ThreadPool(Arc<Pool>);
+pub(super) struct ThreadPool(Arc<ThreadPoolInner>);
 
-struct Pool {
+struct ThreadPoolInner {
     name: String,
-    settings: PoolSettings,
-    state: Mutex<State>,
+    settings: ThreadPoolSettings,
+    state: Mutex<ThreadPoolState>,
     work: Condvar,
-    warnings: Throttle,
+    warnings: LogThrottle,
 }
 
 #[derive(Default)]
-struct State {
+struct ThreadPoolState {
     /// Threads take from the front.
     queue: VecDeque<Turn>,
     threads: usize,
     idle: usize,
     /// Threads end as soon as they are idle. A late turn still gets one.
-    retired: bool,
+    is_shut_down: bool,
 }
 
 impl ThreadPool {
-    pub(super) fn new(name: &str, settings: PoolSettings) -> Self {
-        Self(Arc::new(Pool {
+    pub(super) fn new(name: &str, settings: ThreadPoolSettings) -> Self {
+        Self(Arc::new(ThreadPoolInner {
             name: name.to_owned(),
             settings,
             state: Mutex::default(),
             work: Condvar::new(),
-            warnings: Throttle::new(1, Duration::from_secs(10)),
+            warnings: LogThrottle::new(1, Duration::from_secs(10)),
         }))
     }
 }
@@ -77,7 +77,7 @@ impl Executor for ThreadPool {
                 drop(state);
                 return pool.start_thread(turn);
             }
-            if is_full && settings.rejection == Rejection::CallerRuns && inline::may_block() {
+            if is_full && settings.rejection == RejectionPolicy::CallerRuns && inline::may_block() {
                 drop(state);
                 return inline::nested(|| pool.run(turn));
             }
@@ -98,7 +98,7 @@ impl Executor for ThreadPool {
     }
 
     fn shutdown(&self) {
-        self.0.lock().retired = true;
+        self.0.lock().is_shut_down = true;
         self.0.work.notify_all();
     }
 }
@@ -109,8 +109,8 @@ impl Drop for ThreadPool {
     }
 }
 
-impl Pool {
-    fn lock(&self) -> MutexGuard<'_, State> {
+impl ThreadPoolInner {
+    fn lock(&self) -> MutexGuard<'_, ThreadPoolState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -142,7 +142,7 @@ impl Pool {
                 return Some(turn);
             }
             let may_end = self.settings.core_times_out || state.threads > self.settings.core_size;
-            if state.retired || (timed_out && may_end) {
+            if state.is_shut_down || (timed_out && may_end) {
                 state.threads -= 1;
                 return None;
             }

@@ -14,34 +14,34 @@ use crate::sync::Lock;
 /// What one thread does. Only that thread writes to it.
 #[derive(Default)]
 #[repr(align(64))]
-struct Beat {
-    /// The address of the `Beats` of the system that it last worked for.
+struct WorkerStatus {
+    /// The address of the `Workers` of the system that it last worked for.
     system: AtomicUsize,
     /// The serial of the actor being polled, or 0.
     actor: AtomicU64,
     turns: AtomicU64,
 }
 
-type Beats = Lock<Vec<Watched>>;
+type Workers = Lock<Vec<WatchedWorker>>;
 
-struct Watched {
-    beat: Weak<Beat>,
+struct WatchedWorker {
+    status: Weak<WorkerStatus>,
     turns_seen: u64,
-    looks: u32,
+    checks_in_same_turn: u32,
 }
 
 #[derive(Default)]
-struct ThisThread {
-    beat: Arc<Beat>,
+struct ThreadRegistration {
+    status: Arc<WorkerStatus>,
     /// Those that it is enrolled with. Being weak, they also keep their addresses from reuse.
-    systems: RefCell<Vec<Weak<Beats>>>,
+    systems: RefCell<Vec<Weak<Workers>>>,
 }
 
-thread_local!(static THIS_THREAD: ThisThread = ThisThread::default());
+thread_local!(static THIS_THREAD: ThreadRegistration = ThreadRegistration::default());
 
 #[derive(Default)]
 pub(crate) struct Watchdog {
-    beats: Arc<Beats>,
+    workers: Arc<Workers>,
     /// Dropping it ends the thread.
     running: Lock<Option<Sender<()>>>,
 }
@@ -50,10 +50,10 @@ impl Watchdog {
     /// Calls `report` with the serial of each actor whose turn lasts for `limit`.
     pub(crate) fn start(&self, limit: Duration, report: impl Fn(u64) + Send + 'static) {
         let (running, stopped) = channel();
-        let beats = self.beats.clone();
+        let beats = self.workers.clone();
         let watch = move || {
             while stopped.recv_timeout(limit / 2) == Err(RecvTimeoutError::Timeout) {
-                look(&beats).into_iter().for_each(&report);
+                find_blocked_actors(&beats).into_iter().for_each(&report);
             }
         };
         match std::thread::Builder::new().name("airside-watchdog".into()).spawn(watch) {
@@ -70,43 +70,49 @@ impl Watchdog {
     #[inline]
     pub(crate) fn begin_turn(&self, serial: u64) {
         THIS_THREAD.with(|thread| {
-            let beat = &*thread.beat;
-            if beat.system.load(Relaxed) != Arc::as_ptr(&self.beats).addr() {
-                self.enrol(thread);
+            let renew_interval = &*thread.status;
+            if renew_interval.system.load(Relaxed) != Arc::as_ptr(&self.workers).addr() {
+                self.register(thread);
             }
-            beat.turns.store(beat.turns.load(Relaxed) + 1, Relaxed);
-            beat.actor.store(serial, Relaxed);
+            renew_interval.turns.store(renew_interval.turns.load(Relaxed) + 1, Relaxed);
+            renew_interval.actor.store(serial, Relaxed);
         });
     }
 
     #[inline]
     pub(crate) fn end_turn() {
-        THIS_THREAD.with(|thread| thread.beat.actor.store(0, Relaxed));
+        THIS_THREAD.with(|thread| thread.status.actor.store(0, Relaxed));
     }
 
     #[cold]
-    fn enrol(&self, ThisThread { beat, systems }: &ThisThread) {
+    fn register(&self, ThreadRegistration { status, systems }: &ThreadRegistration) {
         let mut systems = systems.borrow_mut();
-        if !systems.iter().any(|system| system.as_ptr() == Arc::as_ptr(&self.beats)) {
-            self.beats.lock().push(Watched { beat: Arc::downgrade(beat), turns_seen: 0, looks: 0 });
+        if !systems.iter().any(|system| system.as_ptr() == Arc::as_ptr(&self.workers)) {
+            self.workers.lock().push(WatchedWorker {
+                status: Arc::downgrade(status),
+                turns_seen: 0,
+                checks_in_same_turn: 0,
+            });
             systems.retain(|system| system.strong_count() > 0);
-            systems.push(Arc::downgrade(&self.beats));
+            systems.push(Arc::downgrade(&self.workers));
         }
-        beat.system.store(Arc::as_ptr(&self.beats).addr(), Relaxed);
+        status.system.store(Arc::as_ptr(&self.workers).addr(), Relaxed);
     }
 }
 
 /// The actors that are in the same turn as two looks ago.
-fn look(beats: &Beats) -> Vec<u64> {
+fn find_blocked_actors(beats: &Workers) -> Vec<u64> {
     let mut stuck = Vec::new();
     beats.lock().retain_mut(|watched| {
-        let Some(beat) = watched.beat.upgrade() else { return false };
-        let (actor, turns) = (beat.actor.load(Relaxed), beat.turns.load(Relaxed));
-        let is_ours = beat.system.load(Relaxed) == std::ptr::from_ref(beats).addr();
+        let Some(renew_interval) = watched.status.upgrade() else { return false };
+        let (actor, turns) =
+            (renew_interval.actor.load(Relaxed), renew_interval.turns.load(Relaxed));
+        let is_ours = renew_interval.system.load(Relaxed) == std::ptr::from_ref(beats).addr();
         let same_turn = is_ours && actor != 0 && turns == watched.turns_seen;
-        watched.looks = if same_turn { watched.looks.saturating_add(1) } else { 0 };
+        watched.checks_in_same_turn =
+            if same_turn { watched.checks_in_same_turn.saturating_add(1) } else { 0 };
         watched.turns_seen = turns;
-        stuck.extend((watched.looks == 2).then_some(actor));
+        stuck.extend((watched.checks_in_same_turn == 2).then_some(actor));
         true
     });
     stuck

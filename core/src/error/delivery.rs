@@ -60,7 +60,7 @@ impl fmt::Display for ErrorKind {
 
 /// A reason, and whether a handler may have seen the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
+pub struct DeliveryError {
     /// The reason.
     pub kind: ErrorKind,
     /// False only if it is certain that no handler saw the request.
@@ -69,7 +69,7 @@ pub struct Fault {
     pub detail: Option<Arc<str>>,
 }
 
-impl Fault {
+impl DeliveryError {
     /// A fault that struck before any handler saw the request.
     pub fn before_delivery(kind: ErrorKind) -> Self {
         Self { kind, maybe_delivered: false, detail: None }
@@ -101,7 +101,7 @@ impl Fault {
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for DeliveryError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.detail {
             Some(detail) => write!(f, "{}: {detail}", self.kind),
@@ -113,7 +113,7 @@ impl fmt::Display for Fault {
 /// Why a request got no answer.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .0.0)]
-pub struct AskError(Box<(String, Fault)>);
+pub struct AskError(Box<(String, DeliveryError)>);
 
 impl AskError {
     /// The reason.
@@ -128,16 +128,16 @@ impl AskError {
 
     /// The same error, worded as the reason why `attempt` could not be done.
     pub(crate) fn in_attempt_to(self, attempt: impl fmt::Display) -> Self {
-        let (_, fault) = *self.0;
-        let text = match (fault.kind, &fault.detail) {
+        let (_, error) = *self.0;
+        let text = match (error.kind, &error.detail) {
             (ErrorKind::Unroutable, Some(why)) => format!("cannot {attempt}: {why}"),
-            _ => format!("cannot {attempt}: {fault}"),
+            _ => format!("cannot {attempt}: {error}"),
         };
-        Self(Box::new((text, fault)))
+        Self(Box::new((text, error)))
     }
 }
 
-impl Fault {
+impl DeliveryError {
     /// The error of an `attempt`, such as "resize /pool", that ended in this fault.
     pub fn attempting(self, attempt: impl fmt::Display) -> AskError {
         self.asking("").in_attempt_to(attempt)

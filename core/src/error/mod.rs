@@ -4,6 +4,6 @@ mod delivery;
 mod failure;
 mod spawn;
 
-pub use delivery::{AskError, ErrorKind, Fault};
+pub use delivery::{AskError, DeliveryError, ErrorKind};
 pub use failure::Failure;
 pub use spawn::{SpawnError, SpawnErrorKind};

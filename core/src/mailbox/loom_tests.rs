@@ -9,22 +9,22 @@ use std::task::{Poll, Waker};
 use loom::future::block_on;
 use loom::thread;
 
-use super::{Batch, Queue, Signal, Signals, Taken, Wakeup};
+use super::{MessageBatch, MessageQueue, Signal, Signals, TakeResult, Wakeup};
 use crate::reference::Envelope;
 
-fn tell(queue: &Queue<u8>, signals: &Signals, message: u8, to: u64) -> bool {
+fn tell(queue: &MessageQueue<u8>, signals: &Signals, message: u8, to: u64) -> bool {
     match queue.try_push(Envelope::new(message), to) {
         Ok(Wakeup::Nobody) => {}
         Ok(Wakeup::Owner) => signals.wake(),
-        Ok(Wakeup::Member(waker)) => waker.wake(),
+        Ok(Wakeup::Consumer(waker)) => waker.wake(),
         Err(_) => return false,
     }
     true
 }
 
 /// Takes messages as an actor does, until it has `count` or the queue closes.
-fn receive(queue: &Queue<u8>, signals: &Signals, member: u64, count: usize) -> Vec<u8> {
-    let (mut batch, mut received, mut attached) = (Batch::new(), Vec::new(), false);
+fn receive(queue: &MessageQueue<u8>, signals: &Signals, member: u64, count: usize) -> Vec<u8> {
+    let (mut batch, mut received, mut attached) = (MessageBatch::new(), Vec::new(), false);
     block_on(poll_fn(|cx| {
         if !std::mem::replace(&mut attached, true) {
             signals.attach(cx.waker());
@@ -35,17 +35,17 @@ fn receive(queue: &Queue<u8>, signals: &Signals, member: u64, count: usize) -> V
                 return Poll::Pending;
             }
             match queue.take(&mut batch, (member, cx.waker()), (true, true), |_| {}) {
-                taken @ (Taken::Messages | Taken::Last) => {
-                    took_last = taken == Taken::Last;
+                taken @ (TakeResult::Messages | TakeResult::Last) => {
+                    took_last = taken == TakeResult::Last;
                     received.extend(batch.drain().map(|it| it.message));
                 }
-                Taken::Nothing => return Poll::Pending,
-                Taken::Closed => break,
+                TakeResult::Nothing => return Poll::Pending,
+                TakeResult::Closed => break,
             }
         }
         Poll::Ready(())
     }));
-    queue.step_aside(member);
+    queue.unregister_idle(member);
     received
 }
 
@@ -63,7 +63,7 @@ fn model(check: impl Fn() + Send + Sync + 'static) {
 #[test]
 fn two_senders_always_wake_the_actor() {
     model(|| {
-        let (queue, signals) = (Arc::new(Queue::new(None)), Arc::new(Signals::default()));
+        let (queue, signals) = (Arc::new(MessageQueue::new(None)), Arc::new(Signals::default()));
         let senders = [1, 2].map(|message| {
             let (queue, signals) = (queue.clone(), signals.clone());
             thread::spawn(move || assert!(tell(&queue, &signals, message, 0)))
@@ -78,7 +78,7 @@ fn two_senders_always_wake_the_actor() {
 #[test]
 fn a_message_that_races_a_stop_is_handled_or_refused() {
     model(|| {
-        let (queue, signals) = (Arc::new(Queue::new(None)), Arc::new(Signals::default()));
+        let (queue, signals) = (Arc::new(MessageQueue::new(None)), Arc::new(Signals::default()));
         let (to, waking) = (queue.clone(), signals.clone());
         let sender = thread::spawn(move || tell(&to, &waking, 1, 0));
         let (closing, stopping) = (queue.clone(), signals.clone());
@@ -98,7 +98,7 @@ fn a_signal_is_seen_even_if_it_comes_before_the_first_poll() {
         let signals = Arc::new(Signals::default());
         let killing = signals.clone();
         let killer = thread::spawn(move || raise(&killing, Signal::Kill));
-        assert_eq!(receive(&Queue::new(None), &signals, 0, 1), [0_u8; 0]);
+        assert_eq!(receive(&MessageQueue::new(None), &signals, 0, 1), [0_u8; 0]);
         killer.join().unwrap();
     });
 }
@@ -112,17 +112,17 @@ fn a_teammate_that_leaves_passes_its_wake_up_on() {
 
 fn leave_while_addressed(teamwork: bool) {
     model(move || {
-        let queue = Arc::new(Queue::new(None).shared(1, teamwork));
+        let queue = Arc::new(MessageQueue::new(None).shared(1, teamwork));
         assert!(queue.join(2));
         assert!(matches!(
-            queue.take(&mut Batch::new(), (1, Waker::noop()), (true, true), |_| {}),
-            Taken::Nothing
+            queue.take(&mut MessageBatch::new(), (1, Waker::noop()), (true, true), |_| {}),
+            TakeResult::Nothing
         ));
         let (to, leaving) = (queue.clone(), queue.clone());
         let sender = thread::spawn(move || assert!(tell(&to, &Signals::default(), 7, 1)));
         let leaver = thread::spawn(move || {
             leaving.leave(1);
-            leaving.step_aside(1);
+            leaving.unregister_idle(1);
         });
         assert_eq!(receive(&queue, &Signals::default(), 2, 1), [7]);
         sender.join().unwrap();
@@ -133,7 +133,7 @@ fn leave_while_addressed(teamwork: bool) {
 #[test]
 fn a_teammate_that_ends_takes_nothing_from_one_that_drains() {
     model(|| {
-        let queue = Arc::new(Queue::new(None).shared(1, true));
+        let queue = Arc::new(MessageQueue::new(None).shared(1, true));
         assert!(queue.join(2) && tell(&queue, &Signals::default(), 7, 1));
         let leaving = queue.clone();
         let leaver = thread::spawn(move || {

@@ -6,19 +6,19 @@
 //! sender sees the mark. Signals bypass the queue: a bit is set in [`Signals`], and then the task
 //! is woken whatever it waits for. `loom_tests.rs` checks both.
 
+mod buffer;
 #[cfg(all(test, airside_loom))]
 mod loom_tests;
 mod order;
 mod queue;
 mod settings;
+mod shared;
 mod signals;
-mod store;
-mod team;
 
-pub(crate) use order::{ByPriority, Priority};
+pub(crate) use buffer::MessageBatch;
 pub use order::{Mailbox, Ticket};
-pub(crate) use queue::{Opening, Queue, Taken, Wakeup};
+pub(crate) use order::{PriorityFn, PriorityMailbox};
+pub(crate) use queue::{MessageQueue, PushPermit, TakeResult, Wakeup};
 pub(crate) use settings::{MailboxSettings, MailboxTypes};
+pub(crate) use shared::SharedMailbox;
 pub(crate) use signals::{Signal, Signals};
-pub(crate) use store::Batch;
-pub(crate) use team::Team;

@@ -25,21 +25,21 @@ pub trait Mailbox: Send + 'static {
 #[derive(Debug)]
 pub struct Ticket(usize);
 
-pub(crate) type Priority<M> = std::sync::Arc<dyn Fn(&M) -> i64 + Send + Sync>;
+pub(crate) type PriorityFn<M> = std::sync::Arc<dyn Fn(&M) -> i64 + Send + Sync>;
 
 /// Lowest first, and first come first served among equals.
-pub(crate) struct ByPriority<M> {
-    priority: Priority<M>,
+pub(crate) struct PriorityMailbox<M> {
+    priority: PriorityFn<M>,
     levels: BTreeMap<i64, VecDeque<Ticket>>,
 }
 
-impl<M> ByPriority<M> {
-    pub(crate) fn new(priority: Priority<M>) -> Self {
+impl<M> PriorityMailbox<M> {
+    pub(crate) fn new(priority: PriorityFn<M>) -> Self {
         Self { priority, levels: BTreeMap::new() }
     }
 }
 
-impl<M: 'static> Mailbox for ByPriority<M> {
+impl<M: 'static> Mailbox for PriorityMailbox<M> {
     fn push(&mut self, ticket: Ticket, message: &dyn Any) {
         let level = message.downcast_ref().map_or(0, &*self.priority);
         self.levels.entry(level).or_default().push_back(ticket);
@@ -56,12 +56,12 @@ impl<M: 'static> Mailbox for ByPriority<M> {
 }
 
 /// Messages, and the mailbox that orders them.
-pub(super) struct Ordered<M> {
+pub(super) struct OrderedMessages<M> {
     mailbox: Box<dyn Mailbox>,
     waiting: Slab<Envelope<M>>,
 }
 
-impl<M: 'static> Ordered<M> {
+impl<M: 'static> OrderedMessages<M> {
     pub(super) fn new(mailbox: Box<dyn Mailbox>) -> Self {
         Self { mailbox, waiting: Slab::new() }
     }

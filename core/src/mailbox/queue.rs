@@ -8,9 +8,9 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
 
 use super::Mailbox;
-use super::store::{Batch, Store};
-use crate::error::{ErrorKind, Fault};
-use crate::reference::{Envelope, Refusal};
+use super::buffer::{MessageBatch, MessageBuffer};
+use crate::error::{DeliveryError, ErrorKind};
+use crate::reference::{Envelope, Rejected};
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::sync::{Lock, MutexGuard};
 
@@ -19,44 +19,44 @@ pub(crate) enum Wakeup {
     Nobody,
     /// The actor that has the queue to itself, through its signals.
     Owner,
-    Member(Waker),
+    Consumer(Waker),
 }
 
-pub(crate) type Pushed<M> = Result<Wakeup, Box<Refusal<M>>>;
+pub(crate) type PushResult<M> = Result<Wakeup, Box<Rejected<M>>>;
 
-pub(crate) struct Queue<M> {
-    state: Lock<State<M>>,
+pub(crate) struct MessageQueue<M> {
+    state: Lock<QueueState<M>>,
     /// A copy of the number of messages in `state`, to be read without the lock.
     len: AtomicUsize,
-    bound: Option<Box<Bound>>,
+    bound: Option<Box<CapacityLimit>>,
 }
 
 /// A permit is taken for each message, and returned when its handler starts.
-struct Bound {
+struct CapacityLimit {
     room: Semaphore,
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
 }
 
-struct State<M> {
-    store: Store<M>,
+struct QueueState<M> {
+    store: MessageBuffer<M>,
     /// The actor that has this queue to itself waits for a message.
     is_idle: bool,
-    team: Option<Box<Sharing>>,
+    consumers: Option<Box<Consumers>>,
     closed: bool,
 }
 
 #[derive(Default)]
-struct Sharing {
+struct Consumers {
     /// Those who accept messages.
     members: BTreeSet<u64>,
     /// Those who may still take one: the members, and former ones that have not yet drained.
-    takers: BTreeSet<u64>,
+    draining: BTreeSet<u64>,
     idle: BTreeMap<u64, Waker>,
     teamwork: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Taken {
+pub(crate) enum TakeResult {
     /// The batch now holds at least one message.
     Messages,
     /// The batch holds the only message, and the actor will be woken for the next. So while the
@@ -69,21 +69,21 @@ pub(crate) enum Taken {
 }
 
 /// A locked queue that is sure to take one message. So that is written straight to its place.
-pub(crate) struct Opening<'a, M> {
-    state: MutexGuard<'a, State<M>>,
+pub(crate) struct PushPermit<'a, M> {
+    state: MutexGuard<'a, QueueState<M>>,
     len: &'a AtomicUsize,
 }
 
-impl<M: 'static> Opening<'_, M> {
+impl<M: 'static> PushPermit<'_, M> {
     #[inline(always)]
     pub(crate) fn fill(mut self, message: M, ask: usize) -> Wakeup {
-        self.state.store.push(Envelope { message, ask, trail: None });
+        self.state.store.push(Envelope { message, ask, metadata: None });
         self.len.store(self.state.store.len(), Ordering::Release);
         if mem::take(&mut self.state.is_idle) { Wakeup::Owner } else { Wakeup::Nobody }
     }
 }
 
-impl Sharing {
+impl Consumers {
     fn any_idle(&mut self) -> Option<Waker> {
         self.idle.pop_first().map(|(_, waker)| waker)
     }
@@ -96,25 +96,33 @@ impl Sharing {
 
     fn admit(&mut self, member: u64) {
         self.members.insert(member);
-        self.takers.insert(member);
+        self.draining.insert(member);
     }
 }
 
-impl<M: Send + 'static> Queue<M> {
+impl<M: Send + 'static> MessageQueue<M> {
     pub(crate) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
-        let state = State { store: Store::new(order), is_idle: false, team: None, closed: false };
+        let state = QueueState {
+            store: MessageBuffer::new(order),
+            is_idle: false,
+            consumers: None,
+            closed: false,
+        };
         Self { state: Lock::new(state), len: AtomicUsize::new(0), bound: None }
     }
 
-    pub(crate) fn bounded(self, capacity: usize, patience: Option<Duration>) -> Self {
-        Self { bound: Some(Box::new(Bound { room: Semaphore::new(capacity), patience })), ..self }
+    pub(crate) fn bounded(self, capacity: usize, timeout: Option<Duration>) -> Self {
+        Self {
+            bound: Some(Box::new(CapacityLimit { room: Semaphore::new(capacity), timeout })),
+            ..self
+        }
     }
 
     /// Makes this the queue of a team whose first member is `member`.
     pub(crate) fn shared(self, member: u64, teamwork: bool) -> Self {
-        let mut team = Sharing { teamwork, ..Sharing::default() };
+        let mut team = Consumers { teamwork, ..Consumers::default() };
         team.admit(member);
-        self.state.lock().team = Some(Box::new(team));
+        self.state.lock().consumers = Some(Box::new(team));
         self
     }
 
@@ -124,21 +132,22 @@ impl<M: Send + 'static> Queue<M> {
 
     /// Adds `envelope`, which was addressed to the member `to`, if there is room.
     #[inline]
-    pub(crate) fn try_push(&self, envelope: Envelope<M>, to: u64) -> Pushed<M> {
+    pub(crate) fn try_push(&self, envelope: Envelope<M>, to: u64) -> PushResult<M> {
         let kind = match self.bound.as_ref().map(|bound| bound.room.try_acquire()).transpose() {
             Ok(permit) => return self.push(envelope, to, permit),
             Err(TryAcquireError::NoPermits) => ErrorKind::Full,
             Err(TryAcquireError::Closed) => ErrorKind::Stopped,
         };
-        Err(envelope.refuse(Fault::before_delivery(kind)))
+        Err(envelope.reject(DeliveryError::before_delivery(kind)))
     }
 
     /// The short way in, if the queue is open, unbounded and FIFO, and its buffer need not grow.
     /// It is not for a shared queue.
     #[inline(always)]
-    pub(crate) fn opening(&self) -> Option<Opening<'_, M>> {
+    pub(crate) fn push_permit(&self) -> Option<PushPermit<'_, M>> {
         let state = self.bound.is_none().then(|| self.state.lock())?;
-        (!state.closed && state.store.has_spare_room()).then_some(Opening { state, len: &self.len })
+        (!state.closed && state.store.has_spare_room())
+            .then_some(PushPermit { state, len: &self.len })
     }
 
     /// Whether a send would have to wait.
@@ -148,16 +157,16 @@ impl<M: Send + 'static> Queue<M> {
 
     /// Adds `envelope` once there is room. A message from another node was accepted there, so it
     /// waits without a limit.
-    pub(crate) async fn push_when_room(&self, envelope: Envelope<M>, to: u64) -> Pushed<M> {
+    pub(crate) async fn push_when_room(&self, envelope: Envelope<M>, to: u64) -> PushResult<M> {
         let Some(bound) = &self.bound else { return self.push(envelope, to, None) };
-        let permit = match bound.patience.filter(|_| !envelope.is_from_another_node()) {
+        let permit = match bound.timeout.filter(|_| !envelope.is_from_another_node()) {
             Some(patience) => tokio::time::timeout(patience, bound.room.acquire()).await,
             None => Ok(bound.room.acquire().await),
         };
         match permit {
             Ok(Ok(permit)) => self.push(envelope, to, Some(permit)),
-            Ok(Err(_)) => Err(envelope.refuse(Fault::before_delivery(ErrorKind::Stopped))),
-            Err(_) => Err(envelope.refuse(Fault::before_delivery(ErrorKind::Full))),
+            Ok(Err(_)) => Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Stopped))),
+            Err(_) => Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Full))),
         }
     }
 
@@ -167,18 +176,18 @@ impl<M: Send + 'static> Queue<M> {
         envelope: Envelope<M>,
         to: u64,
         permit: Option<SemaphorePermit<'_>>,
-    ) -> Pushed<M> {
+    ) -> PushResult<M> {
         let mut state = self.state.lock();
         if state.closed {
             drop(state);
-            return Err(envelope.refuse(Fault::before_delivery(ErrorKind::Stopped)));
+            return Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Stopped)));
         }
         state.store.push(envelope);
         permit.into_iter().for_each(SemaphorePermit::forget);
         self.len.store(state.store.len(), Ordering::Release);
         let was_idle = mem::take(&mut state.is_idle);
-        Ok(match &mut state.team {
-            Some(team) => team.idle_for(to).map_or(Wakeup::Nobody, Wakeup::Member),
+        Ok(match &mut state.consumers {
+            Some(team) => team.idle_for(to).map_or(Wakeup::Nobody, Wakeup::Consumer),
             None if was_idle => Wakeup::Owner,
             None => Wakeup::Nobody,
         })
@@ -197,42 +206,42 @@ impl<M: Send + 'static> Queue<M> {
     #[inline]
     pub(crate) fn take(
         &self,
-        batch: &mut Batch<M>,
+        batch: &mut MessageBatch<M>,
         (member, waker): (u64, &Waker),
         (keeps_buffers, may_wake_early): (bool, bool),
         count: impl FnOnce(usize),
-    ) -> Taken {
+    ) -> TakeResult {
         let state = &mut *self.state.lock();
         if state.store.len() > 0 {
-            state.store.fill(batch, state.team.is_none());
+            state.store.fill(batch, state.consumers.is_none());
             count(batch.len());
             self.len.store(state.store.len(), Ordering::Release);
-            match &mut state.team {
+            match &mut state.consumers {
                 Some(team) => drop(team.idle.remove(&member)),
                 None if may_wake_early && keeps_buffers && state.store.is_spent_by(batch) => {
                     state.is_idle = true;
-                    return Taken::Last;
+                    return TakeResult::Last;
                 }
                 None => {}
             }
-            return Taken::Messages;
+            return TakeResult::Messages;
         }
         if state.closed {
-            return Taken::Closed;
+            return TakeResult::Closed;
         }
-        match &mut state.team {
+        match &mut state.consumers {
             Some(team) => drop(team.idle.insert(member, waker.clone())),
             None => state.is_idle = true,
         }
-        state.store.shed(batch, keeps_buffers);
-        Taken::Nothing
+        state.store.shrink(batch, keeps_buffers);
+        TakeResult::Nothing
     }
 
     /// Takes `member` off a team's idle list, and passes on a wake-up that it may have absorbed.
-    pub(crate) fn step_aside(&self, member: u64) {
+    pub(crate) fn unregister_idle(&self, member: u64) {
         let mut state = self.state.lock();
         let waiting = state.store.len() > 0;
-        let Some(team) = &mut state.team else { return };
+        let Some(team) = &mut state.consumers else { return };
         team.idle.remove(&member);
         let other = waiting.then(|| team.any_idle()).flatten();
         drop(state);
@@ -242,13 +251,13 @@ impl<M: Send + 'static> Queue<M> {
     /// Adds a member to the team, unless the queue has closed.
     pub(crate) fn join(&self, member: u64) -> bool {
         let state = &mut *self.state.lock();
-        state.team.as_mut().filter(|_| !state.closed).map(|team| team.admit(member)).is_some()
+        state.consumers.as_mut().filter(|_| !state.closed).map(|team| team.admit(member)).is_some()
     }
 
     /// Closes the queue, unless other members of its team remain. The caller wakes the actor.
     pub(crate) fn leave(&self, member: u64) {
         let mut state = self.state.lock();
-        if let Some(team) = &mut state.team {
+        if let Some(team) = &mut state.consumers {
             team.members.remove(&member);
             if !team.members.is_empty() {
                 return;
@@ -260,8 +269,12 @@ impl<M: Send + 'static> Queue<M> {
     }
 
     /// Whether `member` is the one of its team that the queue is counted for.
-    pub(crate) fn is_led_by(&self, member: u64) -> bool {
-        self.state.lock().team.as_ref().is_some_and(|team| team.members.first() == Some(&member))
+    pub(crate) fn is_first_consumer(&self, member: u64) -> bool {
+        self.state
+            .lock()
+            .consumers
+            .as_ref()
+            .is_some_and(|team| team.members.first() == Some(&member))
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -271,9 +284,9 @@ impl<M: Send + 'static> Queue<M> {
     /// Called by a `member` that has left and will handle no more. The last gets what is left.
     pub(crate) fn drain(&self, member: u64) -> Vec<Envelope<M>> {
         let mut state = self.state.lock();
-        if let Some(team) = &mut state.team {
-            team.takers.remove(&member);
-            if !team.takers.is_empty() {
+        if let Some(team) = &mut state.consumers {
+            team.draining.remove(&member);
+            if !team.draining.is_empty() {
                 return Vec::new();
             }
         }

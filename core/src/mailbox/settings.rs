@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ByPriority, Mailbox, Priority, Queue};
-use crate::config::{Block, Config, ConfigError};
+use super::{Mailbox, MessageQueue, PriorityFn, PriorityMailbox};
+use crate::config::{Config, ConfigBlock, ConfigError};
 use crate::error::Failure;
 
 const MAX_CAPACITY: i64 = 1_000_000_000;
 const DEFAULT_CAPACITY: usize = 1_000;
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
+const DEFAULT_PUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) type MailboxFactory =
     Arc<dyn Fn(&Config) -> Result<Box<dyn Mailbox>, Failure> + Send + Sync>;
@@ -18,18 +18,18 @@ pub(crate) type MailboxTypes = BTreeMap<String, MailboxFactory>;
 
 #[derive(Clone)]
 pub(crate) struct MailboxSettings {
-    order: Order,
+    order: MailboxOrder,
     capacity: Option<usize>,
     /// This and the next are `None` unless the user set them.
-    patience: Option<Patience>,
+    timeout: Option<PushTimeout>,
     stash_capacity: Option<usize>,
 }
 
 /// How long a send waits for room, if there is a limit.
-type Patience = Option<Duration>;
+type PushTimeout = Option<Duration>;
 
 #[derive(Clone)]
-enum Order {
+enum MailboxOrder {
     /// By priority if the props have a function for it.
     Unstated,
     Fifo,
@@ -42,25 +42,25 @@ enum Order {
 }
 
 /// The order of a built-in type, and whether it is bounded. Akka's class names are accepted.
-fn built_in(name: &str) -> Option<(Order, bool)> {
+fn built_in(name: &str) -> Option<(MailboxOrder, bool)> {
     let class = name.rsplit_once(".dispatch.").map_or(name, |(_, class)| class);
     Some(match class {
         "unbounded" | "UnboundedMailbox" | "SingleConsumerOnlyUnboundedMailbox" => {
-            (Order::Fifo, false)
+            (MailboxOrder::Fifo, false)
         }
-        "bounded" | "BoundedMailbox" | "NonBlockingBoundedMailbox" => (Order::Fifo, true),
+        "bounded" | "BoundedMailbox" | "NonBlockingBoundedMailbox" => (MailboxOrder::Fifo, true),
         "unbounded-priority" | "UnboundedPriorityMailbox" | "UnboundedStablePriorityMailbox" => {
-            (Order::Priority, false)
+            (MailboxOrder::Priority, false)
         }
         "bounded-priority" | "BoundedPriorityMailbox" | "BoundedStablePriorityMailbox" => {
-            (Order::Priority, true)
+            (MailboxOrder::Priority, true)
         }
         _ => return None,
     })
 }
 
 impl MailboxSettings {
-    pub(crate) fn read(block: &Block, types: &MailboxTypes) -> Result<Self, ConfigError> {
+    pub(crate) fn read(block: &ConfigBlock, types: &MailboxTypes) -> Result<Self, ConfigError> {
         let size = |key| {
             let size = block.number(key, -MAX_CAPACITY..=MAX_CAPACITY)?;
             Ok(usize::try_from(size).ok().filter(|size| *size > 0))
@@ -70,9 +70,9 @@ impl MailboxSettings {
         let limit = (!is_unlimited).then(|| block.duration(patience)).transpose()?;
         let stash_capacity = size("stash-capacity")?.unwrap_or(usize::MAX);
         let unstated = Self {
-            order: Order::Unstated,
+            order: MailboxOrder::Unstated,
             capacity: size("mailbox-capacity")?,
-            patience: block.is_written(patience).then_some(limit),
+            timeout: block.is_written(patience).then_some(limit),
             stash_capacity: block.is_written("stash-capacity").then_some(stash_capacity),
         };
         let built_ins = ["unbounded", "bounded", "unbounded-priority", "bounded-priority"];
@@ -92,10 +92,15 @@ impl MailboxSettings {
     }
 
     /// These settings, which are from `block`, with the type called `name`, if there is one.
-    pub(crate) fn of_type(&self, name: &str, types: &MailboxTypes, block: &Block) -> Option<Self> {
+    pub(crate) fn of_type(
+        &self,
+        name: &str,
+        types: &MailboxTypes,
+        block: &ConfigBlock,
+    ) -> Option<Self> {
         if let Some(factory) = types.get(name).cloned() {
             let config = Arc::new(block.block(name).ok()?.to_config());
-            let order = Order::Custom { name: name.to_owned(), factory, config };
+            let order = MailboxOrder::Custom { name: name.to_owned(), factory, config };
             return Some(Self { order, ..self.clone() });
         }
         let (order, bounded) = built_in(name)?;
@@ -105,10 +110,10 @@ impl MailboxSettings {
 
     /// These settings, with `default` for the mailbox and the limits that their block leaves out.
     pub(crate) fn or(&self, default: &Self) -> Self {
-        let is_stated = self.capacity.is_some() || !matches!(self.order, Order::Unstated);
+        let is_stated = self.capacity.is_some() || !matches!(self.order, MailboxOrder::Unstated);
         let mailbox = if is_stated { self } else { default };
         let stash_capacity = self.stash_capacity.or(default.stash_capacity);
-        Self { stash_capacity, patience: self.patience.or(default.patience), ..mailbox.clone() }
+        Self { stash_capacity, timeout: self.timeout.or(default.timeout), ..mailbox.clone() }
     }
 
     pub(crate) const DEFAULT_STASH: usize = DEFAULT_CAPACITY;
@@ -128,9 +133,9 @@ impl MailboxSettings {
 
     pub(crate) fn name(&self) -> &str {
         match (&self.order, self.capacity) {
-            (Order::Custom { name, .. }, _) => name,
-            (Order::Priority, None) => "unbounded-priority",
-            (Order::Priority, Some(_)) => "bounded-priority",
+            (MailboxOrder::Custom { name, .. }, _) => name,
+            (MailboxOrder::Priority, None) => "unbounded-priority",
+            (MailboxOrder::Priority, Some(_)) => "bounded-priority",
             (_, None) => "unbounded",
             (_, Some(_)) => "bounded",
         }
@@ -138,22 +143,22 @@ impl MailboxSettings {
 
     pub(crate) fn create<M: Send + 'static>(
         &self,
-        priority: Option<&Priority<M>>,
-    ) -> Result<Queue<M>, Failure> {
+        priority: Option<&PriorityFn<M>>,
+    ) -> Result<MessageQueue<M>, Failure> {
         let order: Option<Box<dyn Mailbox>> = match (&self.order, priority) {
-            (Order::Fifo, _) | (Order::Unstated, None) => None,
-            (Order::Custom { factory, config, .. }, _) => Some(factory(config)?),
-            (_, Some(priority)) => Some(Box::new(ByPriority::new(priority.clone()))),
-            (Order::Priority, None) => {
+            (MailboxOrder::Fifo, _) | (MailboxOrder::Unstated, None) => None,
+            (MailboxOrder::Custom { factory, config, .. }, _) => Some(factory(config)?),
+            (_, Some(priority)) => Some(Box::new(PriorityMailbox::new(priority.clone()))),
+            (MailboxOrder::Priority, None) => {
                 return Err(
                     format!("the mailbox {:?} needs Props::with_priority", self.name()).into()
                 );
             }
         };
-        let queue = Queue::new(order);
+        let queue = MessageQueue::new(order);
         Ok(match self.capacity {
             Some(capacity) => {
-                queue.bounded(capacity, self.patience.unwrap_or(Some(DEFAULT_PATIENCE)))
+                queue.bounded(capacity, self.timeout.unwrap_or(Some(DEFAULT_PUSH_TIMEOUT)))
             }
             None => queue,
         })

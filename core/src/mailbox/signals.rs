@@ -15,7 +15,7 @@ pub(crate) enum Signal {
     /// Drop everything now. Set by anyone, never cleared.
     Abort = 4,
     /// A timer, pipe, watch or child may have news. Cleared by the actor before it looks.
-    Errand = 8,
+    SelfEvent = 8,
 }
 
 /// Set once the waker is in its place. Both sides change the bits, so one sees what the other did.

@@ -63,8 +63,8 @@ impl Trace {
 
     async fn scope<F: Future>(self, work: F) -> F::Output {
         /// Puts back what was current, even if `work` panics.
-        struct Lent<'a>(&'a mut Option<Trace>);
-        impl Drop for Lent<'_> {
+        struct RestoreTrace<'a>(&'a mut Option<Trace>);
+        impl Drop for RestoreTrace<'_> {
             fn drop(&mut self) {
                 *self.0 = CURRENT.replace(self.0.take());
             }
@@ -72,7 +72,7 @@ impl Trace {
         let (mut trace, mut work) = (Some(self), pin!(work));
         poll_fn(|cx| {
             trace = CURRENT.replace(trace.take());
-            let _lent = Lent(&mut trace);
+            let _lent = RestoreTrace(&mut trace);
             work.as_mut().poll(cx)
         })
         .await

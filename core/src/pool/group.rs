@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::reference::ActorRef;
-use crate::routing::{Abilities, Router, Strategy};
+use crate::routing::{MessageOps, Router, Strategy};
 
 /// A router over actors that it does not own: stopping it leaves them running.
 ///
@@ -13,13 +13,13 @@ use crate::routing::{Abilities, Router, Strategy};
 pub struct Group<M> {
     pub(crate) router: Router,
     pub(crate) refs: Vec<ActorRef<M>>,
-    pub(crate) abilities: Abilities<M>,
+    pub(crate) message_ops: MessageOps<M>,
 }
 
 impl<M: Send + 'static> Group<M> {
     /// A group as [`Router::group`] or [`Router::from_config`] describes it.
     pub fn new(router: Router) -> Self {
-        Self { router, refs: Vec::new(), abilities: Abilities::default() }
+        Self { router, refs: Vec::new(), message_ops: MessageOps::default() }
     }
 
     /// A group of these actors, which may be on any node.
@@ -34,14 +34,14 @@ impl<M: Send + 'static> Group<M> {
     where
         M: Clone,
     {
-        self.abilities.clone = Some(M::clone);
+        self.message_ops.clone = Some(M::clone);
         self
     }
 
     /// As [`Props::with_hash_key`](crate::Props::with_hash_key).
     #[must_use]
     pub fn with_hash_key(mut self, key: impl Fn(&M, &mut Vec<u8>) + Send + Sync + 'static) -> Self {
-        self.abilities.hash_key = Some(Arc::new(key));
+        self.message_ops.hash_key = Some(Arc::new(key));
         self
     }
 }

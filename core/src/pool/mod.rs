@@ -1,9 +1,9 @@
 //! Spawning actors and routers, and owning the routees of local routers.
 
-mod blueprint;
 mod group;
-mod keeper;
+mod routee_factory;
+mod router_actor;
 mod spawn;
 
-pub use blueprint::Blueprint;
 pub use group::Group;
+pub use routee_factory::RouteeFactory;

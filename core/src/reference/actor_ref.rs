@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::pin::Pin;
 use std::sync::Arc;
 
-use super::{End, Recipient, SendError, Sending, Terminated};
+use super::{Recipient, SendError, SendProgress, StopMode, Terminated};
 use crate::time::block_on;
 
 /// A handle to a local actor, a remote actor, a router, an entity or a test probe.
@@ -23,7 +23,7 @@ impl<M: Send + 'static> ActorRef<M> {
     /// is too large or cannot be encoded. The error hands it back, unless a mapped ref converted it.
     #[inline]
     pub fn tell(&self, message: M) -> Result<(), SendError<M>> {
-        self.0.tell_bare(message).map_err(|refusal| SendError::new(self, *refusal))
+        self.0.tell_unwrapped(message).map_err(|rejected| SendError::new(self, *rejected))
     }
 
     /// Sends `message`, and waits for room if there is none.
@@ -36,11 +36,11 @@ impl<M: Send + 'static> ActorRef<M> {
     /// If the future is dropped, the message is dropped unsent. A broadcast may have reached
     /// some routees.
     pub async fn send(&self, message: M) -> Result<(), SendError<M>> {
-        let sent = match self.0.send_bare(message, 0) {
-            Sending::Done(sent) => sent,
-            Sending::Waiting(waiting) => waiting.await,
+        let sent = match self.0.send_unwrapped(message, 0) {
+            SendProgress::Done(sent) => sent,
+            SendProgress::Waiting(waiting) => waiting.await,
         };
-        sent.map_err(|refusal| SendError::new(self, *refusal))
+        sent.map_err(|rejected| SendError::new(self, *rejected))
     }
 
     /// [`send`](Self::send), for code that is not async.
@@ -52,18 +52,18 @@ impl<M: Send + 'static> ActorRef<M> {
     /// If it has to wait on a thread of a tokio runtime. Thread-pool and pinned dispatchers may
     /// call it; a pool with a bounded task queue needs `rejection-policy = queue-and-warn`.
     pub fn blocking_send(&self, message: M) -> Result<(), SendError<M>> {
-        let sent = match self.0.send_bare(message, 0) {
-            Sending::Done(sent) => sent,
-            Sending::Waiting(waiting) => block_on(waiting),
+        let sent = match self.0.send_unwrapped(message, 0) {
+            SendProgress::Done(sent) => sent,
+            SendProgress::Waiting(waiting) => block_on(waiting),
         };
-        sent.map_err(|refusal| SendError::new(self, *refusal))
+        sent.map_err(|rejected| SendError::new(self, *rejected))
     }
 
     /// Refuses new messages, lets the actor handle those that it has, and then stops it.
     ///
     /// Await the result to wait until it has stopped. Stopping a pool stops its routees.
     pub fn stop(&self) -> Stopping<M> {
-        self.0.control().end(End::Stop);
+        self.0.handle().stop(StopMode::Stop);
         Stopping(self.clone())
     }
 
@@ -72,12 +72,12 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// Await the result to wait until it has stopped.
     pub fn kill(&self) -> Stopping<M> {
-        self.0.control().end(End::Kill);
+        self.0.handle().stop(StopMode::Kill);
         Stopping(self.clone())
     }
 
     /// Waits until the actor has ended: its hook has run, its state is dropped and its name is
-    /// free. Inside an actor, use [`Context::watch`](crate::Context::watch).
+    /// free. Inside an actor, use [`Context::instrument`](crate::Context::instrument).
     ///
     /// An entity outlives its instances, so its ref ends only after a stop through that same ref.
     /// The reason is `NodeLost` if its node did not confirm that.
@@ -85,19 +85,19 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Cancel safety
     /// Dropping the future only ends the watch.
     pub async fn terminated(&self) -> Terminated {
-        let control = self.0.control();
+        let control = self.0.handle();
         Terminated { reason: control.terminated().await, path: control.path().clone() }
     }
 
-    /// The actor's path on its own node, such as `/orders/writer`.
+    /// The actor's path on its own node, such as `/router_specs/writer`.
     pub fn path(&self) -> &str {
-        self.0.control().path()
+        self.0.handle().path()
     }
 
     /// The advertised address of the actor's node, or `None` in a system without a network and for
     /// an entity.
     pub fn node(&self) -> Option<&str> {
-        self.0.control().node()
+        self.0.handle().node()
     }
 
     /// How many messages are queued or running; for a router, the sum over its routees. For a
@@ -135,7 +135,7 @@ impl<M> Clone for ActorRef<M> {
 /// of entities are equal if their type and id are.
 impl<M: 'static> PartialEq for ActorRef<M> {
     fn eq(&self, other: &Self) -> bool {
-        self.0.control().id() == other.0.control().id()
+        self.0.handle().id() == other.0.handle().id()
     }
 }
 
@@ -143,14 +143,14 @@ impl<M: 'static> Eq for ActorRef<M> {}
 
 impl<M: 'static> Hash for ActorRef<M> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.control().id().hash(state);
+        self.0.handle().id().hash(state);
     }
 }
 
 /// The node's address, if there is one, and the path.
 impl<M: 'static> fmt::Display for ActorRef<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let control = self.0.control();
+        let control = self.0.handle();
         write!(f, "{}{}", control.node().unwrap_or_default(), control.path())
     }
 }

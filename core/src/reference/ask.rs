@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::alarm::Alarm;
-use super::slot::{Slot, Waiter};
-use super::{ActorRef, Port, ReplyTo, Sending, Sent, scope};
-use crate::error::{AskError, ErrorKind, Fault};
+use super::ask_timeout::AskTimeout;
+use super::reply_slot::{ReplyReceiver, ReplySlot};
+use super::{ActorRef, ReplyTarget, ReplyTo, SendProgress, SendResult, current_actor};
+use crate::error::{AskError, DeliveryError, ErrorKind};
 use crate::time::{block_on, deadline_after};
 
 impl<M: Send + 'static> ActorRef<M> {
@@ -47,19 +47,20 @@ impl<M: Send + 'static> ActorRef<M> {
         request: impl FnOnce(ReplyTo<T>) -> M,
         timeout: Duration,
         cx: &Context<'_>,
-    ) -> Result<Asking<'_, M, T>, AskError> {
-        if scope::is_running(|| self.0.control()) {
-            return Err(Fault::before_delivery(ErrorKind::SelfAsk).asking(self));
+    ) -> Result<PendingAsk<'_, M, T>, AskError> {
+        if current_actor::is_running(|| self.0.handle()) {
+            return Err(DeliveryError::before_delivery(ErrorKind::SelfAsk).asking(self));
         }
         let timeout = self.0.ask_limit().map_or(timeout, |limit| limit.min(timeout));
-        let waiter = Waiter::new(Slot::new(deadline_after(timeout), cx.waker().clone()));
-        let message = request(ReplyTo::new(Port::Near(waiter.slot.clone())));
-        let sending = match self.0.send_bare(message, waiter.slot.token()) {
-            Sending::Done(Ok(())) => None,
-            Sending::Done(Err(refusal)) => return Err(refusal.discard().asking(self)),
-            Sending::Waiting(sending) => Some(sending),
+        let receiver =
+            ReplyReceiver::new(ReplySlot::new(deadline_after(timeout), cx.waker().clone()));
+        let message = request(ReplyTo::new(ReplyTarget::Local(receiver.slot.clone())));
+        let sending = match self.0.send_unwrapped(message, receiver.slot.token()) {
+            SendProgress::Done(Ok(())) => None,
+            SendProgress::Done(Err(rejected)) => return Err(rejected.discard().asking(self)),
+            SendProgress::Waiting(sending) => Some(sending),
         };
-        Ok(Asking { waiter, alarm: Alarm::default(), sending, timeout })
+        Ok(PendingAsk { receiver, timer: AskTimeout::default(), sending, timeout })
     }
 
     /// [`ask`](Self::ask), for code that is not async.
@@ -79,14 +80,14 @@ impl<M: Send + 'static> ActorRef<M> {
 }
 
 /// An ask whose request is sent, or waits for room.
-struct Asking<'a, M, T> {
-    waiter: Waiter<T>,
-    alarm: Alarm,
-    sending: Option<BoxFuture<'a, Sent<M>>>,
+struct PendingAsk<'a, M, T> {
+    receiver: ReplyReceiver<T>,
+    timer: AskTimeout,
+    sending: Option<BoxFuture<'a, SendResult<M>>>,
     timeout: Duration,
 }
 
-impl<M: Send + 'static, T> Asking<'_, M, T> {
+impl<M: Send + 'static, T> PendingAsk<'_, M, T> {
     /// The slot has this task's waker from the start, so it need not be locked to wait.
     #[inline]
     fn poll_first(
@@ -94,8 +95,8 @@ impl<M: Send + 'static, T> Asking<'_, M, T> {
         target: &ActorRef<M>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<T, AskError>> {
-        let is_out = self.sending.is_none() && self.waiter.has_copies();
-        if is_out && self.alarm.is_set_for(self.waiter.slot.deadline, cx) {
+        let is_out = self.sending.is_none() && self.receiver.has_copies();
+        if is_out && self.timer.is_set_for(self.receiver.slot.deadline, cx) {
             return Poll::Pending;
         }
         self.poll_in_full(target, cx)
@@ -103,7 +104,7 @@ impl<M: Send + 'static, T> Asking<'_, M, T> {
 
     #[inline]
     fn poll(&mut self, target: &ActorRef<M>, cx: &mut Context<'_>) -> Poll<Result<T, AskError>> {
-        match self.waiter.take_plain() {
+        match self.receiver.take_plain() {
             Some(answer) => Poll::Ready(Ok(answer)),
             None => self.poll_in_full(target, cx),
         }
@@ -118,15 +119,15 @@ impl<M: Send + 'static, T> Asking<'_, M, T> {
     ) -> Poll<Result<T, AskError>> {
         if let Some(Poll::Ready(sent)) = self.sending.as_mut().map(|it| it.as_mut().poll(cx)) {
             self.sending = None;
-            sent.map_err(|refusal| refusal.discard().asking(target))?;
+            sent.map_err(|rejected| rejected.discard().asking(target))?;
         }
-        if let Poll::Ready(answer) = self.waiter.poll(cx) {
-            return Poll::Ready(answer.map_err(|fault| fault.asking(target)));
+        if let Poll::Ready(answer) = self.receiver.poll(cx) {
+            return Poll::Ready(answer.map_err(|error| error.asking(target)));
         }
-        self.alarm.poll(self.waiter.slot.deadline, cx).map(|()| {
-            let delivered = self.sending.is_none() || self.waiter.slot.was_copied();
-            let fault = Fault::before_delivery(ErrorKind::Timeout).or_delivered(delivered);
-            Err(fault.because(format_args!("after {:?}", self.timeout)).asking(target))
+        self.timer.poll(self.receiver.slot.deadline, cx).map(|()| {
+            let delivered = self.sending.is_none() || self.receiver.slot.was_copied();
+            let error = DeliveryError::before_delivery(ErrorKind::Timeout).or_delivered(delivered);
+            Err(error.because(format_args!("after {:?}", self.timeout)).asking(target))
         })
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::scope;
-use crate::error::{ErrorKind, Fault};
+use super::current_actor;
+use crate::error::{DeliveryError, ErrorKind};
 use crate::observe::{Trace, TraceContext};
 use crate::sync::Lock;
 
@@ -20,17 +20,17 @@ pub struct Envelope<M> {
     /// "not delivered": any other reply in the message has been through a handler.
     pub ask: usize,
     /// Set on messages that are traced, or that came from another node.
-    pub trail: Option<Arc<Trail>>,
+    pub metadata: Option<Arc<Metadata>>,
 }
 
 /// What a message holds until its actor takes it.
-pub struct Trail {
+pub struct Metadata {
     /// Dropping this returns the credit of a sender on another node.
     credit: Option<Box<dyn Any + Send + Sync>>,
     pub(crate) trace: Option<Trace>,
 }
 
-impl Trail {
+impl Metadata {
     /// That of messages from another node.
     pub fn from_node(credit: impl Any + Send + Sync) -> Arc<Self> {
         Arc::new(Self { credit: Some(Box::new(credit)), trace: None })
@@ -55,103 +55,103 @@ impl<M> Envelope<M> {
     /// An envelope for a plain tell.
     #[inline]
     pub fn new(message: M) -> Self {
-        Self { message, ask: 0, trail: Trace::is_on().then(Trail::traced) }
+        Self { message, ask: 0, metadata: Trace::is_on().then(Metadata::traced) }
     }
 
     pub(crate) fn is_from_another_node(&self) -> bool {
-        self.trail.as_ref().is_some_and(|trail| trail.credit.is_some())
+        self.metadata.as_ref().is_some_and(|metadata| metadata.credit.is_some())
     }
 
     /// Its trace context, as it goes to another node.
     #[inline]
     pub(crate) fn trace_bytes(&self) -> Option<Vec<u8>> {
-        Some(self.trail.as_ref()?.trace.as_ref()?.context.to_bytes())
+        Some(self.metadata.as_ref()?.trace.as_ref()?.context.to_bytes())
     }
 
     pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> Envelope<N> {
-        Envelope { message: convert(self.message), ask: self.ask, trail: self.trail }
+        Envelope { message: convert(self.message), ask: self.ask, metadata: self.metadata }
     }
 
     /// Drops the message, and ends the asks in it with `fault`.
-    pub fn discard(self, fault: &Fault) {
-        scope::discard(self.message, self.ask, fault);
+    pub fn discard(self, error: &DeliveryError) {
+        current_actor::discard(self.message, self.ask, error);
     }
 }
 
 impl<M: Send + 'static> Envelope<M> {
     /// Refuses this envelope for `fault`.
     #[cold]
-    pub fn refuse(self, fault: Fault) -> Box<Refusal<M>> {
-        Box::new(Refusal { fault, contents: Contents::Intact(self) })
+    pub fn reject(self, error: DeliveryError) -> Box<Rejected<M>> {
+        Box::new(Rejected { error, contents: RejectedMessage::Intact(self) })
     }
 }
 
 /// An envelope that was not accepted.
-pub struct Refusal<M> {
+pub struct Rejected<M> {
     /// Why not.
-    pub fault: Fault,
-    contents: Contents<M>,
+    pub error: DeliveryError,
+    contents: RejectedMessage<M>,
 }
 
-enum Contents<M> {
+enum RejectedMessage<M> {
     Intact(Envelope<M>),
     /// A mapped ref has turned the message into another type. It is kept so that its replies
     /// end with the right reason.
     Converted(Envelope<Box<dyn Send>>),
 }
 
-impl<M: Send + 'static> Refusal<M> {
-    pub(crate) fn converted<N>(self) -> Box<Refusal<N>> {
+impl<M: Send + 'static> Rejected<M> {
+    pub(crate) fn converted<N>(self) -> Box<Rejected<N>> {
         let envelope = match self.contents {
-            Contents::Intact(envelope) => envelope.map(|message| Box::new(message) as _),
-            Contents::Converted(envelope) => envelope,
+            RejectedMessage::Intact(envelope) => envelope.map(|message| Box::new(message) as _),
+            RejectedMessage::Converted(envelope) => envelope,
         };
-        Box::new(Refusal { fault: self.fault, contents: Contents::Converted(envelope) })
+        Box::new(Rejected { error: self.error, contents: RejectedMessage::Converted(envelope) })
     }
 
     /// The envelope, if the target is gone and another could take it.
     pub fn reroute(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
-        let gone = matches!(self.fault.kind, ErrorKind::Stopped | ErrorKind::Unreachable);
+        let gone = matches!(self.error.kind, ErrorKind::Stopped | ErrorKind::Unreachable);
         self.recover_if(gone)
     }
 
     /// The envelope, if there was only no room for it.
     pub fn retry(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
-        let is_full = self.fault.kind == ErrorKind::Full;
+        let is_full = self.error.kind == ErrorKind::Full;
         self.recover_if(is_full)
     }
 
     fn recover_if(self: Box<Self>, condition: bool) -> Result<Envelope<M>, Box<Self>> {
         match self.contents {
-            Contents::Intact(envelope) if condition => Ok(envelope),
+            RejectedMessage::Intact(envelope) if condition => Ok(envelope),
             _ => Err(self),
         }
     }
 
     /// Drops the message, ends the asks in it, and returns the reason.
-    pub fn discard(self) -> Fault {
+    pub fn discard(self) -> DeliveryError {
         match self.contents {
-            Contents::Intact(envelope) => envelope.discard(&self.fault),
-            Contents::Converted(envelope) => envelope.discard(&self.fault),
+            RejectedMessage::Intact(envelope) => envelope.discard(&self.error),
+            RejectedMessage::Converted(envelope) => envelope.discard(&self.error),
         }
-        self.fault
+        self.error
     }
 }
 
 /// Whether an envelope was accepted.
-pub type Sent<M> = Result<(), Box<Refusal<M>>>;
+pub type SendResult<M> = Result<(), Box<Rejected<M>>>;
 
 /// The start of a send that may wait for room. Only the waiting allocates.
-pub enum Sending<'a, M> {
+pub enum SendProgress<'a, M> {
     /// It did not have to wait.
-    Done(Sent<M>),
+    Done(SendResult<M>),
     /// It waits for room.
-    Waiting(BoxFuture<'a, Sent<M>>),
+    Waiting(BoxFuture<'a, SendResult<M>>),
 }
 
-impl<M> Sending<'_, M> {
+impl<M> SendProgress<'_, M> {
     /// Waits for the outcome.
-    pub async fn finish(self) -> Sent<M> {
+    pub async fn finish(self) -> SendResult<M> {
         match self {
             Self::Done(sent) => sent,
             Self::Waiting(waiting) => waiting.await,
@@ -160,25 +160,29 @@ impl<M> Sending<'_, M> {
 }
 
 /// A message was refused. It was not delivered, and is no dead letter.
-pub struct SendError<M>(Box<Refused<M>>);
+pub struct SendError<M>(Box<SendErrorInner<M>>);
 
-struct Refused<M> {
+struct SendErrorInner<M> {
     target: String,
-    fault: Fault,
+    error: DeliveryError,
     /// Under a lock only to be `Sync` whatever `M` is.
-    contents: Lock<Contents<M>>,
+    contents: Lock<RejectedMessage<M>>,
 }
 
 impl<M> SendError<M> {
     #[cold]
-    pub(crate) fn new(target: &dyn fmt::Display, refusal: Refusal<M>) -> Self {
-        let Refusal { fault, contents } = refusal;
-        Self(Box::new(Refused { target: target.to_string(), fault, contents: Lock::new(contents) }))
+    pub(crate) fn new(target: &dyn fmt::Display, rejected: Rejected<M>) -> Self {
+        let Rejected { error, contents } = rejected;
+        Self(Box::new(SendErrorInner {
+            target: target.to_string(),
+            error,
+            contents: Lock::new(contents),
+        }))
     }
 
     /// The reason.
     pub fn kind(&self) -> ErrorKind {
-        self.0.fault.kind
+        self.0.error.kind
     }
 
     /// Always false: a refused message reached no handler.
@@ -189,22 +193,22 @@ impl<M> SendError<M> {
     /// The message, unless a [mapped](crate::ActorRef::map) ref had converted it.
     pub fn into_message(self) -> Option<M> {
         match self.0.contents.into_inner() {
-            Contents::Intact(envelope) => Some(envelope.message),
-            Contents::Converted(_) => None,
+            RejectedMessage::Intact(envelope) => Some(envelope.message),
+            RejectedMessage::Converted(_) => None,
         }
     }
 }
 
 impl<M> fmt::Display for SendError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot send to {}: {}", self.0.target, self.0.fault)
+        write!(f, "cannot send to {}: {}", self.0.target, self.0.error)
     }
 }
 
 impl<M> fmt::Debug for SendError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Refused { target, fault, .. } = &*self.0;
-        f.debug_struct("SendError").field("target", target).field("fault", fault).finish()
+        let SendErrorInner { target, error, .. } = &*self.0;
+        f.debug_struct("SendError").field("target", target).field("fault", error).finish()
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 
-use super::{ActorId, ActorRef, Control, Envelope, Recipient, Sending, Sent};
-use crate::error::{ErrorKind, Fault};
+use super::{ActorHandle, ActorId, ActorRef, Envelope, Recipient, SendProgress, SendResult};
+use crate::error::{DeliveryError, ErrorKind};
 
-struct Mapped<M, F> {
+struct MappedRef<M, F> {
     target: ActorRef<M>,
     convert: F,
 }
@@ -22,38 +22,40 @@ impl<M: Send + 'static> ActorRef<M> {
         &self,
         convert: impl Fn(N) -> M + Send + Sync + 'static,
     ) -> ActorRef<N> {
-        ActorRef(Arc::new(Mapped { target: self.clone(), convert }))
+        ActorRef(Arc::new(MappedRef { target: self.clone(), convert }))
     }
 }
 
-impl<M: 'static, F> Mapped<M, F> {
+impl<M: 'static, F> MappedRef<M, F> {
     /// Looked at before converting, after which a message can be neither handed back nor rerouted.
     fn has_stopped(&self) -> bool {
-        self.target.0.wire_ref().is_none() && !self.target.0.control().is_open()
+        self.target.0.wire_ref().is_none() && !self.target.0.handle().is_open()
     }
 }
 
-impl<M, N, F> Recipient<N> for Mapped<M, F>
+impl<M, N, F> Recipient<N> for MappedRef<M, F>
 where
     M: Send + 'static,
     N: Send + 'static,
     F: Fn(N) -> M + Send + Sync + 'static,
 {
-    fn tell(&self, envelope: Envelope<N>) -> Sent<N> {
+    fn tell(&self, envelope: Envelope<N>) -> SendResult<N> {
         if self.has_stopped() {
-            return Err(envelope.refuse(Fault::before_delivery(ErrorKind::Stopped)));
+            return Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Stopped)));
         }
-        self.target.0.tell(envelope.map(&self.convert)).map_err(|refusal| refusal.converted())
+        self.target.0.tell(envelope.map(&self.convert)).map_err(|rejected| rejected.converted())
     }
 
-    fn send(&self, envelope: Envelope<N>) -> Sending<'_, N> {
+    fn send(&self, envelope: Envelope<N>) -> SendProgress<'_, N> {
         if self.has_stopped() {
-            return Sending::Done(self.tell(envelope));
+            return SendProgress::Done(self.tell(envelope));
         }
         match self.target.0.send(envelope.map(&self.convert)) {
-            Sending::Done(sent) => Sending::Done(sent.map_err(|refusal| refusal.converted())),
-            Sending::Waiting(waiting) => {
-                Sending::Waiting(Box::pin(waiting.map_err(|refusal| refusal.converted())))
+            SendProgress::Done(sent) => {
+                SendProgress::Done(sent.map_err(|rejected| rejected.converted()))
+            }
+            SendProgress::Waiting(waiting) => {
+                SendProgress::Waiting(Box::pin(waiting.map_err(|rejected| rejected.converted())))
             }
         }
     }
@@ -62,8 +64,8 @@ where
         false
     }
 
-    fn control(&self) -> &dyn Control {
-        self.target.0.control()
+    fn handle(&self) -> &dyn ActorHandle {
+        self.target.0.handle()
     }
 
     fn load(&self) -> usize {

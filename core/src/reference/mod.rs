@@ -1,28 +1,28 @@
 //! The sender's side: [`ActorRef`], what stands behind one, and replies.
 
 mod actor_ref;
-mod alarm;
 mod ask;
-mod control;
+mod ask_timeout;
+mod children;
+pub(crate) mod current_actor;
 mod envelope;
-mod family;
-mod inflow;
+mod handle;
 mod mapped;
+mod pending_inbound;
 mod recipient;
 mod reply;
-pub(crate) mod scope;
-mod slot;
+mod reply_slot;
 mod termination;
 mod wire_ref;
 
 pub use actor_ref::{ActorRef, Stopping};
-pub use control::{ActorId, Control, End, Share};
-pub use envelope::{Envelope, Refusal, SendError, Sending, Sent, Trail};
-pub(crate) use family::{Family, Named};
-pub use inflow::Inflow;
+pub(crate) use children::{AnyActor, Children};
+pub use envelope::{Envelope, Metadata, Rejected, SendError, SendProgress, SendResult};
+pub use handle::{ActorHandle, ActorId, SharedMailboxLoad, StopMode};
+pub use pending_inbound::PendingInbound;
 pub use recipient::Recipient;
 pub use reply::ReplyTo;
-pub(crate) use reply::{FarReply, Port};
-pub(crate) use slot::Slot;
+pub(crate) use reply::{RemoteReply, ReplyTarget};
+pub(crate) use reply_slot::ReplySlot;
 pub use termination::{StopReason, Terminated};
 pub use wire_ref::WireRef;

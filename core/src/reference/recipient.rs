@@ -3,26 +3,26 @@
 use std::any::Any;
 use std::time::Duration;
 
-use super::{ActorId, Control, Envelope, Sending, Sent, WireRef};
+use super::{ActorHandle, ActorId, Envelope, SendProgress, SendResult, WireRef};
 
 /// Takes messages of type `M`.
 pub trait Recipient<M>: Any + Send + Sync {
     /// Accepts or refuses `envelope` without waiting.
-    fn tell(&self, envelope: Envelope<M>) -> Sent<M>;
+    fn tell(&self, envelope: Envelope<M>) -> SendResult<M>;
 
     /// As `tell`, for a message that has no envelope yet. That can then be made where it is stored,
     /// for reading one that was just written stalls the processor.
-    fn tell_bare(&self, message: M) -> Sent<M> {
+    fn tell_unwrapped(&self, message: M) -> SendResult<M> {
         self.tell(Envelope::new(message))
     }
 
     /// As `tell`, but waits for room.
-    fn send(&self, envelope: Envelope<M>) -> Sending<'_, M> {
-        Sending::Done(self.tell(envelope))
+    fn send(&self, envelope: Envelope<M>) -> SendProgress<'_, M> {
+        SendProgress::Done(self.tell(envelope))
     }
 
     /// As `send`, for a message that has no envelope yet.
-    fn send_bare(&self, message: M, ask: usize) -> Sending<'_, M> {
+    fn send_unwrapped(&self, message: M, ask: usize) -> SendProgress<'_, M> {
         self.send(Envelope { ask, ..Envelope::new(message) })
     }
 
@@ -32,7 +32,7 @@ pub trait Recipient<M>: Any + Send + Sync {
     }
 
     /// The part that does not depend on `M`.
-    fn control(&self) -> &dyn Control;
+    fn handle(&self) -> &dyn ActorHandle;
 
     /// Twice the messages queued or running, less one if the running handler has answered.
     ///

@@ -1,16 +1,16 @@
 //! Choosing routees. Owning them is the job of a keeper: see `pool`, and the cluster crate.
 
-mod plan;
 mod resizer;
 mod ring;
+mod router_config;
 mod router_ref;
+mod router_state;
 mod rule;
 mod rules;
-mod table;
 
-pub use plan::{Plan, PlannedRoutees, Router, Spread, Strategy};
 pub use resizer::Resizer;
-pub use ring::{Ring, stable_hash};
+pub use ring::{HashRing, stable_hash};
+pub use router_config::{RouteeSource, Router, RouterConfig, Spread, Strategy};
+pub use router_state::{MessageOps, RouteeChange, RouterCommand, RouterState};
 pub use rule::{Pick, Routees, Rule};
 pub(crate) use rules::{RuleTypes, rule_for};
-pub use table::{Abilities, Change, Command, Table};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::config::{Block, ConfigError};
+use crate::config::{ConfigBlock, ConfigError};
 
 /// Grows a pool while every routee is busy, and shrinks it while few are.
 ///
@@ -59,7 +59,7 @@ impl Resizer {
         Self { messages_per_resize: messages.max(1), ..self }
     }
 
-    pub(crate) fn read(block: &Block) -> Result<Self, ConfigError> {
+    pub(crate) fn read(block: &ConfigBlock) -> Result<Self, ConfigError> {
         let lower = block.number("lower-bound", 1..=1_000_000)?;
         Ok(Self {
             lower,
@@ -76,7 +76,7 @@ impl Resizer {
         (self.lower, self.upper)
     }
 
-    pub(super) fn contradiction(&self) -> Option<String> {
+    pub(super) fn validate(&self) -> Option<String> {
         let (lower, upper) = self.bounds();
         (lower == 0 || upper < lower)
             .then(|| format!("a resizer needs 1 <= lower <= upper, not {lower} and {upper}"))

@@ -7,25 +7,25 @@ use std::time::Duration;
 
 use futures_util::future::{Either, select};
 
-use super::{Change, Command, Strategy, Table};
-use crate::error::{AskError, ErrorKind, Fault};
-use crate::observed::wait_for;
+use super::{RouteeChange, RouterCommand, RouterState, Strategy};
+use crate::error::{AskError, DeliveryError, ErrorKind};
+use crate::observable::wait_for;
 use crate::reference::{ActorRef, Envelope, SendError};
 
 impl<M: Send + 'static> ActorRef<M> {
-    fn table(&self) -> Result<&Table<M>, AskError> {
-        (&*self.0 as &dyn Any).downcast_ref().ok_or_else(|| self.unable("it is not a router"))
+    fn router_state(&self) -> Result<&RouterState<M>, AskError> {
+        (&*self.0 as &dyn Any).downcast_ref().ok_or_else(|| self.unroutable("it is not a router"))
     }
 
     /// The strategy, if this is a router. A ref that is mapped, or that came from another node,
     /// does not count as one, here and in the methods below.
     pub fn strategy(&self) -> Option<Strategy> {
-        Some(self.table().ok()?.plan().strategy.clone())
+        Some(self.router_state().ok()?.router_config().strategy.clone())
     }
 
     /// The routees that can be picked now. Empty if this is no router.
     pub fn routees(&self) -> Vec<ActorRef<M>> {
-        self.table().map(|table| table.list.load().refs.clone()).unwrap_or_default()
+        self.router_state().map(|table| table.list.load().refs.clone()).unwrap_or_default()
     }
 
     /// Tells `message` to every routee, whatever the strategy. To any other ref it is a `tell`.
@@ -36,13 +36,13 @@ impl<M: Send + 'static> ActorRef<M> {
     where
         M: Clone,
     {
-        let Ok(table) = self.table() else { return self.tell(message) };
+        let Ok(table) = self.router_state() else { return self.tell(message) };
         let (list, envelope) = (table.list.load_full(), Envelope::new(message));
-        let sent = match table.obstacle(&list) {
-            Some(fault) => Err(envelope.refuse(fault)),
+        let sent = match table.check_routable(&list) {
+            Some(error) => Err(envelope.reject(error)),
             None => table.tell_all(&list, envelope, M::clone),
         };
-        sent.map_err(|refusal| SendError::new(self, *refusal))
+        sent.map_err(|rejected| SendError::new(self, *rejected))
     }
 
     /// Waits until the router has at least `count` routees, and they have started.
@@ -58,11 +58,11 @@ impl<M: Send + 'static> ActorRef<M> {
     }
 
     async fn await_routees(&self, count: usize, timeout: Duration) -> Result<(), AskError> {
-        let table = self.table()?;
+        let table = self.router_state()?;
         let ready = pin!(async {
             let enough = || Some(table.list.load_full()).filter(|list| list.refs.len() >= count);
             for routee in &wait_for(&table.changed, enough).await.refs {
-                routee.0.control().started().await;
+                routee.0.handle().started().await;
             }
         });
         let kind = match tokio::time::timeout(timeout, select(ready, pin!(self.terminated()))).await
@@ -72,7 +72,7 @@ impl<M: Send + 'static> ActorRef<M> {
             Err(_) => ErrorKind::Timeout,
         };
         let detail = format!("it has {} of {count} routees", table.list.load().refs.len());
-        Err(Fault::before_delivery(kind).because(detail).asking(self))
+        Err(DeliveryError::before_delivery(kind).because(detail).asking(self))
     }
 
     /// Gives a pool `size` routees, and returns the size that it settled on: at least 1, and within
@@ -85,7 +85,7 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Cancel safety
     /// Once the request is sent, dropping the future does not undo the change.
     pub async fn resize(&self, size: usize) -> Result<usize, AskError> {
-        let resized = self.change(Change::Resize(size)).await;
+        let resized = self.change(RouteeChange::Resize(size)).await;
         resized.map_err(|error| error.in_attempt_to(format_args!("resize {self}")))
     }
 
@@ -97,11 +97,11 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Cancel safety
     /// Once the request is sent, dropping the future does not undo the change.
     pub async fn add_routee(&self, routee: ActorRef<M>) -> Result<usize, AskError> {
-        let mut added = self.change(Change::Add(routee.clone())).await;
+        let mut added = self.change(RouteeChange::Add(routee.clone())).await;
         // It adopted this router at the same moment and came first, so the table left it out.
-        if added.is_ok() && routee.0.passes_through(self.0.control().id()) {
-            let removed = self.change(Change::Remove(routee.clone())).await;
-            added = removed.and(Err(self.unable(format!("{routee} leads back to it"))));
+        if added.is_ok() && routee.0.passes_through(self.0.handle().id()) {
+            let removed = self.change(RouteeChange::Remove(routee.clone())).await;
+            added = removed.and(Err(self.unroutable(format!("{routee} leads back to it"))));
         }
         added.map_err(|error| error.in_attempt_to(format_args!("add {routee} to {self}")))
     }
@@ -115,17 +115,17 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Cancel safety
     /// Once the request is sent, dropping the future does not undo the change.
     pub async fn remove_routee(&self, routee: &ActorRef<M>) -> Result<usize, AskError> {
-        let removed = self.change(Change::Remove(routee.clone())).await;
+        let removed = self.change(RouteeChange::Remove(routee.clone())).await;
         removed.map_err(|error| error.in_attempt_to(format_args!("remove {routee} from {self}")))
     }
 
-    async fn change(&self, change: Change<M>) -> Result<usize, AskError> {
-        let command = |reply| Command::Change(change, reply);
-        let answer = self.table()?.keeper.ask(command, Duration::MAX).await?;
-        answer.map_err(|why| self.unable(why))
+    async fn change(&self, change: RouteeChange<M>) -> Result<usize, AskError> {
+        let command = |reply| RouterCommand::Change(change, reply);
+        let answer = self.router_state()?.router_actor.ask(command, Duration::MAX).await?;
+        answer.map_err(|why| self.unroutable(why))
     }
 
-    fn unable(&self, why: impl Display) -> AskError {
-        Fault::before_delivery(ErrorKind::Unroutable).because(why).asking(self)
+    fn unroutable(&self, why: impl Display) -> AskError {
+        DeliveryError::before_delivery(ErrorKind::Unroutable).because(why).asking(self)
     }
 }

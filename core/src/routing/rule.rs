@@ -4,8 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::OnceLock;
 
-use super::ring::Ring;
-use crate::reference::{ActorRef, Control};
+use super::ring::HashRing;
+use crate::reference::{ActorHandle, ActorRef};
 
 /// Picks routees for a message. Register one with [`Extensions::rule`](crate::Extensions::rule).
 ///
@@ -29,7 +29,7 @@ pub enum Pick {
 }
 
 /// A router's routees at one moment. Methods that take an index panic if it is out of range.
-pub struct Routees<'a>(pub(super) &'a dyn AnyList);
+pub struct Routees<'a>(pub(super) &'a dyn AnyRouteeList);
 
 impl Routees<'_> {
     /// How many there are.
@@ -45,17 +45,17 @@ impl Routees<'_> {
 
     /// False while a routee starts or restarts.
     pub fn is_ready(&self, index: usize) -> bool {
-        self.0.control(index).is_ready()
+        self.0.handle(index).is_ready()
     }
 
     /// A routee's path on its node.
     pub fn path(&self, index: usize) -> &str {
-        self.0.control(index).path()
+        self.0.handle(index).path()
     }
 
     /// The address of a routee's node, or `None` in a system without a network.
     pub fn node(&self, index: usize) -> Option<&str> {
-        self.0.control(index).node()
+        self.0.handle(index).node()
     }
 
     /// The routee that owns `key` on the consistent hash ring.
@@ -71,26 +71,26 @@ impl fmt::Debug for Routees<'_> {
 }
 
 /// One version of a router's routees.
-pub(super) struct List<M> {
+pub(super) struct RouteeList<M> {
     pub(super) refs: Vec<ActorRef<M>>,
-    ring: OnceLock<Ring>,
+    ring: OnceLock<HashRing>,
     ring_points: usize,
 }
 
-impl<M> List<M> {
+impl<M> RouteeList<M> {
     pub(super) fn new(refs: Vec<ActorRef<M>>, ring_points: usize) -> Self {
         Self { refs, ring: OnceLock::new(), ring_points }
     }
 }
 
-pub(super) trait AnyList {
+pub(super) trait AnyRouteeList {
     fn len(&self) -> usize;
     fn load(&self, index: usize) -> usize;
-    fn control(&self, index: usize) -> &dyn Control;
-    fn ring(&self) -> &Ring;
+    fn handle(&self, index: usize) -> &dyn ActorHandle;
+    fn ring(&self) -> &HashRing;
 }
 
-impl<M: Send + 'static> AnyList for List<M> {
+impl<M: Send + 'static> AnyRouteeList for RouteeList<M> {
     fn len(&self) -> usize {
         self.refs.len()
     }
@@ -99,12 +99,13 @@ impl<M: Send + 'static> AnyList for List<M> {
         self.refs[index].0.load()
     }
 
-    fn control(&self, index: usize) -> &dyn Control {
-        self.refs[index].0.control()
+    fn handle(&self, index: usize) -> &dyn ActorHandle {
+        self.refs[index].0.handle()
     }
 
-    fn ring(&self) -> &Ring {
-        self.ring
-            .get_or_init(|| Ring::new(self.refs.iter().map(ToString::to_string), self.ring_points))
+    fn ring(&self) -> &HashRing {
+        self.ring.get_or_init(|| {
+            HashRing::new(self.refs.iter().map(ToString::to_string), self.ring_points)
+        })
     }
 }

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use super::table::HashKey;
-use super::{Abilities, Pick, Routees, Rule, Strategy};
-use crate::config::{Block, Config};
+use super::router_state::HashKeyFn;
+use super::{MessageOps, Pick, Routees, Rule, Strategy};
+use crate::config::{Config, ConfigBlock};
 use crate::error::Failure;
 
 type RuleFactory = Arc<dyn Fn(&Config) -> Result<Box<dyn Rule>, Failure> + Send + Sync>;
@@ -17,9 +17,9 @@ pub(crate) type RuleTypes = BTreeMap<String, RuleFactory>;
 /// The rule of `strategy`, or what is missing for it. `entry` is the router's deployment entry.
 pub(crate) fn rule_for<M: 'static>(
     strategy: &Strategy,
-    abilities: &Abilities<M>,
+    message_ops: &MessageOps<M>,
     registered: &RuleTypes,
-    entry: &Block,
+    entry: &ConfigBlock,
     seed: u64,
 ) -> Result<Box<dyn Rule>, String> {
     let needs = |method| format!("a {strategy} router needs {method} on its Props or Group");
@@ -30,11 +30,11 @@ pub(crate) fn rule_for<M: 'static>(
         // An ask takes the first reply and fails with the last copy, so scattering is all that
         // scatter-gather needs of a rule.
         Strategy::Broadcast | Strategy::ScatterGather(_) => {
-            Box::new(abilities.clone.map(|_| Everyone).ok_or_else(|| needs("cloneable()"))?)
+            Box::new(message_ops.clone.map(|_| Broadcast).ok_or_else(|| needs("cloneable()"))?)
         }
-        Strategy::ConsistentHashing => {
-            Box::new(ByKey(abilities.hash_key.clone().ok_or_else(|| needs("with_hash_key()"))?))
-        }
+        Strategy::ConsistentHashing => Box::new(ConsistentHashing(
+            message_ops.hash_key.clone().ok_or_else(|| needs("with_hash_key()"))?,
+        )),
         Strategy::Custom(name) => {
             let make =
                 registered.get(name).ok_or_else(|| format!("no rule is registered as {name:?}"))?;
@@ -87,17 +87,17 @@ impl Rule for SmallestMailbox {
     }
 }
 
-struct Everyone;
+struct Broadcast;
 
-impl Rule for Everyone {
+impl Rule for Broadcast {
     fn pick(&self, _: &Routees<'_>, _: &dyn Any) -> Pick {
         Pick::All
     }
 }
 
-struct ByKey<M>(HashKey<M>);
+struct ConsistentHashing<M>(HashKeyFn<M>);
 
-impl<M: 'static> Rule for ByKey<M> {
+impl<M: 'static> Rule for ConsistentHashing<M> {
     fn pick(&self, routees: &Routees<'_>, message: &dyn Any) -> Pick {
         thread_local!(static KEY: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
         let Some(message) = message.downcast_ref() else { return Pick::None };

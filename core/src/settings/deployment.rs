@@ -1,9 +1,9 @@
 //! One entry of `airside.actor.deployment`.
 
-use crate::config::{Block, ConfigError};
-use crate::routing::{Plan, PlannedRoutees, Resizer, Router, RuleTypes, Spread, Strategy};
+use crate::config::{ConfigBlock, ConfigError};
+use crate::routing::{Resizer, RouteeSource, Router, RouterConfig, RuleTypes, Spread, Strategy};
 
-use super::pattern::Pattern;
+use super::pattern::PathPattern;
 
 const NO_EFFECT: &str = "Airside has no use for it";
 
@@ -15,12 +15,12 @@ pub struct Deployment {
     /// The kind of its routees.
     pub kind: Option<String>,
     /// Its router, unless that is left to the code.
-    pub plan: Option<Plan>,
-    pub(super) pattern: Pattern,
+    pub router_config: Option<RouterConfig>,
+    pub(super) pattern: PathPattern,
     pub(crate) dispatcher: Option<String>,
     pub(crate) mailbox: Option<String>,
-    pub(crate) pool_dispatcher: Option<Block>,
-    pub(crate) block: Block,
+    pub(crate) pool_dispatcher: Option<ConfigBlock>,
+    pub(crate) block: ConfigBlock,
     resizer: Option<Resizer>,
     spread: Option<Spread>,
     ring_points: usize,
@@ -29,13 +29,13 @@ pub struct Deployment {
 impl Deployment {
     /// Reads the entry `path` of `table`.
     pub(super) fn read(
-        table: &Block,
+        table: &ConfigBlock,
         path: &str,
         rules: &RuleTypes,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
         let pattern = if path == "default" { "/**" } else { path };
-        let pattern = Pattern::parse(pattern).map_err(|problem| table.error(path, problem))?;
+        let pattern = PathPattern::parse(pattern).map_err(|problem| table.error(path, problem))?;
         let block = table.block(path)?.over(&table.block("default")?);
         let ignored =
             ["remote", "target", "tail-chopping-router", "optimal-size-exploring-resizer"];
@@ -48,7 +48,7 @@ impl Deployment {
         let mut entry = Self {
             path: path.to_owned(),
             kind: block.optional_text("kind")?,
-            plan: None,
+            router_config: None,
             pattern,
             dispatcher: block.optional_text("dispatcher")?,
             mailbox: block.optional_text("mailbox")?,
@@ -56,15 +56,16 @@ impl Deployment {
             resizer: read_resizer(&block, warnings)?,
             spread: read_spread(&block.block("cluster")?)?,
             ring_points: match block.number("virtual-nodes-factor", 0..=10_000)? {
-                0 => Plan::RING_POINTS,
+                0 => RouterConfig::RING_POINTS,
                 points => points,
             },
             block,
         };
         if let Some(routing) = entry.read_routing(rules, warnings)? {
             let router = Router { routing: Some(routing), ..Router::from_config() };
-            let plan = reconcile(Some(&entry), &router).map_err(|it| entry.error("router", it))?;
-            entry.plan = Some(plan);
+            let router_config =
+                reconcile(Some(&entry), &router).map_err(|it| entry.error("router", it))?;
+            entry.router_config = Some(router_config);
         }
         Ok(entry)
     }
@@ -78,14 +79,14 @@ impl Deployment {
         &self,
         rules: &RuleTypes,
         warnings: &mut Vec<String>,
-    ) -> Result<Option<(Strategy, PlannedRoutees)>, ConfigError> {
+    ) -> Result<Option<(Strategy, RouteeSource)>, ConfigError> {
         let block = &self.block;
         let routees = block.block("routees")?;
         routees.check_keys(&[])?;
         let paths = routees.list("paths")?;
-        let mut size = block.number("nr-of-instances", 1..=Plan::MAX_ROUTEES)?;
+        let mut size = block.number("nr-of-instances", 1..=RouterConfig::MAX_ROUTEES)?;
         if self.spread.is_some() && !block.has("nr-of-instances") {
-            size = block.block("cluster")?.number(MAX_TOTAL, 1..=Plan::MAX_ROUTEES)?;
+            size = block.block("cluster")?.number(MAX_TOTAL, 1..=RouterConfig::MAX_ROUTEES)?;
         }
         let Some(strategy) = read_strategy(block, rules)? else {
             // The default's keys are there for the entries that do name one.
@@ -100,7 +101,7 @@ impl Deployment {
         }
         if paths.is_empty() || name.ends_with("-pool") {
             block.warn_ignored(&["routees"], "a pool creates its routees", warnings);
-            return Ok(Some((strategy, PlannedRoutees::Pool(size))));
+            return Ok(Some((strategy, RouteeSource::Pool(size))));
         }
         if let Some(path) = paths.iter().find(|path| !path.starts_with('/')) {
             return Err(routees.error("paths", format_args!("{path:?} must start with \"/\"")));
@@ -109,29 +110,33 @@ impl Deployment {
         // Akka's paths begin at its user guardian.
         let bare =
             |path: &String| path.strip_prefix("/user/").map_or(path.clone(), |it| format!("/{it}"));
-        Ok(Some((strategy, PlannedRoutees::Group(paths.iter().map(bare).collect()))))
+        Ok(Some((strategy, RouteeSource::Group(paths.iter().map(bare).collect()))))
     }
 }
 
 /// The plan for `router` under `entry`, which wins wherever it says something.
-pub(super) fn reconcile(entry: Option<&Deployment>, router: &Router) -> Result<Plan, String> {
-    let configured = entry.and_then(|entry| entry.plan.clone());
-    let routing = configured.map(|plan| (plan.strategy, plan.routees)).or(router.routing.clone());
+pub(super) fn reconcile(
+    entry: Option<&Deployment>,
+    router: &Router,
+) -> Result<RouterConfig, String> {
+    let configured = entry.and_then(|entry| entry.router_config.clone());
+    let routing = configured
+        .map(|router_config| (router_config.strategy, router_config.routees))
+        .or(router.routing.clone());
     let missing = "it takes its router from the config, but no deployment entry for it names one";
     let (strategy, routees) = routing.ok_or(missing)?;
-    let coded_resizer =
-        router.resizer.clone().filter(|_| matches!(routees, PlannedRoutees::Pool(_)));
-    let plan = Plan {
-        ring_points: entry.map_or(Plan::RING_POINTS, |entry| entry.ring_points),
+    let coded_resizer = router.resizer.clone().filter(|_| matches!(routees, RouteeSource::Pool(_)));
+    let router_config = RouterConfig {
+        ring_points: entry.map_or(RouterConfig::RING_POINTS, |entry| entry.ring_points),
         resizer: entry.and_then(|entry| entry.resizer.clone()).or(coded_resizer),
         spread: entry.and_then(|entry| entry.spread.clone()).or(router.spread.clone()),
         strategy,
         routees,
     };
-    plan.contradiction().map_or(Ok(plan), Err)
+    router_config.validate().map_or(Ok(router_config), Err)
 }
 
-fn read_strategy(block: &Block, rules: &RuleTypes) -> Result<Option<Strategy>, ConfigError> {
+fn read_strategy(block: &ConfigBlock, rules: &RuleTypes) -> Result<Option<Strategy>, ConfigError> {
     let built_in = [
         Strategy::RoundRobin,
         Strategy::Random,
@@ -151,7 +156,10 @@ fn read_strategy(block: &Block, rules: &RuleTypes) -> Result<Option<Strategy>, C
     })
 }
 
-fn read_resizer(entry: &Block, warnings: &mut Vec<String>) -> Result<Option<Resizer>, ConfigError> {
+fn read_resizer(
+    entry: &ConfigBlock,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Resizer>, ConfigError> {
     let block = entry.block("resizer")?;
     block.check_keys(&["stop-delay"])?;
     block.warn_ignored(&["stop-delay"], "a routee that leaves finishes its mailbox", warnings);
@@ -162,15 +170,15 @@ fn read_resizer(entry: &Block, warnings: &mut Vec<String>) -> Result<Option<Resi
 
 const MAX_TOTAL: &str = "max-total-nr-of-instances";
 
-fn read_spread(block: &Block) -> Result<Option<Spread>, ConfigError> {
+fn read_spread(block: &ConfigBlock) -> Result<Option<Spread>, ConfigError> {
     block.check_keys(&["use-role"])?;
-    block.number(MAX_TOTAL, 1..=Plan::MAX_ROUTEES)?;
+    block.number(MAX_TOTAL, 1..=RouterConfig::MAX_ROUTEES)?;
     let mut roles = block.list("use-roles")?;
     if block.has("use-role") {
         roles.extend(block.optional_text("use-role")?);
     }
     let spread = Spread {
-        per_node: block.number("max-nr-of-instances-per-node", 1..=Plan::MAX_ROUTEES)?,
+        per_node: block.number("max-nr-of-instances-per-node", 1..=RouterConfig::MAX_ROUTEES)?,
         allow_local: block.switch("allow-local-routees")?,
         roles,
     };

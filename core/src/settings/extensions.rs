@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::config::Config;
-use crate::dispatch::{DispatchTypes, Dispatcher, Executor, TurnHooks};
+use crate::dispatch::{DispatchExtensions, Dispatcher, Executor, TurnHooks};
 use crate::error::Failure;
 use crate::mailbox::{Mailbox, MailboxTypes};
 use crate::routing::{Rule, RuleTypes};
@@ -15,7 +15,7 @@ use crate::routing::{Rule, RuleTypes};
 /// `executor = mine`, the keys of `mine { ... }`. If it fails, so does the spawn that needed it.
 #[derive(Clone, Default)]
 pub struct Extensions {
-    pub(crate) dispatch: DispatchTypes,
+    pub(crate) dispatch: DispatchExtensions,
     pub(crate) mailboxes: MailboxTypes,
     pub(crate) rules: RuleTypes,
 }

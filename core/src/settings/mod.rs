@@ -1,12 +1,12 @@
 //! Everything that the config says about a system, checked.
 
-mod catalog;
 mod deployment;
 mod extensions;
 mod pattern;
+mod registry;
 mod report;
 
-pub(crate) use catalog::{DispatcherSpec, Settings};
 pub use deployment::Deployment;
 pub use extensions::Extensions;
-pub use report::{DispatcherReport, Report};
+pub(crate) use registry::{DispatcherSpec, SystemSettings};
+pub use report::{ConfigReport, DispatcherReport};

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 /// A deployment path. Patterns are ordered from the most specific to the least, by their first
 /// segment that differs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Pattern(Vec<Segment>);
+pub(super) struct PathPattern(Vec<PathSegment>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Segment {
+enum PathSegment {
     Exact(String),
     /// `name*`, or `*` with an empty prefix. Longer prefixes come first.
     Prefix(Reverse<usize>, String),
@@ -16,7 +16,7 @@ enum Segment {
     Rest,
 }
 
-impl Pattern {
+impl PathPattern {
     pub(super) fn parse(path: &str) -> Result<Self, &'static str> {
         let below = path.strip_prefix('/').ok_or("a deployment path starts with \"/\"")?;
         if !path.is_ascii() {
@@ -25,9 +25,9 @@ impl Pattern {
         let last = below.split('/').count() - 1;
         let segment = |(index, text): (usize, &str)| match text.split_once('*') {
             None if text.is_empty() => Err("a deployment path has no empty segment"),
-            None => Ok(Segment::Exact(text.to_owned())),
-            Some((prefix, "")) => Ok(Segment::Prefix(Reverse(prefix.len()), prefix.to_owned())),
-            Some(("", "*")) if index == last => Ok(Segment::Rest),
+            None => Ok(PathSegment::Exact(text.to_owned())),
+            Some((prefix, "")) => Ok(PathSegment::Prefix(Reverse(prefix.len()), prefix.to_owned())),
+            Some(("", "*")) if index == last => Ok(PathSegment::Rest),
             Some(_) => Err("the wildcards are \"*\", \"prefix*\", and \"**\" as the last segment"),
         };
         below.split('/').enumerate().map(segment).collect::<Result<_, _>>().map(Self)
@@ -37,9 +37,9 @@ impl Pattern {
         let mut names = path.split('/').skip(1);
         for segment in &self.0 {
             match (segment, names.next()) {
-                (Segment::Rest, Some(_)) => return true,
-                (Segment::Exact(exact), Some(name)) if exact == name => {}
-                (Segment::Prefix(_, prefix), Some(name)) if name.starts_with(prefix) => {}
+                (PathSegment::Rest, Some(_)) => return true,
+                (PathSegment::Exact(exact), Some(name)) if exact == name => {}
+                (PathSegment::Prefix(_, prefix), Some(name)) if name.starts_with(prefix) => {}
                 _ => return false,
             }
         }
@@ -69,7 +69,7 @@ mod tests {
             ("/a/y", Some("/*/y")),
         ];
         for (path, expected) in table {
-            let parsed = entries.map(|entry| (Pattern::parse(entry).unwrap(), entry));
+            let parsed = entries.map(|entry| (PathPattern::parse(entry).unwrap(), entry));
             let best = parsed.into_iter().filter(|(pattern, _)| pattern.matches(path)).min();
             assert_eq!(best.map(|(_, entry)| entry), expected, "{path}");
         }
@@ -78,7 +78,7 @@ mod tests {
     #[test]
     fn malformed_paths_are_refused() {
         for path in ["jobs", "/", "/a//b", "/name**", "/**/a", "/a*b", "/größe"] {
-            assert!(Pattern::parse(path).is_err(), "{path}");
+            assert!(PathPattern::parse(path).is_err(), "{path}");
         }
     }
 }

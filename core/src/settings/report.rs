@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Deployment, DispatcherSpec, Extensions, Settings};
-use crate::config::{Block, Config, ConfigError};
+use super::{Deployment, DispatcherSpec, Extensions, SystemSettings};
+use crate::config::{Config, ConfigBlock, ConfigError};
 use crate::dispatch::DispatcherSettings;
 
 /// What a config comes to.
 #[derive(Default)]
-pub struct Report {
+pub struct ConfigReport {
     /// The dispatchers that it defines, by name.
     pub dispatchers: BTreeMap<String, DispatcherReport>,
     /// Its deployment entries.
@@ -33,11 +33,11 @@ pub struct DispatcherReport {
     pub capacity: Option<usize>,
 }
 
-impl Report {
+impl ConfigReport {
     /// Checks `config`, taking every block with a `type` or an `executor` for a dispatcher.
     pub fn of(config: &Config, extensions: Extensions) -> Result<Self, ConfigError> {
         let mut report = Self::default();
-        let settings = Settings::read(config, extensions, &mut report.warnings)?;
+        let settings = SystemSettings::read(config, extensions, &mut report.warnings)?;
         report.check(&settings, |block| block.has("type") || block.has("executor"))?;
         Ok(report)
     }
@@ -47,12 +47,12 @@ impl Report {
         config: &Config,
         extensions: Extensions,
     ) -> Result<Vec<Deployment>, ConfigError> {
-        Ok(Settings::read(config, extensions, &mut Vec::new())?.deployments)
+        Ok(SystemSettings::read(config, extensions, &mut Vec::new())?.deployments)
     }
 
     /// Checks `settings`, leaving alone blocks that may well be the program's own, such as
     /// `database { type = postgres }`.
-    pub(crate) fn check_leniently(&mut self, settings: &Settings) -> Result<(), ConfigError> {
+    pub(crate) fn check_leniently(&mut self, settings: &SystemSettings) -> Result<(), ConfigError> {
         self.check(settings, |block| {
             let named = |key| block.text(key).unwrap_or_default();
             DispatcherSettings::TYPES.contains(&named("type").as_str())
@@ -62,8 +62,8 @@ impl Report {
 
     fn check(
         &mut self,
-        settings: &Settings,
-        is_dispatcher: fn(&Block) -> bool,
+        settings: &SystemSettings,
+        is_dispatcher: fn(&ConfigBlock) -> bool,
     ) -> Result<(), ConfigError> {
         settings.dead_letter_log()?;
         let mut dispatchers = Vec::new();
@@ -91,10 +91,10 @@ impl Report {
 
 /// Collects the dispatcher blocks below `parent`, and checks the mailbox blocks.
 fn find_blocks(
-    settings: &Settings,
-    parent: &Block,
-    is_dispatcher: fn(&Block) -> bool,
-    found: &mut Vec<Block>,
+    settings: &SystemSettings,
+    parent: &ConfigBlock,
+    is_dispatcher: fn(&ConfigBlock) -> bool,
+    found: &mut Vec<ConfigBlock>,
 ) -> Result<(), ConfigError> {
     for key in parent.keys().into_iter().filter(|key| parent.has_block(key)) {
         let block = parent.block(key)?;
@@ -115,7 +115,7 @@ fn find_blocks(
     Ok(())
 }
 
-fn describe(spec: &DispatcherSpec, settings: &Settings) -> DispatcherReport {
+fn describe(spec: &DispatcherSpec, settings: &SystemSettings) -> DispatcherReport {
     let mailbox = spec.mailbox.or(&settings.default_mailbox);
     DispatcherReport {
         type_name: spec.settings.type_name().to_owned(),

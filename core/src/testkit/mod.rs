@@ -37,7 +37,7 @@ mod probe;
 pub use probe::Probe;
 
 use crate::config::{Config, ConfigError};
-use crate::dispatch::{Dispatchers, Runner};
+use crate::dispatch::{Dispatchers, TaskSpawner};
 use crate::settings::Extensions;
 use crate::system::ActorSystem;
 
@@ -46,7 +46,7 @@ use crate::system::ActorSystem;
 /// and random routers make the same choices in every run.
 ///
 /// # Errors
-/// As [`ActorSystem::start`].
+/// As [`ActorSystem::run`].
 ///
 /// # Panics
 /// Outside a tokio runtime.
@@ -57,11 +57,12 @@ pub fn system(config: Config) -> Result<ActorSystem, ConfigError> {
 /// As [`system`], for a config that names `extensions`.
 ///
 /// # Errors
-/// As [`ActorSystem::start`].
+/// As [`ActorSystem::run`].
 ///
 /// # Panics
 /// Outside a tokio runtime.
 pub fn system_with(config: Config, extensions: Extensions) -> Result<ActorSystem, ConfigError> {
-    let dispatchers = Dispatchers::folded(Runner::Tokio(tokio::runtime::Handle::current()));
+    let dispatchers =
+        Dispatchers::single_runtime(TaskSpawner::Tokio(tokio::runtime::Handle::current()));
     ActorSystem::start_on("test", &config, extensions, dispatchers, 0)
 }

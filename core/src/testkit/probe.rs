@@ -11,7 +11,7 @@ use crate::error::Failure;
 use crate::reference::ActorRef;
 use crate::system::ActorSystem;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const RECEIVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Stands in for an actor, and lets a test read what it is sent. Dropping it stops that actor.
 pub struct Probe<M: Send + 'static> {
@@ -19,9 +19,9 @@ pub struct Probe<M: Send + 'static> {
     received: UnboundedReceiver<M>,
 }
 
-struct Relay<M>(UnboundedSender<M>);
+struct ProbeActor<M>(UnboundedSender<M>);
 
-impl<M: Send + 'static> Actor for Relay<M> {
+impl<M: Send + 'static> Actor for ProbeActor<M> {
     type Message = M;
 
     async fn handle(&mut self, message: M, _: &mut Context<Self>) -> Result<(), Failure> {
@@ -38,8 +38,8 @@ impl<M: Send + 'static> Probe<M> {
     /// If the system is shutting down.
     pub fn new(system: &ActorSystem) -> Self {
         let (sender, received) = unbounded_channel();
-        let name = format!("$probe-{}", system.0.services.next_serial());
-        let actor = system.0.spawn_internal(&name, Props::new(move || Relay(sender.clone())));
+        let name = format!("$probe-{}", system.0.system.next_serial());
+        let actor = system.0.spawn_internal(&name, Props::new(move || ProbeActor(sender.clone())));
         Self { actor: actor.expect("a probe needs a running system"), received }
     }
 
@@ -53,9 +53,9 @@ impl<M: Send + 'static> Probe<M> {
     /// # Panics
     /// If none comes within 10 s.
     pub async fn receive(&mut self) -> M {
-        match self.receive_within(PATIENCE).await {
+        match self.receive_within(RECEIVE_TIMEOUT).await {
             Some(message) => message,
-            None => panic!("{} received nothing for {PATIENCE:?}", self.actor),
+            None => panic!("{} received nothing for {RECEIVE_TIMEOUT:?}", self.actor),
         }
     }
 

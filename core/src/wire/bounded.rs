@@ -1,7 +1,7 @@
 //! A deserializer that limits nesting, elements and memory.
 //!
 //! Without it a few bytes can overflow the stack, loop over a `Vec<()>` for hours or ask for
-//! terabytes. [`Bounded`] wraps each serde object on the way down, so that none escapes the budget.
+//! terabytes. [`BudgetedDeserializer`] wraps each serde object on the way down, so that none escapes the budget.
 
 use std::cell::Cell;
 use std::fmt;
@@ -18,7 +18,7 @@ const FREE_ELEMENTS: usize = 1 << 20;
 /// The memory that the elements of a value may take, or 32 times its bytes if that is more.
 const MAX_MEMORY: usize = 256 << 20;
 
-pub(super) struct Budget {
+pub(super) struct DecodeBudget {
     nesting: Cell<usize>,
     elements: Cell<usize>,
     memory: Cell<usize>,
@@ -26,7 +26,7 @@ pub(super) struct Budget {
     borrowable: Option<usize>,
 }
 
-impl Budget {
+impl DecodeBudget {
     pub(super) fn borrowing(length: usize) -> Self {
         Self {
             nesting: Cell::new(MAX_NESTING),
@@ -36,8 +36,8 @@ impl Budget {
         }
     }
 
-    pub(super) fn seed<T>(&self) -> Bounded<'_, PhantomData<T>> {
-        Bounded { inner: PhantomData, budget: self, is_collection: false }
+    pub(super) fn seed<T>(&self) -> BudgetedDeserializer<'_, PhantomData<T>> {
+        BudgetedDeserializer { inner: PhantomData, budget: self, is_collection: false }
     }
 
     #[inline]
@@ -56,27 +56,30 @@ impl Budget {
 
 /// A value read within limits from a format that spends a byte on each element, and grows strings
 /// as it reads them.
-pub(super) struct Unborrowed<T>(pub(super) T);
+pub(super) struct BoundedValue<T>(pub(super) T);
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Unborrowed<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for BoundedValue<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let budget =
-            Budget { elements: Cell::new(usize::MAX), borrowable: None, ..Budget::borrowing(0) };
+        let budget = DecodeBudget {
+            elements: Cell::new(usize::MAX),
+            borrowable: None,
+            ..DecodeBudget::borrowing(0)
+        };
         budget.seed().deserialize(deserializer).map(Self)
     }
 }
 
-pub(super) struct Bounded<'b, T> {
+pub(super) struct BudgetedDeserializer<'b, T> {
     inner: T,
-    budget: &'b Budget,
+    budget: &'b DecodeBudget,
     /// The input chooses how many elements there are, unlike in a struct or tuple.
     is_collection: bool,
 }
 
-impl<'b, T> Bounded<'b, T> {
+impl<'b, T> BudgetedDeserializer<'b, T> {
     #[inline]
-    fn wrap<U>(&self, inner: U, is_collection: bool) -> Bounded<'b, U> {
-        Bounded { inner, budget: self.budget, is_collection }
+    fn wrap<U>(&self, inner: U, is_collection: bool) -> BudgetedDeserializer<'b, U> {
+        BudgetedDeserializer { inner, budget: self.budget, is_collection }
     }
 
     #[inline]
@@ -84,13 +87,13 @@ impl<'b, T> Bounded<'b, T> {
         if !self.is_collection {
             return Ok(());
         }
-        Budget::spend(&self.budget.memory, size_of::<V>(), "it would take too much memory")
+        DecodeBudget::spend(&self.budget.memory, size_of::<V>(), "it would take too much memory")
     }
 
     #[inline]
     fn count<V, E: Error>(&self, element: Option<V>) -> Result<Option<V>, E> {
         if self.is_collection && element.is_some() {
-            Budget::spend(&self.budget.elements, 1, "it has too many elements for its size")?;
+            DecodeBudget::spend(&self.budget.elements, 1, "it has too many elements for its size")?;
             self.charge::<V, E>()?;
         }
         Ok(element)
@@ -102,7 +105,7 @@ impl<'b, T> Bounded<'b, T> {
     }
 }
 
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Bounded<'_, S> {
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for BudgetedDeserializer<'_, S> {
     type Value = S::Value;
 
     #[inline]
@@ -136,7 +139,7 @@ macro_rules! borrow_if_possible {
     )*};
 }
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Bounded<'_, D> {
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for BudgetedDeserializer<'_, D> {
     type Error = D::Error;
 
     forward_deserialize! { true:
@@ -186,7 +189,7 @@ macro_rules! visit_nested {
     )*};
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Bounded<'_, V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for BudgetedDeserializer<'_, V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -207,7 +210,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Bounded<'_, V> {
     }
 }
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Bounded<'_, A> {
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for BudgetedDeserializer<'_, A> {
     type Error = A::Error;
 
     #[inline]
@@ -224,7 +227,7 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Bounded<'_, A> {
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Bounded<'_, A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for BudgetedDeserializer<'_, A> {
     type Error = A::Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(
@@ -245,9 +248,9 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Bounded<'_, A> {
     }
 }
 
-impl<'de, 'b, A: EnumAccess<'de>> EnumAccess<'de> for Bounded<'b, A> {
+impl<'de, 'b, A: EnumAccess<'de>> EnumAccess<'de> for BudgetedDeserializer<'b, A> {
     type Error = A::Error;
-    type Variant = Bounded<'b, A::Variant>;
+    type Variant = BudgetedDeserializer<'b, A::Variant>;
 
     #[inline]
     fn variant_seed<S: DeserializeSeed<'de>>(
@@ -256,11 +259,11 @@ impl<'de, 'b, A: EnumAccess<'de>> EnumAccess<'de> for Bounded<'b, A> {
     ) -> Result<(S::Value, Self::Variant), A::Error> {
         let (seed, budget) = (self.wrap(seed, false), self.budget);
         let (tag, inner) = self.inner.variant_seed(seed)?;
-        Ok((tag, Bounded { inner, budget, is_collection: false }))
+        Ok((tag, BudgetedDeserializer { inner, budget, is_collection: false }))
     }
 }
 
-impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Bounded<'_, A> {
+impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for BudgetedDeserializer<'_, A> {
     type Error = A::Error;
 
     fn unit_variant(self) -> Result<(), A::Error> {

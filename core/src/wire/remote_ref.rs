@@ -3,78 +3,82 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Directory, Parcel, Proxy, RemoteMessage, Stamp, encode};
-use crate::error::{ErrorKind, Fault};
-use crate::reference::{ActorRef, Control, Envelope, Recipient, Sending, Sent, WireRef, scope};
+use super::{RefResolver, RemoteMessage, RemoteTarget, SendMetadata, SerializedMessage, encode};
+use crate::error::{DeliveryError, ErrorKind};
+use crate::reference::{
+    ActorHandle, ActorRef, Envelope, Recipient, SendProgress, SendResult, WireRef, current_actor,
+};
 
 struct RemoteRef<M> {
-    proxy: Arc<dyn Proxy>,
-    directory: Arc<dyn Directory>,
+    proxy: Arc<dyn RemoteTarget>,
+    resolver: Arc<dyn RefResolver>,
     message: PhantomData<fn(M)>,
 }
 
 /// A ref that encodes its messages for `proxy`.
 pub fn proxied<M: RemoteMessage>(
-    proxy: Arc<dyn Proxy>,
-    directory: Arc<dyn Directory>,
+    proxy: Arc<dyn RemoteTarget>,
+    resolver: Arc<dyn RefResolver>,
 ) -> ActorRef<M> {
-    ActorRef(Arc::new(RemoteRef { proxy, directory, message: PhantomData }))
+    ActorRef(Arc::new(RemoteRef { proxy, resolver, message: PhantomData }))
 }
 
 #[inline]
-fn stamp<M>(envelope: &Envelope<M>) -> Stamp {
-    Stamp { ask: envelope.ask, trace: envelope.trace_bytes() }
+fn send_metadata<M>(envelope: &Envelope<M>) -> SendMetadata {
+    SendMetadata { ask: envelope.ask, trace: envelope.trace_bytes() }
 }
 
 /// The original is kept until the link has taken its encoded copy, so that it can be handed back.
 #[inline]
-fn conclude<M: Send + 'static>(
+fn finish_send<M: Send + 'static>(
     envelope: Envelope<M>,
-    parcel: Parcel,
-    offered: Result<(), Fault>,
-) -> Sent<M> {
+    serialized: SerializedMessage,
+    offered: Result<(), DeliveryError>,
+) -> SendResult<M> {
     match offered {
-        Err(fault) => return Err(envelope.refuse(fault)),
-        Ok(()) if parcel.askers.is_empty() => {}
-        Ok(()) => drop(scope::moving(|| drop(envelope))),
+        Err(error) => return Err(envelope.reject(error)),
+        Ok(()) if serialized.reply_channels.is_empty() => {}
+        Ok(()) => drop(current_actor::moving(|| drop(envelope))),
     }
     Ok(())
 }
 
 impl<M: RemoteMessage> RemoteRef<M> {
     #[inline]
-    fn encode(&self, message: &M) -> Result<Parcel, Fault> {
-        encode(message, M::CODEC, self.proxy.preamble(), &self.directory)
+    fn encode(&self, message: &M) -> Result<SerializedMessage, DeliveryError> {
+        encode(message, M::CODEC, self.proxy.body_prefix(), &self.resolver)
     }
 }
 
 impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
-    fn tell(&self, envelope: Envelope<M>) -> Sent<M> {
+    fn tell(&self, envelope: Envelope<M>) -> SendResult<M> {
         match self.encode(&envelope.message) {
-            Ok(parcel) => {
-                let offered = self.proxy.offer(&parcel, &stamp(&envelope));
-                conclude(envelope, parcel, offered)
+            Ok(serialized) => {
+                let offered = self.proxy.try_send(&serialized, &send_metadata(&envelope));
+                finish_send(envelope, serialized, offered)
             }
-            Err(fault) => Err(envelope.refuse(fault)),
+            Err(error) => Err(envelope.reject(error)),
         }
     }
 
-    fn send(&self, envelope: Envelope<M>) -> Sending<'_, M> {
-        let parcel = match self.encode(&envelope.message) {
-            Ok(parcel) => parcel,
-            Err(fault) => return Sending::Done(Err(envelope.refuse(fault))),
+    fn send(&self, envelope: Envelope<M>) -> SendProgress<'_, M> {
+        let serialized = match self.encode(&envelope.message) {
+            Ok(serialized) => serialized,
+            Err(error) => return SendProgress::Done(Err(envelope.reject(error))),
         };
-        let stamp = stamp(&envelope);
-        match self.proxy.offer(&parcel, &stamp) {
-            Err(fault) if fault.kind == ErrorKind::Full => Sending::Waiting(Box::pin(async move {
-                let offered = self.proxy.offer_when_room(&parcel, &stamp).await;
-                conclude(envelope, parcel, offered)
-            })),
-            offered => Sending::Done(conclude(envelope, parcel, offered)),
+        let send_metadata = send_metadata(&envelope);
+        match self.proxy.try_send(&serialized, &send_metadata) {
+            Err(error) if error.kind == ErrorKind::Full => {
+                SendProgress::Waiting(Box::pin(async move {
+                    let offered = self.proxy.send_when_room(&serialized, &send_metadata).await;
+                    finish_send(envelope, serialized, offered)
+                }))
+            }
+            offered => SendProgress::Done(finish_send(envelope, serialized, offered)),
         }
     }
 
-    fn control(&self) -> &dyn Control {
+    fn handle(&self) -> &dyn ActorHandle {
         &*self.proxy
     }
 

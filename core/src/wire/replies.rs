@@ -10,25 +10,25 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use tokio::time::Instant;
 
-use super::shape::OPAQUE;
-use super::{Asker, Codec, Directory, Parcel, decode, encode, session};
-use crate::error::Fault;
-use crate::reference::{FarReply, Port, ReplyTo, Slot, scope};
+use super::schema_hash::OPAQUE;
+use super::{Codec, RefResolver, ReplyChannel, SerializedMessage, decode, encode, serde_context};
+use crate::error::DeliveryError;
+use crate::reference::{RemoteReply, ReplySlot, ReplyTarget, ReplyTo, current_actor};
 
 /// An asker on this node, whose reply is going to another.
-struct Near<T> {
-    slot: Arc<Slot<T>>,
-    directory: Arc<dyn Directory>,
+struct LocalReplyChannel<T> {
+    slot: Arc<ReplySlot<T>>,
+    resolver: Arc<dyn RefResolver>,
 }
 
-impl<T: Serialize + DeserializeOwned + Send + 'static> Asker for Near<T> {
-    fn answer(&self, reply: Parcel) {
-        let directory = self.directory.clone();
-        self.slot.answer_encoded(Box::new(move || decode(reply, 0, &directory)));
+impl<T: Serialize + DeserializeOwned + Send + 'static> ReplyChannel for LocalReplyChannel<T> {
+    fn answer(&self, reply: SerializedMessage) {
+        let resolver = self.resolver.clone();
+        self.slot.answer_encoded(Box::new(move || decode(reply, 0, &resolver)));
     }
 
-    fn record(&self, fault: Fault) {
-        self.slot.record(fault);
+    fn record(&self, error: DeliveryError) {
+        self.slot.record(error);
     }
 
     fn is_closed(&self) -> bool {
@@ -48,62 +48,64 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Asker for Near<T> {
     }
 }
 
-impl<T> Drop for Near<T> {
+impl<T> Drop for LocalReplyChannel<T> {
     fn drop(&mut self) {
         self.slot.drop_copy(None);
     }
 }
 
 /// An asker on another node, whose reply has come to this one.
-struct Far {
-    asker: Arc<dyn Asker>,
+struct RemoteReplyTo {
+    channel: Arc<dyn ReplyChannel>,
     codec: Codec,
-    directory: Arc<dyn Directory>,
+    resolver: Arc<dyn RefResolver>,
 }
 
-impl<T: Serialize> FarReply<T> for Far {
+impl<T: Serialize> RemoteReply<T> for RemoteReplyTo {
     fn answer(&self, value: T) {
-        if self.asker.is_closed() {
+        if self.channel.is_closed() {
             return;
         }
-        match encode(&value, self.codec, &[], &self.directory) {
-            Ok(parcel) => {
-                if !parcel.askers.is_empty() {
-                    let _ = scope::moving(|| drop(value));
+        match encode(&value, self.codec, &[], &self.resolver) {
+            Ok(serialized) => {
+                if !serialized.reply_channels.is_empty() {
+                    let _ = current_actor::moving(|| drop(value));
                 }
-                self.asker.answer(parcel);
+                self.channel.answer(serialized);
             }
-            Err(fault) => self.asker.record(fault.or_delivered(true)),
+            Err(error) => self.channel.record(error.or_delivered(true)),
         }
     }
 
-    fn record(&self, fault: Fault) {
-        self.asker.record(fault);
+    fn record(&self, error: DeliveryError) {
+        self.channel.record(error);
     }
 
     fn is_closed(&self) -> bool {
-        self.asker.is_closed()
+        self.channel.is_closed()
     }
 
     fn token(&self) -> usize {
-        self.asker.token()
+        self.channel.token()
     }
 }
 
 /// Adds the reply to the parcel's askers when it is serialized, which the shape checksum does not do.
-struct Enclosing<'a, T: Send + 'static>(&'a ReplyTo<T>);
+struct RegisterOnSerialize<'a, T: Send + 'static>(&'a ReplyTo<T>);
 
-impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for Enclosing<'_, T> {
+impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for RegisterOnSerialize<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let index = session::with(|session| {
-            session.askers.push(match self.0.port() {
-                Port::Near(slot) => {
-                    slot.add_stand_in();
-                    Arc::new(Near { slot: slot.clone(), directory: session.directory })
+        let index = serde_context::with(|session| {
+            session.reply_channels.push(match self.0.target() {
+                ReplyTarget::Local(slot) => {
+                    slot.add_forwarded_copy();
+                    Arc::new(LocalReplyChannel { slot: slot.clone(), resolver: session.resolver })
                 }
-                Port::Far(far) => (&**far as &dyn Any).downcast_ref::<Far>()?.asker.clone(),
+                ReplyTarget::Remote(far) => {
+                    (&**far as &dyn Any).downcast_ref::<RemoteReplyTo>()?.channel.clone()
+                }
             });
-            u32::try_from(session.askers.len() - 1).ok()
+            u32::try_from(session.reply_channels.len() - 1).ok()
         });
         let index = index.and_then(|index| index.ok_or("this reply cannot be sent on"));
         serializer.serialize_u32(index.map_err(ser::Error::custom)?)
@@ -113,7 +115,7 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for Enclosing<'
 /// Works only inside a message or reply between nodes.
 impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for ReplyTo<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_newtype_struct(OPAQUE, &Enclosing(self))
+        serializer.serialize_newtype_struct(OPAQUE, &RegisterOnSerialize(self))
     }
 }
 
@@ -121,11 +123,11 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for ReplyTo<T> 
 impl<'de, T: Serialize + Send + 'static> Deserialize<'de> for ReplyTo<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let index = u32::deserialize(deserializer)? as usize;
-        let far = session::with(|session| {
-            let asker = session.askers.get(index)?.clone();
-            Some(Far { asker, codec: session.codec, directory: session.directory })
+        let far = serde_context::with(|session| {
+            let channel = session.reply_channels.get(index)?.clone();
+            Some(RemoteReplyTo { channel, codec: session.codec, resolver: session.resolver })
         });
         let far = far.and_then(|far| far.ok_or("the envelope has no ask for this reply"));
-        Ok(Self::new(Port::Far(Arc::new(far.map_err(de::Error::custom)?))))
+        Ok(Self::new(ReplyTarget::Remote(Arc::new(far.map_err(de::Error::custom)?))))
     }
 }

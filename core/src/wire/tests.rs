@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::*;
 use crate::reference::WireRef;
 
-struct Nowhere;
+struct NoResolver;
 
-impl Directory for Nowhere {
-    fn export(self: Arc<Self>, _: usize, _: Arc<dyn Endpoint>) -> WireRef {
+impl RefResolver for NoResolver {
+    fn export(self: Arc<Self>, _: usize, _: Arc<dyn LocalTarget>) -> WireRef {
         unreachable!("these values hold no refs")
     }
 
-    fn resolve(self: Arc<Self>, _: WireRef, _: &'static str) -> Result<Resolved, String> {
+    fn resolve(self: Arc<Self>, _: WireRef, _: &'static str) -> Result<ResolvedRef, String> {
         unreachable!("these values hold no refs")
     }
 }
@@ -31,9 +31,9 @@ enum Sample {
 fn bodies_and_shapes_have_their_golden_bytes() {
     let table = BTreeMap::from([('a', Sample::Unit), ('b', Sample::Tuple(300, -1, 0.5))]);
     let value = Sample::Fields { text: "hi".into(), list: vec![Some(true), None], table };
-    let directory: Arc<dyn Directory> = Arc::new(Nowhere);
+    let resolver: Arc<dyn RefResolver> = Arc::new(NoResolver);
     let encoded =
-        [Codec::Bincode, Codec::Cbor].map(|codec| encode(&value, codec, &[], &directory).unwrap());
+        [Codec::Bincode, Codec::Cbor].map(|codec| encode(&value, codec, &[], &resolver).unwrap());
     let golden = [
         ("02026869020101000261006201fb2c01ff0000003f", 3_775_125_986),
         (
@@ -43,11 +43,11 @@ fn bodies_and_shapes_have_their_golden_bytes() {
         ),
     ];
     assert_eq!(
-        encoded.each_ref().map(|it| (hex::encode(&it.body), it.shape)),
+        encoded.each_ref().map(|it| (hex::encode(&it.body), it.schema_hash)),
         golden.map(|(body, shape)| (body.to_owned(), shape))
     );
-    for parcel in encoded {
-        assert_eq!(decode::<Sample>(parcel, 0, &directory).unwrap(), value);
+    for serialized in encoded {
+        assert_eq!(decode::<Sample>(serialized, 0, &resolver).unwrap(), value);
     }
 }
 
@@ -55,9 +55,9 @@ fn bodies_and_shapes_have_their_golden_bytes() {
 fn a_ref_has_its_golden_bytes() {
     let (address, path, message) = ("a:1".into(), "/p".into(), "m".into());
     let wire = WireRef { address, incarnation: 7, export: 9, path, message };
-    let directory: Arc<dyn Directory> = Arc::new(Nowhere);
+    let resolver: Arc<dyn RefResolver> = Arc::new(NoResolver);
     assert_eq!(
-        encode(&wire, Codec::Bincode, &[], &directory).unwrap().body,
+        encode(&wire, Codec::Bincode, &[], &resolver).unwrap().body,
         b"\x03a:1\x07\x09\x02/p\x01m"
     );
 }

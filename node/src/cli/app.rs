@@ -9,12 +9,12 @@ use clap::{CommandFactory, FromArgMatches};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::args::{Cli, Command};
-use super::deploy::Deployer;
-use super::exit::Exit;
+use super::args::{Cli, CliCommand};
+use super::deploy::RouterDeployer;
+use super::exit::CliError;
 use super::run::{Program, run};
 use super::{check, client, demo, keygen, recover};
-use crate::echo::{Echo, Say};
+use crate::echo::{Echo, EchoMessage};
 use crate::node::Node;
 
 /// A binary with your kinds, and the command line and HTTP API of `airside`.
@@ -47,7 +47,7 @@ impl App {
     pub fn new() -> Self {
         let node = Node::builder(Config::default());
         Self {
-            program: Program { node, deployer: Deployer::default(), hooks: Vec::new() },
+            program: Program { node, deployer: RouterDeployer::default(), hooks: Vec::new() },
             has_demo: false,
         }
     }
@@ -56,7 +56,7 @@ impl App {
     /// `echo`, which is also that of deployment entries that name none. It is no API.
     #[doc(hidden)]
     pub fn stock() -> Self {
-        let mut app = Self::new().served_kind("echo", Echo::props(), Say);
+        let mut app = Self::new().served_kind("echo", Echo::props(), EchoMessage);
         app.program.deployer.default_kind = Some("echo");
         #[cfg(feature = "entities")]
         let app = app.on_start(crate::counter::start);
@@ -118,9 +118,10 @@ impl App {
     pub async fn run(self) -> ExitCode {
         let command = Cli::command().mut_subcommand("demo", |demo| demo.hide(!self.has_demo));
         match command.try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
-            Ok(cli) => {
-                self.execute(cli.command).await.map_or_else(Exit::report, |()| ExitCode::SUCCESS)
-            }
+            Ok(cli) => self
+                .execute(cli.command)
+                .await
+                .map_or_else(CliError::report, |()| ExitCode::SUCCESS),
             Err(error) => {
                 let _ = error.print();
                 ExitCode::from(if error.use_stderr() { 2 } else { 0 })
@@ -128,21 +129,21 @@ impl App {
         }
     }
 
-    async fn execute(self, command: Command) -> Result<(), Exit> {
+    async fn execute(self, command: CliCommand) -> Result<(), CliError> {
         match command {
-            Command::Demo if self.has_demo => demo::demo().await,
-            Command::Demo => Err(Exit::Usage("only the airside binary has the demo".into())),
-            Command::Run(flags) => run(self.program, &flags).await,
-            Command::CheckConfig { file, layers, json } => {
+            CliCommand::Demo if self.has_demo => demo::demo().await,
+            CliCommand::Demo => Err(CliError::Usage("only the airside binary has the demo".into())),
+            CliCommand::Run(flags) => run(self.program, &flags).await,
+            CliCommand::CheckConfig { file, layers, json } => {
                 check::check(&self.program, &layers.over(Some(&file))?, json)
             }
-            Command::Keygen { output } => keygen::keygen(output.as_deref()),
-            Command::Health(flags) => client::health(&flags).await,
-            Command::Members(flags) => client::members(&flags).await,
-            Command::Routers(flags) => client::routers(&flags).await,
-            Command::Shards(flags) => client::shards(&flags).await,
-            Command::Recover(flags) => recover::recover(&flags.config()?).await,
-            Command::Ask { name, entity, body, client } => {
+            CliCommand::Keygen { output } => keygen::keygen(output.as_deref()),
+            CliCommand::Health(flags) => client::health(&flags).await,
+            CliCommand::Members(flags) => client::members(&flags).await,
+            CliCommand::Routers(flags) => client::routers(&flags).await,
+            CliCommand::Shards(flags) => client::shards(&flags).await,
+            CliCommand::Recover(flags) => recover::recover(&flags.config()?).await,
+            CliCommand::Ask { name, entity, body, client } => {
                 client::ask(&client, &name, entity.as_deref(), body).await
             }
         }

@@ -15,11 +15,11 @@ const DATA_DIR: &str = "airside.cluster.data-dir";
 #[command(name = "airside", version)]
 pub(super) struct Cli {
     #[command(subcommand)]
-    pub(super) command: Command,
+    pub(super) command: CliCommand,
 }
 
 #[derive(Subcommand)]
-pub(super) enum Command {
+pub(super) enum CliCommand {
     /// Start three nodes on loopback, show the five routers and entities at work, and kill a node
     Demo,
     /// Run a node, with a router for each deployment entry of a known kind, until SIGTERM or Ctrl-C
@@ -27,13 +27,13 @@ pub(super) enum Command {
         after_help = "The cluster secret is read from AIRSIDE_SECRET or AIRSIDE_SECRET_FILE. \
         Without one, the node stays on loopback.\nRUST_LOG chooses what is logged."
     )]
-    Run(Box<Run>),
+    Run(Box<RunArgs>),
     /// Check a config file, and show its dispatchers and routers
     CheckConfig {
         /// HOCON, or TOML if its name ends in .toml
         file: PathBuf,
         #[command(flatten)]
-        layers: Layers,
+        layers: ConfigArgs,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -45,19 +45,19 @@ pub(super) enum Command {
         output: Option<PathBuf>,
     },
     /// Exit 0 if a running node is ready, and 1 if not
-    Health(Client),
+    Health(ClientArgs),
     /// List the members that a running node sees
-    Members(Client),
+    Members(ClientArgs),
     /// List a running node's routers and their routees
-    Routers(Client),
+    Routers(ClientArgs),
     /// Show the quorum's leader, and who owns the shards of each entity type
-    Shards(Client),
+    Shards(ClientArgs),
     /// Begin a new quorum from one voter, after most voters have lost their stores
     #[command(
         after_help = "Stop every voter first. Run this for one of them, start it, and start \
         the others with empty folders.\nIt needs the same airside.cluster.lease as the nodes."
     )]
-    Recover(Recover),
+    Recover(RecoverArgs),
     /// Ask a router or an entity of a running node
     Ask {
         /// The router, such as jobs; or with --entity the type, such as counter
@@ -69,12 +69,12 @@ pub(super) enum Command {
         #[arg(value_name = "JSON")]
         body: String,
         #[command(flatten)]
-        client: Client,
+        client: ClientArgs,
     },
 }
 
 #[derive(Args)]
-pub(super) struct Layers {
+pub(super) struct ConfigArgs {
     /// Read this block of the file as its root
     #[arg(long, value_name = "PATH")]
     section: Option<String>,
@@ -84,12 +84,12 @@ pub(super) struct Layers {
 }
 
 #[derive(Args)]
-pub(super) struct Run {
+pub(super) struct RunArgs {
     /// HOCON, or TOML if its name ends in .toml
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
-    layers: Layers,
+    layers: ConfigArgs,
     /// Join only nodes of this cluster name [default: airside]
     #[arg(long, value_name = "CLUSTER")]
     name: Option<String>,
@@ -123,12 +123,12 @@ pub(super) struct Run {
 }
 
 #[derive(Args)]
-pub(super) struct Recover {
+pub(super) struct RecoverArgs {
     /// The voter's config: HOCON, or TOML if its name ends in .toml
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
-    layers: Layers,
+    layers: ConfigArgs,
     /// The voter's folder, which may be empty
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
@@ -142,7 +142,7 @@ pub(super) enum LogFormat {
 
 #[derive(Args)]
 #[command(after_help = "A bearer token is read from AIRSIDE_HTTP_TOKEN.")]
-pub(super) struct Client {
+pub(super) struct ClientArgs {
     /// The node's HTTP API
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_HTTP, value_parser = http_address)]
     pub(super) http: Address,
@@ -151,12 +151,12 @@ pub(super) struct Client {
     pub(super) json: bool,
 }
 
-/// People paste the URL that `run` prints.
-fn http_address(text: &str) -> Result<Address, airside_remote::BadAddress> {
+/// People paste the URL that `batch` prints.
+fn http_address(text: &str) -> Result<Address, airside_remote::InvalidAddress> {
     text.trim_start_matches("http://").trim_end_matches('/').parse()
 }
 
-impl Layers {
+impl ConfigArgs {
     pub(super) fn over(&self, file: Option<&Path>) -> Result<Config, ConfigError> {
         let mut config = file.map_or_else(|| Ok(Config::from_env()), Config::load)?;
         if let Some(section) = &self.section {
@@ -176,14 +176,14 @@ fn quoted(assignment: &str) -> String {
     }
 }
 
-impl Recover {
+impl RecoverArgs {
     pub(super) fn config(&self) -> Result<Config, ConfigError> {
         let config = self.layers.over(self.config.as_deref())?;
         Ok(self.data_dir.iter().fold(config, |config, folder| config.with(DATA_DIR, folder)))
     }
 }
 
-impl Run {
+impl RunArgs {
     /// The flags go over everything else.
     pub(super) fn config(&self) -> Result<Config, ConfigError> {
         let mut config = self.layers.over(self.config.as_deref())?;

@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use airside_cluster::Settings;
+use airside_cluster::ClusterSettings;
 use airside_core::Config;
-use airside_core::internal::{Deployment, DispatcherReport, PlannedRoutees, Report};
+use airside_core::internal::{ConfigReport, Deployment, DispatcherReport, RouteeSource};
 use serde::Serialize;
 
-use super::exit::{Exit, say};
+use super::exit::{CliError, print_line};
 use super::run::Program;
 use super::table;
 use crate::http::HttpSettings;
 
 #[derive(Serialize)]
-struct Checked {
-    dispatchers: BTreeMap<String, Dispatcher>,
-    routers: BTreeMap<String, Router>,
+struct CheckReport {
+    dispatchers: BTreeMap<String, DispatcherSummary>,
+    routers: BTreeMap<String, RouterSummary>,
     warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Dispatcher {
+struct DispatcherSummary {
     #[serde(rename = "type")]
     type_name: String,
     executor: String,
@@ -32,7 +32,7 @@ struct Dispatcher {
 }
 
 #[derive(Serialize)]
-struct Router {
+struct RouterSummary {
     strategy: String,
     /// The size of a pool, or the number of a group's paths.
     instances: usize,
@@ -41,10 +41,10 @@ struct Router {
     kind: Option<String>,
 }
 
-pub(super) fn check(program: &Program, config: &Config, as_json: bool) -> Result<(), Exit> {
-    let Report { dispatchers, deployments, mut warnings } =
-        Report::of(config, program.node.extensions.clone())?;
-    let Settings { quorum, remote, .. } = Settings::read(config)?;
+pub(super) fn check(program: &Program, config: &Config, as_json: bool) -> Result<(), CliError> {
+    let ConfigReport { dispatchers, deployments, mut warnings } =
+        ConfigReport::of(config, program.node.extensions.clone())?;
+    let ClusterSettings { quorum, remote, .. } = ClusterSettings::read(config)?;
     if quorum.voters.contains(&remote.bind) && quorum.data_dir.is_none() {
         warnings.push(
             "airside.cluster.data-dir: this node is a voter, so it needs that or --data-dir".into(),
@@ -58,36 +58,36 @@ pub(super) fn check(program: &Program, config: &Config, as_json: bool) -> Result
         );
     }
     HttpSettings::read(config)?;
-    program.deployer.orders(&deployments)?;
+    program.deployer.router_specs(&deployments)?;
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let checked = Checked {
+    let checked = CheckReport {
         dispatchers: dispatchers.into_iter().map(|(name, it)| (name, dispatcher(it))).collect(),
         routers: deployments.into_iter().filter_map(router).collect(),
         warnings,
     };
     match as_json {
-        true => say(serde_json::to_string_pretty(&checked).map_err(Exit::failed)?),
+        true => print_line(serde_json::to_string_pretty(&checked).map_err(CliError::failed)?),
         false => print(checked),
     }
     Ok(())
 }
 
-fn dispatcher(report: DispatcherReport) -> Dispatcher {
+fn dispatcher(report: DispatcherReport) -> DispatcherSummary {
     let DispatcherReport { type_name, executor, threads, throughput, mailbox, capacity } = report;
-    Dispatcher { type_name, executor, threads, throughput, mailbox, capacity }
+    DispatcherSummary { type_name, executor, threads, throughput, mailbox, capacity }
 }
 
-fn router(entry: Deployment) -> Option<(String, Router)> {
-    let plan = entry.plan?;
-    let instances = match &plan.routees {
-        PlannedRoutees::Pool(size) => plan.clamp(*size),
-        PlannedRoutees::Group(paths) => paths.len(),
+fn router(entry: Deployment) -> Option<(String, RouterSummary)> {
+    let router_config = entry.router_config?;
+    let instances = match &router_config.routees {
+        RouteeSource::Pool(size) => router_config.clamp(*size),
+        RouteeSource::Group(paths) => paths.len(),
     };
-    let (strategy, cluster) = (plan.strategy.to_string(), plan.spread.is_some());
-    Some((entry.path, Router { strategy, instances, cluster, kind: entry.kind }))
+    let (strategy, cluster) = (router_config.strategy.to_string(), router_config.spread.is_some());
+    Some((entry.path, RouterSummary { strategy, instances, cluster, kind: entry.kind }))
 }
 
-fn print(Checked { dispatchers, routers, .. }: Checked) {
+fn print(CheckReport { dispatchers, routers, .. }: CheckReport) {
     fn or_dash(value: Option<impl ToString>) -> String {
         value.map_or("-".to_owned(), |value| value.to_string())
     }
@@ -98,7 +98,7 @@ fn print(Checked { dispatchers, routers, .. }: Checked) {
             [name, it.type_name, it.executor, or_dash(it.threads), or_dash(it.throughput), mailbox]
         });
         table::print(["DISPATCHER", "TYPE", "EXECUTOR", "THREADS", "THROUGHPUT", "MAILBOX"], rows);
-        say("");
+        print_line("");
     }
     if !routers.is_empty() {
         let rows = routers.into_iter().map(|(path, it)| {
@@ -106,7 +106,7 @@ fn print(Checked { dispatchers, routers, .. }: Checked) {
             [path, it.strategy, it.instances.to_string(), scope.to_owned(), or_dash(it.kind)]
         });
         table::print(["ROUTER", "STRATEGY", "INSTANCES", "SCOPE", "KIND"], rows);
-        say("");
+        print_line("");
     }
-    say("The config is valid.");
+    print_line("The config is valid.");
 }

@@ -4,34 +4,37 @@ use airside_core::Config;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::api::Api;
-use super::args::Client;
-use super::exit::{Exit, say};
+use super::args::ClientArgs;
+use super::exit::{CliError, print_line};
+use super::http_client::HttpClient;
 use super::table;
 use crate::http::HttpSettings;
-use crate::reports::{Members, Routers, Shards};
+use crate::reports::{MembersReport, RoutersReport, ShardsReport};
 
-fn api(flags: &Client) -> Result<Api, Exit> {
-    Ok(Api::new(flags.http.clone(), HttpSettings::read(&Config::from_env())?.token))
+fn api(flags: &ClientArgs) -> Result<HttpClient, CliError> {
+    Ok(HttpClient::new(flags.http.clone(), HttpSettings::read(&Config::from_env())?.token))
 }
 
 /// The report at `path`, unless it was to be printed as it is.
-async fn report<T: DeserializeOwned>(flags: &Client, path: &str) -> Result<Option<T>, Exit> {
+async fn report<T: DeserializeOwned>(
+    flags: &ClientArgs,
+    path: &str,
+) -> Result<Option<T>, CliError> {
     if flags.json {
-        say(api(flags)?.get::<Value>(&[path]).await?);
+        print_line(api(flags)?.get::<Value>(&[path]).await?);
         return Ok(None);
     }
     api(flags)?.get(&[path]).await.map(Some)
 }
 
-pub(super) async fn health(flags: &Client) -> Result<(), Exit> {
+pub(super) async fn health(flags: &ClientArgs) -> Result<(), CliError> {
     let health: Value = api(flags)?.get(&["health", "ready"]).await?;
-    say(if flags.json { health.to_string() } else { "ready".to_owned() });
+    print_line(if flags.json { health.to_string() } else { "ready".to_owned() });
     Ok(())
 }
 
-pub(super) async fn members(flags: &Client) -> Result<(), Exit> {
-    let Some(Members { members }) = report(flags, "members").await? else { return Ok(()) };
+pub(super) async fn members(flags: &ClientArgs) -> Result<(), CliError> {
+    let Some(MembersReport { members }) = report(flags, "members").await? else { return Ok(()) };
     let rows = members.into_iter().map(|member| {
         let address = member.address + if member.is_self { " (this)" } else { "" };
         [address, member.status, member.roles.join(","), member.kinds.join(",")]
@@ -40,8 +43,8 @@ pub(super) async fn members(flags: &Client) -> Result<(), Exit> {
     Ok(())
 }
 
-pub(super) async fn routers(flags: &Client) -> Result<(), Exit> {
-    let Some(Routers { routers }) = report(flags, "routers").await? else { return Ok(()) };
+pub(super) async fn routers(flags: &ClientArgs) -> Result<(), CliError> {
+    let Some(RoutersReport { routers }) = report(flags, "routers").await? else { return Ok(()) };
     let mut rows = Vec::new();
     for router in routers {
         let row = |node, routee, depth| {
@@ -61,17 +64,21 @@ pub(super) async fn routers(flags: &Client) -> Result<(), Exit> {
     Ok(())
 }
 
-pub(super) async fn shards(flags: &Client) -> Result<(), Exit> {
-    let Some(Shards { leader, voters, types }) = report(flags, "shards").await? else {
+pub(super) async fn shards(flags: &ClientArgs) -> Result<(), CliError> {
+    let Some(ShardsReport { leader, voters, types }) = report(flags, "shards").await? else {
         return Ok(());
     };
     if voters.is_empty() {
-        say("The node has no voters, and so no entities.");
+        print_line("The node has no voters, and so no entities.");
         return Ok(());
     }
     let role = |voter: &String| if leader.as_ref() == Some(voter) { "yes" } else { "no" };
     table::print(["VOTER", "LEADS"], voters.iter().map(|it| [it.clone(), role(it).to_owned()]));
-    say(if leader.is_some() { "" } else { "No leader answers this node. Its log says why.\n" });
+    print_line(if leader.is_some() {
+        ""
+    } else {
+        "No leader answers this node. Its log says why.\n"
+    });
     let rows = types.iter().flat_map(|it| {
         let moving = (it.moving() > 0).then(|| ("(moving)".to_owned(), it.moving()));
         let places = it.owners.clone().into_iter().chain(moving);
@@ -82,17 +89,17 @@ pub(super) async fn shards(flags: &Client) -> Result<(), Exit> {
 }
 
 pub(super) async fn ask(
-    flags: &Client,
+    flags: &ClientArgs,
     name: &str,
     entity: Option<&str>,
     body: String,
-) -> Result<(), Exit> {
+) -> Result<(), CliError> {
     if let Err(error) = serde_json::from_str::<Value>(&body) {
-        return Err(Exit::Usage(format!("the request is not JSON: {error}")));
+        return Err(CliError::Usage(format!("the request is not JSON: {error}")));
     }
     let name = name.trim_start_matches('/');
     let path = entity.map_or(vec!["ask", name], |id| vec!["entities", name, id]);
     let answer: Value = api(flags)?.post(&path, body).await?;
-    say(if flags.json { answer.to_string() } else { format!("{answer:#}") });
+    print_line(if flags.json { answer.to_string() } else { format!("{answer:#}") });
     Ok(())
 }

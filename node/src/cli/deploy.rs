@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use airside_core::internal::{Blueprint, Deployment, PlannedRoutees, group_with};
+use airside_core::internal::{Deployment, RouteeFactory, RouteeSource, group_with};
 use airside_core::{Actor, ActorRef, ConfigError, Props, RemoteMessage, Router, SpawnError};
 
 use crate::node::Node;
 
 /// A router to start.
-pub(super) struct Order {
+pub(super) struct RouterSpec {
     name: String,
     kind: String,
     is_group: bool,
@@ -17,17 +17,17 @@ pub(super) struct Order {
     is_exposed: bool,
 }
 
-type Start = Arc<dyn Fn(&Node, &Order) -> Result<(), SpawnError> + Send + Sync>;
+type StartRouter = Arc<dyn Fn(&Node, &RouterSpec) -> Result<(), SpawnError> + Send + Sync>;
 
 /// How to start a router of each kind, whatever its message type.
 #[derive(Default)]
-pub(super) struct Deployer {
-    kinds: BTreeMap<String, Start>,
+pub(super) struct RouterDeployer {
+    kinds: BTreeMap<String, StartRouter>,
     /// For entries that name none. Without it they are left to the program.
     pub(super) default_kind: Option<&'static str>,
 }
 
-impl Deployer {
+impl RouterDeployer {
     /// `serve` is given each router of this kind, with its name.
     pub(super) fn add<A: Actor<Message: RemoteMessage>>(
         &mut self,
@@ -35,11 +35,13 @@ impl Deployer {
         props: &Props<A>,
         serve: impl Fn(&Node, &str, &ActorRef<A::Message>) + Send + Sync + 'static,
     ) {
-        let abilities = Blueprint::new(props.clone()).abilities;
-        let start = move |node: &Node, order: &Order| {
+        let message_ops = RouteeFactory::new(props.clone()).message_ops;
+        let start = move |node: &Node, order: &RouterSpec| {
             let router = match order.is_group {
-                true => node
-                    .spawn_group(&order.name, group_with(Router::from_config(), abilities.clone())),
+                true => node.spawn_group(
+                    &order.name,
+                    group_with(Router::from_config(), message_ops.clone()),
+                ),
                 false => node.spawn_kind(&order.name, &order.kind, Router::from_config()),
             }?;
             if order.is_exposed {
@@ -52,11 +54,14 @@ impl Deployer {
     }
 
     /// What `entries` ask for: pools first, since groups may route to them.
-    pub(super) fn orders(&self, entries: &[Deployment]) -> Result<Vec<Order>, ConfigError> {
+    pub(super) fn router_specs(
+        &self,
+        entries: &[Deployment],
+    ) -> Result<Vec<RouterSpec>, ConfigError> {
         let mut orders = Vec::new();
         for entry in entries {
             let name = entry.path.strip_prefix('/').filter(|name| !name.contains(['/', '*']));
-            let kind = match (&entry.kind, name, &entry.plan) {
+            let kind = match (&entry.kind, name, &entry.router_config) {
                 (Some(_), None, _) => {
                     return Err(entry.error("kind", "needs a top-level path, such as /jobs"));
                 }
@@ -65,7 +70,9 @@ impl Deployer {
                 }
                 (kind, ..) => kind.as_deref().or(self.default_kind),
             };
-            let (Some(name), Some(kind), Some(_)) = (name, kind, &entry.plan) else { continue };
+            let (Some(name), Some(kind), Some(_)) = (name, kind, &entry.router_config) else {
+                continue;
+            };
             if !self.kinds.contains_key(kind) {
                 let known: Vec<_> = self.kinds.keys().collect();
                 return Err(entry.error(
@@ -75,7 +82,7 @@ impl Deployer {
             }
             let is_exposed =
                 entries.iter().filter_map(paths_of).any(|paths| paths.contains(&entry.path));
-            orders.push(Order {
+            orders.push(RouterSpec {
                 name: name.into(),
                 kind: kind.into(),
                 is_group: paths_of(entry).is_some(),
@@ -86,14 +93,14 @@ impl Deployer {
         Ok(orders)
     }
 
-    pub(super) fn start(&self, node: &Node, orders: &[Order]) -> Result<(), SpawnError> {
+    pub(super) fn start(&self, node: &Node, orders: &[RouterSpec]) -> Result<(), SpawnError> {
         orders.iter().try_for_each(|order| self.kinds[&order.kind](node, order))
     }
 }
 
 fn paths_of(entry: &Deployment) -> Option<&[String]> {
-    match &entry.plan.as_ref()?.routees {
-        PlannedRoutees::Group(paths) => Some(paths),
-        PlannedRoutees::Pool(_) => None,
+    match &entry.router_config.as_ref()?.routees {
+        RouteeSource::Group(paths) => Some(paths),
+        RouteeSource::Pool(_) => None,
     }
 }

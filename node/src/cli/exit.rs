@@ -9,14 +9,14 @@ use airside_core::ConfigError;
 use crate::error::StartError;
 
 /// Why a command failed.
-pub(super) enum Exit {
+pub(super) enum CliError {
     /// The config or a flag is wrong. It exits 2, as clap does.
     Usage(String),
     /// It exits 1.
     Failed(String),
 }
 
-impl Exit {
+impl CliError {
     pub(super) fn failed(why: impl Display) -> Self {
         Self::Failed(why.to_string())
     }
@@ -31,19 +31,19 @@ impl Exit {
     }
 }
 
-impl From<ConfigError> for Exit {
+impl From<ConfigError> for CliError {
     fn from(error: ConfigError) -> Self {
         Self::Usage(error.to_string())
     }
 }
 
-impl From<StartError> for Exit {
+impl From<StartError> for CliError {
     fn from(error: StartError) -> Self {
         if error.is_config() { Self::Usage(error.to_string()) } else { Self::failed(error) }
     }
 }
 
-/// Prints a line. A reader that has gone, such as `head`, is no error.
-pub(super) fn say(line: impl Display) {
+/// Prints a line. A reader that has gone, such as `header`, is no error.
+pub(super) fn print_line(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }

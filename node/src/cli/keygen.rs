@@ -5,19 +5,21 @@ use std::path::Path;
 
 use airside_remote::Secret;
 
-use super::exit::{Exit, say};
+use super::exit::{CliError, print_line};
 
-pub(super) fn keygen(output: Option<&Path>) -> Result<(), Exit> {
-    let secret = Secret::generate().map_err(Exit::failed)?.reveal();
+pub(super) fn keygen(output: Option<&Path>) -> Result<(), CliError> {
+    let secret = Secret::generate().map_err(CliError::failed)?.reveal();
     let Some(path) = output else {
-        say(secret);
+        print_line(secret);
         return Ok(());
     };
     match create(path, &secret) {
-        Ok(()) => say(format_args!("wrote a new secret to {}", path.display())),
-        Err(_) if path.is_file() => say(format_args!("kept the secret in {}", path.display())),
+        Ok(()) => print_line(format_args!("wrote a new secret to {}", path.display())),
+        Err(_) if path.is_file() => {
+            print_line(format_args!("kept the secret in {}", path.display()))
+        }
         Err(error) => {
-            return Err(Exit::failed(format_args!("cannot write {}: {error}", path.display())));
+            return Err(CliError::failed(format_args!("cannot write {}: {error}", path.display())));
         }
     }
     Ok(())

@@ -1,6 +1,5 @@
 //! The command line. This layer alone installs a logger, handles signals and chooses exit codes.
 
-mod api;
 mod app;
 mod args;
 mod check;
@@ -8,6 +7,7 @@ mod client;
 mod demo;
 mod deploy;
 mod exit;
+mod http_client;
 mod keygen;
 mod recover;
 mod run;

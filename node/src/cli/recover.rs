@@ -2,28 +2,28 @@
 
 use airside_core::Config;
 
-use super::exit::Exit;
+use super::exit::CliError;
 
 #[cfg(feature = "entities")]
-pub(super) async fn recover(config: &Config) -> Result<(), Exit> {
-    use airside_cluster::{Recovery, Settings};
+pub(super) async fn recover(config: &Config) -> Result<(), CliError> {
+    use airside_cluster::{ClusterSettings, Recovery};
 
-    use super::exit::say;
+    use super::exit::print_line;
 
-    let quorum = Settings::read(config)?.quorum;
+    let quorum = ClusterSettings::read(config)?.quorum;
     let folder =
-        quorum.data_dir.ok_or(Exit::Usage("name the voter's folder with --data-dir".into()))?;
+        quorum.data_dir.ok_or(CliError::Usage("name the voter's folder with --data-dir".into()))?;
     if !folder.is_dir() {
-        return Err(Exit::Usage(format!(
+        return Err(CliError::Usage(format!(
             "there is no folder {folder:?}; create it if it was lost"
         )));
     }
-    let recovery = Recovery::prepare(&folder).map_err(Exit::failed)?;
+    let recovery = Recovery::prepare(&folder).map_err(CliError::failed)?;
     let (wait, fence) = (recovery.longest_lease.max(quorum.lease), recovery.fence);
-    say(format_args!("Waiting {wait:?} for the leases of the old quorum to run out."));
+    print_line(format_args!("Waiting {wait:?} for the leases of the old quorum to run out."));
     tokio::time::sleep(wait).await;
-    recovery.finish().map_err(Exit::failed)?;
-    say(format_args!(
+    recovery.finish().map_err(CliError::failed)?;
+    print_line(format_args!(
         "{folder:?} now begins a new quorum, whose fences are above {fence}.\n\
          Start this voter, and the others with empty folders."
     ));
@@ -31,6 +31,6 @@ pub(super) async fn recover(config: &Config) -> Result<(), Exit> {
 }
 
 #[cfg(not(feature = "entities"))]
-pub(super) async fn recover(_: &Config) -> Result<(), Exit> {
-    Err(Exit::Usage("this program is built without the entities feature of airside".into()))
+pub(super) async fn recover(_: &Config) -> Result<(), CliError> {
+    Err(CliError::Usage("this program is built without the entities feature of airside".into()))
 }

@@ -4,38 +4,39 @@ use std::io::{self, IsTerminal};
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
-use airside_core::internal::Report;
+use airside_core::internal::ConfigReport;
 use airside_core::{Config, Failure};
 use futures_util::future::BoxFuture;
 use tracing_subscriber::EnvFilter;
 
-use super::args::{DEFAULT_HTTP, LogFormat, Run};
-use super::deploy::Deployer;
-use super::exit::{Exit, say};
-use super::signals::Signals;
+use super::args::{DEFAULT_HTTP, LogFormat, RunArgs};
+use super::deploy::RouterDeployer;
+use super::exit::{CliError, print_line};
+use super::signals::ShutdownSignals;
 use crate::builder::NodeBuilder;
 use crate::error::StartError;
 use crate::http::HttpSettings;
 use crate::node::Node;
 
 /// Some programs signal both a process and its group. That is one request, not two.
-const ECHO: Duration = Duration::from_millis(100);
+const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(100);
 
-type Hook = Box<dyn FnOnce(Node) -> BoxFuture<'static, Result<(), Failure>> + Send>;
+type StartHook = Box<dyn FnOnce(Node) -> BoxFuture<'static, Result<(), Failure>> + Send>;
 
 /// The code that a program brings to its node.
 pub(super) struct Program {
     pub(super) node: NodeBuilder,
-    pub(super) deployer: Deployer,
-    pub(super) hooks: Vec<Hook>,
+    pub(super) deployer: RouterDeployer,
+    pub(super) hooks: Vec<StartHook>,
 }
 
-pub(super) async fn run(program: Program, flags: &Run) -> Result<(), Exit> {
+pub(super) async fn run(program: Program, flags: &RunArgs) -> Result<(), CliError> {
     let Program { node, deployer, hooks } = program;
     let config = with_http(flags.config()?)?;
-    let orders = deployer.orders(&Report::deployments(&config, node.extensions.clone())?)?;
+    let orders =
+        deployer.router_specs(&ConfigReport::deployments(&config, node.extensions.clone())?)?;
     install_logger(flags.log_format);
-    let mut signals = Signals::listen()?;
+    let mut signals = ShutdownSignals::listen()?;
     if flags.exit_with_stdin {
         std::thread::spawn(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
@@ -46,11 +47,11 @@ pub(super) async fn run(program: Program, flags: &Run) -> Result<(), Exit> {
     let serving = async {
         deployer.start(&node, &orders).map_err(StartError::of_config)?;
         for hook in hooks {
-            hook(node.clone()).await.map_err(Exit::failed)?;
+            hook(node.clone()).await.map_err(CliError::failed)?;
         }
         node.set_ready(true);
         let http = node.http_address().map(|it| format!(", http://{it}")).unwrap_or_default();
-        say(format_args!("up at {}{http}", node.address()));
+        print_line(format_args!("up at {}{http}", node.address()));
         std::future::pending().await
     };
     let outcome = tokio::select! {
@@ -60,19 +61,19 @@ pub(super) async fn run(program: Program, flags: &Run) -> Result<(), Exit> {
     let signalled = Instant::now();
     let again = async {
         signals.next().await;
-        while signalled.elapsed() < ECHO {
+        while signalled.elapsed() < DUPLICATE_SIGNAL_WINDOW {
             signals.next().await;
         }
     };
     tokio::select! {
         // What was aborted has been logged, and the node has left all the same.
         _ = node.leave() => outcome,
-        () = again => Err(Exit::failed("interrupted again, so the node did not finish leaving")),
+        () = again => Err(CliError::failed("interrupted again, so the node did not finish leaving")),
     }
 }
 
 /// Several nodes on one machine should start without each being given an HTTP port.
-fn with_http(config: Config) -> Result<Config, Exit> {
+fn with_http(config: Config) -> Result<Config, CliError> {
     if HttpSettings::read(&config)?.bind.is_some() {
         return Ok(config);
     }

@@ -3,16 +3,16 @@
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::exit::Exit;
+use super::exit::CliError;
 
 /// SIGTERM and Ctrl-C, which are caught from the moment that this is made.
 #[cfg(unix)]
-pub(super) struct Signals(Signal, Signal);
+pub(super) struct ShutdownSignals(Signal, Signal);
 
 #[cfg(unix)]
-impl Signals {
-    pub(super) fn listen() -> Result<Self, Exit> {
-        let listen = |kind| signal(kind).map_err(Exit::failed);
+impl ShutdownSignals {
+    pub(super) fn listen() -> Result<Self, CliError> {
+        let listen = |kind| signal(kind).map_err(CliError::failed);
         Ok(Self(listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?))
     }
 
@@ -29,9 +29,9 @@ impl Signals {
 pub(super) struct Signals(tokio::signal::windows::CtrlC);
 
 #[cfg(windows)]
-impl Signals {
-    pub(super) fn listen() -> Result<Self, Exit> {
-        tokio::signal::windows::ctrl_c().map(Self).map_err(Exit::failed)
+impl ShutdownSignals {
+    pub(super) fn listen() -> Result<Self, CliError> {
+        tokio::signal::windows::ctrl_c().map(Self).map_err(CliError::failed)
     }
 
     pub(super) async fn next(&mut self) {

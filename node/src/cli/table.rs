@@ -1,6 +1,6 @@
 //! Aligned columns for a terminal.
 
-use super::exit::say;
+use super::exit::print_line;
 
 /// Prints `rows` under `heads`. Control characters in a cell are shown as escapes.
 pub(super) fn print<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
@@ -14,6 +14,6 @@ pub(super) fn print<const N: usize>(heads: [&str; N], rows: impl IntoIterator<It
     for row in &rows {
         let cells: Vec<_> =
             row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        say(cells.join("  ").trim_end());
+        print_line(cells.join("  ").trim_end());
     }
 }

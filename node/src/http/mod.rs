@@ -1,15 +1,15 @@
 //! The HTTP API.
 
-mod catalog;
+mod auth;
 mod dashboard;
-mod guard;
-mod problem;
+mod error_response;
+mod registry;
 mod routes;
 mod server;
 mod settings;
 
-pub(crate) use catalog::Catalog;
+pub(crate) use registry::HttpRegistry;
 #[cfg(feature = "entities")]
 pub(crate) use routes::NO_VOTERS;
-pub(crate) use server::{Listener, Server};
+pub(crate) use server::{HttpListener, HttpServer};
 pub(crate) use settings::HttpSettings;

@@ -12,30 +12,30 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::catalog::Catalog;
 use super::dashboard::RecentDeadLetters;
-use super::routes::{Api, routes};
+use super::registry::HttpRegistry;
+use super::routes::{HttpState, routes};
 use super::settings::HttpSettings;
 use crate::error::StartError;
-use crate::metrics::Metrics;
+use crate::metrics::NodeMetrics;
 
 /// How long answers that are on their way out are given, once the node has left.
 const LAST_ANSWERS: Duration = Duration::from_millis(500);
 
 /// A port that is bound before the node starts, so that a node which cannot have it never joins.
-pub(crate) struct Listener {
+pub(crate) struct HttpListener {
     socket: TcpListener,
     address: SocketAddr,
     settings: HttpSettings,
 }
 
-pub(crate) struct Server {
+pub(crate) struct HttpServer {
     address: SocketAddr,
-    api: Arc<Api>,
+    api: Arc<HttpState>,
     running: Lock<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
 }
 
-impl Listener {
+impl HttpListener {
     /// `None` if the settings ask for no server.
     pub(crate) async fn bind(settings: HttpSettings) -> Result<Option<Self>, StartError> {
         let Some(bind) = &settings.bind else { return Ok(None) };
@@ -47,22 +47,22 @@ impl Listener {
 
     pub(crate) fn serve(
         self,
-        metrics: Arc<Metrics>,
+        metrics: Arc<NodeMetrics>,
         cluster: Arc<Cluster>,
-        catalog: Arc<Catalog>,
-    ) -> Server {
+        http_registry: Arc<HttpRegistry>,
+    ) -> HttpServer {
         let Self { socket, address, settings } = self;
         let (is_loopback, is_ready) = (address.ip().is_loopback(), AtomicBool::new(false));
         let dead_letters = Arc::<RecentDeadLetters>::default();
         tokio::spawn(dead_letters.clone().follow(metrics.system().dead_letters()));
-        let api = Arc::new(Api {
+        let api = Arc::new(HttpState {
             settings,
             is_loopback,
             is_ready,
             metrics,
             dead_letters,
             cluster,
-            catalog,
+            http_registry,
         });
         let (stop, stopping) = oneshot::channel();
         let socket = socket.tap_io(|connection| drop(connection.set_nodelay(true)));
@@ -73,11 +73,11 @@ impl Listener {
             }
         });
         let task = tokio::spawn(async { drop(serving.await) });
-        Server { address, api, running: Lock::new(Some((stop, task))) }
+        HttpServer { address, api, running: Lock::new(Some((stop, task))) }
     }
 }
 
-impl Server {
+impl HttpServer {
     pub(crate) fn address(&self) -> SocketAddr {
         self.address
     }

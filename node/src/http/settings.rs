@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use airside_core::internal::{Block, read_text};
+use airside_core::internal::{ConfigBlock, read_text};
 use airside_core::{Config, ConfigError};
 use airside_remote::Address;
 
@@ -17,7 +17,7 @@ pub(crate) struct HttpSettings {
 
 impl HttpSettings {
     pub(crate) fn read(config: &Config) -> Result<Self, ConfigError> {
-        let block = Block::root(config, include_str!("reference.conf"))?.block("http")?;
+        let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("http")?;
         block.check_keys(&[])?;
         let address =
             |text: String| text.trim().parse().map_err(|error| block.error("bind", error));
@@ -31,7 +31,7 @@ impl HttpSettings {
     }
 }
 
-fn read_token(http: &Block) -> Result<Option<String>, ConfigError> {
+fn read_token(http: &ConfigBlock) -> Result<Option<String>, ConfigError> {
     let (key, text) = match (http.optional_text("token")?, http.optional_text("token-file")?) {
         (None, None) => return Ok(None),
         (Some(token), None) => ("token", token),

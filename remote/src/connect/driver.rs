@@ -8,15 +8,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use airside_core::internal::Directory;
+use airside_core::internal::RefResolver;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
-use super::handshake::{Channel, Dialled, Hello, Rejection, Welcome};
-use super::transfer::{Ending, transfer};
-use super::transport::{Event, Loss, Transport};
+use super::handshake::{
+    ControlChannel, HandshakeError, HelloAnswer, IncomingHandshake, OutgoingHandshake,
+};
+use super::transfer::{TransferEnd, transfer};
+use super::transport::{LinkLossReason, Transport, TransportEvent};
 use crate::address::NodeId;
-use crate::frame::Greeting;
+use crate::frame::NodeInfo;
 use crate::link::Link;
 use crate::platform::sockets_of;
 
@@ -26,39 +28,39 @@ const MAX_BACKOFF: Duration = Duration::from_secs(1);
 /// The link to `peer`, and the way to hand it a hello unless it is lost and not to be revived.
 pub(crate) fn open_link(
     transport: &Arc<Transport>,
-    directory: &Arc<dyn Directory>,
+    resolver: &Arc<dyn RefResolver>,
     peer: &NodeId,
     revive: bool,
-) -> (Arc<Link>, Option<UnboundedSender<Hello>>) {
+) -> (Arc<Link>, Option<UnboundedSender<IncomingHandshake>>) {
     transport.links.open(peer, revive, |link| {
         let (handle, hellos) = unbounded_channel();
-        let (transport, directory) = (transport.clone(), directory.clone());
-        let runner = transport.runner.clone();
-        runner.spawn(Driver { transport, directory, link, hellos, peer_serial: 0 }.run());
+        let (transport, resolver) = (transport.clone(), resolver.clone());
+        let task_spawner = transport.task_spawner.clone();
+        task_spawner.spawn(LinkDriver { transport, resolver, link, hellos, peer_serial: 0 }.run());
         handle
     })
 }
 
-struct Driver {
+struct LinkDriver {
     transport: Arc<Transport>,
-    directory: Arc<dyn Directory>,
+    resolver: Arc<dyn RefResolver>,
     link: Arc<Link>,
     /// It closes when the link is lost. It is always looked at first, for from then on the link
     /// may have another driver.
-    hellos: UnboundedReceiver<Hello>,
+    hellos: UnboundedReceiver<IncomingHandshake>,
     /// That of the peer's greeting on the latest connection.
     peer_serial: u64,
 }
 
 /// A connection that both sides have agreed on.
-struct Agreed {
-    channel: Channel,
-    peer: Greeting,
+struct Established {
+    channel: ControlChannel,
+    peer: NodeInfo,
     /// This node's welcome, if it is yet to be written.
     opening: Vec<u8>,
 }
 
-impl Driver {
+impl LinkDriver {
     async fn run(mut self) {
         let mut next = self.connect(Duration::ZERO).await;
         while let Some(agreed) = next {
@@ -67,20 +69,23 @@ impl Driver {
     }
 
     /// Uses a connection while it lasts, and returns the next, or `None` if the link is lost.
-    async fn serve(&mut self, Agreed { channel, peer, opening }: Agreed) -> Option<Agreed> {
+    async fn serve(
+        &mut self,
+        Established { channel, peer, opening }: Established,
+    ) -> Option<Established> {
         let (transport, link) = (self.transport.clone(), self.link.clone());
         self.peer_serial = peer.serial;
-        for predecessor in transport.links.namesakes(&link.peer) {
-            transport.lose(&predecessor, Loss::Replaced);
+        for predecessor in transport.links.other_incarnations(&link.peer) {
+            transport.lose(&predecessor, LinkLossReason::Replaced);
         }
         let limit = usize::try_from(peer.max_message).unwrap_or(usize::MAX);
         let epoch =
             link.connected(channel.connection.clone(), limit.min(transport.settings.max_message));
-        transport.announce(Event::Connected(link.peer.clone()));
+        transport.emit(TransportEvent::Connected(link.peer.clone()));
         let ending = {
-            let directory = self.directory.clone();
+            let resolver = self.resolver.clone();
             let transferring =
-                transfer(&transport, directory, (link.clone(), epoch), channel, opening);
+                transfer(&transport, resolver, (link.clone(), epoch), channel, opening);
             tokio::select! {
                 biased;
                 hello = self.next_hello(|| false) => {
@@ -92,16 +97,16 @@ impl Driver {
             }
         };
         match &ending {
-            Ending::Goodbye => {
-                transport.lose(&link.peer, Loss::Left);
+            TransferEnd::Goodbye => {
+                transport.lose(&link.peer, LinkLossReason::Left);
                 return None;
             }
-            Ending::Broken(_) => {
+            TransferEnd::Connection(_) => {
                 tracing::debug!(peer = %link.peer.address, "connection ended: {ending}")
             }
-            Ending::Malformed(_) => {
+            TransferEnd::Malformed(_) => {
                 let peer = &link.peer.address;
-                transport.complaints.warn(format!("closed the connection to {peer}: {ending}"));
+                transport.warnings.warn(format!("closed the connection to {peer}: {ending}"));
             }
         }
         link.disconnected(&format!("the connection ended: {ending}"));
@@ -109,16 +114,16 @@ impl Driver {
     }
 
     /// Makes or accepts a connection. `None` if the link is lost first.
-    async fn connect(&mut self, first_wait: Duration) -> Option<Agreed> {
+    async fn connect(&mut self, first_wait: Duration) -> Option<Established> {
         let (transport, link) = (self.transport.clone(), self.link.clone());
-        let directory = self.directory.clone();
+        let resolver = self.resolver.clone();
         let said_hello = AtomicBool::new(false);
-        let is_lower = transport.me.id().address < link.peer.address;
+        let is_lower = transport.local.id().address < link.peer.address;
         let mut dialling = pin!(keep_dialling(&transport, &link.peer, first_wait, &said_hello));
         let mut giving_up = pin!(async {
             sleep(transport.settings.give_up_after).await;
             if !link.is_lost() {
-                link.sever("no connection could be made");
+                link.mark_unreachable("no connection could be made");
             }
             while link.is_member.load(Relaxed) {
                 sleep(MAX_BACKOFF).await;
@@ -127,26 +132,26 @@ impl Driver {
         tokio::select! {
             biased;
             agreed = self.next_hello(|| is_lower && said_hello.load(Relaxed)) => return agreed,
-            Welcome { channel, peer, accepted } = &mut dialling => {
+            HelloAnswer { channel, peer, accepted } = &mut dialling => {
                 if accepted {
-                    return Some(Agreed { channel, peer, opening: Vec::new() });
+                    return Some(Established { channel, peer, opening: Vec::new() });
                 }
-                transport.lose(&link.peer, Loss::Replaced);
-                open_link(&transport, &directory, &peer.node, true);
+                transport.lose(&link.peer, LinkLossReason::Replaced);
+                open_link(&transport, &resolver, &peer.node, true);
             }
-            () = &mut giving_up => transport.lose(&link.peer, Loss::GivenUp),
+            () = &mut giving_up => transport.lose(&link.peer, LinkLossReason::GivenUp),
         }
         None
     }
 
     /// Accepts the peer's next dial, but none that is stale or that crosses a winning one of ours.
-    async fn next_hello(&mut self, is_crossed: impl Fn() -> bool) -> Option<Agreed> {
+    async fn next_hello(&mut self, is_crossed: impl Fn() -> bool) -> Option<Established> {
         loop {
             let hello = self.hellos.recv().await?;
             if hello.peer.serial > self.peer_serial && !is_crossed() {
                 let peer = hello.peer.clone();
-                let (channel, opening) = hello.accept(&self.transport.me);
-                return Some(Agreed { channel, peer, opening });
+                let (channel, opening) = hello.accept(&self.transport.local);
+                return Some(Established { channel, peer, opening });
             }
             self.transport.decline(hello);
         }
@@ -159,7 +164,7 @@ async fn keep_dialling(
     peer: &NodeId,
     mut wait: Duration,
     said_hello: &AtomicBool,
-) -> Welcome {
+) -> HelloAnswer {
     let mut attempt = 0;
     loop {
         if !wait.is_zero() {
@@ -168,16 +173,16 @@ async fn keep_dialling(
         let dialling = dial(transport, peer, attempt, said_hello);
         let outcome = timeout(transport.settings.connect_timeout, dialling).await;
         said_hello.store(false, Relaxed);
-        let rejection = match outcome.unwrap_or(Err(Rejection::Silent)) {
-            Ok(Welcome { peer: Greeting { node, .. }, .. }) if node.address != peer.address => {
-                Rejection::Foreign(format!("{} answers there", node.address))
+        let rejection = match outcome.unwrap_or(Err(HandshakeError::NoAnswer)) {
+            Ok(HelloAnswer { peer: NodeInfo { node, .. }, .. }) if node.address != peer.address => {
+                HandshakeError::Incompatible(format!("{} answers there", node.address))
             }
             Ok(welcome) if welcome.accepted == (welcome.peer.node == *peer) => return welcome,
-            Ok(_) => Rejection::Failed("the peer is dialling too".into()),
+            Ok(_) => HandshakeError::Failed("the peer is dialling too".into()),
             Err(rejection) => rejection,
         };
-        if let Rejection::Foreign(why) = rejection {
-            transport.complaints.warn(format!("cannot connect to {}: {why}", peer.address));
+        if let HandshakeError::Incompatible(why) = rejection {
+            transport.warnings.warn(format!("cannot connect to {}: {why}", peer.address));
         }
         (attempt, wait) = (attempt + 1, (2 * wait).clamp(FIRST_BACKOFF, MAX_BACKOFF));
     }
@@ -189,17 +194,18 @@ async fn dial(
     peer: &NodeId,
     attempt: usize,
     said_hello: &AtomicBool,
-) -> Result<Welcome, Rejection> {
+) -> Result<HelloAnswer, HandshakeError> {
     let sockets = sockets_of(&*transport.platform, &peer.address).await;
-    let mut sockets = sockets.map_err(|error| Rejection::Failed(error.to_string()))?;
+    let mut sockets = sockets.map_err(|error| HandshakeError::Failed(error.to_string()))?;
     sockets.retain(|socket| transport.can_reach(socket));
     let Some(index) = attempt.checked_rem(sockets.len()) else {
-        return Err(Rejection::Foreign(format!(
+        return Err(HandshakeError::Incompatible(format!(
             "{} cannot send to its IP version",
             transport.bound
         )));
     };
-    let dialled = Dialled::new(&transport.endpoint()?, sockets[index], peer.address.host()).await?;
+    let dialled =
+        OutgoingHandshake::new(&transport.endpoint()?, sockets[index], peer.address.host()).await?;
     said_hello.store(true, Relaxed);
-    dialled.greet(&transport.me, Some(peer.incarnation)).await
+    dialled.say_hello(&transport.local, Some(peer.incarnation)).await
 }

@@ -8,9 +8,9 @@ mod transport;
 
 pub(crate) use accept::accept_all;
 pub(crate) use driver::open_link;
-pub use handshake::Rejection;
+pub use handshake::HandshakeError;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use handshake::opening;
-pub(crate) use handshake::{Dialled, Me};
+pub(crate) use handshake::{LocalNode, OutgoingHandshake};
 pub(crate) use transport::Transport;
-pub use transport::{Event, Loss};
+pub use transport::{LinkLossReason, TransportEvent};

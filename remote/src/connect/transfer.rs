@@ -5,41 +5,41 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use airside_core::internal::Directory;
+use airside_core::internal::RefResolver;
 
-use super::handshake::Channel;
-use super::transport::{Event, Transport};
-use crate::frame::{Decoder, Malformed};
-use crate::link::{Epoch, Link};
-use crate::quic::{Broken, Connection, Reader, Writer};
-use crate::serve::{Intake, Session, Upward};
+use super::handshake::ControlChannel;
+use super::transport::{Transport, TransportEvent};
+use crate::frame::{FrameDecoder, ProtocolViolation};
+use crate::inbound::{FrameHandler, PeerEvent, ReceiveState};
+use crate::link::{ConnectionEpoch, Link};
+use crate::quic::{Connection, ConnectionError, RecvStream, SendStream};
 
 /// Why a transfer ended.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Ending {
+pub(super) enum TransferEnd {
     #[error("the peer has left")]
     Goodbye,
     #[error(transparent)]
-    Broken(#[from] Broken),
+    Connection(#[from] ConnectionError),
     #[error(transparent)]
-    Malformed(#[from] Malformed),
+    Malformed(#[from] ProtocolViolation),
 }
 
 /// Of a loop that ends only with the connection.
-type Ended = Result<std::convert::Infallible, Ending>;
+type TransferResult = Result<std::convert::Infallible, TransferEnd>;
 
 pub(super) async fn transfer(
     transport: &Transport,
-    directory: Arc<dyn Directory>,
-    (link, epoch): (Arc<Link>, Epoch),
-    Channel { connection, writer, reader, decoder }: Channel,
+    resolver: Arc<dyn RefResolver>,
+    (link, epoch): (Arc<Link>, ConnectionEpoch),
+    ControlChannel { connection, writer, reader, decoder }: ControlChannel,
     opening: Vec<u8>,
-) -> Ending {
-    let session = Arc::new(Session::new(link.clone(), epoch));
+) -> TransferEnd {
+    let session = Arc::new(ReceiveState::new(link.clone(), epoch));
     let (exports, limit) = (transport.exports.clone(), transport.settings.max_message);
-    let intake = Intake::new(session.clone(), exports, directory, limit);
-    let talk = Talk { transport, is_on: AtomicBool::new(false) };
-    let reading = Reading { transport, link: &link, intake, talk: &talk };
+    let frame_handler = FrameHandler::new(session.clone(), exports, resolver, limit);
+    let talk = BusyPollHint { transport, is_on: AtomicBool::new(false) };
+    let reading = StreamReader { transport, link: &link, frame_handler, busy_poll: &talk };
     let Err(ending) = tokio::select! {
         biased;
         ended = write_control(&link, epoch, writer, opening) => ended,
@@ -51,12 +51,21 @@ pub(super) async fn transfer(
     ending
 }
 
-async fn write(link: &Link, writer: &mut Writer, bytes: Vec<u8>) -> Result<(), Broken> {
+async fn write(
+    link: &Link,
+    writer: &mut SendStream,
+    bytes: Vec<u8>,
+) -> Result<(), ConnectionError> {
     link.traffic.sent.fetch_add(bytes.len() as u64, Relaxed);
     writer.write(bytes).await
 }
 
-async fn write_control(link: &Link, epoch: Epoch, mut writer: Writer, opening: Vec<u8>) -> Ended {
+async fn write_control(
+    link: &Link,
+    epoch: ConnectionEpoch,
+    mut writer: SendStream,
+    opening: Vec<u8>,
+) -> TransferResult {
     write(link, &mut writer, opening).await?;
     loop {
         write(link, &mut writer, link.next_control(epoch).await).await?;
@@ -64,84 +73,97 @@ async fn write_control(link: &Link, epoch: Epoch, mut writer: Writer, opening: V
 }
 
 /// Writes are coalesced without a timer: each takes what has gathered during the one before.
-async fn write_data(link: &Link, epoch: Epoch, connection: &Connection, talk: &Talk<'_>) -> Ended {
+async fn write_data(
+    link: &Link,
+    epoch: ConnectionEpoch,
+    connection: &Connection,
+    talk: &BusyPollHint<'_>,
+) -> TransferResult {
     let mut writer = connection.open_data().await?;
     loop {
         let pieces = link.next_data(epoch).await;
-        talk.goes_on();
+        talk.request_if_active();
         for piece in pieces {
             write(link, &mut writer, piece).await?;
         }
     }
 }
 
-async fn read_datagrams(transport: &Transport, link: &Link, connection: &Connection) -> Ended {
+async fn read_datagrams(
+    transport: &Transport,
+    link: &Link,
+    connection: &Connection,
+) -> TransferResult {
     loop {
         let datagram = connection.next_datagram().await?;
-        transport.announce(Event::Datagram(link.peer.clone(), datagram));
+        transport.emit(TransportEvent::Datagram(link.peer.clone(), datagram));
     }
 }
 
 /// While a connection carries asks and replies, each frame is soon followed by another.
-struct Talk<'a> {
+struct BusyPollHint<'a> {
     transport: &'a Transport,
     is_on: AtomicBool,
 }
 
-impl Talk<'_> {
-    fn goes_on(&self) {
+impl BusyPollHint<'_> {
+    fn request_if_active(&self) {
         if self.is_on.load(Relaxed) {
-            self.transport.platform.expect_more();
+            self.transport.platform.request_busy_poll();
         }
     }
 }
 
-struct Reading<'a> {
+struct StreamReader<'a> {
     transport: &'a Transport,
     link: &'a Link,
-    intake: Intake,
-    talk: &'a Talk<'a>,
+    frame_handler: FrameHandler,
+    busy_poll: &'a BusyPollHint<'a>,
 }
 
-impl Reading<'_> {
+impl StreamReader<'_> {
     async fn run(
         mut self,
         connection: &Connection,
-        mut control: Reader,
-        mut early: Decoder,
-    ) -> Ended {
+        mut control: RecvStream,
+        mut early: FrameDecoder,
+    ) -> TransferResult {
         let mut accepting = pin!(connection.accept_data());
-        self.act(&mut early, 0)?;
+        self.handle_frames(&mut early, 0)?;
         let mut data = loop {
             tokio::select! {
                 biased;
-                read = control.read(early.input()) => self.act(&mut early, read?)?,
+                read = control.read(early.input()) => self.handle_frames(&mut early, read?)?,
                 data = &mut accepting => break data?,
             }
         };
-        let (mut control_frames, mut data_frames) = (early, Decoder::default());
+        let (mut control_frames, mut data_frames) = (early, FrameDecoder::default());
         loop {
             tokio::select! {
                 biased;
-                read = control.read(control_frames.input()) => self.act(&mut control_frames, read?)?,
+                read = control.read(control_frames.input()) => self.handle_frames(&mut control_frames, read?)?,
                 read = data.read(data_frames.input()) => {
-                    self.act(&mut data_frames, read?)?;
-                    self.talk.is_on.store(self.intake.is_conversing(), Relaxed);
-                    self.talk.goes_on();
+                    self.handle_frames(&mut data_frames, read?)?;
+                    self.busy_poll.is_on.store(self.frame_handler.last_was_rpc(), Relaxed);
+                    self.busy_poll.request_if_active();
                 }
             }
         }
     }
 
     /// Acts on the frames that are complete, now that `read` more bytes have come.
-    fn act(&mut self, decoder: &mut Decoder, read: usize) -> Result<(), Ending> {
+    fn handle_frames(
+        &mut self,
+        decoder: &mut FrameDecoder,
+        read: usize,
+    ) -> Result<(), TransferEnd> {
         self.link.traffic.received.fetch_add(read as u64, Relaxed);
-        self.intake.read(decoder, |upward| match upward {
-            Upward::Membership(body) => {
-                self.transport.announce(Event::Frame(self.link.peer.clone(), body));
+        self.frame_handler.read(decoder, |upward| match upward {
+            PeerEvent::Membership(body) => {
+                self.transport.emit(TransportEvent::Frame(self.link.peer.clone(), body));
                 Ok(())
             }
-            Upward::Goodbye => Err(Ending::Goodbye),
+            PeerEvent::Goodbye => Err(TransferEnd::Goodbye),
         })
     }
 }

@@ -3,26 +3,26 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use airside_core::internal::{Lock, Observed, Runner};
+use airside_core::internal::{Lock, Observable, TaskSpawner};
 use bytes::Bytes;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::handshake::{Hello, Me, Rejection};
+use super::handshake::{HandshakeError, IncomingHandshake, LocalNode};
 use crate::address::NodeId;
-use crate::complaints::Complaints;
-use crate::link::Links;
+use crate::inbound::Exports;
+use crate::link::LinkRegistry;
 use crate::platform::Platform;
 use crate::quic::Endpoint;
-use crate::serve::Exports;
-use crate::settings::Settings;
+use crate::settings::RemoteSettings;
+use crate::warn_limiter::WarnLimiter;
 
 /// What the transport tells the membership layer.
 #[derive(Debug)]
-pub enum Event {
+pub enum TransportEvent {
     /// There is a new connection to this node.
     Connected(NodeId),
     /// The link to this node is lost: it left, was replaced, or was given up.
-    Lost(NodeId, Loss),
+    Lost(NodeId, LinkLossReason),
     /// A datagram came from this node.
     Datagram(NodeId, Bytes),
     /// A membership frame came from this node.
@@ -31,7 +31,7 @@ pub enum Event {
 
 /// Why the transport let go of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loss {
+pub enum LinkLossReason {
     /// It said goodbye.
     Left,
     /// Another run of it answers at its address.
@@ -41,23 +41,26 @@ pub enum Loss {
 }
 
 pub(crate) struct Transport {
-    pub(crate) me: Me,
-    pub(crate) settings: Settings,
+    pub(crate) local: LocalNode,
+    pub(crate) settings: RemoteSettings,
     pub(crate) platform: Arc<dyn Platform>,
-    pub(crate) runner: Runner,
+    pub(crate) task_spawner: TaskSpawner,
     pub(crate) bound: SocketAddr,
     /// Taken when the node closes, so that refs which outlive it do not hold its port.
     pub(crate) endpoint: Lock<Option<Endpoint>>,
-    pub(crate) links: Links<UnboundedSender<Hello>>,
+    pub(crate) links: LinkRegistry<UnboundedSender<IncomingHandshake>>,
     pub(crate) exports: Arc<Exports>,
-    pub(crate) events: UnboundedSender<Event>,
-    pub(crate) complaints: Complaints,
-    pub(crate) is_closed: Observed<bool>,
+    pub(crate) events: UnboundedSender<TransportEvent>,
+    pub(crate) warnings: WarnLimiter,
+    pub(crate) is_closed: Observable<bool>,
 }
 
 impl Transport {
-    pub(crate) fn endpoint(&self) -> Result<Endpoint, Rejection> {
-        self.endpoint.lock().clone().ok_or_else(|| Rejection::Failed("this node has closed".into()))
+    pub(crate) fn endpoint(&self) -> Result<Endpoint, HandshakeError> {
+        self.endpoint
+            .lock()
+            .clone()
+            .ok_or_else(|| HandshakeError::Failed("this node has closed".into()))
     }
 
     /// Whether the bound socket can send to `socket`.
@@ -66,28 +69,28 @@ impl Transport {
         is_dual_stack || self.bound.is_ipv4() == socket.is_ipv4()
     }
 
-    pub(super) fn announce(&self, event: Event) {
+    pub(super) fn emit(&self, event: TransportEvent) {
         // Nobody listens once the node is closing.
         let _ = self.events.send(event);
     }
 
-    pub(super) fn lose(&self, peer: &NodeId, loss: Loss) {
+    pub(super) fn lose(&self, peer: &NodeId, loss: LinkLossReason) {
         let why = match loss {
-            Loss::Left => "it has left the cluster",
-            Loss::Replaced => "it has restarted",
-            Loss::GivenUp => "no connection could be made",
+            LinkLossReason::Left => "it has left the cluster",
+            LinkLossReason::Replaced => "it has restarted",
+            LinkLossReason::GivenUp => "no connection could be made",
         };
         if self.links.lose(peer, why) {
-            self.announce(Event::Lost(peer.clone(), loss));
+            self.emit(TransportEvent::Lost(peer.clone(), loss));
         }
     }
 
     /// Declines `hello` in the background.
-    pub(super) fn decline(self: &Arc<Self>, hello: Hello) {
+    pub(super) fn decline(self: &Arc<Self>, hello: IncomingHandshake) {
         let transport = self.clone();
-        self.runner.spawn(async move {
+        self.task_spawner.spawn(async move {
             let limit = transport.settings.connect_timeout;
-            let _ = tokio::time::timeout(limit, hello.decline(&transport.me)).await;
+            let _ = tokio::time::timeout(limit, hello.decline(&transport.local)).await;
         });
     }
 }

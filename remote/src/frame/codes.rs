@@ -1,9 +1,9 @@
 //! The numbers that stand for codecs and reasons. Each is its place in a table.
 
-use airside_core::internal::Fault;
+use airside_core::internal::DeliveryError;
 use airside_core::{Codec, ErrorKind, StopReason};
 
-use super::Head;
+use super::FrameHeader;
 
 /// A longer explanation is cut off.
 const MAX_DETAIL: usize = 4096;
@@ -39,30 +39,31 @@ pub(crate) fn codec_code(codec: Codec) -> u8 {
     code(&CODECS, &codec)
 }
 
-pub(crate) fn codec_of(code: u8) -> Result<Codec, Fault> {
-    let unknown = || Fault::before_delivery(ErrorKind::Decode).because("the codec is unknown");
+pub(crate) fn codec_of(code: u8) -> Result<Codec, DeliveryError> {
+    let unknown =
+        || DeliveryError::before_delivery(ErrorKind::Decode).because("the codec is unknown");
     CODECS.get(usize::from(code)).copied().ok_or_else(unknown)
 }
 
-pub(crate) fn failed(ask: u64, fault: &Fault) -> Head {
-    let detail = clipped(fault.detail.as_deref().unwrap_or_default());
-    let reason = code(&REASONS, &fault.kind);
-    Head::Failed { ask, reason, maybe_delivered: fault.maybe_delivered, detail }
+pub(crate) fn failed(ask: u64, error: &DeliveryError) -> FrameHeader {
+    let detail = clipped(error.detail.as_deref().unwrap_or_default());
+    let reason = code(&REASONS, &error.kind);
+    FrameHeader::Failed { ask, reason, maybe_delivered: error.maybe_delivered, detail }
 }
 
-pub(crate) fn fault_of(reason: u8, maybe_delivered: bool, detail: String) -> Fault {
+pub(crate) fn error_of(reason: u8, maybe_delivered: bool, detail: String) -> DeliveryError {
     let kind = REASONS.get(usize::from(reason)).copied().unwrap_or(ErrorKind::Unknown);
-    Fault { kind, maybe_delivered, detail: (!detail.is_empty()).then(|| detail.into()) }
+    DeliveryError { kind, maybe_delivered, detail: (!detail.is_empty()).then(|| detail.into()) }
 }
 
-pub(crate) fn ended(target: u64, reason: &StopReason) -> Head {
+pub(crate) fn terminated(target: u64, reason: &StopReason) -> FrameHeader {
     let (reason, cause) = match reason {
         StopReason::Killed => (1, ""),
         StopReason::Failed(cause) => (2, cause.as_str()),
         StopReason::NodeLost => (3, ""),
         _ => (0, ""),
     };
-    Head::Ended { target, reason, cause: clipped(cause) }
+    FrameHeader::Terminated { target, reason, cause: clipped(cause) }
 }
 
 pub(crate) fn stop_reason_of(reason: u8, cause: String) -> StopReason {

@@ -4,16 +4,18 @@
 //! | head length: u32 LE | body length: u32 LE | head | body |
 //! ```
 //!
-//! The head is a [`Head`] in bincode's standard encoding, so its first byte is its kind. A frame of
+//! The head is a [`FrameHeader`] in bincode's standard encoding, so its first byte is its kind. A frame of
 //! an unknown kind is skipped, and so are bytes at the end of a head. Later releases add to the
 //! protocol in those two places.
 
 mod codes;
 mod decoder;
-mod head;
+mod header;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use codes::{codec_code, codec_of, ended, failed, fault_of, stop_reason_of};
-pub(crate) use decoder::{Decoder, Frame, Malformed};
-pub(crate) use head::{Ask, Contents, Greeting, Head, Header, Lane, Load, MAX_ASKS};
+pub(crate) use codes::{codec_code, codec_of, error_of, failed, stop_reason_of, terminated};
+pub(crate) use decoder::{Frame, FrameDecoder, ProtocolViolation};
+pub(crate) use header::{
+    AskHeader, BodyInfo, FrameHeader, LoadReport, MAX_ASKS, MessageHeader, NodeInfo, Substream,
+};

@@ -6,37 +6,42 @@
 use std::sync::Arc;
 
 use airside_core::ErrorKind;
-use airside_core::internal::{Asker, Fault, without_slack};
+use airside_core::internal::{DeliveryError, ReplyChannel, shrink_target};
 use rustc_hash::FxHashMap;
 
-use crate::frame::Ask;
+use crate::frame::AskHeader;
 
-struct Pending {
-    asker: Arc<dyn Asker>,
-    first_hand: bool,
+struct SentAsk {
+    channel: Arc<dyn ReplyChannel>,
+    undelivered: bool,
     /// `None` if it went in a reply.
     target: Option<u64>,
 }
 
 #[derive(Default)]
-pub(super) struct Asks(FxHashMap<u64, Pending>);
+pub(super) struct PendingAsks(FxHashMap<u64, SentAsk>);
 
-impl Asks {
-    pub(super) fn add(&mut self, target: Option<u64>, asks: &[Ask], askers: &[Arc<dyn Asker>]) {
-        for (ask, asker) in asks.iter().zip(askers) {
+impl PendingAsks {
+    pub(super) fn add(
+        &mut self,
+        target: Option<u64>,
+        asks: &[AskHeader],
+        reply_channels: &[Arc<dyn ReplyChannel>],
+    ) {
+        for (ask, channel) in asks.iter().zip(reply_channels) {
             self.0.insert(
                 ask.id,
-                Pending { asker: asker.clone(), first_hand: ask.first_hand, target },
+                SentAsk { channel: channel.clone(), undelivered: ask.undelivered, target },
             );
         }
     }
 
-    pub(super) fn take(&mut self, id: u64) -> Option<Arc<dyn Asker>> {
+    pub(super) fn take(&mut self, id: u64) -> Option<Arc<dyn ReplyChannel>> {
         let pending = self.0.remove(&id)?;
-        if let Some(capacity) = without_slack(self.0.len(), self.0.capacity()) {
+        if let Some(capacity) = shrink_target(self.0.len(), self.0.capacity()) {
             self.0.shrink_to(capacity);
         }
-        Some(pending.asker)
+        Some(pending.channel)
     }
 
     pub(super) fn has_any_for(&self, target: u64) -> bool {
@@ -49,12 +54,12 @@ impl Asks {
 
     /// Ends them all. Those in `unsent` never left this node.
     pub(super) fn fail(mut self, unsent: &[u64], why: &str) {
-        let fault = Fault::before_delivery(ErrorKind::Unreachable).because(why);
+        let error = DeliveryError::before_delivery(ErrorKind::Unreachable).because(why);
         for pending in unsent.iter().filter_map(|id| self.0.remove(id)) {
-            pending.asker.record(fault.clone().or_delivered(!pending.first_hand));
+            pending.channel.record(error.clone().or_delivered(!pending.undelivered));
         }
         for pending in self.0.into_values() {
-            pending.asker.record(fault.clone().or_delivered(true));
+            pending.channel.record(error.clone().or_delivered(true));
         }
     }
 }

@@ -4,18 +4,18 @@
 //! it. Nothing here does I/O.
 
 mod asks;
-mod interest;
-mod ledger;
-mod outbox;
+mod credit;
 mod proxy;
 mod registry;
 mod send;
+mod send_queue;
 mod state;
+mod subscriptions;
 
-pub use ledger::cost;
-pub(crate) use ledger::{LINK_CAP, WINDOW};
+pub use credit::credit_cost;
+pub(crate) use credit::{LINK_CAP, WINDOW};
 pub(crate) use proxy::RemoteActor;
-pub(crate) use registry::Links;
+pub(crate) use registry::LinkRegistry;
 pub(crate) use send::REPLY_BUDGET;
 pub use send::too_large;
-pub(crate) use state::{Epoch, Link};
+pub(crate) use state::{ConnectionEpoch, Link};

@@ -4,70 +4,82 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use airside_core::internal::{
-    ActorId, Control, End, Fault, Parcel, Proxy, Stamp, WireRef, wait_for,
+    ActorHandle, ActorId, DeliveryError, RemoteTarget, SendMetadata, SerializedMessage, StopMode,
+    WireRef, wait_for,
 };
 use airside_core::{ErrorKind, StopReason};
 use futures_util::future::BoxFuture;
 
-use super::interest::Outcome;
-use super::ledger::Turnstile;
-use super::outbox::Addressee;
-use super::send::Offer;
-use super::state::{Link, Phase};
-use crate::frame::Head;
+use super::credit::WaitQueue;
+use super::send::OutboundMessage;
+use super::send_queue::Destination;
+use super::state::{Link, LinkPhase};
+use super::subscriptions::WatchResult;
+use crate::frame::FrameHeader;
 
 pub(crate) struct RemoteActor {
     link: Arc<Link>,
     wire: WireRef,
-    addressee: Addressee,
+    destination: Destination,
     /// It was told to end through this proxy, or is known to have ended.
     closed: AtomicBool,
-    ended: OnceLock<StopReason>,
+    stop_reason: OnceLock<StopReason>,
     follows_load: AtomicBool,
 }
 
 impl RemoteActor {
     pub(crate) fn new(link: Arc<Link>, wire: WireRef, message: &'static str) -> Self {
-        let addressee = Addressee { path: wire.path.as_str().into(), message };
-        let (closed, ended, follows_load) = Default::default();
-        Self { link, wire, addressee, closed, ended, follows_load }
+        let destination = Destination { path: wire.path.as_str().into(), message };
+        let (closed, stop_reason, follows_load) = Default::default();
+        Self { link, wire, destination, closed, stop_reason, follows_load }
     }
 
     /// Notes that the actor has ended, unless it is only its node that is lost and may return.
     pub(crate) fn note_end(&self, reason: &StopReason) {
         if *reason != StopReason::NodeLost {
-            self.ended.get_or_init(|| reason.clone());
+            self.stop_reason.get_or_init(|| reason.clone());
             self.closed.store(true, Relaxed);
         }
     }
 
-    fn try_offer(&self, parcel: &Parcel, stamp: &Stamp, has_turn: bool) -> Result<(), Fault> {
-        if self.ended.get().is_some() {
-            return Err(Fault::before_delivery(ErrorKind::Stopped));
+    fn try_send_in_turn(
+        &self,
+        serialized: &SerializedMessage,
+        send_metadata: &SendMetadata,
+        has_turn: bool,
+    ) -> Result<(), DeliveryError> {
+        if self.stop_reason.get().is_some() {
+            return Err(DeliveryError::before_delivery(ErrorKind::Stopped));
         }
-        let (target, addressee) = (self.wire.export, &self.addressee);
-        let offer = Offer { target, addressee, parcel, stamp, has_turn };
-        self.link.offer(offer, || self.closed.load(Relaxed))
+        let (target, destination) = (self.wire.export, &self.destination);
+        let offer = OutboundMessage { target, destination, serialized, send_metadata, has_turn };
+        self.link.try_send(offer, || self.closed.load(Relaxed))
     }
 }
 
-impl Proxy for RemoteActor {
-    fn offer(&self, parcel: &Parcel, stamp: &Stamp) -> Result<(), Fault> {
-        self.try_offer(parcel, stamp, false)
+impl RemoteTarget for RemoteActor {
+    fn try_send(
+        &self,
+        serialized: &SerializedMessage,
+        send_metadata: &SendMetadata,
+    ) -> Result<(), DeliveryError> {
+        self.try_send_in_turn(serialized, send_metadata, false)
     }
 
-    fn offer_when_room<'a>(
+    fn send_when_room<'a>(
         &'a self,
-        parcel: &'a Parcel,
-        stamp: &'a Stamp,
-    ) -> BoxFuture<'a, Result<(), Fault>> {
+        serialized: &'a SerializedMessage,
+        send_metadata: &'a SendMetadata,
+    ) -> BoxFuture<'a, Result<(), DeliveryError>> {
         Box::pin(async move {
-            let turnstile = self.link.state.lock().ledger.join_line(self.wire.export);
-            let place = InLine(self, turnstile);
+            let wait_queue = self.link.state.lock().credit.join_wait_queue(self.wire.export);
+            let place = WaitGuard(self, wait_queue);
             let _turn = place.1.lock().await;
-            wait_for(&self.link.room, || match self.try_offer(parcel, stamp, true) {
-                Err(fault) if fault.kind == ErrorKind::Full => None,
-                outcome => Some(outcome),
+            wait_for(&self.link.room, || {
+                match self.try_send_in_turn(serialized, send_metadata, true) {
+                    Err(error) if error.kind == ErrorKind::Full => None,
+                    outcome => Some(outcome),
+                }
             })
             .await
         })
@@ -75,7 +87,7 @@ impl Proxy for RemoteActor {
 
     fn load(&self) -> usize {
         let state = self.link.state.lock();
-        state.interest.gauges.get(&self.wire.export).map_or(0, |gauge| gauge.load())
+        state.subscriptions.loads.get(&self.wire.export).map_or(0, |remote_load| remote_load.load())
     }
 
     fn has_asks(&self) -> bool {
@@ -92,13 +104,13 @@ impl Proxy for RemoteActor {
     }
 }
 
-impl Control for RemoteActor {
+impl ActorHandle for RemoteActor {
     fn id(&self) -> ActorId {
         ActorId { issuer: self.wire.incarnation, serial: self.wire.export }
     }
 
     fn path(&self) -> &Arc<str> {
-        &self.addressee.path
+        &self.destination.path
     }
 
     fn node(&self) -> Option<&str> {
@@ -113,18 +125,18 @@ impl Control for RemoteActor {
         self.is_open() && self.link.state.lock().is_connected()
     }
 
-    fn end(&self, how: End) {
+    fn stop(&self, how: StopMode) {
         let target = self.wire.export;
         self.link.change(|state| {
-            if matches!(state.phase, Phase::Lost) || self.ended.get().is_some() {
+            if matches!(state.phase, LinkPhase::Lost) || self.stop_reason.get().is_some() {
                 return;
             }
             self.closed.store(true, Relaxed);
-            let watch = state.interest.watches.entry(target).or_default();
-            let kill = *watch.kill.insert(how != End::Stop || watch.kill == Some(true));
+            let watch = state.subscriptions.watches.entry(target).or_default();
+            let kill = *watch.kill.insert(how != StopMode::Stop || watch.kill == Some(true));
             if state.is_connected() {
-                state.say(&Head::Watch { target }, &[]);
-                state.outbox.push_barrier(&Head::End { target, kill });
+                state.send_control(&FrameHeader::Watch { target }, &[]);
+                state.send_queue.push_barrier(&FrameHeader::Stop { target, kill });
             }
         });
         self.link.room.notify_waiters();
@@ -132,10 +144,10 @@ impl Control for RemoteActor {
 
     fn terminated(&self) -> BoxFuture<'_, StopReason> {
         Box::pin(async move {
-            if let Some(reason) = self.ended.get() {
+            if let Some(reason) = self.stop_reason.get() {
                 return reason.clone();
             }
-            let Some(watching) = Watching::start(self) else { return StopReason::NodeLost };
+            let Some(watching) = WatchGuard::start(self) else { return StopReason::NodeLost };
             let reason = watching.1.until(Clone::clone).await;
             self.note_end(&reason);
             reason
@@ -144,7 +156,11 @@ impl Control for RemoteActor {
 
     fn handled(&self) -> u64 {
         let state = self.link.state.lock();
-        state.interest.gauges.get(&self.wire.export).map_or(0, |gauge| gauge.report.handled)
+        state
+            .subscriptions
+            .loads
+            .get(&self.wire.export)
+            .map_or(0, |remote_load| remote_load.report.handled)
     }
 
     fn follow_load(&self) {
@@ -153,10 +169,10 @@ impl Control for RemoteActor {
         }
         let target = self.wire.export;
         self.link.change(|state| {
-            let gauge = state.interest.gauges.entry(target).or_default();
-            gauge.followers += 1;
-            if gauge.followers == 1 {
-                state.say_in_lane(target, Head::Follow { target });
+            let remote_load = state.subscriptions.loads.entry(target).or_default();
+            remote_load.followers += 1;
+            if remote_load.followers == 1 {
+                state.send_in_substream(target, FrameHeader::SubscribeLoad { target });
             }
         });
     }
@@ -169,56 +185,56 @@ impl Drop for RemoteActor {
         }
         let target = self.wire.export;
         self.link.change(|state| {
-            let Some(gauge) = state.interest.gauges.get_mut(&target) else { return };
-            gauge.followers -= 1;
-            if gauge.followers == 0 {
-                state.interest.gauges.remove(&target);
-                state.say_in_lane(target, Head::Unfollow { target });
+            let Some(remote_load) = state.subscriptions.loads.get_mut(&target) else { return };
+            remote_load.followers -= 1;
+            if remote_load.followers == 0 {
+                state.subscriptions.loads.remove(&target);
+                state.send_in_substream(target, FrameHeader::UnsubscribeLoad { target });
             }
         });
     }
 }
 
 /// A place among the senders that wait for credit.
-struct InLine<'a>(&'a RemoteActor, Turnstile);
+struct WaitGuard<'a>(&'a RemoteActor, WaitQueue);
 
-impl Drop for InLine<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
-        let turnstile = std::mem::take(&mut self.1);
-        self.0.link.state.lock().ledger.leave_line(self.0.wire.export, turnstile);
+        let wait_queue = std::mem::take(&mut self.1);
+        self.0.link.state.lock().credit.leave_wait_queue(self.0.wire.export, wait_queue);
     }
 }
 
 /// One watcher's share of a watch.
-struct Watching<'a>(&'a RemoteActor, Outcome);
+struct WatchGuard<'a>(&'a RemoteActor, WatchResult);
 
-impl<'a> Watching<'a> {
+impl<'a> WatchGuard<'a> {
     /// `None` if the node is lost.
     fn start(actor: &'a RemoteActor) -> Option<Self> {
         let target = actor.wire.export;
         actor.link.change(|state| {
-            if matches!(state.phase, Phase::Lost) {
+            if matches!(state.phase, LinkPhase::Lost) {
                 return None;
-            } else if !state.interest.watches.contains_key(&target) {
-                state.say(&Head::Watch { target }, &[]);
+            } else if !state.subscriptions.watches.contains_key(&target) {
+                state.send_control(&FrameHeader::Watch { target }, &[]);
             }
-            let watch = state.interest.watches.entry(target).or_default();
+            let watch = state.subscriptions.watches.entry(target).or_default();
             watch.watchers += 1;
             Some(Self(actor, watch.outcome.clone()))
         })
     }
 }
 
-impl Drop for Watching<'_> {
+impl Drop for WatchGuard<'_> {
     fn drop(&mut self) {
         let target = self.0.wire.export;
         self.0.link.change(|state| {
-            let watch = state.interest.watches.get_mut(&target);
+            let watch = state.subscriptions.watches.get_mut(&target);
             let Some(watch) = watch.filter(|it| Arc::ptr_eq(&it.outcome, &self.1)) else { return };
             watch.watchers -= 1;
             if watch.watchers == 0 && watch.kill.is_none() {
-                state.interest.watches.remove(&target);
-                state.say(&Head::Unwatch { target }, &[]);
+                state.subscriptions.watches.remove(&target);
+                state.send_control(&FrameHeader::Unwatch { target }, &[]);
             }
         });
     }

@@ -13,22 +13,22 @@ const MAX_PEERS: usize = 4096;
 
 /// Links by peer. `D` is the handle of the task that drives a link, which ends when that is
 /// dropped. A link without one is lost, and is kept for as long as refs use it.
-pub(crate) struct Links<D> {
+pub(crate) struct LinkRegistry<D> {
     me: NodeId,
     max_message: usize,
     dead_letters: Arc<DeadLetters>,
-    table: Lock<Table<D>>,
+    table: Lock<LinkTable<D>>,
 }
 
-struct Table<D> {
+struct LinkTable<D> {
     driven: BTreeMap<NodeId, (Arc<Link>, D)>,
     lost: BTreeMap<NodeId, Weak<Link>>,
     is_closed: bool,
 }
 
-impl<D: Clone> Links<D> {
+impl<D: Clone> LinkRegistry<D> {
     pub(crate) fn new(me: NodeId, max_message: usize, dead_letters: Arc<DeadLetters>) -> Self {
-        let table = Table { driven: BTreeMap::new(), lost: BTreeMap::new(), is_closed: false };
+        let table = LinkTable { driven: BTreeMap::new(), lost: BTreeMap::new(), is_closed: false };
         Self { me, max_message, dead_letters, table: Lock::new(table) }
     }
 
@@ -74,7 +74,7 @@ impl<D: Clone> Links<D> {
     }
 
     /// The other runs of `peer`'s address.
-    pub(crate) fn namesakes(&self, peer: &NodeId) -> Vec<NodeId> {
+    pub(crate) fn other_incarnations(&self, peer: &NodeId) -> Vec<NodeId> {
         let run = |incarnation| NodeId { incarnation, ..peer.clone() };
         let table = self.table.lock();
         let runs = table.driven.range(run(0)..=run(u64::MAX)).map(|(id, _)| id);

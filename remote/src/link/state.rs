@@ -6,21 +6,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 
-use airside_core::internal::{DeadLetters, Fault, Lock};
+use airside_core::internal::{DeadLetters, DeliveryError, Lock};
 use airside_core::{ErrorKind, StopReason};
 use tokio::sync::Notify;
 
-use super::asks::Asks;
-use super::interest::Interest;
-use super::ledger::Ledger;
-use super::outbox::{Outbox, Outgoing, SEGMENT};
+use super::asks::PendingAsks;
+use super::credit::SendCredit;
+use super::send_queue::{OutgoingFrame, SEGMENT, SendQueue};
+use super::subscriptions::Subscriptions;
 use crate::address::NodeId;
-use crate::frame::{Head, Lane};
+use crate::frame::{FrameHeader, Substream};
 use crate::quic::Connection;
 
 pub(crate) struct Link {
     pub(crate) peer: NodeId,
-    pub(super) state: Lock<State>,
+    pub(super) state: Lock<LinkState>,
     /// Told when credit returns, or waiting for it has lost its point.
     pub(super) room: Notify,
     pub(super) next_ask: AtomicU64,
@@ -28,92 +28,92 @@ pub(crate) struct Link {
     pub(super) max_message: AtomicUsize,
     /// Whether membership decides when the peer is lost. Otherwise giving up does.
     pub(crate) is_member: AtomicBool,
-    pub(crate) traffic: Traffic,
+    pub(crate) traffic: ByteCounters,
     dead_letters: Arc<DeadLetters>,
 }
 
 /// Bytes on a link's streams.
 #[derive(Default)]
-pub(crate) struct Traffic {
+pub(crate) struct ByteCounters {
     pub(crate) sent: AtomicU64,
     pub(crate) received: AtomicU64,
 }
 
 /// Stands for one connection of a link. What is said under an older one is ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Epoch(u64);
+pub(crate) struct ConnectionEpoch(u64);
 
 #[derive(Default)]
-pub(super) enum Phase {
+pub(super) enum LinkPhase {
     /// Messages are queued, within their credit.
     #[default]
     Connecting,
     Connected(Connection),
     /// Connecting has failed for too long. Messages are refused, and watches stand.
-    Severed,
+    Unreachable,
     /// Messages are refused, and watches have fired.
     Lost,
 }
 
 #[derive(Default)]
-pub(super) struct State {
-    pub(super) phase: Phase,
-    epoch: Epoch,
-    pub(super) outbox: Outbox,
+pub(super) struct LinkState {
+    pub(super) phase: LinkPhase,
+    epoch: ConnectionEpoch,
+    pub(super) send_queue: SendQueue,
     control: Vec<u8>,
-    pub(super) ledger: Ledger,
-    pub(super) asks: Asks,
-    pub(super) interest: Interest,
+    pub(super) credit: SendCredit,
+    pub(super) asks: PendingAsks,
+    pub(super) subscriptions: Subscriptions,
     /// The writers of the two streams, while they have nothing to write.
     data_writer: Option<Waker>,
     control_writer: Option<Waker>,
 }
 
-impl State {
+impl LinkState {
     pub(super) fn is_connected(&self) -> bool {
-        matches!(self.phase, Phase::Connected(_))
+        matches!(self.phase, LinkPhase::Connected(_))
     }
 
     pub(super) fn refuses(&self) -> bool {
-        matches!(self.phase, Phase::Severed | Phase::Lost)
+        matches!(self.phase, LinkPhase::Unreachable | LinkPhase::Lost)
     }
 
     /// Accounts for a message that has been queued.
     #[inline]
     pub(super) fn count(&mut self, target: u64, cost: usize) {
-        self.ledger.charge(target, cost);
-        if let Some(gauge) = self.interest.gauges.get_mut(&target) {
-            gauge.sent += 1;
+        self.credit.charge(target, cost);
+        if let Some(remote_load) = self.subscriptions.loads.get_mut(&target) {
+            remote_load.sent += 1;
         }
     }
 
     /// Queues a frame for the control stream of the present connection, if there is one.
-    pub(super) fn say(&mut self, head: &Head, body: &[u8]) {
+    pub(super) fn send_control(&mut self, header: &FrameHeader, body: &[u8]) {
         if self.is_connected() {
-            head.write(body, &mut self.control);
+            header.write(body, &mut self.control);
         }
     }
 
-    /// As `say`, but in line with the messages for `target`.
-    pub(super) fn say_in_lane(&mut self, target: u64, head: Head) {
+    /// As `send_control`, but in line with the messages for `target`.
+    pub(super) fn send_in_substream(&mut self, target: u64, header: FrameHeader) {
         if self.is_connected() {
-            self.outbox.push(Outgoing::new(Lane::Target(target), head, &[]), None);
+            self.send_queue.push(OutgoingFrame::new(Substream::Target(target), header, &[]), None);
         }
     }
 
-    fn restate_interest(&mut self) {
-        let mut interest = mem::take(&mut self.interest);
-        for (&target, watch) in &interest.watches {
-            self.say(&Head::Watch { target }, &[]);
+    fn resend_subscriptions(&mut self) {
+        let mut subscriptions = mem::take(&mut self.subscriptions);
+        for (&target, watch) in &subscriptions.watches {
+            self.send_control(&FrameHeader::Watch { target }, &[]);
             if let Some(kill) = watch.kill {
-                self.outbox.push_barrier(&Head::End { target, kill });
+                self.send_queue.push_barrier(&FrameHeader::Stop { target, kill });
             }
         }
-        for (&target, gauge) in &mut interest.gauges {
-            gauge.restart();
-            self.say_in_lane(target, Head::Follow { target });
+        for (&target, remote_load) in &mut subscriptions.loads {
+            remote_load.restart();
+            self.send_in_substream(target, FrameHeader::SubscribeLoad { target });
         }
-        self.interest = interest;
+        self.subscriptions = subscriptions;
     }
 }
 
@@ -126,18 +126,18 @@ impl Link {
             next_ask: AtomicU64::new(0),
             max_message: AtomicUsize::new(max_message),
             is_member: AtomicBool::new(false),
-            traffic: Traffic::default(),
+            traffic: ByteCounters::default(),
             dead_letters,
         }
     }
 
     /// Changes the state, and then wakes the writers that have work.
     #[inline]
-    pub(super) fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+    pub(super) fn change<R>(&self, change: impl FnOnce(&mut LinkState) -> R) -> R {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         let result = change(state);
-        let data = state.data_writer.take_if(|_| !state.outbox.is_empty());
+        let data = state.data_writer.take_if(|_| !state.send_queue.is_empty());
         let control = state.control_writer.take_if(|_| !state.control.is_empty());
         drop(guard);
         if let Some(writer) = data {
@@ -150,80 +150,80 @@ impl Link {
     }
 
     /// As `change`, unless the connection of `epoch` has ended.
-    pub(super) fn during<R>(
+    pub(super) fn if_epoch<R>(
         &self,
-        epoch: Epoch,
-        change: impl FnOnce(&mut State) -> R,
+        epoch: ConnectionEpoch,
+        change: impl FnOnce(&mut LinkState) -> R,
     ) -> Option<R> {
         self.change(|state| (state.epoch == epoch).then(|| change(state)))
     }
 
     pub(crate) fn connection(&self) -> Option<Connection> {
         match &self.state.lock().phase {
-            Phase::Connected(connection) => Some(connection.clone()),
+            LinkPhase::Connected(connection) => Some(connection.clone()),
             _ => None,
         }
     }
 
     pub(crate) fn is_lost(&self) -> bool {
-        matches!(self.state.lock().phase, Phase::Lost)
+        matches!(self.state.lock().phase, LinkPhase::Lost)
     }
 
     /// Starts to use `connection`, on which messages may have up to `max_message` bytes.
-    pub(crate) fn connected(&self, connection: Connection, max_message: usize) -> Epoch {
+    pub(crate) fn connected(&self, connection: Connection, max_message: usize) -> ConnectionEpoch {
         self.max_message.store(max_message, Relaxed);
         self.change(|state| {
-            state.phase = Phase::Connected(connection);
-            state.restate_interest();
+            state.phase = LinkPhase::Connected(connection);
+            state.resend_subscriptions();
             state.epoch
         })
     }
 
     pub(crate) fn disconnected(&self, why: &str) {
-        self.break_off(Phase::Connecting, why);
+        self.reset(LinkPhase::Connecting, why);
     }
 
-    pub(crate) fn sever(&self, why: &str) {
-        self.break_off(Phase::Severed, why);
+    pub(crate) fn mark_unreachable(&self, why: &str) {
+        self.reset(LinkPhase::Unreachable, why);
     }
 
     pub(super) fn lose(&self, why: &str) {
         self.is_member.store(false, Relaxed);
-        self.break_off(Phase::Lost, why);
-        let watches = mem::take(&mut self.state.lock().interest.watches);
+        self.reset(LinkPhase::Lost, why);
+        let watches = mem::take(&mut self.state.lock().subscriptions.watches);
         for watch in watches.into_values() {
             watch.outcome.update(|outcome| *outcome = Some(StopReason::NodeLost));
         }
     }
 
     /// Ends the connection, and all that was queued for it or waited on it.
-    fn break_off(&self, next: Phase, why: &str) {
-        let (phase, outbox, asks) = self.change(|state| {
+    fn reset(&self, next: LinkPhase, why: &str) {
+        let (phase, send_queue, asks) = self.change(|state| {
             state.epoch.0 += 1;
             state.control = Vec::new();
-            state.ledger.clear();
+            state.credit.clear();
             let phase = mem::replace(&mut state.phase, next);
-            (phase, mem::take(&mut state.outbox), mem::take(&mut state.asks))
+            (phase, mem::take(&mut state.send_queue), mem::take(&mut state.asks))
         });
-        if let Phase::Connected(connection) = phase {
+        if let LinkPhase::Connected(connection) = phase {
             connection.close();
         }
-        let unsent = outbox.into_unsent();
-        let fault = Fault::before_delivery(ErrorKind::Unreachable).because(why);
+        let unsent = send_queue.into_unsent();
+        let error = DeliveryError::before_delivery(ErrorKind::Unreachable).because(why);
         for (to, count) in &unsent.messages {
-            (0..*count).for_each(|_| self.dead_letters.record(&to.path, to.message, &fault));
+            (0..*count).for_each(|_| self.dead_letters.record(&to.path, to.message, &error));
         }
         asks.fail(&unsent.asks, why);
         self.room.notify_waiters();
     }
 
     /// What is waiting for the data stream. It never resolves once `epoch` is over.
-    pub(crate) async fn next_data(&self, epoch: Epoch) -> Vec<Vec<u8>> {
+    pub(crate) async fn next_data(&self, epoch: ConnectionEpoch) -> Vec<Vec<u8>> {
         let mut pieces = Vec::new();
         poll_fn(|cx| {
             let mut state = self.state.lock();
             if state.epoch == epoch {
-                state.outbox.take(&mut pieces);
+                state.send_queue.take(&mut pieces);
                 state.data_writer = pieces.is_empty().then(|| cx.waker().clone());
             }
             if pieces.is_empty() { Poll::Pending } else { Poll::Ready(()) }
@@ -235,7 +235,7 @@ impl Link {
     }
 
     /// As `next_data`, for the control stream.
-    pub(crate) async fn next_control(&self, epoch: Epoch) -> Vec<u8> {
+    pub(crate) async fn next_control(&self, epoch: ConnectionEpoch) -> Vec<u8> {
         poll_fn(|cx| match &mut *self.state.lock() {
             state if state.epoch != epoch => Poll::Pending,
             state if state.control.is_empty() => {

@@ -13,26 +13,26 @@ use quinn::congestion::{Controller, ControllerFactory, CubicConfig};
 use quinn_proto::RttEstimator;
 
 /// After this long without an acknowledgement, one batch of packets may exceed the window.
-const PATIENCE: Duration = Duration::from_millis(200);
+const MAX_ACK_SILENCE: Duration = Duration::from_millis(200);
 /// Wide enough to switch off quinn's pacing too.
 const OPEN_WINDOW: u64 = 1 << 40;
 
-pub(super) struct PersistentCubic;
+pub(super) struct ProbingCubicFactory;
 
-impl ControllerFactory for PersistentCubic {
+impl ControllerFactory for ProbingCubicFactory {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
         let cubic = Arc::new(CubicConfig::default()).build(now, mtu);
-        Box::new(Persistent { cubic, opens: now + PATIENCE })
+        Box::new(ProbingCubic { cubic, opens: now + MAX_ACK_SILENCE })
     }
 }
 
-struct Persistent {
+struct ProbingCubic {
     cubic: Box<dyn Controller>,
     /// From then on the window is open, until something is sent or acknowledged.
     opens: Instant,
 }
 
-impl Controller for Persistent {
+impl Controller for ProbingCubic {
     fn window(&self) -> u64 {
         let is_open = tokio::time::Instant::now().into_std() >= self.opens;
         if is_open { OPEN_WINDOW } else { self.cubic.window() }
@@ -40,13 +40,13 @@ impl Controller for Persistent {
 
     fn on_sent(&mut self, now: Instant, bytes: u64, last_packet: u64) {
         if now >= self.opens {
-            self.opens = now + PATIENCE;
+            self.opens = now + MAX_ACK_SILENCE;
         }
         self.cubic.on_sent(now, bytes, last_packet);
     }
 
     fn on_ack(&mut self, now: Instant, sent: Instant, bytes: u64, idle: bool, rtt: &RttEstimator) {
-        self.opens = now + PATIENCE;
+        self.opens = now + MAX_ACK_SILENCE;
         self.cubic.on_ack(now, sent, bytes, idle, rtt);
     }
 

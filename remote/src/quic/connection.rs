@@ -4,30 +4,32 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use quinn::{ConnectionError, ReadError, VarInt, WriteError};
+use quinn::{ReadError, VarInt, WriteError};
 
 /// Why a connection is of no more use.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Broken {
+pub(crate) enum ConnectionError {
     #[error("the two nodes do not have the same cluster secret, or certificate authority ({0:?})")]
     Untrusted(String),
     #[error("no answer")]
-    Silent,
+    TimedOut,
     #[error("{}", .0.escape_debug())]
     Other(String),
 }
 
-impl From<ConnectionError> for Broken {
-    fn from(error: ConnectionError) -> Self {
+impl From<quinn::ConnectionError> for ConnectionError {
+    fn from(error: quinn::ConnectionError) -> Self {
         const TLS_ALERTS: std::ops::Range<u64> = 0x100..0x200;
         match error {
-            ConnectionError::TransportError(it) if TLS_ALERTS.contains(&it.code.into()) => {
+            quinn::ConnectionError::TransportError(it) if TLS_ALERTS.contains(&it.code.into()) => {
                 Self::Untrusted(it.reason)
             }
-            ConnectionError::ConnectionClosed(it) if TLS_ALERTS.contains(&it.error_code.into()) => {
+            quinn::ConnectionError::ConnectionClosed(it)
+                if TLS_ALERTS.contains(&it.error_code.into()) =>
+            {
                 Self::Untrusted(String::from_utf8_lossy(&it.reason).into_owned())
             }
-            ConnectionError::TimedOut => Self::Silent,
+            quinn::ConnectionError::TimedOut => Self::TimedOut,
             other => Self::Other(other.to_string()),
         }
     }
@@ -38,21 +40,21 @@ pub(crate) struct Connection(pub(super) quinn::Connection);
 
 impl Connection {
     /// The dialler's end of the control stream, whose writes go before those of the data stream.
-    pub(crate) async fn open_control(&self) -> Result<(Writer, Reader), Broken> {
+    pub(crate) async fn open_control(&self) -> Result<(SendStream, RecvStream), ConnectionError> {
         Ok(control(self.0.open_bi().await?))
     }
 
-    pub(crate) async fn accept_control(&self) -> Result<(Writer, Reader), Broken> {
+    pub(crate) async fn accept_control(&self) -> Result<(SendStream, RecvStream), ConnectionError> {
         Ok(control(self.0.accept_bi().await?))
     }
 
-    pub(crate) async fn open_data(&self) -> Result<Writer, Broken> {
-        Ok(Writer(self.0.open_uni().await?))
+    pub(crate) async fn open_data(&self) -> Result<SendStream, ConnectionError> {
+        Ok(SendStream(self.0.open_uni().await?))
     }
 
     /// Resolves when the peer first writes to its data stream.
-    pub(crate) async fn accept_data(&self) -> Result<Reader, Broken> {
-        Ok(Reader(self.0.accept_uni().await?))
+    pub(crate) async fn accept_data(&self) -> Result<RecvStream, ConnectionError> {
+        Ok(RecvStream(self.0.accept_uni().await?))
     }
 
     /// Datagrams may be lost, so a refusal is no error either.
@@ -60,7 +62,7 @@ impl Connection {
         let _ = self.0.send_datagram(datagram);
     }
 
-    pub(crate) async fn next_datagram(&self) -> Result<Bytes, Broken> {
+    pub(crate) async fn next_datagram(&self) -> Result<Bytes, ConnectionError> {
         Ok(self.0.read_datagram().await?)
     }
 
@@ -82,35 +84,35 @@ impl Connection {
     }
 }
 
-fn control((send, receive): (quinn::SendStream, quinn::RecvStream)) -> (Writer, Reader) {
+fn control((send, receive): (quinn::SendStream, quinn::RecvStream)) -> (SendStream, RecvStream) {
     // On a stream that is closed already, the first write will say so.
     let _ = send.set_priority(1);
-    (Writer(send), Reader(receive))
+    (SendStream(send), RecvStream(receive))
 }
 
-pub(crate) struct Writer(quinn::SendStream);
+pub(crate) struct SendStream(quinn::SendStream);
 
-impl Writer {
-    pub(crate) async fn write(&mut self, bytes: Vec<u8>) -> Result<(), Broken> {
+impl SendStream {
+    pub(crate) async fn write(&mut self, bytes: Vec<u8>) -> Result<(), ConnectionError> {
         self.0.write_chunk(bytes.into()).await.map_err(|error| match error {
             WriteError::ConnectionLost(error) => error.into(),
-            other => Broken::Other(other.to_string()),
+            other => ConnectionError::Other(other.to_string()),
         })
     }
 }
 
-pub(crate) struct Reader(quinn::RecvStream);
+pub(crate) struct RecvStream(quinn::RecvStream);
 
-impl Reader {
+impl RecvStream {
     /// Appends what has arrived to `buffer`, and returns how much that was. It is cancel safe.
-    pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> Result<usize, Broken> {
+    pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> Result<usize, ConnectionError> {
         let mut chunks = [const { Bytes::new() }; 12];
         let before = buffer.len();
         match self.0.read_chunks(&mut chunks).await {
             Ok(Some(count)) => chunks[..count].iter().for_each(|it| buffer.extend_from_slice(it)),
-            Ok(None) => return Err(Broken::Other("the peer ended a stream".into())),
+            Ok(None) => return Err(ConnectionError::Other("the peer ended a stream".into())),
             Err(ReadError::ConnectionLost(error)) => return Err(error.into()),
-            Err(other) => return Err(Broken::Other(other.to_string())),
+            Err(other) => return Err(ConnectionError::Other(other.to_string())),
         }
         Ok(buffer.len() - before)
     }

@@ -13,11 +13,11 @@ use quinn::{
 use quinn_proto::HashedConnectionIdGenerator;
 use ring::hmac;
 
-use super::congestion::PersistentCubic;
-use super::runtime::{InMemory, Runtime};
-use super::{Broken, Connection};
+use super::congestion::ProbingCubicFactory;
+use super::runtime::{InMemorySocket, QuinnRuntime};
+use super::{Connection, ConnectionError};
 use crate::platform::{Platform, Socket};
-use crate::security::Tls;
+use crate::security::TlsConfig;
 
 /// What is written to a stream can no longer be overtaken, so this bounds how long a small message
 /// waits behind large ones: 40 ms at 100 Mbit/s. It also bounds a link to this much a round trip.
@@ -39,7 +39,11 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     /// Must be called on the platform's runner.
-    pub(crate) fn new(platform: &dyn Platform, socket: Socket, tls: Tls) -> Result<Self, Failure> {
+    pub(crate) fn new(
+        platform: &dyn Platform,
+        socket: Socket,
+        tls: TlsConfig,
+    ) -> Result<Self, Failure> {
         let reset_key = hmac::Key::new(hmac::HMAC_SHA256, &tls.reset_key);
         let id_key = tls.connection_id_key.first_chunk().copied().map_or(0, u64::from_le_bytes);
         let mut config = EndpointConfig::new(Arc::new(reset_key));
@@ -58,10 +62,10 @@ impl Endpoint {
         let mut client = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls.client)?));
         client.transport_config(transport);
 
-        let runtime = Arc::new(Runtime(platform.runner()));
+        let runtime = Arc::new(QuinnRuntime(platform.task_spawner()));
         let socket = match socket {
             Socket::Udp(socket) => runtime.wrap_udp_socket(socket)?,
-            Socket::Simulated(address, socket) => Arc::new(InMemory(address, socket)),
+            Socket::Simulated(address, socket) => Arc::new(InMemorySocket(address, socket)),
         };
         let mut endpoint =
             quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, runtime)?;
@@ -70,13 +74,19 @@ impl Endpoint {
     }
 
     /// Success does not mean that the peer accepts our certificate. Only its greeting does.
-    pub(crate) async fn dial(&self, socket: SocketAddr, host: &str) -> Result<Connection, Broken> {
+    pub(crate) async fn dial(
+        &self,
+        socket: SocketAddr,
+        host: &str,
+    ) -> Result<Connection, ConnectionError> {
         let connecting = self.endpoint.connect(socket, self.server_name.as_deref().unwrap_or(host));
-        Ok(Connection(connecting.map_err(|error| Broken::Other(error.to_string()))?.await?))
+        Ok(Connection(
+            connecting.map_err(|error| ConnectionError::Other(error.to_string()))?.await?,
+        ))
     }
 
-    pub(crate) async fn next_knock(&self) -> Option<Knock> {
-        self.endpoint.accept().await.map(Knock)
+    pub(crate) async fn accept(&self) -> Option<Incoming> {
+        self.endpoint.accept().await.map(Incoming)
     }
 
     pub(crate) fn connection_count(&self) -> usize {
@@ -103,7 +113,7 @@ fn transport() -> TransportConfig {
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
         .mtu_discovery_config(Some(discovery))
-        .congestion_controller_factory(Arc::new(PersistentCubic))
+        .congestion_controller_factory(Arc::new(ProbingCubicFactory))
         .initial_rtt(Duration::from_millis(30))
         .datagram_receive_buffer_size(Some(DATAGRAM_BUFFER))
         .datagram_send_buffer_size(DATAGRAM_BUFFER);
@@ -111,9 +121,9 @@ fn transport() -> TransportConfig {
 }
 
 /// An attempt to connect to this node, on which no work has been spent yet.
-pub(crate) struct Knock(quinn::Incoming);
+pub(crate) struct Incoming(quinn::Incoming);
 
-impl Knock {
+impl Incoming {
     pub(crate) fn from(&self) -> SocketAddr {
         self.0.remote_address()
     }
@@ -124,11 +134,11 @@ impl Knock {
     }
 
     /// Has the sender knock again with proof of its address. It costs this node no memory.
-    pub(crate) fn ask_for_proof(self) {
+    pub(crate) fn retry(self) {
         let _ = self.0.retry();
     }
 
-    pub(crate) async fn accept(self) -> Result<Connection, Broken> {
+    pub(crate) async fn accept(self) -> Result<Connection, ConnectionError> {
         Ok(Connection(self.0.accept()?.await?))
     }
 }

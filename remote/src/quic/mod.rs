@@ -5,5 +5,5 @@ mod connection;
 mod endpoint;
 mod runtime;
 
-pub(crate) use connection::{Broken, Connection, Reader, Writer};
-pub(crate) use endpoint::{Endpoint, Knock};
+pub(crate) use connection::{Connection, ConnectionError, RecvStream, SendStream};
+pub(crate) use endpoint::{Endpoint, Incoming};

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use airside_core::internal::Runner;
+use airside_core::internal::TaskSpawner;
 use futures_util::future::BoxFuture;
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncTimer, AsyncUdpSocket, TokioRuntime, UdpPoller};
 
 use crate::platform::SimulatedSocket;
 
-pub(super) struct Runtime(pub(super) Runner);
+pub(super) struct QuinnRuntime(pub(super) TaskSpawner);
 
-impl quinn::Runtime for Runtime {
+impl quinn::Runtime for QuinnRuntime {
     fn new_timer(&self, due: Instant) -> Pin<Box<dyn AsyncTimer>> {
         TokioRuntime.new_timer(due)
     }
@@ -35,15 +35,15 @@ impl quinn::Runtime for Runtime {
     }
 }
 
-impl fmt::Debug for Runtime {
+impl fmt::Debug for QuinnRuntime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Runtime")
     }
 }
 
-pub(super) struct InMemory(pub(super) SocketAddr, pub(super) Arc<dyn SimulatedSocket>);
+pub(super) struct InMemorySocket(pub(super) SocketAddr, pub(super) Arc<dyn SimulatedSocket>);
 
-impl AsyncUdpSocket for InMemory {
+impl AsyncUdpSocket for InMemorySocket {
     fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
         Box::pin(AlwaysWritable)
     }
@@ -75,7 +75,7 @@ impl AsyncUdpSocket for InMemory {
     }
 }
 
-impl fmt::Debug for InMemory {
+impl fmt::Debug for InMemorySocket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

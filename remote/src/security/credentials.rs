@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use airside_core::ConfigError;
-use airside_core::internal::{Block, read_text};
+use airside_core::internal::{ConfigBlock, read_text};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -30,7 +30,7 @@ pub(crate) struct Certificates {
 
 impl Credentials {
     /// No error quotes a value, since even a malformed one may be most of a secret.
-    pub(crate) fn read(remote: &Block) -> Result<Self, ConfigError> {
+    pub(crate) fn read(remote: &ConfigBlock) -> Result<Self, ConfigError> {
         let mut secrets = parse_secrets(remote, "secret", remote.list("secret")?.join(" "))?;
         if let Some(path) = remote.optional_text("secret-file")? {
             if !secrets.is_empty() {
@@ -51,14 +51,18 @@ impl Credentials {
     }
 }
 
-fn parse_secrets(remote: &Block, key: &str, text: String) -> Result<Vec<Secret>, ConfigError> {
+fn parse_secrets(
+    remote: &ConfigBlock,
+    key: &str,
+    text: String,
+) -> Result<Vec<Secret>, ConfigError> {
     let is_gap = |it: char| it.is_whitespace() || it == ',' || it == '\u{feff}';
     let secrets = text.split(is_gap).filter(|word| !word.is_empty()).map(Secret::parse);
     secrets.collect::<Option<_>>().ok_or_else(|| remote.error(key, SECRET_FORM))
 }
 
 impl Certificates {
-    fn read(tls: &Block) -> Result<Option<Self>, ConfigError> {
+    fn read(tls: &ConfigBlock) -> Result<Option<Self>, ConfigError> {
         tls.check_keys(&[])?;
         let paths = [tls.text("certificate")?, tls.text("key")?, tls.text("ca")?];
         if paths.iter().all(String::is_empty) {
@@ -74,7 +78,7 @@ impl Certificates {
 }
 
 /// The items of type `T` in the file that `key` names: at least one.
-fn read_pem<T: PemObject>(tls: &Block, key: &str) -> Result<Vec<T>, ConfigError> {
+fn read_pem<T: PemObject>(tls: &ConfigBlock, key: &str) -> Result<Vec<T>, ConfigError> {
     let missing = || tls.error(key, "is missing; tls needs a certificate, a key and a ca");
     let path = tls.optional_text(key)?.ok_or_else(missing)?;
     let text = read_text(path.as_ref()).map_err(|error| tls.error(key, error))?;
@@ -88,13 +92,16 @@ fn read_pem<T: PemObject>(tls: &Block, key: &str) -> Result<Vec<T>, ConfigError>
 mod tests {
     use airside_core::Config;
 
-    use crate::{Secret, Settings};
+    use crate::{RemoteSettings, Secret};
 
     #[test]
     fn no_secret_shows_in_debug_output_or_errors() {
         let secret = Secret::generate().unwrap().reveal();
         let read = |text: &str| {
-            format!("{:?}", Settings::read(&Config::default().with("airside.remote.secret", text)))
+            format!(
+                "{:?}",
+                RemoteSettings::read(&Config::default().with("airside.remote.secret", text))
+            )
         };
         let (good, bad) = (read(&secret), read(&secret[1..]));
         assert!(good.starts_with("Ok") && bad.contains("64 hexadecimal digits"), "{good} {bad}");

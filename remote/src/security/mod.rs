@@ -6,4 +6,4 @@ mod tls;
 
 pub(crate) use credentials::Credentials;
 pub use secret::Secret;
-pub(crate) use tls::Tls;
+pub(crate) use tls::TlsConfig;

@@ -22,7 +22,7 @@ const NODE_NAME: &str = "node.airside.invalid";
 /// PKCS #8 for an Ed25519 key is this, and then the 32-byte seed (RFC 8410).
 const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-pub(crate) struct Tls {
+pub(crate) struct TlsConfig {
     pub(crate) client: ClientConfig,
     pub(crate) server: ServerConfig,
     /// The name to expect of a peer, if not its host's.
@@ -33,7 +33,7 @@ pub(crate) struct Tls {
     pub(crate) connection_id_key: [u8; 32],
 }
 
-impl Tls {
+impl TlsConfig {
     pub(crate) fn new(credentials: &Credentials, address: &Address) -> Result<Self, Failure> {
         let from_secrets = |secrets: &[Secret]| Self::of(&issue(secrets)?, &secrets[0], address);
         match credentials {

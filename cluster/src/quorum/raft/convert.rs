@@ -2,123 +2,131 @@
 
 use airside_remote::Address;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, VoteResponse};
-use openraft::{
-    Entry, EntryPayload, LeaderId, LogId, Membership, SnapshotMeta, StoredMembership, Vote,
-};
+use openraft::{Entry, LeaderId, Membership, SnapshotMeta, StoredMembership};
 
-use super::runtime::Runtime;
-use crate::quorum::protocol::{Append, Appended, Voted};
-use crate::quorum::records::{Ballot, Content, Position, Record, Roll, Snapshot, VoterId};
-use crate::quorum::register::Command;
+use super::runtime::RaftRuntime;
+use crate::quorum::protocol::{AppendReply, AppendRequest, VoteReply};
+use crate::quorum::records::{
+    EntryPayload, LogEntry, LogId, RaftMembership, Snapshot, Vote, VoterId,
+};
+use crate::quorum::state_machine::QuorumCommand;
 
 /// openraft wants a default, which an address has not.
-pub(super) type Seat = Option<Address>;
+pub(super) type NodeAddress = Option<Address>;
 
 openraft::declare_raft_types!(
-    pub(super) Types:
-        D = Vec<Command>,
+    pub(super) RaftTypes:
+        D = Vec<QuorumCommand>,
         R = (),
         NodeId = VoterId,
-        Node = Seat,
+        Node = NodeAddress,
         SnapshotData = Snapshot,
-        AsyncRuntime = Runtime,
+        AsyncRuntime = RaftRuntime,
 );
 
-pub(super) fn position(id: LogId<VoterId>) -> Position {
-    Position { term: id.leader_id.term, leader: id.leader_id.node_id, index: id.index }
+pub(super) fn from_log_id(id: openraft::LogId<VoterId>) -> LogId {
+    LogId { term: id.leader_id.term, leader: id.leader_id.node_id, index: id.index }
 }
 
-pub(super) fn log_id(Position { term, leader, index }: Position) -> LogId<VoterId> {
-    LogId::new(LeaderId::new(term, leader), index)
+pub(super) fn to_log_id(LogId { term, leader, index }: LogId) -> openraft::LogId<VoterId> {
+    openraft::LogId::new(LeaderId::new(term, leader), index)
 }
 
-pub(super) fn ballot(Vote { leader_id, committed }: Vote<VoterId>) -> Ballot {
-    Ballot { term: leader_id.term, candidate: leader_id.node_id, won: committed }
+pub(super) fn from_vote(openraft::Vote { leader_id, committed }: openraft::Vote<VoterId>) -> Vote {
+    Vote { term: leader_id.term, candidate: leader_id.node_id, won: committed }
 }
 
-pub(super) fn vote(Ballot { term, candidate, won }: Ballot) -> Vote<VoterId> {
-    Vote { leader_id: LeaderId::new(term, candidate), committed: won }
+pub(super) fn to_vote(Vote { term, candidate, won }: Vote) -> openraft::Vote<VoterId> {
+    openraft::Vote { leader_id: LeaderId::new(term, candidate), committed: won }
 }
 
-pub(super) fn roll(membership: &Membership<VoterId, Seat>) -> Roll {
+pub(super) fn from_membership(membership: &Membership<VoterId, NodeAddress>) -> RaftMembership {
     let addresses = membership.nodes().filter_map(|(id, seat)| Some((*id, seat.clone()?)));
-    Roll { voters: membership.get_joint_config().clone(), addresses: addresses.collect() }
+    RaftMembership { voters: membership.get_joint_config().clone(), addresses: addresses.collect() }
 }
 
-fn membership(Roll { voters, addresses }: Roll) -> Membership<VoterId, Seat> {
+fn to_membership(
+    RaftMembership { voters, addresses }: RaftMembership,
+) -> Membership<VoterId, NodeAddress> {
     let seats = addresses.into_iter().map(|(id, address)| (id, Some(address)));
     Membership::new(voters, std::collections::BTreeMap::from_iter(seats))
 }
 
-pub(super) fn record(entry: Entry<Types>) -> Record {
-    let content = match entry.payload {
-        EntryPayload::Blank => Content::Blank,
-        EntryPayload::Normal(commands) => Content::Commands(commands),
-        EntryPayload::Membership(membership) => Content::Roll(roll(&membership)),
+pub(super) fn from_entry(entry: Entry<RaftTypes>) -> LogEntry {
+    let payload = match entry.payload {
+        openraft::EntryPayload::Blank => EntryPayload::Blank,
+        openraft::EntryPayload::Normal(commands) => EntryPayload::Commands(commands),
+        openraft::EntryPayload::Membership(membership) => {
+            EntryPayload::Membership(from_membership(&membership))
+        }
     };
-    Record { position: position(entry.log_id), content }
+    LogEntry { log_id: from_log_id(entry.log_id), payload }
 }
 
-pub(super) fn entry(record: Record) -> Entry<Types> {
-    let payload = match record.content {
-        Content::Blank => EntryPayload::Blank,
-        Content::Commands(commands) => EntryPayload::Normal(commands),
-        Content::Roll(roll) => EntryPayload::Membership(membership(roll)),
+pub(super) fn to_entry(record: LogEntry) -> Entry<RaftTypes> {
+    let payload = match record.payload {
+        EntryPayload::Blank => openraft::EntryPayload::Blank,
+        EntryPayload::Commands(commands) => openraft::EntryPayload::Normal(commands),
+        EntryPayload::Membership(roll) => openraft::EntryPayload::Membership(to_membership(roll)),
     };
-    Entry { log_id: log_id(record.position), payload }
+    Entry { log_id: to_log_id(record.log_id), payload }
 }
 
-pub(super) fn described(snapshot: Snapshot) -> openraft::Snapshot<Types> {
-    let roll = membership(snapshot.roll.clone());
+pub(super) fn to_snapshot(snapshot: Snapshot) -> openraft::Snapshot<RaftTypes> {
+    let roll = to_membership(snapshot.membership.clone());
     let meta = SnapshotMeta {
-        last_log_id: snapshot.last.map(log_id),
-        last_membership: StoredMembership::new(snapshot.roll_position.map(log_id), roll),
-        snapshot_id: format!("{:?}", snapshot.last),
+        last_log_id: snapshot.last_applied.map(to_log_id),
+        last_membership: StoredMembership::new(snapshot.membership_log_id.map(to_log_id), roll),
+        snapshot_id: format!("{:?}", snapshot.last_applied),
     };
     openraft::Snapshot { meta, snapshot: Box::new(snapshot) }
 }
 
-pub(super) fn append(request: AppendEntriesRequest<Types>) -> Append {
-    Append {
-        ballot: ballot(request.vote),
-        after: request.prev_log_id.map(position),
-        records: request.entries.into_iter().map(record).collect(),
-        committed: request.leader_commit.map(position),
+pub(super) fn from_append_request(request: AppendEntriesRequest<RaftTypes>) -> AppendRequest {
+    AppendRequest {
+        vote: from_vote(request.vote),
+        prev_log_id: request.prev_log_id.map(from_log_id),
+        entries: request.entries.into_iter().map(from_entry).collect(),
+        leader_commit: request.leader_commit.map(from_log_id),
     }
 }
 
-pub(super) fn append_request(append: Append) -> AppendEntriesRequest<Types> {
+pub(super) fn to_append_request(append: AppendRequest) -> AppendEntriesRequest<RaftTypes> {
     AppendEntriesRequest {
-        vote: vote(append.ballot),
-        prev_log_id: append.after.map(log_id),
-        entries: append.records.into_iter().map(entry).collect(),
-        leader_commit: append.committed.map(log_id),
+        vote: to_vote(append.vote),
+        prev_log_id: append.prev_log_id.map(to_log_id),
+        entries: append.entries.into_iter().map(to_entry).collect(),
+        leader_commit: append.leader_commit.map(to_log_id),
     }
 }
 
-pub(super) fn appended(response: AppendEntriesResponse<VoterId>) -> Appended {
+pub(super) fn from_append_response(response: AppendEntriesResponse<VoterId>) -> AppendReply {
     match response {
-        AppendEntriesResponse::Success => Appended::All,
-        AppendEntriesResponse::PartialSuccess(last) => Appended::UpTo(last.map(position)),
-        AppendEntriesResponse::Conflict => Appended::Conflict,
-        AppendEntriesResponse::HigherVote(vote) => Appended::Outvoted(ballot(vote)),
+        AppendEntriesResponse::Success => AppendReply::Success,
+        AppendEntriesResponse::PartialSuccess(last) => {
+            AppendReply::PartialSuccess(last.map(from_log_id))
+        }
+        AppendEntriesResponse::Conflict => AppendReply::Conflict,
+        AppendEntriesResponse::HigherVote(vote) => AppendReply::HigherVote(from_vote(vote)),
     }
 }
 
-pub(super) fn append_response(appended: Appended) -> AppendEntriesResponse<VoterId> {
+pub(super) fn to_append_response(appended: AppendReply) -> AppendEntriesResponse<VoterId> {
     match appended {
-        Appended::All => AppendEntriesResponse::Success,
-        Appended::UpTo(last) => AppendEntriesResponse::PartialSuccess(last.map(log_id)),
-        Appended::Conflict => AppendEntriesResponse::Conflict,
-        Appended::Outvoted(ballot) => AppendEntriesResponse::HigherVote(vote(ballot)),
+        AppendReply::Success => AppendEntriesResponse::Success,
+        AppendReply::PartialSuccess(last) => {
+            AppendEntriesResponse::PartialSuccess(last.map(to_log_id))
+        }
+        AppendReply::Conflict => AppendEntriesResponse::Conflict,
+        AppendReply::HigherVote(ballot) => AppendEntriesResponse::HigherVote(to_vote(ballot)),
     }
 }
 
-pub(super) fn voted(response: VoteResponse<VoterId>) -> Voted {
-    let last_log = response.last_log_id.map(position);
-    Voted { ballot: ballot(response.vote), granted: response.vote_granted, last_log }
+pub(super) fn from_vote_response(response: VoteResponse<VoterId>) -> VoteReply {
+    let last_log = response.last_log_id.map(from_log_id);
+    VoteReply { vote: from_vote(response.vote), granted: response.vote_granted, last_log }
 }
 
-pub(super) fn vote_response(voted: Voted) -> VoteResponse<VoterId> {
-    VoteResponse::new(vote(voted.ballot), voted.last_log.map(log_id), voted.granted)
+pub(super) fn to_vote_response(voted: VoteReply) -> VoteResponse<VoterId> {
+    VoteResponse::new(to_vote(voted.vote), voted.last_log.map(to_log_id), voted.granted)
 }

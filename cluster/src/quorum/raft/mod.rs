@@ -1,9 +1,9 @@
 //! Raft, as much of it as Airside uses. No other module names openraft.
 
-mod consensus;
 mod convert;
 mod network;
+mod node;
 mod runtime;
 mod storage;
 
-pub(super) use consensus::Consensus;
+pub(super) use node::RaftNode;

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use airside_core::internal::Runner;
+use airside_core::internal::TaskSpawner;
 use openraft::{AsyncRuntime, TokioRuntime};
 use tokio::sync::oneshot::{self, error::RecvError};
 use tokio::time::{self, Instant, Sleep, Timeout};
 
 tokio::task_local! {
     /// openraft spawns through a function without a receiver.
-    pub(super) static RUNNER: Runner;
+    pub(super) static TASK_SPAWNER: TaskSpawner;
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Runtime;
+pub(super) struct RaftRuntime;
 
-impl AsyncRuntime for Runtime {
+impl AsyncRuntime for RaftRuntime {
     type JoinError = RecvError;
     type JoinHandle<T: Send + 'static> = oneshot::Receiver<T>;
     type Sleep = Sleep;
@@ -31,8 +31,10 @@ impl AsyncRuntime for Runtime {
     where
         T: Future<Output: Send + 'static> + Send + 'static,
     {
-        let ((done, outcome), runner) = (oneshot::channel(), RUNNER.get());
-        runner.spawn(RUNNER.scope(runner.clone(), async { drop(done.send(future.await)) }));
+        let ((done, outcome), task_spawner) = (oneshot::channel(), TASK_SPAWNER.get());
+        task_spawner.spawn(
+            TASK_SPAWNER.scope(task_spawner.clone(), async { drop(done.send(future.await)) }),
+        );
         outcome
     }
 

@@ -4,53 +4,53 @@ use std::fmt::Debug;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use airside_core::internal::Observed;
+use airside_core::internal::Observable;
 use airside_remote::Platform;
 use openraft::storage::{LogFlushed, RaftLogStorage, RaftStateMachine};
 use openraft::{
-    AnyError, Entry, LogId, LogState, RaftLogReader, RaftSnapshotBuilder, SnapshotMeta,
-    StorageError, StorageIOError, StoredMembership, Vote,
+    AnyError, Entry, LogState, RaftLogReader, RaftSnapshotBuilder, SnapshotMeta, StorageError,
+    StorageIOError, StoredMembership,
 };
 
-use super::convert::{self, Seat, Types};
-use crate::quorum::records::{Content, Snapshot, VoterId};
-use crate::quorum::store::{Change, Store};
+use super::convert::{self, NodeAddress, RaftTypes};
+use crate::quorum::records::{EntryPayload, Snapshot, VoterId};
+use crate::quorum::store::{StoreChange, VoterStore};
 
-type Outcome<T> = Result<T, StorageError<VoterId>>;
+type StorageResult<T> = Result<T, StorageError<VoterId>>;
 
 #[derive(Clone)]
-pub(super) struct Storage {
-    pub(super) store: Arc<Store>,
+pub(super) struct RaftStorage {
+    pub(super) store: Arc<VoterStore>,
     pub(super) platform: Arc<dyn Platform>,
     /// What the committed records come to. After a restart it begins at the stored snapshot.
-    pub(super) applied: Arc<Observed<Snapshot>>,
+    pub(super) applied: Arc<Observable<Snapshot>>,
 }
 
-impl Storage {
-    async fn save(&self, change: Change) -> Outcome<()> {
+impl RaftStorage {
+    async fn save(&self, change: StoreChange) -> StorageResult<()> {
         let saved = self.store.save(&*self.platform, change).await;
         saved.map_err(|why| StorageIOError::write(AnyError::error(why)).into())
     }
 }
 
-impl RaftLogReader<Types> for Storage {
+impl RaftLogReader<RaftTypes> for RaftStorage {
     async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
         &mut self,
         range: R,
-    ) -> Outcome<Vec<Entry<Types>>> {
+    ) -> StorageResult<Vec<Entry<RaftTypes>>> {
         Ok(self
             .store
-            .read(|it| it.log.range(range).map(|(_, it)| convert::entry(it.clone())).collect()))
+            .read(|it| it.log.range(range).map(|(_, it)| convert::to_entry(it.clone())).collect()))
     }
 }
 
-impl RaftLogStorage<Types> for Storage {
+impl RaftLogStorage<RaftTypes> for RaftStorage {
     type LogReader = Self;
 
-    async fn get_log_state(&mut self) -> Outcome<LogState<Types>> {
+    async fn get_log_state(&mut self) -> StorageResult<LogState<RaftTypes>> {
         Ok(self.store.read(|contents| LogState {
-            last_purged_log_id: contents.purged.map(convert::log_id),
-            last_log_id: contents.last_log().map(convert::log_id),
+            last_purged_log_id: contents.purged.map(convert::to_log_id),
+            last_log_id: contents.last_log().map(convert::to_log_id),
         }))
     }
 
@@ -58,68 +58,73 @@ impl RaftLogStorage<Types> for Storage {
         self.clone()
     }
 
-    async fn save_vote(&mut self, vote: &Vote<VoterId>) -> Outcome<()> {
-        self.save(Change::Ballot(convert::ballot(*vote))).await
+    async fn save_vote(&mut self, vote: &openraft::Vote<VoterId>) -> StorageResult<()> {
+        self.save(StoreChange::Vote(convert::from_vote(*vote))).await
     }
 
-    async fn read_vote(&mut self) -> Outcome<Option<Vote<VoterId>>> {
-        Ok(self.store.read(|contents| contents.ballot.map(convert::vote)))
+    async fn read_vote(&mut self) -> StorageResult<Option<openraft::Vote<VoterId>>> {
+        Ok(self.store.read(|contents| contents.vote.map(convert::to_vote)))
     }
 
-    async fn append<I>(&mut self, entries: I, flushed: LogFlushed<Types>) -> Outcome<()>
+    async fn append<I>(&mut self, entries: I, flushed: LogFlushed<RaftTypes>) -> StorageResult<()>
     where
-        I: IntoIterator<Item = Entry<Types>, IntoIter: Send> + Send,
+        I: IntoIterator<Item = Entry<RaftTypes>, IntoIter: Send> + Send,
     {
-        self.save(Change::Append(entries.into_iter().map(convert::record).collect())).await?;
+        self.save(StoreChange::Append(entries.into_iter().map(convert::from_entry).collect()))
+            .await?;
         flushed.log_io_completed(Ok(()));
         Ok(())
     }
 
-    async fn truncate(&mut self, first: LogId<VoterId>) -> Outcome<()> {
-        self.save(Change::Truncate(first.index)).await
+    async fn truncate(&mut self, first: openraft::LogId<VoterId>) -> StorageResult<()> {
+        self.save(StoreChange::Truncate(first.index)).await
     }
 
-    async fn purge(&mut self, last: LogId<VoterId>) -> Outcome<()> {
+    async fn purge(&mut self, last: openraft::LogId<VoterId>) -> StorageResult<()> {
         // openraft can purge while the snapshot that it has handed over is still being written.
         // A crash in between would leave neither.
-        let last = convert::position(last);
-        let is_covered = || self.store.read(|it| it.snapshot.as_ref()?.last) >= Some(last);
+        let last = convert::from_log_id(last);
+        let is_covered = || self.store.read(|it| it.snapshot.as_ref()?.last_applied) >= Some(last);
         self.applied.until(|_| is_covered().then_some(())).await;
-        self.save(Change::Purge(last)).await
+        self.save(StoreChange::Purge(last)).await
     }
 }
 
-impl RaftSnapshotBuilder<Types> for Storage {
-    async fn build_snapshot(&mut self) -> Outcome<openraft::Snapshot<Types>> {
+impl RaftSnapshotBuilder<RaftTypes> for RaftStorage {
+    async fn build_snapshot(&mut self) -> StorageResult<openraft::Snapshot<RaftTypes>> {
         let snapshot = self.applied.read(Snapshot::clone);
-        self.save(Change::Snapshot(Box::new(snapshot.clone()))).await?;
-        Ok(convert::described(snapshot))
+        self.save(StoreChange::Snapshot(Box::new(snapshot.clone()))).await?;
+        Ok(convert::to_snapshot(snapshot))
     }
 }
 
-impl RaftStateMachine<Types> for Storage {
+impl RaftStateMachine<RaftTypes> for RaftStorage {
     type SnapshotBuilder = Self;
 
     async fn applied_state(
         &mut self,
-    ) -> Outcome<(Option<LogId<VoterId>>, StoredMembership<VoterId, Seat>)> {
-        let meta = convert::described(self.applied.read(Snapshot::clone)).meta;
+    ) -> StorageResult<(Option<openraft::LogId<VoterId>>, StoredMembership<VoterId, NodeAddress>)>
+    {
+        let meta = convert::to_snapshot(self.applied.read(Snapshot::clone)).meta;
         Ok((meta.last_log_id, meta.last_membership))
     }
 
-    async fn apply<I>(&mut self, entries: I) -> Outcome<Vec<()>>
+    async fn apply<I>(&mut self, entries: I) -> StorageResult<Vec<()>>
     where
-        I: IntoIterator<Item = Entry<Types>, IntoIter: Send> + Send,
+        I: IntoIterator<Item = Entry<RaftTypes>, IntoIter: Send> + Send,
     {
         let apply = |applied: &mut Snapshot, entry| {
-            let record = convert::record(entry);
-            applied.last = Some(record.position);
-            match record.content {
-                Content::Blank => {}
-                Content::Commands(commands) => commands
+            let record = convert::from_entry(entry);
+            applied.last_applied = Some(record.log_id);
+            match record.payload {
+                EntryPayload::Blank => {}
+                EntryPayload::Commands(commands) => commands
                     .into_iter()
-                    .for_each(|command| applied.register.apply(record.position.index, command)),
-                Content::Roll(roll) => (applied.roll, applied.roll_position) = (roll, applied.last),
+                    .for_each(|command| applied.state_machine.apply(record.log_id.index, command)),
+                EntryPayload::Membership(membership) => {
+                    (applied.membership, applied.membership_log_id) =
+                        (membership, applied.last_applied)
+                }
             }
         };
         Ok(self
@@ -131,21 +136,23 @@ impl RaftStateMachine<Types> for Storage {
         self.clone()
     }
 
-    async fn begin_receiving_snapshot(&mut self) -> Outcome<Box<Snapshot>> {
+    async fn begin_receiving_snapshot(&mut self) -> StorageResult<Box<Snapshot>> {
         Ok(Box::default())
     }
 
     async fn install_snapshot(
         &mut self,
-        _: &SnapshotMeta<VoterId, Seat>,
+        _: &SnapshotMeta<VoterId, NodeAddress>,
         snapshot: Box<Snapshot>,
-    ) -> Outcome<()> {
-        self.save(Change::Snapshot(snapshot.clone())).await?;
+    ) -> StorageResult<()> {
+        self.save(StoreChange::Snapshot(snapshot.clone())).await?;
         self.applied.update(|applied| *applied = *snapshot);
         Ok(())
     }
 
-    async fn get_current_snapshot(&mut self) -> Outcome<Option<openraft::Snapshot<Types>>> {
-        Ok(self.store.read(|contents| contents.snapshot.clone()).map(convert::described))
+    async fn get_current_snapshot(
+        &mut self,
+    ) -> StorageResult<Option<openraft::Snapshot<RaftTypes>>> {
+        Ok(self.store.read(|contents| contents.snapshot.clone()).map(convert::to_snapshot))
     }
 }

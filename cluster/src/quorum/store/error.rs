@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 /// A voter's store cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[error("the store in {folder:?} {flaw}")]
+#[error("the store in {folder:?} {kind}")]
 pub struct StoreError {
     folder: PathBuf,
-    flaw: Flaw,
+    kind: StoreErrorKind,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Flaw {
+pub(super) enum StoreErrorKind {
     #[error("is in use by another process: stop that, or give each voter a data-dir of its own")]
     Locked,
     #[error("has the format {0}, which only a newer release of Airside can read")]
@@ -25,8 +25,8 @@ pub(super) enum Flaw {
     Unusable(String),
 }
 
-impl Flaw {
+impl StoreErrorKind {
     pub(super) fn at(self, folder: &Path) -> StoreError {
-        StoreError { folder: folder.to_owned(), flaw: self }
+        StoreError { folder: folder.to_owned(), kind: self }
     }
 }

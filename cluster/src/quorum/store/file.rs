@@ -8,29 +8,29 @@ use airside_core::Failure;
 use redb::backends::InMemoryBackend;
 use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
 
-use super::error::{Flaw, StoreError};
-use crate::disk::{Disk, Edits, Rows};
+use super::error::{StoreError, StoreErrorKind};
+use crate::kv_store::{Edits, KvStore, Rows};
 
 pub(super) const FILE: &str = "quorum.redb";
 const ROWS: TableDefinition<'_, &str, &[u8]> = TableDefinition::new("rows");
 /// Nothing is read after the start.
 const CACHE_BYTES: usize = 4 << 20;
 
-pub(super) struct FileDisk {
+pub(super) struct RedbStore {
     database: Database,
     _lock: File,
 }
 
-fn unusable(error: impl ToString) -> Flaw {
-    Flaw::Unusable(error.to_string())
+fn unusable(error: impl ToString) -> StoreErrorKind {
+    StoreErrorKind::Unusable(error.to_string())
 }
 
-impl FileDisk {
+impl RedbStore {
     /// Opening a database writes to it, and repairs it. So a copy is opened first, and the file
     /// only if `accept` takes the copy's rows.
     pub(super) fn open<T>(
         folder: &Path,
-        accept: impl FnOnce(&Rows) -> Result<T, Flaw>,
+        accept: impl FnOnce(&Rows) -> Result<T, StoreErrorKind>,
     ) -> Result<(Self, T), StoreError> {
         let open = || {
             let (_lock, path) = (lock(folder)?, folder.join(FILE));
@@ -39,21 +39,21 @@ impl FileDisk {
             }
             let bytes = fs::read(&path).map_err(unusable)?;
             let rows = catch_unwind(|| rows_in(&bytes)).unwrap_or(Err("it makes no sense".into()));
-            let accepted = accept(&rows.map_err(|why| Flaw::Damaged(why.to_string()))?)?;
+            let accepted = accept(&rows.map_err(|why| StoreErrorKind::Damaged(why.to_string()))?)?;
             let database = Database::builder().set_cache_size(CACHE_BYTES).open(path);
             Ok((Self { database: database.map_err(unusable)?, _lock }, accepted))
         };
-        open().map_err(|flaw: Flaw| flaw.at(folder))
+        open().map_err(|kind: StoreErrorKind| kind.at(folder))
     }
 }
 
-fn lock(folder: &Path) -> Result<File, Flaw> {
+fn lock(folder: &Path) -> Result<File, StoreErrorKind> {
     fs::create_dir_all(folder).map_err(unusable)?;
     let file = File::options().create(true).append(true).open(folder.join("lock"));
     let file = file.map_err(unusable)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(Flaw::Locked),
+        Err(TryLockError::WouldBlock) => Err(StoreErrorKind::Locked),
         Err(TryLockError::Error(error)) => Err(unusable(error)),
     }
 }
@@ -99,7 +99,7 @@ fn commit(database: &Database, edits: Edits) -> Result<(), Failure> {
     Ok(transaction.commit()?)
 }
 
-impl Disk for FileDisk {
+impl KvStore for RedbStore {
     fn write(&mut self, edits: Edits) -> Result<(), Failure> {
         commit(&self.database, edits)
     }

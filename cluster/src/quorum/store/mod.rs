@@ -17,21 +17,21 @@ use airside_core::internal::Lock;
 use airside_remote::Platform;
 use tokio::sync::oneshot;
 
-pub(super) use self::contents::{Change, Contents};
+pub(super) use self::contents::{StoreChange, StoreContents};
 pub use self::error::StoreError;
-use self::file::FileDisk;
+use self::file::RedbStore;
 pub use self::recovery::Recovery;
-use crate::disk::Disk;
+use crate::kv_store::KvStore;
 
-pub(super) struct Store {
-    contents: Lock<Contents>,
-    disk: Lock<Option<Box<dyn Disk>>>,
+pub(super) struct VoterStore {
+    contents: Lock<StoreContents>,
+    disk: Lock<Option<Box<dyn KvStore>>>,
 }
 
-impl Store {
+impl VoterStore {
     /// Opens or creates the store in `folder`. One that is refused has not been written to.
     pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
-        let (disk, contents) = FileDisk::open(folder, Contents::read)?;
+        let (disk, contents) = RedbStore::open(folder, StoreContents::read)?;
         Ok(Self { contents: Lock::new(contents), disk: Lock::new(Some(Box::new(disk))) })
     }
 
@@ -39,17 +39,18 @@ impl Store {
         folder.join(file::FILE).exists()
     }
 
-    pub(super) fn load(disk: Box<dyn Disk>) -> Result<Self, StoreError> {
-        let contents = Contents::read(&disk.rows()).map_err(|it| it.at(Path::new("memory")))?;
+    pub(super) fn load(disk: Box<dyn KvStore>) -> Result<Self, StoreError> {
+        let contents =
+            StoreContents::read(&disk.rows()).map_err(|it| it.at(Path::new("memory")))?;
         Ok(Self { contents: Lock::new(contents), disk: Lock::new(Some(disk)) })
     }
 
-    pub(super) fn read<R>(&self, read: impl FnOnce(&Contents) -> R) -> R {
+    pub(super) fn read<R>(&self, read: impl FnOnce(&StoreContents) -> R) -> R {
         read(&self.contents.lock())
     }
 
     /// Makes `change` durable, and then visible. It blocks.
-    fn write(&self, change: Change) -> Result<(), Failure> {
+    fn write(&self, change: StoreChange) -> Result<(), Failure> {
         let mut disk = self.disk.lock();
         if self.read(|contents| contents.supersede(&change)) {
             return Ok(());
@@ -64,7 +65,7 @@ impl Store {
     pub(super) async fn save(
         self: &Arc<Self>,
         platform: &dyn Platform,
-        change: Change,
+        change: StoreChange,
     ) -> Result<(), Failure> {
         let (store, (done, outcome)) = (self.clone(), oneshot::channel());
         platform.run_blocking(Box::new(move || drop(done.send(store.write(change)))));

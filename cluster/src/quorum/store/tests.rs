@@ -6,34 +6,34 @@ use tempfile::{TempDir, tempdir};
 
 use super::file::FILE;
 use super::*;
-use crate::quorum::records::Stage;
+use crate::quorum::records::BootstrapState;
 use crate::quorum::samples::*;
 
 /// As the first release wrote it. It is never replaced: a new format gets a fixture of its own.
 const FORMAT_1: &[u8] = include_bytes!("format-1.redb");
 
-fn fill(store: &Store) {
+fn fill(store: &VoterStore) {
     let [identity, ..] = identities();
     let changes = [
-        Change::Begin(identity),
-        Change::Ballot(BALLOT),
-        Change::Append(records()),
-        Change::Truncate(1),
-        Change::Append(records().split_off(1)),
-        Change::Snapshot(Box::new(snapshot())),
-        Change::Snapshot(Box::default()),
-        Change::Purge(position(0)),
+        StoreChange::Begin(identity),
+        StoreChange::Vote(VOTE),
+        StoreChange::Append(entries()),
+        StoreChange::Truncate(1),
+        StoreChange::Append(entries().split_off(1)),
+        StoreChange::Snapshot(Box::new(snapshot())),
+        StoreChange::Snapshot(Box::default()),
+        StoreChange::Purge(log_id(0)),
     ];
     changes.into_iter().for_each(|change| store.write(change).unwrap());
 }
 
-fn filled() -> Contents {
-    Contents {
+fn filled() -> StoreContents {
+    StoreContents {
         identity: identities().into_iter().next(),
-        ballot: Some(BALLOT),
-        purged: Some(position(0)),
+        vote: Some(VOTE),
+        purged: Some(log_id(0)),
         snapshot: Some(snapshot()),
-        log: (0..).zip(records()).skip(1).collect(),
+        log: (0..).zip(entries()).skip(1).collect(),
     }
 }
 
@@ -44,9 +44,9 @@ fn folder_with(bytes: &[u8]) -> TempDir {
 }
 
 /// The bytes of a filled store, as they are after a crash.
-fn crashed(edit: impl FnOnce(&mut dyn Disk)) -> Vec<u8> {
+fn crashed(edit: impl FnOnce(&mut dyn KvStore)) -> Vec<u8> {
     let folder = tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
+    let store = VoterStore::open(folder.path()).unwrap();
     fill(&store);
     edit(store.disk.lock().as_deref_mut().unwrap());
     fs::read(folder.path().join(FILE)).unwrap()
@@ -55,7 +55,7 @@ fn crashed(edit: impl FnOnce(&mut dyn Disk)) -> Vec<u8> {
 /// Checks that the file is left as it was.
 fn refusal_of(bytes: &[u8]) -> Option<String> {
     let folder = folder_with(bytes);
-    match Store::open(folder.path()) {
+    match VoterStore::open(folder.path()) {
         Ok(store) => {
             store.read(|contents| assert_eq!(*contents, filled()));
             None
@@ -75,10 +75,10 @@ fn a_store_opens_whole_after_a_crash_and_from_the_first_release() {
 #[test]
 fn a_store_that_is_in_use_is_refused_until_it_is_closed() {
     let folder = tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
-    assert!(Store::open(folder.path()).err().unwrap().to_string().contains("in use"));
+    let store = VoterStore::open(folder.path()).unwrap();
+    assert!(VoterStore::open(folder.path()).err().unwrap().to_string().contains("in use"));
     store.close();
-    Store::open(folder.path()).unwrap();
+    VoterStore::open(folder.path()).unwrap();
 }
 
 #[test]
@@ -119,12 +119,12 @@ fn recovery_begins_another_group_above_every_fence_whether_or_not_a_store_is_lef
         let recovery = Recovery::prepare(folder.path()).unwrap();
         assert_eq!(recovery.longest_lease.as_millis(), millis);
         recovery.finish().unwrap();
-        Store::open(folder.path()).unwrap().read(|contents| {
-            let stage = &contents.identity.as_ref().unwrap().stage;
-            let Stage::Recovered { fence: floor, .. } = stage else { panic!("{stage:?}") };
+        VoterStore::open(folder.path()).unwrap().read(|contents| {
+            let stage = &contents.identity.as_ref().unwrap().bootstrap;
+            let BootstrapState::Recovered { fence: floor, .. } = stage else { panic!("{stage:?}") };
             assert!(*floor > std::mem::replace(&mut fence, *floor));
             assert_eq!(
-                (contents.last_log(), contents.ballot, &contents.snapshot),
+                (contents.last_log(), contents.vote, &contents.snapshot),
                 (None, None, &None)
             );
         });

@@ -9,45 +9,49 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::sleep;
 
-use super::seat::Seat;
-use crate::quorum::protocol::{Role, Standing};
-use crate::quorum::records::{Position, Roll};
-use crate::quorum::store::Store;
+use super::active::ActiveVoter;
+use crate::quorum::protocol::{RaftRole, VoterStatus};
+use crate::quorum::records::{LogId, RaftMembership};
+use crate::quorum::store::VoterStore;
 
 /// Returns why Raft has halted.
-pub(super) async fn keep_a_leader(seat: &Seat, store: &Store) -> String {
+pub(super) async fn election_loop(seat: &ActiveVoter, store: &VoterStore) -> String {
     let mut random = fastrand::Rng::with_seed(seat.id);
     loop {
-        sleep(seat.patience().mul_f64(0.02 + random.f64() / 8.0)).await;
-        let (status, last_log) = (seat.consensus.status(), store.read(|it| it.last_log()));
+        sleep(seat.election_timeout().mul_f64(0.02 + random.f64() / 8.0)).await;
+        let (status, last_log) = (seat.raft.status(), store.read(|it| it.last_log()));
         if let Some(why) = status.halted {
             return why;
         }
-        let is_needed = || !status.is_leader && seat.role() == Role::Unled;
-        if is_needed() && would_win(seat, &status.roll, last_log).await && is_needed() {
-            seat.consensus.stand_for_election().await;
-            sleep(seat.patience() / 3).await;
+        let is_needed = || !status.is_leader && seat.role() == RaftRole::NoLeader;
+        if is_needed() && pre_vote(seat, &status.membership, last_log).await && is_needed() {
+            seat.raft.stand_for_election().await;
+            sleep(seat.election_timeout() / 3).await;
         }
     }
 }
 
-async fn would_win(seat: &Seat, roll: &Roll, last_log: Option<Position>) -> bool {
-    if !roll.voters.iter().any(|voters| voters.contains(&seat.id)) {
+async fn pre_vote(
+    seat: &ActiveVoter,
+    membership: &RaftMembership,
+    last_log: Option<LogId>,
+) -> bool {
+    if !membership.voters.iter().any(|voters| voters.contains(&seat.id)) {
         return false;
     }
     let mut polls = FuturesUnordered::new();
-    for address in roll.addresses.values() {
-        polls.push(seat.peers.standing(address));
+    for address in membership.addresses.values() {
+        polls.push(seat.peers.voter_status(address));
     }
     let mut supporters = BTreeSet::from([seat.id]);
-    while !roll.is_majority(&supporters) {
+    while !membership.is_majority(&supporters) {
         match polls.next().await {
-            Some(Some(Standing {
+            Some(Some(VoterStatus {
                 identity: Some(it),
-                role: Role::Unled,
+                role: RaftRole::NoLeader,
                 last_log: theirs,
                 ..
-            })) if it.stage.group() == Some(seat.group) && theirs <= last_log => {
+            })) if it.bootstrap.group() == Some(seat.group) && theirs <= last_log => {
                 supporters.insert(it.voter);
             }
             Some(_) => {}

@@ -1,10 +1,10 @@
 //! What a voter does: found or join a group, elect a leader, and as the leader keep the register.
 
+mod active;
+mod bootstrap;
 mod election;
-mod founding;
-mod life;
-mod seat;
-mod steward;
-mod succession;
+mod leader;
+mod reconfigure;
+mod task;
 
-pub(super) use life::Voter;
+pub(super) use task::Voter;

@@ -1,7 +1,7 @@
 //! A bar for each routee.
 
-use crate::cli::exit::say;
-use crate::echo::Answer;
+use crate::cli::exit::print_line;
+use crate::echo::EchoReply;
 use crate::reports::RouteeReport;
 
 const WIDTH: u64 = 40;
@@ -23,7 +23,7 @@ impl Chart {
         Self(bars)
     }
 
-    pub(super) fn count(&mut self, answer: &Answer) {
+    pub(super) fn count(&mut self, answer: &EchoReply) {
         let gave =
             |bar: &&mut Bar| bar.routee.node == answer.node && bar.routee.path == answer.routee;
         self.0.iter_mut().filter(gave).for_each(|bar| bar.count += 1);
@@ -35,11 +35,11 @@ impl Chart {
     }
 
     pub(super) fn print(&self, strategy: &str, story: &str) {
-        say(format_args!("\n{strategy}: {story}"));
+        print_line(format_args!("\n{strategy}: {story}"));
         let most = self.0.iter().map(|bar| bar.count).max().unwrap_or_default().max(1);
         for (Bar { node, count, .. }, number) in self.0.iter().zip(1..) {
             let bar = "█".repeat((count * WIDTH).div_ceil(most) as usize);
-            say(format_args!("  {node}  routee {number}  {count:>3} {bar}"));
+            print_line(format_args!("  {node}  routee {number}  {count:>3} {bar}"));
         }
     }
 }

@@ -5,9 +5,9 @@ use std::time::Instant;
 use serde::Deserialize;
 
 use super::POLL;
-use crate::cli::api::Api;
-use crate::cli::exit::{Exit, say};
-use crate::reports::Shards;
+use crate::cli::exit::{CliError, print_line};
+use crate::cli::http_client::HttpClient;
+use crate::reports::ShardsReport;
 
 #[derive(Deserialize)]
 struct Count {
@@ -15,13 +15,13 @@ struct Count {
     fence: u64,
 }
 
-async fn ask(api: &Api, id: &str) -> Result<Count, Exit> {
+async fn ask(api: &HttpClient, id: &str) -> Result<Count, CliError> {
     api.post(&["entities", "counter", id], "{}".into()).await
 }
 
-async fn owners_become(api: &Api, count: usize) -> Result<(), Exit> {
+async fn owners_become(api: &HttpClient, count: usize) -> Result<(), CliError> {
     loop {
-        let Shards { types, .. } = api.get(&["shards"]).await?;
+        let ShardsReport { types, .. } = api.get(&["shards"]).await?;
         if types.iter().any(|it| it.owners.len() == count && it.moving() == 0) {
             return Ok(());
         }
@@ -30,15 +30,21 @@ async fn owners_become(api: &Api, count: usize) -> Result<(), Exit> {
 }
 
 /// Shows an entity on each node, and returns the id of the one on the last.
-pub(super) async fn show_spread(api: &Api, addresses: &[String]) -> Result<String, Exit> {
+pub(super) async fn show_spread(
+    api: &HttpClient,
+    addresses: &[String],
+) -> Result<String, CliError> {
     owners_become(api, addresses.len()).await?;
-    say("\nentities: one counter for each id, on whichever node owns its shard");
+    print_line("\nentities: one counter for each id, on whichever node owns its shard");
     let (mut ids, mut id) = ((1..).map(|number| format!("customer-{number}")), String::new());
     for (address, number) in addresses.iter().zip(1..) {
         for next in ids.by_ref() {
             let count = ask(api, &next).await?;
             if count.node == *address {
-                say(format_args!("  {next} runs on node {number}, with fence {}", count.fence));
+                print_line(format_args!(
+                    "  {next} runs on node {number}, with fence {}",
+                    count.fence
+                ));
                 id = next;
                 break;
             }
@@ -48,15 +54,15 @@ pub(super) async fn show_spread(api: &Api, addresses: &[String]) -> Result<Strin
 }
 
 pub(super) async fn show_move(
-    api: &Api,
+    api: &HttpClient,
     id: &str,
     addresses: &[String],
     killed: Instant,
-) -> Result<(), Exit> {
+) -> Result<(), CliError> {
     owners_become(api, addresses.len() - 1).await?;
     let Count { node, fence } = ask(api, id).await?;
     let number = addresses.iter().take_while(|address| **address != node).count() + 1;
-    say(format_args!(
+    print_line(format_args!(
         "\n{id} answered again after {:.1} s: on node {number}, with fence {fence}.",
         killed.elapsed().as_secs_f64()
     ));

@@ -7,26 +7,26 @@ use airside_remote::Secret;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::cli::api::Api;
-use crate::cli::exit::Exit;
+use crate::cli::exit::CliError;
+use crate::cli::http_client::HttpClient;
 
 /// Voters have to know each other's ports before they start.
-pub(super) fn free_addresses(count: usize) -> Result<Vec<String>, Exit> {
+pub(super) fn free_addresses(count: usize) -> Result<Vec<String>, CliError> {
     let sockets = (0..count).map(|_| UdpSocket::bind("127.0.0.1:0"));
-    let sockets = sockets.collect::<Result<Vec<_>, _>>().map_err(Exit::failed)?;
-    sockets.iter().map(|it| Ok(it.local_addr().map_err(Exit::failed)?.to_string())).collect()
+    let sockets = sockets.collect::<Result<Vec<_>, _>>().map_err(CliError::failed)?;
+    sockets.iter().map(|it| Ok(it.local_addr().map_err(CliError::failed)?.to_string())).collect()
 }
 
 /// It also ends if the demo is killed, because its standard input then closes.
 pub(super) struct DemoNode {
     child: Child,
     pub(super) pid: u32,
-    pub(super) api: Api,
+    pub(super) api: HttpClient,
 }
 
 impl DemoNode {
-    pub(super) async fn start(secret: &Secret, flags: &[String]) -> Result<Self, Exit> {
-        let cannot = |error| Exit::failed(format_args!("cannot start a node: {error}"));
+    pub(super) async fn start(secret: &Secret, flags: &[String]) -> Result<Self, CliError> {
+        let cannot = |error| CliError::failed(format_args!("cannot start a node: {error}"));
         let mut command = Command::new(std::env::current_exe().map_err(cannot)?);
         command.args(["run", "--http=127.0.0.1:0", "--exit-with-stdin"]).args(flags);
         // Settings meant for a real node must not lead these into its cluster.
@@ -48,8 +48,9 @@ impl DemoNode {
         }
         let addresses =
             line.trim().strip_prefix("up at ").and_then(|it| it.split_once(", http://"));
-        let (_, http) = addresses.ok_or_else(|| Exit::failed("a node has ended as it started"))?;
-        let api = Api::new(http.parse().map_err(Exit::failed)?, None);
+        let (_, http) =
+            addresses.ok_or_else(|| CliError::failed("a node has ended as it started"))?;
+        let api = HttpClient::new(http.parse().map_err(CliError::failed)?, None);
         Ok(Self { pid: child.id().unwrap_or_default(), child, api })
     }
 

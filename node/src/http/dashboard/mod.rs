@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use airside_core::internal::{Lock, read_meters, recent_restarts};
+use airside_core::internal::{Lock, read_metrics, recent_restarts};
 use airside_core::{ActorSystem, DeadLetter, Events};
 use axum::Router;
 use axum::http::header;
@@ -36,7 +36,7 @@ impl RecentDeadLetters {
     pub(super) async fn follow(self: Arc<Self>, mut dead_letters: Events<DeadLetter>) {
         while let Some(event) = dead_letters.next().await {
             let mut recent = self.0.lock();
-            event.into_iter().for_each(|letter| recent.push_front((Instant::now(), letter)));
+            event.into_iter().for_each(|message| recent.push_front((Instant::now(), message)));
             recent.truncate(RECENT);
         }
     }
@@ -45,14 +45,14 @@ impl RecentDeadLetters {
 #[derive(Serialize)]
 pub(super) struct Activity {
     cluster: String,
-    dispatchers: BTreeMap<String, Load>,
+    dispatchers: BTreeMap<String, DispatcherLoad>,
     dead_letter_count: u64,
     dead_letters: Vec<Incident>,
     restarts: Vec<Incident>,
 }
 
 #[derive(Default, Serialize)]
-struct Load {
+struct DispatcherLoad {
     actors: u64,
     depth: u64,
     messages: u64,
@@ -74,18 +74,18 @@ impl Incident {
 impl Activity {
     /// It visits every actor.
     pub(super) fn of(system: &ActorSystem, dead_letters: &RecentDeadLetters) -> Self {
-        let mut dispatchers = BTreeMap::<_, Load>::new();
-        for reading in read_meters(system) {
+        let mut dispatchers = BTreeMap::<_, DispatcherLoad>::new();
+        for reading in read_metrics(system) {
             let load = dispatchers.entry(reading.dispatcher).or_default();
             load.actors += reading.actors;
             load.depth += reading.depth;
             load.messages += reading.messages;
         }
-        let incident = |(at, letter): &(Instant, DeadLetter)| {
+        let incident = |(at, message): &(Instant, DeadLetter)| {
             Incident::new(
                 *at,
-                letter.recipient(),
-                format!("{}: {}", letter.message_type(), letter.reason()),
+                message.recipient(),
+                format!("{}: {}", message.message_type(), message.reason()),
             )
         };
         let restarts = recent_restarts(system).into_iter();

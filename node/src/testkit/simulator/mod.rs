@@ -1,8 +1,8 @@
 //! Real nodes in one thread, on an in-memory network, under paused time.
 
 mod conditions;
-mod machine;
 mod network;
+mod platform;
 mod simulation;
 mod tasks;
 

@@ -16,26 +16,26 @@ const MAX_QUEUEING: Duration = Duration::from_millis(50);
 /// What a socket holds of datagrams that are on their way, or that its node has not read.
 const SOCKET_BYTES: usize = 8 << 20;
 
-type Path = (SocketAddr, SocketAddr);
+type NetworkPath = (SocketAddr, SocketAddr);
 
-pub(super) struct Network {
+pub(super) struct SimulatedNetwork {
     pub(super) random: fastrand::Rng,
     pub(super) began: Instant,
     pub(super) everywhere: Conditions,
-    pub(super) paths: BTreeMap<Path, Conditions>,
-    pub(super) cuts: BTreeSet<Path>,
+    pub(super) paths: BTreeMap<NetworkPath, Conditions>,
+    pub(super) cuts: BTreeSet<NetworkPath>,
     pub(super) names: BTreeMap<String, Vec<IpAddr>>,
     /// Of the time, path and length of every datagram.
     pub(super) fingerprint: DefaultHasher,
-    busy_until: BTreeMap<Path, Instant>,
-    ports: BTreeMap<SocketAddr, Port>,
+    busy_until: BTreeMap<NetworkPath, Instant>,
+    ports: BTreeMap<SocketAddr, SocketState>,
     serial: u64,
 }
 
 /// A socket: its address, and which of the sockets that have had that address it is.
 pub(super) type Binding = (SocketAddr, u64);
 
-struct Port {
+struct SocketState {
     serial: u64,
     arriving: BTreeMap<(Instant, u64), (SocketAddr, Vec<u8>)>,
     bytes: usize,
@@ -43,7 +43,7 @@ struct Port {
     reader: Option<Waker>,
 }
 
-impl Network {
+impl SimulatedNetwork {
     pub(super) fn new(seed: u64) -> Self {
         let (everywhere, paths, cuts, names, fingerprint, busy_until, ports, serial) =
             Default::default();
@@ -71,7 +71,7 @@ impl Network {
         let (serial, timer) = (self.serial, Box::pin(sleep_until(self.began)));
         self.ports.insert(
             address,
-            Port { serial, arriving: BTreeMap::new(), bytes: 0, timer, reader: None },
+            SocketState { serial, arriving: BTreeMap::new(), bytes: 0, timer, reader: None },
         );
         Some((address, serial))
     }
@@ -82,7 +82,7 @@ impl Network {
         }
     }
 
-    fn port(&mut self, (address, serial): Binding) -> Option<&mut Port> {
+    fn port(&mut self, (address, serial): Binding) -> Option<&mut SocketState> {
         self.ports.get_mut(&address).filter(|port| port.serial == serial)
     }
 
@@ -103,7 +103,7 @@ impl Network {
     }
 
     /// When a datagram that is sent now arrives, unless it is lost.
-    fn arrival(&mut self, path: Path, len: usize) -> Option<Instant> {
+    fn arrival(&mut self, path: NetworkPath, len: usize) -> Option<Instant> {
         let conditions = self.paths.get(&path).unwrap_or(&self.everywhere);
         if self.cuts.contains(&path)
             || len > conditions.max_datagram

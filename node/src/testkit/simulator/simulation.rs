@@ -7,16 +7,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use airside_cluster::{MemoryDisk, Settings};
-use airside_core::internal::{Host, Lock, Runner, start_folded};
+use airside_cluster::{ClusterSettings, MemoryKvStore};
+use airside_core::internal::{Lock, SimulatedSpawner, TaskSpawner, start_single_runtime};
 use airside_remote::Platform;
 
 use super::Conditions;
-use super::machine::Machine;
-use super::network::Network;
+use super::network::SimulatedNetwork;
+use super::platform::SimulatedPlatform;
 use crate::builder::{NodeBuilder, assemble};
 use crate::error::StartError;
-use crate::node::{Node, Outlets};
+use crate::node::{Node, Telemetry};
 
 const SEED_VARIABLE: &str = "AIRSIDE_SEED";
 
@@ -49,14 +49,14 @@ const SEED_VARIABLE: &str = "AIRSIDE_SEED";
 #[derive(Clone)]
 pub struct Simulation {
     seed: u64,
-    network: Arc<Lock<Network>>,
-    nodes: Arc<Lock<BTreeMap<SocketAddr, Running>>>,
-    disks: Arc<Lock<BTreeMap<SocketAddr, MemoryDisk>>>,
+    network: Arc<Lock<SimulatedNetwork>>,
+    nodes: Arc<Lock<BTreeMap<SocketAddr, RunningNode>>>,
+    disks: Arc<Lock<BTreeMap<SocketAddr, MemoryKvStore>>>,
 }
 
 #[derive(Clone)]
-struct Running {
-    machine: Arc<Machine>,
+struct RunningNode {
+    platform: Arc<SimulatedPlatform>,
     node: Node,
 }
 
@@ -77,7 +77,7 @@ impl Simulation {
             let mut builder = tokio::runtime::Builder::new_current_thread();
             let runtime = builder.enable_time().start_paused(true).build().expect("a runtime");
             let _entered = runtime.enter();
-            let network = Arc::new(Lock::new(Network::new(seed)));
+            let network = Arc::new(Lock::new(SimulatedNetwork::new(seed)));
             let sim = Self { seed, network, nodes: Arc::default(), disks: Arc::default() };
             let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(test(sim.clone()))));
             if let Err(panic) = outcome {
@@ -88,7 +88,7 @@ impl Simulation {
                 resume_unwind(panic);
             }
             let nodes = mem::take(&mut *sim.nodes.lock());
-            nodes.values().for_each(Running::kill);
+            nodes.values().for_each(RunningNode::kill);
         }
     }
 
@@ -112,34 +112,37 @@ impl Simulation {
     pub async fn start(&self, address: &str, builder: NodeBuilder) -> Result<Node, StartError> {
         let NodeBuilder { config, extensions, kinds, .. } = builder;
         let config = config.with("airside.remote.bind", socket(address));
-        let (settings, machine) =
-            (Settings::read(&config)?, Arc::new(Machine::new(self.network.clone())));
-        let runner = Runner::Hosted(machine.actors.clone());
-        let system = start_folded(&settings.name, &config, extensions, runner, machine.seed)?;
+        let (settings, platform) = (
+            ClusterSettings::read(&config)?,
+            Arc::new(SimulatedPlatform::new(self.network.clone())),
+        );
+        let task_spawner = TaskSpawner::Simulated(platform.actors.clone());
+        let system =
+            start_single_runtime(&settings.name, &config, extensions, task_spawner, platform.seed)?;
         let disk = Box::new(self.disks.lock().entry(socket(address)).or_default().clone());
         let node = assemble(
-            (machine.clone(), Some(disk)),
+            (platform.clone(), Some(disk)),
             system,
             (config, settings),
             kinds,
-            Outlets::default(),
+            Telemetry::default(),
         )
         .await?;
         let before =
-            self.nodes.lock().insert(socket(address), Running { machine, node: node.clone() });
-        before.iter().for_each(Running::kill);
+            self.nodes.lock().insert(socket(address), RunningNode { platform, node: node.clone() });
+        before.iter().for_each(RunningNode::kill);
         Ok(node)
     }
 
     #[track_caller]
-    fn running(&self, address: &str) -> Running {
+    fn running(&self, address: &str) -> RunningNode {
         let running = self.nodes.lock().get(&socket(address)).cloned();
         running.unwrap_or_else(|| panic!("no node was started at {address}"))
     }
 
     /// Runs `task` as a part of the node at `address`, so that it is paused and killed with it.
     pub fn spawn_on(&self, address: &str, task: impl Future<Output = ()> + Send + 'static) {
-        self.running(address).machine.actors.spawn(Box::pin(task));
+        self.running(address).platform.actors.spawn(Box::pin(task));
     }
 
     /// Ends a node as `kill -9` would: no hook runs, and no peer is told.
@@ -155,21 +158,21 @@ impl Simulation {
     /// Stops the clock by which a node counts its lease, so that it goes on running entities that
     /// it has lost. That breaks what entities assume, and shows whether a store checks its fences.
     pub fn stop_lease_clock(&self, address: &str) {
-        let machine = self.running(address).machine;
+        let machine = self.running(address).platform;
         let now = machine.uptime();
         machine.stopped_at.get_or_init(|| now);
     }
 
     /// Freezes a node as SIGSTOP would. Its clock goes on.
     pub fn pause(&self, address: &str) {
-        let machine = self.running(address).machine;
+        let machine = self.running(address).platform;
         machine.actors.pause();
         machine.transport.pause();
     }
 
     /// Lets a paused node go on. Its actors wake first, before it has heard any news.
     pub fn resume(&self, address: &str) {
-        let machine = self.running(address).machine;
+        let machine = self.running(address).platform;
         machine.actors.resume();
         machine.transport.resume();
     }
@@ -222,10 +225,10 @@ impl Simulation {
     }
 }
 
-impl Running {
+impl RunningNode {
     fn kill(&self) {
-        drop(self.machine.stop());
-        self.machine.actors.kill();
+        drop(self.platform.stop());
+        self.platform.actors.kill();
         // The socket is gone, so this only frees memory, and ends the test's own asks from there.
         self.node.cluster().network().abandon();
     }

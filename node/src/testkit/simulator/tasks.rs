@@ -6,15 +6,15 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use airside_core::internal::{Host, Lock};
+use airside_core::internal::{Lock, SimulatedSpawner};
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
-pub(super) struct Tasks(Handle, Arc<Lock<State>>);
+pub(super) struct TaskGroup(Handle, Arc<Lock<TaskGroupState>>);
 
 #[derive(Default)]
-struct State {
+struct TaskGroupState {
     running: BTreeMap<u64, AbortHandle>,
     last_number: u64,
     /// The tasks that would have run, while paused.
@@ -22,7 +22,7 @@ struct State {
     is_killed: bool,
 }
 
-impl Tasks {
+impl TaskGroup {
     pub(super) fn new() -> Self {
         Self(Handle::current(), Arc::default())
     }
@@ -45,7 +45,7 @@ impl Tasks {
     }
 }
 
-impl Host for Tasks {
+impl SimulatedSpawner for TaskGroup {
     fn spawn(&self, mut task: BoxFuture<'static, ()>) {
         let shared = self.1.clone();
         let mut state = self.1.lock();
@@ -54,8 +54,8 @@ impl Host for Tasks {
         drop(state);
         let spawned = self.0.spawn(poll_fn(move |cx| {
             match &mut *shared.lock() {
-                State { is_killed: true, .. } => return Poll::Ready(()),
-                State { held: Some(held), .. } => {
+                TaskGroupState { is_killed: true, .. } => return Poll::Ready(()),
+                TaskGroupState { held: Some(held), .. } => {
                     held.insert(number, cx.waker().clone());
                     return Poll::Pending;
                 }

@@ -1,0 +1,59 @@
+//! What goes before a message to an entity, and which shard it goes to. All of it is wire format.
+//!
+//! ```text
+//! | errand: u8 | length of the id: u16 LE | id | message |
+//! ```
+
+use airside_core::internal::stable_hash;
+
+/// How many shards an entity type has. A singleton has one.
+pub(super) const SHARDS: u16 = 256;
+/// The longest id, in bytes.
+pub(super) const MAX_ID: usize = 1024;
+pub(super) const SINGLETON_ID: &str = "singleton";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum EntityOp {
+    /// The rest is for the entity.
+    Deliver = 0,
+    /// The rest is a `StopEntity`.
+    Stop = 1,
+}
+
+pub(super) fn shard_of(id: &str, shards: u16) -> u16 {
+    (stable_hash(id.as_bytes()) % u64::from(shards)) as u16
+}
+
+/// `None` if the id is too long.
+pub(super) fn write(op: EntityOp, id: &str) -> Option<Vec<u8>> {
+    let len = (id.len() <= MAX_ID).then_some(id.len() as u16)?;
+    Some([&[op as u8][..], &len.to_le_bytes(), id.as_bytes()].concat())
+}
+
+#[inline]
+pub(super) fn read(body: &[u8]) -> Option<(EntityOp, &str, &[u8])> {
+    let (&[op, low, high], rest) = body.split_first_chunk()?;
+    let (id, rest) = rest.split_at_checked(u16::from_le_bytes([low, high]).into())?;
+    let op = *[EntityOp::Deliver, EntityOp::Stop].get(usize::from(op))?;
+    Some((op, str::from_utf8(id).ok()?, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_never_change_their_shard() {
+        let shards = ["", "a", "customer-1", "客户"].map(|id| shard_of(id, SHARDS));
+        assert_eq!(shards, [215, 73, 70, 203]);
+    }
+
+    #[test]
+    fn a_preamble_has_its_golden_bytes_and_no_part_of_it_is_read() {
+        let bytes = write(EntityOp::Stop, "ab").unwrap();
+        assert_eq!(bytes, b"\x01\x02\0ab");
+        assert_eq!(read(b"\x01\x02\0abc"), Some((EntityOp::Stop, "ab", &b"c"[..])));
+        assert!((0..bytes.len()).all(|len| read(&bytes[..len]).is_none()));
+        assert_eq!((read(b"\x02\0\0"), read(b"\0\x01\0\xff")), (None, None));
+    }
+}

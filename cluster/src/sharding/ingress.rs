@@ -1,0 +1,144 @@
+//! Where one node's messages enter a shard.
+
+use std::sync::Arc;
+
+use airside_core::internal::{
+    ActorHandle, ActorId, DeliveryError, Envelope, LocalTarget, Metadata, Observable, RefResolver,
+    SendProgress, SerializedMessage, StopMode, TaskSpawner, decode, deliver, recipient,
+};
+use airside_core::{Codec, ErrorKind, RemoteMessage, ReplyTo, StopReason};
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use super::entity_header::{self, EntityOp};
+use super::shard::Shard;
+
+const ATTEMPTS: u8 = 4;
+
+/// Ends an entity's present instance, and answers when it has ended. It is wire format.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StopEntity {
+    pub(super) kill: bool,
+    pub(super) reply: ReplyTo<()>,
+}
+
+impl RemoteMessage for StopEntity {
+    const NAME: &'static str = "airside.dismissal";
+    const CODEC: Codec = Codec::Cbor;
+}
+
+pub(super) struct ShardIngress<M> {
+    shard: Arc<Shard<M>>,
+    path: Arc<str>,
+    task_spawner: TaskSpawner,
+    has_ended: Observable<bool>,
+}
+
+impl<M: RemoteMessage> ShardIngress<M> {
+    pub(super) fn new(shard: Arc<Shard<M>>, path: Arc<str>, task_spawner: TaskSpawner) -> Self {
+        Self { shard, path, task_spawner, has_ended: Observable::default() }
+    }
+
+    /// An instance that has begun to stop since it was looked up is followed by another, but for
+    /// only so many `attempts`, since each may fail at once.
+    #[inline]
+    fn send(&self, id: &str, envelope: Envelope<M>, attempts: u8) -> SendProgress<'_, M> {
+        let actor = match self.shard.entity(id) {
+            Ok(actor) => actor,
+            Err(error) => return SendProgress::Done(Err(envelope.reject(error))),
+        };
+        let Err(rejected) = recipient(&actor).tell(envelope) else {
+            return SendProgress::Done(Ok(()));
+        };
+        let id = id.to_owned();
+        SendProgress::Waiting(Box::pin(async move {
+            let sent = match rejected.retry() {
+                Ok(envelope) => recipient(&actor).send(envelope).finish().await,
+                Err(rejected) => Err(rejected),
+            };
+            match sent {
+                Err(rejected) if attempts > 1 => {
+                    let envelope = rejected.reroute()?;
+                    // Its mailbox closes a moment before it counts as stopping.
+                    actor.stop();
+                    self.send(&id, envelope, attempts - 1).finish().await
+                }
+                sent => sent,
+            }
+        }))
+    }
+
+    fn stop_entity(&self, id: &str, StopEntity { kill, reply }: StopEntity) {
+        let Some(actor) = self.shard.existing_entity(id) else { return reply.send(()) };
+        let ending = if kill { actor.kill() } else { actor.stop() };
+        self.task_spawner.spawn(async {
+            ending.await;
+            reply.send(());
+        });
+    }
+}
+
+impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
+    fn handle(&self) -> &dyn ActorHandle {
+        self
+    }
+
+    fn load(&self) -> usize {
+        0
+    }
+
+    fn message_name(&self) -> &'static str {
+        M::NAME
+    }
+
+    fn deliver(
+        &self,
+        serialized: SerializedMessage<&[u8]>,
+        ask: usize,
+        metadata: Arc<Metadata>,
+        resolver: &Arc<dyn RefResolver>,
+    ) -> Result<Option<BoxFuture<'_, Result<(), DeliveryError>>>, DeliveryError> {
+        let Some((op, id, body)) = entity_header::read(serialized.body) else {
+            let error =
+                DeliveryError::before_delivery(ErrorKind::Decode).because("it names no entity");
+            serialized.fail(ask, &error);
+            return Err(error);
+        };
+        let serialized = SerializedMessage { body, ..serialized };
+        match op {
+            EntityOp::Deliver => {
+                deliver(serialized, ask, metadata, resolver, |it| self.send(id, it, ATTEMPTS))
+            }
+            EntityOp::Stop => {
+                self.stop_entity(id, decode(serialized, ask, resolver)?);
+                Ok(None)
+            }
+        }
+    }
+}
+
+impl<M: RemoteMessage> ActorHandle for ShardIngress<M> {
+    fn id(&self) -> ActorId {
+        ActorId { issuer: 0, serial: std::ptr::from_ref(self).addr() as u64 }
+    }
+
+    fn path(&self) -> &Arc<str> {
+        &self.path
+    }
+
+    fn node(&self) -> Option<&str> {
+        None
+    }
+
+    fn is_open(&self) -> bool {
+        !self.has_ended.read(|has_ended| *has_ended)
+    }
+
+    fn stop(&self, _: StopMode) {
+        self.has_ended.update(|has_ended| *has_ended = true);
+    }
+
+    fn terminated(&self) -> BoxFuture<'_, StopReason> {
+        Box::pin(self.has_ended.until(|has_ended| has_ended.then_some(StopReason::Stopped)))
+    }
+}

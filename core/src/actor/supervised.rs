@@ -1,0 +1,111 @@
+//! Polling an actor's code: catching its panics, cancelling it, and accounting for dropped replies.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::cell::ActorCell;
+use crate::dispatch::watchdog::Watchdog;
+use crate::dispatch::{DispatchContext, budget};
+use crate::error::{DeliveryError, ErrorKind, Failure};
+use crate::mailbox::Signal;
+use crate::reference::{ActorHandle, StopMode, StopReason, current_actor};
+
+pin_project_lite::pin_project! {
+    /// Resolves to the reason why `work` ended.
+    pub(super) struct SupervisedFuture<M, C, F> {
+        // It is lent to the thread during a poll.
+        cell: Option<Arc<ActorCell<M>>>,
+        // A closure, which takes no room.
+        cancel_on: C,
+        #[pin]
+        work: Option<F>,
+    }
+}
+
+impl<M, C: Fn() -> Signal, F> SupervisedFuture<M, C, F> {
+    pub(super) fn new(cell: Arc<ActorCell<M>>, cancel_on: C, work: F) -> Self {
+        Self { cell: Some(cell), cancel_on, work: Some(work) }
+    }
+}
+
+impl<M, C, F> Future for SupervisedFuture<M, C, F>
+where
+    M: Send + 'static,
+    C: Fn() -> Signal,
+    F: Future<Output = Result<(), Failure>>,
+{
+    type Output = StopReason;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<StopReason> {
+        const LENT: &str = "the cell is given back after each poll";
+        let this = self.project();
+        let cell = this.cell.take().expect(LENT);
+        if cell.dispatch.lease_lost() {
+            cell.stop(StopMode::Abort);
+        }
+        let is_cancelled = cell.signals.has((this.cancel_on)());
+        let DispatchContext { watched: is_watched, steals_work, .. } = *cell.dispatch;
+        if is_watched {
+            cell.system.watchdog.begin_turn(cell.serial);
+        }
+        let (polled, cell) =
+            current_actor::as_actor(Some(cell), || poll_once(this.work, cx, is_cancelled));
+        let cell = this
+            .cell
+            .insert((cell.expect(LENT) as Arc<dyn Any + Send + Sync>).downcast().expect(LENT));
+        if is_watched {
+            Watchdog::end_turn();
+        }
+        if steals_work && polled.is_pending() {
+            budget::spend_all(cx);
+        }
+        polled.map(|reason| match reason {
+            StopReason::Stopped if cell.signals.has(Signal::Kill) => StopReason::Killed,
+            reason => reason,
+        })
+    }
+}
+
+#[inline]
+fn poll_once<F>(
+    mut work: Pin<&mut Option<F>>,
+    cx: &mut Context<'_>,
+    is_cancelled: bool,
+) -> Poll<StopReason>
+where
+    F: Future<Output = Result<(), Failure>>,
+{
+    let polled = catch_unwind(AssertUnwindSafe(|| match work.as_mut().as_pin_mut() {
+        Some(work) if !is_cancelled => work.poll(cx),
+        _ => Poll::Ready(Ok(())),
+    }));
+    let outcome = match polled {
+        Ok(Poll::Pending) => return Poll::Pending,
+        Ok(Poll::Ready(outcome)) => outcome,
+        Err(panic) => Err(Failure::from_panic(panic)),
+    };
+    Poll::Ready(finish(work, outcome))
+}
+
+#[cold]
+fn finish<F>(mut work: Pin<&mut Option<F>>, outcome: Result<(), Failure>) -> StopReason {
+    let reason =
+        outcome.map_or_else(|it| StopReason::Failed(it.to_string()), |()| StopReason::Stopped);
+    let _ = catch_unwind(AssertUnwindSafe(|| work.set(None)));
+    current_actor::fail_dropped_replies(&ask_error_for(&reason));
+    reason
+}
+
+/// What an asker learns when the actor that had its request ends for `reason`.
+pub(super) fn ask_error_for(reason: &StopReason) -> DeliveryError {
+    match reason {
+        StopReason::Failed(cause) => {
+            DeliveryError::after_delivery(ErrorKind::Failed).because(cause)
+        }
+        _ => DeliveryError::after_delivery(ErrorKind::Stopped),
+    }
+}

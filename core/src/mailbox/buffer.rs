@@ -1,0 +1,125 @@
+//! The messages in a queue, and the memory that they are kept in.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use super::Mailbox;
+use super::order::OrderedMessages;
+use crate::reference::Envelope;
+
+/// An idle actor keeps a buffer of up to this many bytes.
+const KEPT_BYTES: usize = 32 << 10;
+
+type EnvelopeBuffer<M> = VecDeque<Envelope<M>>;
+
+pub(super) enum MessageBuffer<M> {
+    Fifo(EnvelopeBuffer<M>),
+    Ordered(Box<OrderedMessages<M>>),
+}
+
+/// Messages that an actor has taken from its queue, but has not yet started on. It is one pointer
+/// while it has no buffer.
+#[allow(clippy::box_collection, reason = "the box makes an idle actor smaller")]
+pub(crate) struct MessageBatch<M>(Option<Box<EnvelopeBuffer<M>>>);
+
+impl<M> MessageBatch<M> {
+    pub(crate) fn new() -> Self {
+        Self(None)
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, |buffer| buffer.len())
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<Envelope<M>> {
+        self.0.as_mut()?.pop_front()
+    }
+
+    #[inline]
+    pub(crate) fn front(&self) -> Option<&Envelope<M>> {
+        self.0.as_ref()?.front()
+    }
+
+    pub(crate) fn push_front(&mut self, envelope: Envelope<M>) {
+        self.0.get_or_insert_default().push_front(envelope);
+    }
+
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Envelope<M>> + use<M> {
+        self.0.take().into_iter().flat_map(|buffer| *buffer)
+    }
+}
+
+impl<M: 'static> MessageBuffer<M> {
+    const KEPT: usize = 4 + KEPT_BYTES / size_of::<Envelope<M>>();
+
+    pub(super) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
+        order.map_or(Self::Fifo(EnvelopeBuffer::new()), |order| {
+            Self::Ordered(Box::new(OrderedMessages::new(order)))
+        })
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Fifo(buffer) => buffer.len(),
+            Self::Ordered(ordered) => ordered.len(),
+        }
+    }
+
+    /// Whether a push can neither allocate nor run a mailbox's code.
+    #[inline]
+    pub(super) fn has_spare_room(&self) -> bool {
+        matches!(self, Self::Fifo(buffer) if buffer.len() < buffer.capacity())
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, envelope: Envelope<M>) {
+        match self {
+            Self::Fifo(buffer) => buffer.push_back(envelope),
+            Self::Ordered(ordered) => ordered.push(envelope),
+        }
+    }
+
+    /// Fills the empty `batch`: with all that there is if it `takes_all` and the order is FIFO, and
+    /// otherwise with the next message.
+    #[inline]
+    pub(super) fn fill(&mut self, batch: &mut MessageBatch<M>, takes_all: bool) {
+        let batch = batch.0.get_or_insert_default();
+        match self {
+            Self::Fifo(buffer) if takes_all => mem::swap(buffer, batch),
+            Self::Fifo(buffer) => batch.extend(buffer.pop_front()),
+            Self::Ordered(ordered) => batch.extend(ordered.pop()),
+        }
+    }
+
+    /// Whether `batch` has just taken the only message, and there will be no buffer to shed.
+    #[inline]
+    pub(super) fn is_spent_by(&self, batch: &MessageBatch<M>) -> bool {
+        let (Self::Fifo(own), Some(taken)) = (self, &batch.0) else { return false };
+        taken.len() == 1 && own.capacity().max(taken.capacity()) <= Self::KEPT
+    }
+
+    /// Takes every message, without running a mailbox's code.
+    pub(super) fn drain(&mut self) -> Vec<Envelope<M>> {
+        match self {
+            Self::Fifo(buffer) => mem::take(buffer).into(),
+            Self::Ordered(ordered) => ordered.drain().collect(),
+        }
+    }
+
+    /// Frees the empty buffers that an idle actor should not keep: large ones, or all.
+    #[inline]
+    pub(super) fn shrink(&mut self, batch: &mut MessageBatch<M>, keeps_small: bool) {
+        let limit = if keeps_small { Self::KEPT } else { 0 };
+        if let Self::Fifo(buffer) = self {
+            // The one that was just read is filled next, since the processor has it in its cache.
+            batch.0.iter_mut().for_each(|used| mem::swap(buffer, used));
+            if buffer.capacity() > limit {
+                *buffer = EnvelopeBuffer::new();
+            }
+        }
+        batch.0.take_if(|buffer| !keeps_small || buffer.capacity() > limit);
+    }
+}

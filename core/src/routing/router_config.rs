@@ -1,0 +1,214 @@
+//! What a router should be.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Resizer;
+
+/// How a router picks routees.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Each in turn, exactly evenly.
+    RoundRobin,
+    /// Uniformly at random.
+    Random,
+    /// The one with the fewest messages queued or running, on any node. Ties rotate.
+    SmallestMailbox,
+    /// All of them. Needs [`Props::cloneable`](crate::Props::cloneable).
+    Broadcast,
+    /// All of them; the first reply wins. The duration caps the timeout of an ask. Needs
+    /// [`Props::cloneable`](crate::Props::cloneable).
+    ScatterGather(Duration),
+    /// The same routee for the same key. Needs [`Props::with_hash_key`](crate::Props::with_hash_key).
+    ConsistentHashing,
+    /// The routees of a local pool share one mailbox, and an idle one takes the next message.
+    Balancing,
+    /// The [`Rule`](crate::Rule) that is registered under this name.
+    Custom(String),
+}
+
+/// The name that the strategy has in a config.
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::RoundRobin => "round-robin",
+            Self::Random => "random",
+            Self::SmallestMailbox => "smallest-mailbox",
+            Self::Broadcast => "broadcast",
+            Self::ScatterGather(_) => "scatter-gather",
+            Self::ConsistentHashing => "consistent-hashing",
+            Self::Balancing => "balancing",
+            Self::Custom(name) => name,
+        })
+    }
+}
+
+/// Describes a router. A deployment entry for the router's path overrides it.
+#[derive(Clone, Debug)]
+pub struct Router {
+    pub(crate) routing: Option<(Strategy, RouteeSource)>,
+    pub(crate) resizer: Option<Resizer>,
+    pub(crate) spread: Option<Spread>,
+}
+
+impl Router {
+    /// Whatever the deployment entry for the router's path says. Without one, the spawn fails.
+    pub fn from_config() -> Self {
+        Self { routing: None, resizer: None, spread: None }
+    }
+
+    /// A pool, which creates and supervises `size` routees: at most 1,000,000.
+    pub fn pool(strategy: Strategy, size: usize) -> Self {
+        Self { routing: Some((strategy, RouteeSource::Pool(size))), ..Self::from_config() }
+    }
+
+    /// A group, which routes to whichever actors are at `paths`.
+    pub fn group(strategy: Strategy, paths: impl IntoIterator<Item: Into<String>>) -> Self {
+        let paths = paths.into_iter().map(Into::into).collect();
+        Self { routing: Some((strategy, RouteeSource::Group(paths))), ..Self::from_config() }
+    }
+
+    /// A pool with [`Strategy::RoundRobin`].
+    pub fn round_robin(size: usize) -> Self {
+        Self::pool(Strategy::RoundRobin, size)
+    }
+
+    /// A pool with [`Strategy::Random`].
+    pub fn random(size: usize) -> Self {
+        Self::pool(Strategy::Random, size)
+    }
+
+    /// A pool with [`Strategy::SmallestMailbox`].
+    pub fn smallest_mailbox(size: usize) -> Self {
+        Self::pool(Strategy::SmallestMailbox, size)
+    }
+
+    /// A pool with [`Strategy::Broadcast`].
+    pub fn broadcast(size: usize) -> Self {
+        Self::pool(Strategy::Broadcast, size)
+    }
+
+    /// A pool with [`Strategy::ScatterGather`].
+    pub fn scatter_gather(size: usize, within: Duration) -> Self {
+        Self::pool(Strategy::ScatterGather(within), size)
+    }
+
+    /// A pool with [`Strategy::ConsistentHashing`].
+    pub fn consistent_hashing(size: usize) -> Self {
+        Self::pool(Strategy::ConsistentHashing, size)
+    }
+
+    /// Lets the pool grow and shrink with its load.
+    #[must_use]
+    pub fn with_resizer(self, resizer: Resizer) -> Self {
+        Self { resizer: Some(resizer), ..self }
+    }
+
+    /// Limits where in a cluster the routees may be.
+    #[must_use]
+    pub fn with_spread(self, spread: Spread) -> Self {
+        Self { spread: Some(spread), ..self }
+    }
+}
+
+/// Which members of a cluster may have a router's routees. By default, all, and any number each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spread {
+    pub(crate) per_node: usize,
+    pub(crate) allow_local: bool,
+    pub(crate) roles: Vec<String>,
+}
+
+impl Default for Spread {
+    fn default() -> Self {
+        Self { per_node: usize::MAX, allow_local: true, roles: Vec::new() }
+    }
+}
+
+impl Spread {
+    /// At most `limit` of a pool's routees on each member.
+    #[must_use]
+    pub fn with_max_per_node(self, limit: usize) -> Self {
+        Self { per_node: limit, ..self }
+    }
+
+    /// None on the router's own node.
+    #[must_use]
+    pub fn without_local(self) -> Self {
+        Self { allow_local: false, ..self }
+    }
+
+    /// Only on members that have `role`, and every other role given.
+    #[must_use]
+    pub fn with_role(mut self, role: impl Into<String>) -> Self {
+        self.roles.push(role.into());
+        self
+    }
+}
+
+/// Where a router's routees come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RouteeSource {
+    /// It creates this many.
+    Pool(usize),
+    /// It looks for them at these paths.
+    Group(Vec<String>),
+}
+
+/// A router, once code and config are reconciled.
+#[derive(Clone, Debug)]
+pub struct RouterConfig {
+    /// How it picks.
+    pub strategy: Strategy,
+    /// Whom it picks from.
+    pub routees: RouteeSource,
+    /// Points on the hash ring for each routee.
+    pub ring_points: usize,
+    /// How a pool adapts its size.
+    pub resizer: Option<Resizer>,
+    /// Set if the router spans the cluster.
+    pub spread: Option<Spread>,
+}
+
+impl RouterConfig {
+    pub(crate) const MAX_ROUTEES: usize = 1_000_000;
+    pub(crate) const RING_POINTS: usize = 256;
+
+    /// The size of a pool that is asked to have `wanted` routees.
+    pub fn clamp(&self, wanted: usize) -> usize {
+        let (lower, upper) = self.resizer.as_ref().map_or((1, usize::MAX), Resizer::bounds);
+        wanted.clamp(lower, upper).min(Self::MAX_ROUTEES)
+    }
+
+    /// How many routees a member with `roles` may have.
+    pub fn capacity_on(&self, roles: &[String], is_local: bool) -> usize {
+        let admits = |spread: &&Spread| {
+            (spread.allow_local || !is_local) && spread.roles.iter().all(|it| roles.contains(it))
+        };
+        self.spread.as_ref().filter(admits).map_or(0, |spread| spread.per_node)
+    }
+
+    /// What is contradictory about this plan, if anything.
+    pub(crate) fn validate(&self) -> Option<String> {
+        let is_group = matches!(self.routees, RouteeSource::Group(_));
+        let needs_more = is_group || self.resizer.is_some() || self.spread.is_some();
+        match &self.routees {
+            RouteeSource::Pool(size) if !(1..=Self::MAX_ROUTEES).contains(size) => {
+                Some(format!("a pool has 1 to {} routees, not {size}", Self::MAX_ROUTEES))
+            }
+            RouteeSource::Group(paths) if let Some(path) = paths.iter().find(|it| !is_path(it)) => {
+                Some(format!("{path:?} is no actor path, such as \"/orders/writer\""))
+            }
+            _ if self.strategy == Strategy::Balancing && needs_more => {
+                Some("a balancing router is a local pool without a resizer".to_owned())
+            }
+            _ if is_group && self.resizer.is_some() => Some("a group has no resizer".to_owned()),
+            _ => self.resizer.as_ref().and_then(Resizer::validate),
+        }
+    }
+}
+
+fn is_path(text: &str) -> bool {
+    text.strip_prefix('/').is_some_and(|names| !names.split('/').any(str::is_empty))
+}

@@ -1,0 +1,92 @@
+//! A client of a node's HTTP API.
+
+use std::time::Duration;
+
+use airside_remote::Address;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::exit::CliError;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Well over the node's default `ask-timeout`, so that its own answer comes first.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_ANSWER: u64 = 256 << 20;
+
+#[derive(Clone)]
+pub(super) struct HttpClient {
+    address: Address,
+    token: Option<String>,
+    agent: ureq::Agent,
+}
+
+impl HttpClient {
+    pub(super) fn new(address: Address, token: Option<String>) -> Self {
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .max_redirects(0)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(ANSWER_TIMEOUT));
+        Self { address, token, agent: config.build().into() }
+    }
+
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, CliError> {
+        self.call(path, None).await
+    }
+
+    pub(super) async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: String,
+    ) -> Result<T, CliError> {
+        self.call(path, Some(body)).await
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: Option<String>,
+    ) -> Result<T, CliError> {
+        let segments =
+            path.iter().map(|it| format!("/{}", utf8_percent_encode(it, NON_ALPHANUMERIC)));
+        let url = format!("http://{}{}", self.address, segments.collect::<String>());
+        let (api, address) = (self.clone(), &self.address);
+        let calling = tokio::task::spawn_blocking(move || api.exchange(&url, body));
+        let (status, text) = calling.await.map_err(CliError::failed)?.map_err(|error| {
+            CliError::failed(format_args!(
+                "no node answers at {address} ({error}); --http names another"
+            ))
+        })?;
+        let foreign =
+            |_| CliError::failed(format_args!("what answers at {address} is no Airside node"));
+        if status.is_success() {
+            return serde_json::from_str(&text).map_err(foreign);
+        }
+        let problem: Value = serde_json::from_str(&text).map_err(foreign)?;
+        let why = problem["error"].as_str().or(problem["status"].as_str()).unwrap_or_default();
+        Err(CliError::failed(format_args!("{status}: {}", why.replace(char::is_control, " "))))
+    }
+
+    fn exchange(
+        &self,
+        url: &str,
+        body: Option<String>,
+    ) -> Result<(ureq::http::StatusCode, String), ureq::Error> {
+        let mut response = match body {
+            Some(body) => {
+                let mut request = self.agent.post(url).content_type("application/json");
+                if let Some(token) = &self.token {
+                    request = request.header("authorization", format!("Bearer {token}"));
+                }
+                request.send(body)
+            }
+            None => self.agent.get(url).call(),
+        }?;
+        Ok((
+            response.status(),
+            response.body_mut().with_config().limit(MAX_ANSWER).read_to_string()?,
+        ))
+    }
+}

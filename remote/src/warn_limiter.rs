@@ -1,0 +1,39 @@
+//! Warnings that strangers and misconfigured peers can cause, without flooding the log.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use airside_core::internal::{Lock, LogThrottle};
+use tokio::time::Instant;
+
+/// At most this many warnings in each `PERIOD`.
+const BURST: u64 = 10;
+const PERIOD: Duration = Duration::from_secs(60);
+/// The same warning is not repeated for this long.
+const MEMORY: Duration = Duration::from_secs(600);
+
+pub(crate) struct WarnLimiter {
+    throttle: LogThrottle,
+    /// Only what was logged, so the throttle bounds it.
+    recent: Lock<VecDeque<(Instant, String)>>,
+}
+
+impl Default for WarnLimiter {
+    fn default() -> Self {
+        Self { throttle: LogThrottle::new(BURST, PERIOD), recent: Lock::default() }
+    }
+}
+
+impl WarnLimiter {
+    pub(crate) fn warn(&self, warning: String) {
+        let mut recent = self.recent.lock();
+        recent.retain(|(when, _)| when.elapsed() < MEMORY);
+        if recent.iter().any(|(_, known)| *known == warning) {
+            return;
+        }
+        if let Some(suppressed) = self.throttle.admit() {
+            tracing::warn!(suppressed = (suppressed > 0).then_some(suppressed), "{warning}");
+            recent.push_back((Instant::now(), warning));
+        }
+    }
+}
