@@ -3,7 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{self, DeliveryError, TaskSpawner, deadline_after, export, root};
+use airside_core::internal::actors::root;
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::runtime::{TaskSpawner, start_single_runtime};
+use airside_core::internal::util::deadline_after;
+use airside_core::internal::wire::{export, set_address};
 use airside_core::{
     ActorRef, ActorSystem, AskError, Config, ErrorKind, Events, Extensions, Group, Props,
     RemoteMessage, Router, Shutdown, SpawnError,
@@ -60,13 +64,14 @@ impl Cluster {
     /// Starts to listen, and to look for the seeds. It does not wait for them. A voter stores on
     /// `disk` if there is one, and otherwise in its `data-dir`.
     pub async fn join(
-        (platform, disk): (Arc<dyn Platform>, Option<Box<dyn KvStore>>),
+        platform: Arc<dyn Platform>,
+        disk: Option<Box<dyn KvStore>>,
         system: ActorSystem,
         settings: ClusterSettings,
         kinds: Kinds,
     ) -> Result<Self, JoinError> {
         // No peer is served until this has run to its end, for it does not yield once it listens.
-        let start = Self::start((platform.clone(), disk), system, settings, kinds);
+        let start = Self::start(platform.clone(), disk, system, settings, kinds);
         let mut abandoned = StopOnDrop(Some(&*platform));
         let joined =
             run_on(&platform.task_spawner(), start).await.unwrap_or(Err(JoinError::Stopped));
@@ -79,27 +84,28 @@ impl Cluster {
 
     #[cfg_attr(not(feature = "entities"), expect(unused_variables))]
     async fn start(
-        (platform, disk): (Arc<dyn Platform>, Option<Box<dyn KvStore>>),
+        platform: Arc<dyn Platform>,
+        disk: Option<Box<dyn KvStore>>,
         system: ActorSystem,
         settings: ClusterSettings,
         kinds: Kinds,
     ) -> Result<Self, JoinError> {
-        let (task_spawner, cluster) =
-            (platform.task_spawner(), (settings.name.as_str(), &settings.seeds[..]));
-        let (network, events) =
-            Network::start(platform, settings.remote.clone(), cluster, &system).await?;
-        internal::set_address(&system, network.id().address.to_string());
+        let task_spawner = platform.task_spawner();
+        let (network, events) = Network::start(
+            platform,
+            settings.remote.clone(),
+            &settings.name,
+            &settings.seeds,
+            &system,
+        )
+        .await?;
+        set_address(&system, network.id().address.to_string());
         let cluster = ClusterContext { network: network.clone(), view: Arc::default() };
 
         // Actors that must answer whatever the user's do run on the network thread.
-        let system_actors = internal::start_single_runtime(
-            "network",
-            &Config::default(),
-            Extensions::new(),
-            task_spawner,
-            0,
-        )
-        .expect("the default config is valid");
+        let system_actors =
+            start_single_runtime("network", &Config::default(), Extensions::new(), task_spawner, 0)
+                .expect("the default config is valid");
         let receptionist = Receptionist::default();
         let props = Props::new({
             let receptionist = receptionist.clone();
@@ -109,7 +115,9 @@ impl Cluster {
 
         #[cfg(feature = "entities")]
         let sharding = Sharding::start(
-            (&cluster, root(&system_actors), &receptionist),
+            &cluster,
+            root(&system_actors),
+            &receptionist,
             &system,
             &settings,
             disk,
@@ -182,7 +190,7 @@ impl Cluster {
         kind: &str,
         router: &Router,
     ) -> Result<ActorRef<M>, SpawnError> {
-        self.kinds.spawn_pool((&self.cluster, root(&self.system)), name, kind, router)
+        self.kinds.spawn_pool(&self.cluster, root(&self.system), name, kind, router)
     }
 
     /// Spawns a group, which may span the cluster.

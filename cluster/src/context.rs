@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use airside_core::internal::{RefResolver, WireRef, resolve};
+use airside_core::internal::wire::{RefResolver, WireRef, resolve};
 use airside_core::{Actor, ActorRef, Context, RemoteMessage};
 use airside_remote::{Network, NodeId};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{LocalTarget, RefResolver, ResolvedRef, WireRef, encode};
+use airside_core::internal::wire::{LocalTarget, RefResolver, ResolvedRef, WireRef, encode};
 use airside_core::testkit::{Probe, system};
 use airside_core::{ActorRef, Codec, Config, ReplyTo};
 use futures_util::FutureExt;

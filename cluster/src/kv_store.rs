@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use airside_core::Failure;
-use airside_core::internal::Lock;
+use airside_core::internal::util::Lock;
 
 pub(crate) type Rows = BTreeMap<String, Vec<u8>>;
 /// `None` removes a row.

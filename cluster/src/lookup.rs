@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{DeliveryError, Lock, WireRef, export, resolve};
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::util::Lock;
+use airside_core::internal::wire::{WireRef, export, resolve};
 use airside_core::{
     Actor, ActorRef, AskError, Codec, Context, ErrorKind, Failure, RemoteMessage, ReplyTo,
 };

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use airside_core::internal::ConfigBlock;
+use airside_core::internal::config::ConfigBlock;
 use airside_core::{Config, ConfigError};
 use airside_remote::Address;
 

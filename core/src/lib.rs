@@ -28,9 +28,10 @@
 //! ```
 
 // Without the feature, what only the other crates use is unreachable.
-#![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports, unreachable_pub))]
 
 mod actor;
+mod actor_registry;
 mod capacity;
 mod config;
 mod dead_letters;
@@ -62,9 +63,9 @@ pub use error::{AskError, ErrorKind, Failure, SpawnError, SpawnErrorKind};
 pub use events::{Events, Missed};
 pub use mailbox::{Mailbox, Ticket};
 pub use observe::{ParseTraceContextError, TraceContext};
-pub use pool::Group;
+
 pub use reference::{ActorRef, ReplyTo, SendError, StopReason, Stopping, Terminated};
-pub use routing::{Pick, Resizer, Routees, Router, Rule, Spread, Strategy};
+pub use routing::{Group, Pick, Resizer, Routees, Router, Rule, Spread, Strategy};
 pub use settings::Extensions;
 pub use system::{ActorSystem, Shutdown};
 pub use wire::{Codec, RemoteMessage};

@@ -8,7 +8,7 @@ use crate::sync::Lock;
 
 /// A shared value with waiters.
 ///
-/// Unlike tokio's `instrument`, which spreads its waiters at random, it wakes them in the order in
+/// Unlike tokio's `watch`, which spreads its waiters at random, it wakes them in the order in
 /// which they came. A seeded simulation depends on that.
 #[derive(Debug, Default)]
 pub struct Observable<T> {

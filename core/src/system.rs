@@ -12,8 +12,8 @@ use crate::dead_letters::DeadLetter;
 use crate::dispatch::Dispatchers;
 use crate::error::SpawnError;
 use crate::events::Events;
-use crate::pool::Group;
 use crate::reference::{ActorRef, StopMode};
+use crate::routing::Group;
 use crate::settings::{ConfigReport, Extensions, SystemSettings};
 use crate::system_shared::SystemShared;
 use crate::time::deadline_after;
@@ -68,7 +68,7 @@ impl ActorSystem {
             let weak = Arc::downgrade(&system);
             system.watchdog.start(limit, move |serial| warn_of_blocking(&weak, serial));
         }
-        Ok(Self(Spawner { children: system.root.clone(), system, lease_guard: None }))
+        Ok(Self(Spawner { children: system.root.clone(), system, lease: None }))
     }
 
     /// The name that it was started with.
@@ -129,8 +129,8 @@ impl ActorSystem {
         root.close();
         let in_order = async {
             for child in root.children().iter().rev() {
-                child.handle().stop(StopMode::Stop);
-                child.handle().terminated().await;
+                child.local_actor().stop(StopMode::Stop);
+                child.local_actor().terminated().await;
             }
         };
         let mut aborted = Vec::new();
@@ -147,9 +147,10 @@ impl ActorSystem {
 
     async fn abort(&self) -> Vec<String> {
         let left = self.0.children.descendants();
-        left.iter().rev().for_each(|actor| actor.handle().stop(StopMode::Abort));
+        left.iter().rev().for_each(|actor| actor.local_actor().stop(StopMode::Abort));
         let _ = timeout(ABORT_GRACE, self.0.children.emptied()).await;
-        let aborted: Vec<_> = left.iter().map(|actor| actor.handle().path().to_string()).collect();
+        let aborted: Vec<_> =
+            left.iter().map(|actor| actor.local_actor().path().to_string()).collect();
         let first = &aborted[..aborted.len().min(20)];
         tracing::warn!(count = aborted.len(), ?first, "actors were aborted at the deadline");
         aborted
@@ -159,9 +160,9 @@ impl ActorSystem {
 fn warn_of_blocking(system: &Weak<SystemShared>, serial: u64) {
     let Some(system) = system.upgrade() else { return };
     let actors = system.root.descendants();
-    if let Some(actor) = actors.iter().find(|actor| actor.handle().id().serial == serial) {
+    if let Some(actor) = actors.iter().find(|actor| actor.local_actor().id().serial == serial) {
         tracing::warn!(
-            actor = &**actor.handle().path(),
+            actor = &**actor.local_actor().path(),
             longer_than = ?system.settings.blocked_warning_after,
             "an actor is blocking a shared dispatcher; give it a thread-pool or pinned one"
         );

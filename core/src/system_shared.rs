@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use crate::actor_registry::Children;
 use crate::config::{ConfigBlock, ConfigError};
 use crate::dead_letters::DeadLetters;
 use crate::dispatch::watchdog::Watchdog;
@@ -11,7 +12,6 @@ use crate::dispatch::{DispatchContext, DispatcherInstance, Dispatchers};
 use crate::error::Failure;
 use crate::mailbox::{MailboxSettings, SharedMailbox};
 use crate::observe::MetricsRegistry;
-use crate::reference::Children;
 use crate::settings::{DispatcherSpec, SystemSettings};
 use crate::sync::Lock;
 

@@ -103,7 +103,7 @@ pub(crate) async fn assemble(
     telemetry: Telemetry,
 ) -> Result<Node, StartError> {
     let (leave_delay, leave_timeout) = (settings.leave_delay, settings.leave_timeout);
-    match Cluster::join(machine, system.clone(), settings, kinds).await {
+    match Cluster::join(machine.0, machine.1, system.clone(), settings, kinds).await {
         Ok(cluster) => {
             Ok(Node::new(system, cluster, telemetry, (config, leave_delay, leave_timeout)))
         }

@@ -1,7 +1,7 @@
 //! A node's entities and singletons.
 
 use airside_cluster::{Entities, EntityProps, Sharding};
-use airside_core::internal::spawn_config_error;
+use airside_core::internal::actors::spawn_config_error;
 use airside_core::{Actor, ActorRef, RemoteMessage, ReplyTo, SpawnError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use airside_cluster::{Cluster, Status};
 use airside_core::ActorSystem;
-use airside_core::internal::{read_metrics, start_metrics};
+use airside_core::internal::metrics::{read_metrics, start_metrics};
 use metrics::{
     counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
     with_local_recorder,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_cluster::{Cluster, Member, Status};
-use airside_core::internal::DeliveryError;
+use airside_core::internal::delivery::DeliveryError;
 use airside_core::{
     ActorRef, ActorSystem, AskError, Config, ErrorKind, Events, Group, RemoteMessage, ReplyTo,
     Router, SpawnError,
@@ -129,7 +129,7 @@ impl Node {
     /// Spawns a pool at `/name`, whose routees are of `kind`.
     ///
     /// A router from the code spans the cluster, and one from the config does if its entry says
-    /// `cluster.enabled = run_on`. Its routees are spread evenly over the members that registered the
+    /// `cluster.enabled = on`. Its routees are spread evenly over the members that registered the
     /// kind, follow them as they come and go, and stop with the pool. It has none at first: see
     /// [`ActorRef::routees_ready`].
     ///

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use airside_cluster::{Cluster, Member};
 use airside_core::ActorRef;
-use airside_core::internal::handle;
+use airside_core::internal::actors::actor_handle;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +67,7 @@ impl RouterReport {
             node: routee.node().unwrap_or_default().to_owned(),
             path: routee.path().to_owned(),
             depth: routee.depth(),
-            handled: handle(routee).handled(),
+            handled: actor_handle(routee).handled(),
         };
         let (path, strategy) = (router.path().to_owned(), router.strategy()?.to_string());
         Some(Self { path, strategy, routees: router.routees().iter().map(report).collect() })

@@ -5,7 +5,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use airside_core::internal::{self, LocalTarget, RefResolver, ResolvedRef, TaskSpawner, WireRef};
+use airside_core::internal::actors::actor_handle;
+use airside_core::internal::delivery::dead_letters;
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::wire::{LocalTarget, RefResolver, ResolvedRef, WireRef, export};
 use airside_core::{
     Actor, ActorRef, ActorSystem, Config, Context, Failure, Props, RemoteMessage, ReplyTo,
 };
@@ -88,13 +91,13 @@ pub fn frames(input: &[u8]) -> bool {
 
 async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), ProtocolViolation> {
     let (task_spawner, dead_letters) =
-        (TaskSpawner::Tokio(tokio::runtime::Handle::current()), internal::dead_letters(system));
+        (TaskSpawner::Tokio(tokio::runtime::Handle::current()), dead_letters(system));
     let exports =
         Arc::new(Exports::new(node(1), (task_spawner.clone(), task_spawner), dead_letters.clone()));
     let resolver: Arc<dyn RefResolver> = Arc::new(LocalResolver(exports.clone()));
     let props = Props::new(|| FuzzActor).with_supervision(airside_core::Supervision::stop());
     let actor = system.spawn("taker", props).expect("the last one has stopped");
-    internal::export(&actor, resolver.clone());
+    export(&actor, resolver.clone());
     let (link, _) =
         LinkRegistry::new(node(1), MAX_MESSAGE, dead_letters).open(&node(2), true, drop);
     let mut frame_handler = FrameHandler::new(
@@ -109,7 +112,7 @@ async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), ProtocolViola
         decoder.input().extend_from_slice(piece);
         frame_handler.read(&mut decoder, |_| Ok::<_, ProtocolViolation>(()))
     });
-    internal::handle(&actor).pending_inbound().expect("it is exported").flushed().await;
+    actor_handle(&actor).as_local().expect("the actor is local").pending_inbound().flushed().await;
     let ended = actor.stop().await;
     assert!(!matches!(ended.reason(), airside_core::StopReason::Failed(_)), "{ended:?}");
     outcome

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use airside_core::internal::{
-    LocalTarget, Lock, Observable, RefResolver, RemoteTarget, ResolvedRef, WireRef, dead_letters,
-    default_spawner,
-};
+use airside_core::internal::delivery::dead_letters;
+use airside_core::internal::runtime::default_spawner;
+use airside_core::internal::util::{Lock, Observable};
+use airside_core::internal::wire::{LocalTarget, RefResolver, RemoteTarget, ResolvedRef, WireRef};
 use airside_core::{ActorSystem, StopReason};
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -61,7 +61,8 @@ impl Network {
     pub async fn start(
         platform: Arc<dyn Platform>,
         settings: RemoteSettings,
-        (cluster, seeds): (&str, &[Address]),
+        cluster: &str,
+        seeds: &[Address],
         system: &ActorSystem,
     ) -> Result<(Arc<Self>, UnboundedReceiver<TransportEvent>), ListenError> {
         let BoundSocket { socket, bound, advertised } =

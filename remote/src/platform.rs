@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant, SystemTime};
 
-use airside_core::internal::{Lock, Observable, TaskSpawner, forbid_inline_turns};
+use airside_core::internal::runtime::{TaskSpawner, forbid_inline_turns};
+use airside_core::internal::util::{Lock, Observable};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use socket2::{Domain, Protocol, Type};

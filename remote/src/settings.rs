@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use airside_core::internal::ConfigBlock;
+use airside_core::internal::config::ConfigBlock;
 use airside_core::{Config, ConfigError};
 
 use crate::address::Address;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use airside_core::internal::{Lock, LogThrottle};
+use airside_core::internal::util::{Lock, LogThrottle};
 use tokio::time::Instant;
 
 /// At most this many warnings in each `PERIOD`.

@@ -1,6 +1,6 @@
 //! SWIM. No other module names foca, and none of its types goes on the wire.
 //!
-//! A packet is a [`Header`], and then may have a big-endian `u16` and that many [`MemberUpdate`]s.
+//! A packet is a [`GossipHeader`], and then may have a big-endian `u16` and that many [`MemberUpdate`]s.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroUsize};

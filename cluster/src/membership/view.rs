@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use airside_core::Events;
-use airside_core::internal::{EventPublisher, Observable};
+use airside_core::internal::util::{EventPublisher, Observable};
 use airside_remote::Address;
 
 use super::member::{Member, Status};

@@ -1,10 +1,10 @@
 //! A node's own reckoning of its lease.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use airside_core::internal::Lease;
+use airside_core::internal::actors::Lease;
 use airside_remote::Platform;
 
 use super::table::LeaseId;
@@ -32,13 +32,38 @@ impl NodeLease {
         self.ends.store(0, Relaxed);
     }
 
+    pub(super) fn is_valid(&self) -> bool {
+        !self.time_left().is_zero()
+    }
+
     pub(super) fn time_left(&self) -> Duration {
         Duration::from_nanos(self.ends.load(Relaxed)).saturating_sub(self.platform.uptime())
     }
 }
 
-impl Lease for NodeLease {
+/// The right of one shard's entities to run: the node's lease, unless it is revoked for this shard.
+pub(crate) struct LeaseGuard {
+    fence: u64,
+    lease: Arc<NodeLease>,
+    is_revoked: AtomicBool,
+}
+
+impl LeaseGuard {
+    pub(super) fn new(fence: u64, lease: Arc<NodeLease>) -> Arc<Self> {
+        Arc::new(Self { fence, lease, is_revoked: AtomicBool::new(false) })
+    }
+
+    pub(crate) fn revoke(&self) {
+        self.is_revoked.store(true, Relaxed);
+    }
+}
+
+impl Lease for LeaseGuard {
     fn is_valid(&self) -> bool {
-        !self.time_left().is_zero()
+        !self.is_revoked.load(Relaxed) && self.lease.is_valid()
+    }
+
+    fn fence(&self) -> u64 {
+        self.fence
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::Lease;
 use airside_remote::Address;
 use tokio::time::{sleep, timeout};
 

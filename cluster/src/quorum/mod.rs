@@ -23,6 +23,7 @@ mod voter;
 #[cfg(test)]
 mod wire_tests;
 
+pub(crate) use lease::LeaseGuard;
 pub(crate) use ownership::{OwnershipState, ShardClaim};
 pub(crate) use start::Quorum;
 pub use store::{Recovery, StoreError};

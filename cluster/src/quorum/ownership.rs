@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use airside_core::internal::{Lease, LeaseGuard, Observable};
+use airside_core::internal::actors::Lease;
+use airside_core::internal::util::Observable;
 use airside_remote::Address;
 
-use super::lease::NodeLease;
+use super::lease::{LeaseGuard, NodeLease};
 use super::records::GroupId;
 use super::table::{EntityTypeSpec, ShardGrant, ShardTable};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use airside_core::internal::Lock;
+use airside_core::internal::util::Lock;
 use airside_core::{ActorRef, ErrorKind, ReplyTo};
 use airside_remote::{Address, NodeId};
 use futures_util::future::join_all;

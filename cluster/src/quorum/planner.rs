@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use airside_core::internal::HashRing;
+use airside_core::internal::routing::HashRing;
 use tokio::time::Instant;
 
 use super::state_machine::{QuorumCommand, StateMachine};

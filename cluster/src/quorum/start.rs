@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use airside_core::Props;
-use airside_core::internal::Spawner;
+use airside_core::internal::actors::Spawner;
 use airside_remote::Address;
 
 use super::lease_client::LeaseClient;
@@ -29,7 +29,9 @@ impl Quorum {
     /// Must be called on the network thread, on which `staff` runs too. A voter stores on `disk` if
     /// there is one, and otherwise in its `data-dir`.
     pub(crate) fn start(
-        (cluster, system_actors, receptionist): (&ClusterContext, &Spawner, &Receptionist),
+        cluster: &ClusterContext,
+        system_actors: &Spawner,
+        receptionist: &Receptionist,
         settings: &QuorumSettings,
         disk: Option<Box<dyn KvStore>>,
     ) -> Result<Self, JoinError> {

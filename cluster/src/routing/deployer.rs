@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{Observable, RouteeFactory, Spawner, deadline_after, handle};
+use airside_core::internal::actors::{Spawner, actor_handle};
+use airside_core::internal::routing::RouteeFactory;
+use airside_core::internal::util::{Observable, deadline_after};
 use airside_core::{
     Actor, ActorRef, Codec, Context, Failure, RemoteMessage, ReplyTo, SpawnErrorKind,
 };
@@ -157,9 +159,9 @@ async fn once_started<M: RemoteMessage>(hosted: DeployResults<M>) -> DeployResul
     let (deadline, mut settled) = (deadline_after(START_WAIT), Vec::new());
     for (slot, mut routee) in hosted {
         if let Ok(actor) = routee.clone() {
-            if timeout_at(deadline, handle(&actor).started()).await.is_err() {
+            if timeout_at(deadline, actor_handle(&actor).started()).await.is_err() {
                 continue;
-            } else if !handle(&actor).is_open() {
+            } else if !actor_handle(&actor).is_open() {
                 routee = Err("it has stopped".into());
             }
         }

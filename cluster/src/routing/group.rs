@@ -1,11 +1,10 @@
 //! The actor that keeps a cluster group's list: each of its paths, on each member that has it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{RouteeSource, RouterCommand, RouterState};
-use airside_core::{Actor, ActorRef, Context, Failure, RemoteMessage, StopReason};
+use airside_core::internal::routing::{RouteePublisher, RouteeSource, RouterCommand};
+use airside_core::{Actor, ActorRef, Context, Failure, RemoteMessage};
 use airside_remote::NodeId;
 
 use crate::context::ClusterContext;
@@ -27,8 +26,8 @@ pub(crate) enum GroupEvent<M> {
     Search,
 }
 
-pub(crate) struct ClusterGroupActor<M> {
-    router_state: Arc<RouterState<M>>,
+pub(crate) struct ClusterGroupActor<M: RemoteMessage> {
+    publisher: RouteePublisher<M>,
     cluster: ClusterContext,
     paths: Vec<String>,
     slots: BTreeMap<RouteeKey, RouteeSlot<M>>,
@@ -41,12 +40,12 @@ struct RouteeSlot<M> {
 }
 
 impl<M: RemoteMessage> ClusterGroupActor<M> {
-    pub(crate) fn new(router_state: Arc<RouterState<M>>, cluster: ClusterContext) -> Self {
-        let paths = match &router_state.router_config().routees {
+    pub(crate) fn new(publisher: RouteePublisher<M>, cluster: ClusterContext) -> Self {
+        let paths = match &publisher.config().routees {
             RouteeSource::Group(paths) => paths.clone(),
             RouteeSource::Pool(_) => Vec::new(),
         };
-        Self { router_state, cluster, paths, slots: BTreeMap::new() }
+        Self { publisher, cluster, paths, slots: BTreeMap::new() }
     }
 
     fn follow(&mut self, members: &[Member], ctx: &mut Context<Self>) {
@@ -54,8 +53,7 @@ impl<M: RemoteMessage> ClusterGroupActor<M> {
         for member in members {
             let is_me = self.cluster.is_me(member);
             let is_usable = is_me || (member.answers && !member.metadata.is_leaving);
-            let is_allowed =
-                self.router_state.router_config().capacity_on(member.roles(), is_me) > 0;
+            let is_allowed = self.publisher.config().capacity_on(member.roles(), is_me) > 0;
             for key in
                 (0..self.paths.len()).filter(|_| is_allowed).map(|path| (member.id.clone(), path))
             {
@@ -126,11 +124,7 @@ impl<M: RemoteMessage> Actor for ClusterGroupActor<M> {
             GroupEvent::Search | GroupEvent::Command(RouterCommand::Review) => self.search(ctx),
         }
         let usable = self.slots.values().filter(|seat| seat.is_usable);
-        self.router_state.set(usable.filter_map(|seat| seat.routee.clone()).collect());
+        self.publisher.publish(usable.filter_map(|seat| seat.routee.clone()).collect());
         Ok(())
-    }
-
-    async fn stopped(&mut self, _: &StopReason) {
-        self.router_state.set(Vec::new());
     }
 }

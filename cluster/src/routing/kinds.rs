@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use airside_core::internal::{
-    MessageOps, RouteeFactory, RouteeSource, Spawner, export, message_ops, spawn_config_error,
-    with_kind,
-};
+use airside_core::internal::actors::{Spawner, spawn_config_error};
+use airside_core::internal::metrics::with_kind;
+use airside_core::internal::routing::{MessageOps, RouteeFactory, RouteeSource, message_ops};
+use airside_core::internal::wire::export;
 use airside_core::{Actor, ActorRef, Group, Props, RemoteMessage, Router, SpawnError};
 
 use super::deployer::{self, HostedRoutees, RouteeDeployer};
@@ -149,7 +149,8 @@ impl Kinds {
 
     pub(crate) fn spawn_pool<M: RemoteMessage>(
         &self,
-        (site, root): (&ClusterContext, &Spawner),
+        site: &ClusterContext,
+        root: &Spawner,
         name: &str,
         kind_name: &str,
         router: &Router,

@@ -5,10 +5,9 @@
 //! loses nothing.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{RouteeChange, RouteeSource, RouterCommand, RouterState};
+use airside_core::internal::routing::{RouteeChange, RouteePublisher, RouteeSource, RouterCommand};
 use airside_core::{
     Actor, ActorRef, AskError, Context, ErrorKind, Failure, RemoteMessage, StopReason, Strategy,
 };
@@ -36,12 +35,11 @@ pub(super) enum PoolEvent<M> {
 
 #[derive(Hash, PartialEq, Eq)]
 enum PoolTimer {
-    Review,
     Backoff(NodeId),
 }
 
 pub(super) struct ClusterPoolActor<M: RemoteMessage> {
-    router_state: Arc<RouterState<M>>,
+    publisher: RouteePublisher<M>,
     cluster: ClusterContext,
     kind: String,
     size: usize,
@@ -50,33 +48,17 @@ pub(super) struct ClusterPoolActor<M: RemoteMessage> {
     owner: Option<ActorRef<()>>,
     last_slot: u64,
     last_request: u64,
-    /// A `Reconcile` is on its way, so that many events in a row cost one.
-    will_reconcile: bool,
 }
 
 impl<M: RemoteMessage> ClusterPoolActor<M> {
-    pub(super) fn new(
-        router_state: Arc<RouterState<M>>,
-        cluster: ClusterContext,
-        kind: &str,
-    ) -> Self {
-        let size = match router_state.router_config().routees {
-            RouteeSource::Pool(size) => router_state.router_config().clamp(size),
+    pub(super) fn new(publisher: RouteePublisher<M>, cluster: ClusterContext, kind: &str) -> Self {
+        let size = match publisher.config().routees {
+            RouteeSource::Pool(size) => publisher.config().clamp(size),
             RouteeSource::Group(_) => 0,
         };
-        let (nodes, owner, last_slot, last_request, will_reconcile) = Default::default();
+        let (nodes, owner, last_slot, last_request) = Default::default();
         let kind = kind.to_owned();
-        Self {
-            router_state,
-            cluster,
-            kind,
-            size,
-            nodes,
-            owner,
-            last_slot,
-            last_request,
-            will_reconcile,
-        }
+        Self { publisher, cluster, kind, size, nodes, owner, last_slot, last_request }
     }
 
     fn follow(&mut self, members: &[Member], ctx: &mut Context<Self>) {
@@ -87,7 +69,7 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
                 continue;
             };
             let is_me = self.cluster.is_me(member);
-            let room = self.router_state.router_config().capacity_on(member.roles(), is_me);
+            let room = self.publisher.config().capacity_on(member.roles(), is_me);
             let host =
                 || self.cluster.service(&member.id, offer.deployer, &format!("/${}", self.kind));
             let place = gone
@@ -178,7 +160,7 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
     /// Brings the slots in line with the allotment, and returns the routees that are to stop.
     fn rearrange(&mut self) -> Vec<ActorRef<M>> {
         let shares: Vec<_> = self.nodes.values().map(NodeRoutees::allocation).collect();
-        let is_sticky = self.router_state.router_config().strategy == Strategy::ConsistentHashing;
+        let is_sticky = self.publisher.config().strategy == Strategy::ConsistentHashing;
         let quotas = allocate(self.size, &shares, is_sticky);
         let mut surpluses = Vec::new();
         for ((place, share), quota) in self.nodes.values_mut().zip(shares).zip(quotas) {
@@ -208,8 +190,9 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
     fn reconcile(&mut self, ctx: &mut Context<Self>) {
         let retired = self.rearrange();
         let reachable = self.nodes.values().filter(|place| place.answers);
-        self.router_state
-            .set(reachable.flat_map(NodeRoutees::live).map(|(_, routee)| routee.clone()).collect());
+        self.publisher.publish(
+            reachable.flat_map(NodeRoutees::live).map(|(_, routee)| routee.clone()).collect(),
+        );
         retired.iter().for_each(|routee| drop(routee.stop()));
 
         let owner = self.owner.get_or_insert_with(|| ctx.myself().map(|()| PoolEvent::Reconcile));
@@ -236,9 +219,7 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
     type Message = PoolEvent<M>;
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
-        if let Some(period) = self.router_state.review_period() {
-            ctx.every(PoolTimer::Review, period, || PoolEvent::Command(RouterCommand::Review));
-        }
+        self.publisher.start_resizer_timer(ctx, PoolEvent::Command);
         self.cluster.pipe_members(0, ctx, PoolEvent::Members);
         Ok(())
     }
@@ -250,7 +231,7 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
     ) -> Result<(), Failure> {
         match event {
             PoolEvent::Command(RouterCommand::Change(RouteeChange::Resize(size), reply)) => {
-                self.size = self.router_state.router_config().clamp(size);
+                self.size = self.publisher.config().clamp(size);
                 reply.send(Ok(self.size));
             }
             PoolEvent::Command(RouterCommand::Change(_, reply)) => {
@@ -258,7 +239,7 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
             }
             // The resizer judges by the routees in the list, so it waits for those on their way.
             PoolEvent::Command(RouterCommand::Review) => {
-                let size = self.router_state.reviewed_size();
+                let size = self.publisher.reviewed_size();
                 let is_complete = self.nodes.values().all(|it| it.answers && it.starting() == 0);
                 self.size = size.filter(|_| is_complete).unwrap_or(self.size);
             }
@@ -272,12 +253,12 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
                 self.nodes.get_mut(&node).into_iter().for_each(|it| it.is_backing_off = false)
             }
             PoolEvent::Reconcile => {
-                self.will_reconcile = false;
+                self.publisher.begin_update();
                 self.reconcile(ctx);
                 return Ok(());
             }
         }
-        if !std::mem::replace(&mut self.will_reconcile, true) {
+        if self.publisher.schedule_update() {
             // It is refused only while this actor stops.
             let _ = ctx.myself().tell(PoolEvent::Reconcile);
         }
@@ -286,7 +267,7 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
 
     /// The hosts stop whatever this misses, when they see that this actor has ended.
     async fn stopped(&mut self, reason: &StopReason) {
-        self.router_state.set(Vec::new());
+        self.publisher.publish(Vec::new());
         let end = if *reason == StopReason::Killed { ActorRef::kill } else { ActorRef::stop };
         let reachable = self.nodes.values().filter(|place| place.answers);
         for stopping in reachable.flat_map(NodeRoutees::running).map(end).collect::<Vec<_>>() {

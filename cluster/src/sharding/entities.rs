@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{
-    EntitySpawner, Spawner, dead_letters, default_spawner, root, spawn_config_error, with_kind,
-};
+use airside_core::internal::actors::{Spawner, root, spawn_config_error};
+use airside_core::internal::delivery::dead_letters;
+use airside_core::internal::metrics::with_kind;
+use airside_core::internal::runtime::default_spawner;
 use airside_core::{Actor, ActorRef, ActorSystem, Props, RemoteMessage, SpawnError, Supervision};
 use tokio::time::{sleep, timeout};
 
 use super::entity_header::{SHARDS, SINGLETON_ID};
 use super::entity_ref::Entities;
+use super::entity_spawner::EntitySpawner;
 use super::props::EntityProps;
 use super::region::{RegionEvent, ShardRegion};
 use super::region_proxies::RegionProxies;
@@ -38,7 +40,9 @@ pub struct Sharding {
 impl Sharding {
     /// `None` if there are no voters. It must be called on the network thread, where `staff` runs.
     pub(crate) fn start(
-        (cluster, system_actors, receptionist): (&ClusterContext, &Spawner, &Receptionist),
+        cluster: &ClusterContext,
+        system_actors: &Spawner,
+        receptionist: &Receptionist,
         system: &ActorSystem,
         settings: &ClusterSettings,
         disk: Option<Box<dyn KvStore>>,
@@ -46,7 +50,7 @@ impl Sharding {
         if settings.quorum.voters.is_empty() {
             return Ok(None);
         }
-        let quorum = Quorum::start((cluster, system_actors, receptionist), &settings.quorum, disk)?;
+        let quorum = Quorum::start(cluster, system_actors, receptionist, &settings.quorum, disk)?;
         let regions = Arc::new(RegionProxies::new(ShardingContext {
             cluster: cluster.clone(),
             ownership_state: quorum.ownership_state.clone(),

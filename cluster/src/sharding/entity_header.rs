@@ -4,7 +4,7 @@
 //! | errand: u8 | length of the id: u16 LE | id | message |
 //! ```
 
-use airside_core::internal::stable_hash;
+use airside_core::internal::routing::stable_hash;
 
 /// How many shards an entity type has. A singleton has one.
 pub(super) const SHARDS: u16 = 256;

@@ -4,9 +4,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-use airside_core::internal::{
-    ActorHandle, ActorId, DeliveryError, Observable, RemoteTarget, SendMetadata, SerializedMessage,
-    StopMode, TaskSpawner, WireRef, proxied, stable_hash,
+use airside_core::internal::actors::{ActorHandle, ActorId, Lifecycle, StopMode};
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::routing::stable_hash;
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::util::Observable;
+use airside_core::internal::wire::{
+    RemoteTarget, SendMetadata, SerializedMessage, WireRef, proxied,
 };
 use airside_core::{ActorRef, ErrorKind, RemoteMessage, StopReason};
 use futures_util::FutureExt;
@@ -139,20 +143,9 @@ impl RemoteTarget for EntityRef {
     }
 }
 
-impl ActorHandle for EntityRef {
-    fn id(&self) -> ActorId {
-        ActorId {
-            issuer: stable_hash(self.path.as_bytes()),
-            serial: stable_hash(self.body_prefix()),
-        }
-    }
-
+impl Lifecycle for EntityRef {
     fn path(&self) -> &Arc<str> {
         &self.path
-    }
-
-    fn node(&self) -> Option<&str> {
-        None
     }
 
     fn is_open(&self) -> bool {
@@ -188,5 +181,18 @@ impl ActorHandle for EntityRef {
 
     fn terminated(&self) -> BoxFuture<'_, StopReason> {
         Box::pin(self.outcome.get_or_init(Arc::default).until(Clone::clone))
+    }
+}
+
+impl ActorHandle for EntityRef {
+    fn id(&self) -> ActorId {
+        ActorId {
+            issuer: stable_hash(self.path.as_bytes()),
+            serial: stable_hash(self.body_prefix()),
+        }
+    }
+
+    fn node(&self) -> Option<&str> {
+        None
     }
 }

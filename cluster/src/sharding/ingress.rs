@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use airside_core::internal::{
-    ActorHandle, ActorId, DeliveryError, Envelope, LocalTarget, Metadata, Observable, RefResolver,
-    SendProgress, SerializedMessage, StopMode, TaskSpawner, decode, deliver, recipient,
+use airside_core::internal::actors::{ActorHandle, Lifecycle, StopMode};
+use airside_core::internal::delivery::{
+    DeliveryError, Envelope, Metadata, SendProgress, recipient,
 };
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::util::Observable;
+use airside_core::internal::wire::{LocalTarget, RefResolver, SerializedMessage, decode, deliver};
 use airside_core::{Codec, ErrorKind, RemoteMessage, ReplyTo, StopReason};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -79,8 +82,12 @@ impl<M: RemoteMessage> ShardIngress<M> {
 }
 
 impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
-    fn handle(&self) -> &dyn ActorHandle {
+    fn lifecycle(&self) -> &dyn Lifecycle {
         self
+    }
+
+    fn actor_handle(&self) -> Option<&dyn ActorHandle> {
+        None
     }
 
     fn load(&self) -> usize {
@@ -117,17 +124,9 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
     }
 }
 
-impl<M: RemoteMessage> ActorHandle for ShardIngress<M> {
-    fn id(&self) -> ActorId {
-        ActorId { issuer: 0, serial: std::ptr::from_ref(self).addr() as u64 }
-    }
-
+impl<M: RemoteMessage> Lifecycle for ShardIngress<M> {
     fn path(&self) -> &Arc<str> {
         &self.path
-    }
-
-    fn node(&self) -> Option<&str> {
-        None
     }
 
     fn is_open(&self) -> bool {

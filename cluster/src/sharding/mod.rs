@@ -10,6 +10,7 @@
 mod entities;
 mod entity_header;
 mod entity_ref;
+mod entity_spawner;
 mod ingress;
 mod props;
 mod region;

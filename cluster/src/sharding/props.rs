@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use airside_core::internal::props_with_context;
+use airside_core::internal::actors::props_with_context;
 use airside_core::{Actor, Failure, Props};
 
 /// Which entity a factory is to make.

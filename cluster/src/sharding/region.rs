@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use airside_core::internal::{ActorHandle, EntitySpawner, StopMode, WireRef};
+use airside_core::internal::actors::{Lease, Lifecycle, StopMode};
+use airside_core::internal::wire::WireRef;
 use airside_core::{Actor, Codec, Context, Failure, Props, RemoteMessage, ReplyTo, StopReason};
 use airside_remote::NodeId;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::entity_header::SINGLETON_ID;
+use super::entity_spawner::EntitySpawner;
 use super::ingress::ShardIngress;
 use super::region_proxy::ShardingContext;
 use super::shard::{IDLE_SWEEPS, Shard};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use airside_core::internal::{Lock, RemoteTarget, WireRef};
+use airside_core::internal::util::Lock;
+use airside_core::internal::wire::{RemoteTarget, WireRef};
 use airside_remote::EntityRefResolver;
 
 use super::entity_header::{EntityOp, SHARDS};

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use airside_core::internal::{DeadLetters, Observable, TaskSpawner};
+use airside_core::internal::delivery::DeadLetters;
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::util::Observable;
 
 use super::shard_proxy::ShardProxy;
 use crate::context::ClusterContext;

@@ -3,9 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use airside_core::internal::{DeliveryError, EntitySpawner, Lock, TaskSpawner, handle};
+use airside_core::internal::actors::actor_handle;
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::util::Lock;
 use airside_core::{ActorRef, ErrorKind};
 use tokio::time::timeout;
+
+use super::entity_spawner::EntitySpawner;
 
 /// An entity is idle when it has had nothing to do at this many sweeps in a row.
 pub(super) const IDLE_SWEEPS: u8 = 4;
@@ -36,7 +41,7 @@ impl<M: Send + 'static> Shard<M> {
         let moved =
             || DeliveryError::before_delivery(ErrorKind::Stopped).because("its shard has moved");
         let entities = guard.as_mut().ok_or_else(moved)?;
-        if let Some(entry) = entities.get_mut(id).filter(|it| handle(&it.actor).is_open()) {
+        if let Some(entry) = entities.get_mut(id).filter(|it| actor_handle(&it.actor).is_open()) {
             entry.sweeps = 0;
             return Ok(entry.actor.clone());
         } else if !self.spawner.is_open() {
@@ -47,7 +52,7 @@ impl<M: Send + 'static> Shard<M> {
         let earlier = entities.insert(id.into(), EntityEntry { actor: actor.clone(), sweeps: 0 });
         // On a calling-thread dispatcher, beginning runs the user's code.
         drop(guard);
-        match earlier.filter(|earlier| !handle(&earlier.actor).has_ended()) {
+        match earlier.filter(|earlier| !actor_handle(&earlier.actor).has_terminated()) {
             None => begin(),
             Some(earlier) => self.task_spawner.spawn(async move {
                 earlier.actor.terminated().await;
@@ -67,11 +72,11 @@ impl<M: Send + 'static> Shard<M> {
         if let Some(entities) = &mut *self.entities.lock() {
             entities.retain(|_, EntityEntry { actor, sweeps }| {
                 *sweeps = if actor.depth() > 0 { 0 } else { sweeps.saturating_add(1) };
-                let is_open = handle(actor).is_open();
+                let is_open = actor_handle(actor).is_open();
                 if passivates && is_open && *sweeps > IDLE_SWEEPS {
                     idle.push(actor.clone());
                 }
-                is_open || !handle(actor).has_ended()
+                is_open || !actor_handle(actor).has_terminated()
             });
         }
         idle.iter().for_each(|actor| drop(actor.stop()));
@@ -89,7 +94,7 @@ impl<M: Send + 'static> Shard<M> {
             }
         };
         if timeout(patience, stopping).await.is_err() {
-            let left = actors.iter().filter(|actor| !handle(*actor).has_ended());
+            let left = actors.iter().filter(|actor| !actor_handle(*actor).has_terminated());
             let first = Vec::from_iter(left.take(20).map(ActorRef::path));
             tracing::warn!(?first, "entities were aborted at the hand-off-timeout");
             self.spawner.abort(&actors).await;

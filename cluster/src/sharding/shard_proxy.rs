@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use airside_core::ErrorKind;
-use airside_core::internal::{
-    DeliveryError, Lock, RemoteTarget, SendMetadata, SerializedMessage, wait_for,
-};
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::util::{Lock, wait_for};
+use airside_core::internal::wire::{RemoteTarget, SendMetadata, SerializedMessage};
 use airside_remote::{credit_cost, too_large};
 use tokio::sync::Notify;
 use tokio::time::Instant;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::ErrorKind;
-use airside_core::internal::{
-    ActorHandle, DeliveryError, Metadata, ResolvedRef, SerializedMessage, StopMode,
-};
+use airside_core::internal::actors::{Lifecycle, StopMode};
+use airside_core::internal::delivery::{DeliveryError, Metadata};
+use airside_core::internal::wire::{ResolvedRef, SerializedMessage};
 use airside_remote::NodeId;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -38,9 +38,9 @@ struct ShardOwner {
     fence: u64,
 }
 
-fn control(ingress: &ResolvedRef) -> &dyn ActorHandle {
+fn lifecycle(ingress: &ResolvedRef) -> &dyn Lifecycle {
     match ingress {
-        ResolvedRef::Local(endpoint) => endpoint.handle(),
+        ResolvedRef::Local(endpoint) => endpoint.lifecycle(),
         ResolvedRef::Remote(proxy) => &**proxy,
     }
 }
@@ -140,7 +140,7 @@ impl ShardProxyTask {
     /// Uses `ingress` until the shard moves, and closes it behind the last message. Returns how many
     /// failures that counts as.
     async fn send_through(&self, ingress: &ResolvedRef, owner: &ShardOwner) -> u32 {
-        let mut ended = control(ingress).terminated();
+        let mut ended = lifecycle(ingress).terminated();
         let mut has_ended = false;
         let over = async {
             tokio::select! {
@@ -151,7 +151,7 @@ impl ShardProxyTask {
             }
         };
         self.shard_proxy.withdraw(self.flow(ingress, over).await);
-        control(ingress).stop(StopMode::Stop);
+        lifecycle(ingress).stop(StopMode::Stop);
         // The next gate's messages must not overtake this one's.
         let context = &self.region.context;
         let fence = || context.ownership_state.table().grant(&self.region.spec.name, self.shard);
@@ -187,7 +187,7 @@ impl ShardProxyTask {
             };
             while let Some(message) = messages.front() {
                 let offered = match ingress {
-                    ResolvedRef::Local(endpoint) if !endpoint.handle().is_open() => {
+                    ResolvedRef::Local(endpoint) if !endpoint.lifecycle().is_open() => {
                         return messages;
                     }
                     ResolvedRef::Local(_) => Ok(()),

@@ -8,14 +8,15 @@ use std::task::Wake;
 use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
+use crate::actor_registry::{AnyActor, Children};
 use crate::dispatch::{DispatchContext, TaskSpawner, inline};
 use crate::error::{DeliveryError, ErrorKind};
 use crate::mailbox::{MessageQueue, PushPermit, Signal, Signals, Wakeup};
 use crate::observable::wait_for;
 use crate::observe::{ActorMetrics, Trace};
 use crate::reference::{
-    ActorHandle, ActorId, ActorRef, AnyActor, Children, Envelope, PendingInbound, Recipient,
-    SendProgress, SendResult, SharedMailboxLoad, StopMode, StopReason,
+    ActorHandle, ActorId, ActorRef, Envelope, Lifecycle, LocalActor, PendingInbound, Recipient,
+    RouteeStatus, SendProgress, SendResult, SharedMailboxLoad, StopMode, StopReason,
 };
 use crate::sync::Lock;
 use crate::system_shared::SystemShared;
@@ -86,7 +87,7 @@ impl<M: Send + 'static> ActorCell<M> {
     }
 
     pub(super) fn fence(&self) -> Option<u64> {
-        self.dispatch.lease_guard.as_ref().map(|lease_guard| lease_guard.fence())
+        self.dispatch.lease.as_ref().map(|lease| lease.fence())
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -214,7 +215,7 @@ impl<M: Send + 'static> Recipient<M> for ActorCell<M> {
         }
     }
 
-    fn handle(&self) -> &dyn ActorHandle {
+    fn actor_handle(&self) -> &dyn ActorHandle {
         self
     }
 
@@ -228,25 +229,13 @@ impl<M: Send + 'static> Recipient<M> for ActorCell<M> {
     }
 }
 
-impl<M: Send + 'static> ActorHandle for ActorCell<M> {
-    fn id(&self) -> ActorId {
-        ActorId { issuer: Arc::as_ptr(&self.system).addr() as u64, serial: self.serial }
-    }
-
+impl<M: Send + 'static> Lifecycle for ActorCell<M> {
     fn path(&self) -> &Arc<str> {
         &self.path
     }
 
-    fn node(&self) -> Option<&str> {
-        self.system.address.get().map(String::as_str)
-    }
-
     fn is_open(&self) -> bool {
         !self.signals.has(Signal::Stop)
-    }
-
-    fn is_ready(&self) -> bool {
-        self.is_open() && self.ready.load(Ordering::Acquire)
     }
 
     fn stop(&self, how: StopMode) {
@@ -262,21 +251,47 @@ impl<M: Send + 'static> ActorHandle for ActorCell<M> {
         self.signals.wake();
     }
 
+    fn terminated(&self) -> BoxFuture<'_, StopReason> {
+        Box::pin(self.until(|| self.stop_reason()))
+    }
+}
+
+impl<M: Send + 'static> ActorHandle for ActorCell<M> {
+    fn id(&self) -> ActorId {
+        ActorId { issuer: Arc::as_ptr(&self.system).addr() as u64, serial: self.serial }
+    }
+
+    fn node(&self) -> Option<&str> {
+        self.system.address.get().map(String::as_str)
+    }
+
+    fn routee_status(&self) -> Option<&dyn RouteeStatus> {
+        Some(self)
+    }
+
+    fn as_local(&self) -> Option<&dyn LocalActor> {
+        Some(self)
+    }
+}
+
+impl<M: Send + 'static> RouteeStatus for ActorCell<M> {
+    fn is_ready(&self) -> bool {
+        self.is_open() && self.ready.load(Ordering::Acquire)
+    }
+
+    fn handled(&self) -> u64 {
+        self.handled.load(Ordering::Relaxed)
+    }
+}
+
+impl<M: Send + 'static> LocalActor for ActorCell<M> {
     fn started(&self) -> BoxFuture<'_, ()> {
         let is_over = || self.has_started.load(Ordering::Acquire) || self.stop_reason().is_some();
         Box::pin(self.until(move || is_over().then_some(())))
     }
 
-    fn terminated(&self) -> BoxFuture<'_, StopReason> {
-        Box::pin(self.until(|| self.stop_reason()))
-    }
-
-    fn has_ended(&self) -> bool {
+    fn has_terminated(&self) -> bool {
         self.read_cold(|cold| cold.stop_reason.as_ref().map(drop)).is_some()
-    }
-
-    fn handled(&self) -> u64 {
-        self.handled.load(Ordering::Relaxed)
     }
 
     fn shared_mailbox_load(&self) -> Option<SharedMailboxLoad> {
@@ -299,22 +314,15 @@ impl<M: Send + 'static> ActorHandle for ActorCell<M> {
         add(metrics, self.load().div_ceil(2).saturating_sub(shared) as u64, self.handled());
     }
 
-    fn task_spawner(&self) -> Option<TaskSpawner> {
-        Some(self.dispatch.task_spawner.clone())
+    fn task_spawner(&self) -> TaskSpawner {
+        self.dispatch.task_spawner.clone()
     }
 
-    fn pending_inbound(&self) -> Option<Arc<PendingInbound>> {
-        Some(
-            self.cold
-                .lock()
-                .get_or_insert_default()
-                .pending_inbound
-                .get_or_insert_default()
-                .clone(),
-        )
+    fn pending_inbound(&self) -> Arc<PendingInbound> {
+        self.cold.lock().get_or_insert_default().pending_inbound.get_or_insert_default().clone()
     }
 
-    fn answered(&self) {
+    fn record_reply(&self) {
         let in_flight = self.in_flight.load(Ordering::Relaxed);
         if in_flight > 0 && in_flight.is_multiple_of(2) {
             self.in_flight.store(in_flight - 1, Ordering::Release);
@@ -331,8 +339,8 @@ impl<M: Send + 'static> Wake for ActorCell<M> {
 }
 
 impl<M: Send + 'static> AnyActor for ActorCell<M> {
-    fn actor_handle(&self) -> &dyn ActorHandle {
-        self.handle()
+    fn local_actor(&self) -> &dyn LocalActor {
+        self
     }
 
     fn children(&self) -> Option<Arc<Children>> {

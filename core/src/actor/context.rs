@@ -11,11 +11,14 @@ use futures_util::FutureExt;
 
 use super::inbox::Inbox;
 use super::self_events::TimerMessage;
-use crate::error::Failure;
+use super::{Props, Spawner};
+use crate::actor_registry::{AnyActor, Children};
+use crate::error::{Failure, SpawnError};
 use crate::mailbox::MailboxSettings;
 use crate::reference::{
-    ActorHandle, ActorRef, AnyActor, Children, StopMode, StopReason, Terminated, current_actor,
+    ActorHandle, ActorRef, Lifecycle, StopMode, StopReason, Terminated, current_actor,
 };
+use crate::routing::Group;
 use crate::sync::Lock;
 use crate::time::deadline_after;
 
@@ -85,6 +88,31 @@ impl<A: Actor> Context<A> {
         self.inbox.cell.stop(StopMode::Stop);
     }
 
+    /// Spawns a child, or a router if `props` has one.
+    ///
+    /// # Errors
+    /// As [`ActorSystem::spawn`](crate::ActorSystem::spawn).
+    pub fn spawn<C: Actor>(
+        &mut self,
+        name: &str,
+        props: Props<C>,
+    ) -> Result<ActorRef<C::Message>, SpawnError> {
+        self.supervise_children();
+        Spawner::of(self).spawn(name, props)
+    }
+
+    /// Spawns a group as a child.
+    ///
+    /// # Errors
+    /// As [`ActorSystem::spawn`](crate::ActorSystem::spawn).
+    pub fn spawn_group<M: Send + 'static>(
+        &mut self,
+        name: &str,
+        group: Group<M>,
+    ) -> Result<ActorRef<M>, SpawnError> {
+        Spawner::of(self).spawn_group(name, group)
+    }
+
     /// The child called `name`, if it takes messages of type `M`.
     pub fn child<M: Send + 'static>(&self, name: &str) -> Option<ActorRef<M>> {
         self.inbox.cell.children()?.find(&format!("{}/{name}", self.path()))?.typed()
@@ -99,7 +127,7 @@ impl<A: Actor> Context<A> {
         notice: impl FnOnce(Terminated) -> A::Message + Send + 'static,
     ) {
         let (actor, cell) = (actor.clone(), self.inbox.cell.clone());
-        self.inbox.self_events().watch(actor.0.handle().id(), async move {
+        self.inbox.self_events().watch(actor.0.actor_handle().id(), async move {
             let terminated = actor.terminated().await;
             if let Some(pending_inbound) = cell.existing_pending_inbound() {
                 pending_inbound.flushed().await;
@@ -110,7 +138,7 @@ impl<A: Actor> Context<A> {
 
     /// Ends a watch. No notice of it is handled afterwards.
     pub fn unwatch<M: Send + 'static>(&mut self, actor: &ActorRef<M>) {
-        self.inbox.self_events().unwatch(actor.0.handle().id());
+        self.inbox.self_events().unwatch(actor.0.actor_handle().id());
     }
 
     /// Handles `message` after `delay`. It replaces any timer with the same `key`.
@@ -180,6 +208,10 @@ impl<A: Actor> Context<A> {
     /// Has the stashed messages handled next, in their order.
     pub fn unstash(&mut self) {
         self.inbox.unstash();
+    }
+
+    pub(crate) fn lifecycle(&self) -> Arc<dyn Lifecycle> {
+        self.inbox.cell.clone()
     }
 
     /// This actor's children, whose escalated failures become its own.

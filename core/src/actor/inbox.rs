@@ -11,13 +11,12 @@ use tokio::time::Instant;
 use super::cell::ActorCell;
 use super::instrumentation::HandlerInstrumentation;
 use super::self_events::SelfEvents;
+use crate::actor_registry::{AnyActor, Children};
 use crate::dispatch::inline;
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::mailbox::{MessageBatch, Signal, TakeResult};
 use crate::observe::{ActorMetrics, Trace};
-use crate::reference::{
-    ActorHandle, AnyActor, Children, Envelope, StopMode, StopReason, current_actor,
-};
+use crate::reference::{Envelope, Lifecycle, RouteeStatus, StopMode, StopReason, current_actor};
 
 /// An actor keeps small buffers between messages once it has had this many. Most that have not
 /// are idle for good, and there may be millions of them.
@@ -73,7 +72,7 @@ impl<M: Send + 'static> Inbox<M> {
     pub(super) fn new(cell: Arc<ActorCell<M>>, stash_capacity: Option<usize>) -> Self {
         let (left_in_turn, is_bounded) = (cell.dispatch.throughput, cell.queue().is_bounded());
         let mut inbox = Self {
-            is_limited: cell.dispatch.deadline.is_some() || cell.dispatch.lease_guard.is_some(),
+            is_limited: cell.dispatch.deadline.is_some() || cell.dispatch.lease.is_some(),
             cell,
             parent: None,
             batch: MessageBatch::new(),

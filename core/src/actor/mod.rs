@@ -2,7 +2,7 @@
 
 mod cell;
 mod context;
-mod entity_spawner;
+
 mod from_fn;
 mod inbox;
 mod instrumentation;
@@ -15,9 +15,9 @@ mod supervision;
 mod timer_key;
 
 pub use context::{Actor, Context, StashFull};
-pub use entity_spawner::EntitySpawner;
+
 pub use from_fn::FnActor;
 pub use props::Props;
 pub(crate) use spawn::ParentPool;
-pub use spawn::Spawner;
+pub use spawn::{Spawner, UnstartedActor};
 pub use supervision::Supervision;

@@ -13,9 +13,10 @@ use super::props::ActorFactory;
 use super::supervised::{SupervisedFuture, ask_error_for};
 use super::supervision::{Directive, RESET_FAILURES_AFTER};
 use super::{Actor, Context, Props, Supervision};
+use crate::actor_registry::AnyActor;
 use crate::error::Failure;
 use crate::mailbox::Signal;
-use crate::reference::{ActorHandle, AnyActor, StopMode, StopReason, current_actor};
+use crate::reference::{Lifecycle, StopMode, StopReason, current_actor};
 use crate::time::deadline_after;
 
 /// The context is dropped last, for that tells everyone that the actor has let go of everything.

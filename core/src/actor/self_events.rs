@@ -14,8 +14,9 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep_until};
 
 use super::timer_key::TimerKey;
+use crate::actor_registry::Children;
 use crate::error::Failure;
-use crate::reference::{ActorId, Children};
+use crate::reference::ActorId;
 
 enum SelfEvent<M> {
     Piped(M),

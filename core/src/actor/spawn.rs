@@ -7,10 +7,11 @@ use super::cell::{ActorCell, MailboxHandle};
 use super::inbox::Inbox;
 use super::run_loop::run;
 use super::{Actor, Context, Props};
-use crate::dispatch::{DispatchContext, LeaseGuard, inline};
+use crate::actor_registry::{AnyActor, Children};
+use crate::dispatch::{DispatchContext, Lease, LeasedContexts, inline};
 use crate::error::{Failure, SpawnError, SpawnErrorKind};
 use crate::mailbox::{MessageQueue, SharedMailbox};
-use crate::reference::{ActorRef, AnyActor, Children};
+use crate::reference::{ActorRef, Lifecycle, StopMode};
 use crate::system_shared::SystemShared;
 
 /// A place in the tree of actors, under which children can be spawned.
@@ -18,8 +19,8 @@ use crate::system_shared::SystemShared;
 pub struct Spawner {
     pub(crate) system: Arc<SystemShared>,
     pub(crate) children: Arc<Children>,
-    /// That of the parent, which its children share.
-    pub(crate) lease_guard: Option<Arc<LeaseGuard>>,
+    /// Set if the children run under a lease.
+    pub(crate) lease: Option<Arc<LeasedContexts>>,
 }
 
 /// The pool that an actor is a routee of.
@@ -32,7 +33,7 @@ pub(crate) struct ParentPool<'a> {
 }
 
 /// An actor that can take messages, but has no name in its family and does not run yet.
-pub(crate) struct UnstartedActor<M: Send + 'static>(Inbox<M>);
+pub struct UnstartedActor<M: Send + 'static>(Inbox<M>);
 
 impl Spawner {
     /// The children of the actor that `ctx` belongs to. One that escalates only stops.
@@ -41,8 +42,50 @@ impl Spawner {
     }
 
     fn for_children_of<M: Send + 'static>(cell: &ActorCell<M>) -> Self {
-        let lease_guard = cell.dispatch.lease_guard.clone();
-        Self { system: cell.system.clone(), children: cell.children_or_init(), lease_guard }
+        let lease = cell.dispatch.lease.clone().map(LeasedContexts::new);
+        Self { system: cell.system.clone(), children: cell.children_or_init(), lease }
+    }
+
+    /// Returns a spawner whose children, and their descendants, run under `lease`.
+    pub fn with_lease(self, lease: Arc<dyn Lease>) -> Self {
+        Self { lease: Some(LeasedContexts::new(lease)), ..self }
+    }
+
+    fn add_lease(&self, dispatch: Arc<DispatchContext>) -> Arc<DispatchContext> {
+        match &self.lease {
+            Some(contexts) => contexts.add_lease(dispatch),
+            None => dispatch,
+        }
+    }
+
+    /// Prepares a child at `path`, which is not checked, so its last part may be any text.
+    pub fn prepare_at<A: Actor>(
+        &self,
+        path: Arc<str>,
+        props: &Props<A>,
+    ) -> Result<UnstartedActor<A::Message>, Failure> {
+        self.prepare(path, props, None)
+    }
+
+    /// Aborts `children` and all their descendants, and waits until they have terminated.
+    pub async fn abort<M: Send + 'static>(&self, children: &[ActorRef<M>]) {
+        let mut descendants = Vec::new();
+        for child in children {
+            if let Some(grandchildren) =
+                self.children.child(child.path()).and_then(|child| child.children())
+            {
+                descendants.extend(grandchildren.descendants());
+            }
+        }
+        let mut all: Vec<&dyn Lifecycle> = Vec::new();
+        all.extend(children.iter().map(|child| child.0.actor_handle() as &dyn Lifecycle));
+        all.extend(descendants.iter().map(|actor| actor.local_actor() as &dyn Lifecycle));
+        for actor in &all {
+            actor.stop(StopMode::Abort);
+        }
+        for actor in all {
+            actor.terminated().await;
+        }
     }
 
     /// Spawns one actor, whatever router `props` has.
@@ -53,8 +96,7 @@ impl Spawner {
         pool: Option<ParentPool<'_>>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
         let path = self.path_of(name)?;
-        let unstarted =
-            self.prepare(path.clone(), &props, pool, |it| it.with_lease(self.lease_guard.as_ref()));
+        let unstarted = self.prepare(path.clone(), &props, pool);
         unstarted.map_err(|failure| SpawnError::config(&path, failure))?.start(self, props)
     }
 
@@ -79,8 +121,7 @@ impl Spawner {
 
     pub(crate) fn prepare_internal<M: Send + 'static>(&self, path: Arc<str>) -> UnstartedActor<M> {
         let system = self.system.clone();
-        let (serial, dispatch) =
-            (system.next_serial(), system.internal.clone().with_lease(self.lease_guard.as_ref()));
+        let (serial, dispatch) = (system.next_serial(), self.add_lease(system.internal.clone()));
         let cell = ActorCell::new(
             MailboxHandle::Own(MessageQueue::new(None)),
             path,
@@ -91,13 +132,11 @@ impl Spawner {
         UnstartedActor(Inbox::new(Arc::new(cell), None))
     }
 
-    /// `settle` is given the station that the config and `props` come to.
-    pub(super) fn prepare<A: Actor>(
+    fn prepare<A: Actor>(
         &self,
         path: Arc<str>,
         props: &Props<A>,
         pool: Option<ParentPool<'_>>,
-        settle: impl FnOnce(Arc<DispatchContext>) -> Arc<DispatchContext>,
     ) -> Result<UnstartedActor<A::Message>, Failure> {
         let (system, options) = (&self.system, props.options());
         let pool_entry = pool.and_then(|pool| system.settings.deployment(pool.path));
@@ -131,19 +170,22 @@ impl Spawner {
         let dispatch = dispatcher.dispatch.attach(
             &path,
             type_name::<A>(),
-            (&system.metrics, options.and_then(|it| it.kind.as_deref())),
+            &system.metrics,
+            options.and_then(|it| it.kind.as_deref()),
         );
-        let cell = ActorCell::new(seat, path, serial, system.clone(), settle(dispatch));
+        let cell = ActorCell::new(seat, path, serial, system.clone(), self.add_lease(dispatch));
         Ok(UnstartedActor(Inbox::new(Arc::new(cell), mailbox.stash_capacity())))
     }
 }
 
 impl<M: Send + 'static> UnstartedActor<M> {
-    pub(crate) fn actor_ref(&self) -> ActorRef<M> {
+    /// Returns the actor's ref, which queues messages until the actor starts.
+    pub fn actor_ref(&self) -> ActorRef<M> {
         ActorRef(self.0.cell.clone())
     }
 
-    pub(super) fn shares_mailbox(&self) -> bool {
+    /// Returns whether the actor shares its mailbox with other actors.
+    pub fn shares_mailbox(&self) -> bool {
         self.0.cell.is_shared()
     }
 
@@ -163,7 +205,7 @@ impl<M: Send + 'static> UnstartedActor<M> {
     }
 
     /// Names and starts an actor that is its own face.
-    pub(super) fn start<A: Actor<Message = M>>(
+    pub fn start<A: Actor<Message = M>>(
         mut self,
         parent: &Spawner,
         props: Props<A>,

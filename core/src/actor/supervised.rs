@@ -11,7 +11,7 @@ use crate::dispatch::watchdog::Watchdog;
 use crate::dispatch::{DispatchContext, budget};
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::mailbox::Signal;
-use crate::reference::{ActorHandle, StopMode, StopReason, current_actor};
+use crate::reference::{Lifecycle, StopMode, StopReason, current_actor};
 
 pin_project_lite::pin_project! {
     /// Resolves to the reason why `work` ended.

@@ -68,7 +68,7 @@ impl Config {
     }
 
     /// Reads the environment alone: `AIRSIDE__CLUSTER__REMOVE_AFTER` sets
-    /// `airside.cluster.remove-prev_log_id`. `AIRSIDE_SECRET`, `AIRSIDE_SECRET_FILE` and
+    /// `airside.cluster.remove-after`. `AIRSIDE_SECRET`, `AIRSIDE_SECRET_FILE` and
     /// `AIRSIDE_HTTP_TOKEN` are read too.
     pub fn from_env() -> Self {
         let mut layers = Vec::new();

@@ -208,7 +208,7 @@ fn check_brackets(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), ConfigEr
 }
 
 /// Refuses a setting that would be read as a part of the value before it. A value of one word,
-/// such as `region:2551`, may hold separators.
+/// such as `host:2551`, may hold separators.
 fn check_separators(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
     use TokenKind::*;
     let is_separator = |token: &Token| matches!(token.kind, Equals | Colon | PlusEquals);

@@ -20,7 +20,7 @@ thread_local! {
     static LAST_UNIT: Cell<Option<RestoreOnPending>> = const { Cell::new(None) };
 }
 
-/// Must be the last thing that a task does before it returns `SentAsk` to tokio.
+/// Must be the last thing that a task does before it returns `Pending` to tokio.
 #[inline]
 pub(crate) fn spend_all(cx: &mut Context<'_>) {
     if !has_budget_remaining() {

@@ -11,7 +11,7 @@ use super::inline::{self, CallingThread};
 use super::runtime::OwnedRuntime;
 use super::settings::{DispatcherType, ExecutorSettings};
 use super::thread_pool::{ThreadPool, ThreadPoolSettings};
-use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, LeaseGuard, TaskSpawner};
+use super::{ActorInfo, Dispatcher, DispatcherSettings, Executor, Lease, TaskSpawner};
 use crate::error::Failure;
 use crate::observe::{ActorMetrics, MetricsRegistry};
 use crate::sync::Lock;
@@ -36,24 +36,14 @@ pub(crate) struct DispatchContext {
     /// The actor's own thread, to be released when it ends.
     pub(crate) pinned: Option<Arc<dyn Executor>>,
     pub(crate) metrics: Option<Arc<ActorMetrics>>,
-    pub(crate) lease_guard: Option<Arc<LeaseGuard>>,
+    pub(crate) lease: Option<Arc<dyn Lease>>,
 }
 
 impl DispatchContext {
     /// Whether its actors have lost the right to run.
     #[inline]
     pub(crate) fn lease_lost(&self) -> bool {
-        self.lease_guard.as_ref().is_some_and(|lease_guard| !lease_guard.is_valid())
-    }
-
-    /// This one, under `lease` if there is one.
-    pub(crate) fn with_lease(self: Arc<Self>, lease_guard: Option<&Arc<LeaseGuard>>) -> Arc<Self> {
-        match lease_guard {
-            Some(it) => {
-                Arc::new(Self { lease_guard: Some(it.clone()), ..Arc::unwrap_or_clone(self) })
-            }
-            None => self,
-        }
+        self.lease.as_ref().is_some_and(|lease| !lease.is_valid())
     }
 
     /// Lets others have the thread.
@@ -113,7 +103,8 @@ impl DispatcherInstance {
         &self,
         path: &str,
         actor_type: &'static str,
-        (meters, kind): (&MetricsRegistry, Option<&str>),
+        meters: &MetricsRegistry,
+        kind: Option<&str>,
     ) -> Arc<DispatchContext> {
         let dispatch = self.context_for(meters, kind.unwrap_or(actor_type));
         let (executor, io, is_pinned): (Arc<dyn Executor>, _, _) = match &self.assignment {
@@ -247,7 +238,7 @@ impl Dispatchers {
             steals_work: false,
             pinned: None,
             metrics: None,
-            lease_guard: None,
+            lease: None,
         })
     }
 
@@ -277,7 +268,7 @@ impl Dispatchers {
             steals_work: task_spawner.steals_work(),
             pinned: None,
             metrics: None,
-            lease_guard: None,
+            lease: None,
             task_spawner,
         };
         let teamwork = match settings.dispatcher_type {

@@ -1,39 +1,47 @@
 //! The right of some actors to run, which can end at any moment.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// Something that runs out, such as a lease.
+use super::DispatchContext;
+use crate::sync::Lock;
+
+/// The right of some actors to run. Once it is not valid, they are aborted with their children and
+/// pipes, and none of their code is polled again.
 pub trait Lease: Send + Sync + 'static {
-    /// Whether it still lasts. It is asked before each poll and each message.
+    /// Returns whether the actors may run. It is called before each poll and each message.
     fn is_valid(&self) -> bool;
+
+    /// Returns the fencing number that the actors get from `Context::fence`.
+    fn fence(&self) -> u64;
 }
 
-/// An actor under a warrant is aborted, with its children and pipes, in place of running any code
-/// once the warrant no longer holds.
-pub struct LeaseGuard {
-    fence: u64,
+/// Adds one lease to dispatch contexts. It keeps the last result, so that a million actors under
+/// the same lease share one context.
+pub(crate) struct LeasedContexts {
     lease: Arc<dyn Lease>,
-    is_revoked: AtomicBool,
+    last: Lock<Option<CachedContext>>,
 }
 
-impl LeaseGuard {
-    /// One that lasts as long as `lease`, and that its actors know by the number `fence`.
-    pub fn new(fence: u64, lease: Arc<dyn Lease>) -> Arc<Self> {
-        Arc::new(Self { fence, lease, is_revoked: AtomicBool::new(false) })
+struct CachedContext {
+    without_lease: Arc<DispatchContext>,
+    with_lease: Arc<DispatchContext>,
+}
+
+impl LeasedContexts {
+    pub(crate) fn new(lease: Arc<dyn Lease>) -> Arc<Self> {
+        Arc::new(Self { lease, last: Lock::new(None) })
     }
 
-    /// Its number.
-    pub fn fence(&self) -> u64 {
-        self.fence
-    }
-
-    /// Whether its actors may run.
-    pub fn is_valid(&self) -> bool {
-        !self.is_revoked.load(Relaxed) && self.lease.is_valid()
-    }
-
-    pub(crate) fn revoke(&self) {
-        self.is_revoked.store(true, Relaxed);
+    pub(crate) fn add_lease(&self, context: Arc<DispatchContext>) -> Arc<DispatchContext> {
+        let mut last = self.last.lock();
+        if let Some(cached) = &*last
+            && Arc::ptr_eq(&cached.without_lease, &context)
+        {
+            return cached.with_lease.clone();
+        }
+        let lease = Some(self.lease.clone());
+        let with_lease = Arc::new(DispatchContext { lease, ..(*context).clone() });
+        *last = Some(CachedContext { without_lease: context, with_lease: with_lease.clone() });
+        with_lease
     }
 }

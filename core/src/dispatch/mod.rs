@@ -16,6 +16,7 @@ pub(crate) mod watchdog;
 
 pub(crate) use dispatchers::{DispatchContext, DispatcherInstance, Dispatchers};
 pub use executor::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
-pub use lease::{Lease, LeaseGuard};
+pub use lease::Lease;
+pub(crate) use lease::LeasedContexts;
 pub(crate) use settings::{DispatchExtensions, DispatcherSettings};
 pub use task_spawner::{SimulatedSpawner, TaskSpawner};

@@ -4,7 +4,8 @@ mod metrics;
 mod trace;
 mod trace_context;
 
+pub(crate) use metrics::ActorMetrics;
 pub(crate) use metrics::MetricsRegistry;
-pub use metrics::{ActorMetrics, HistogramFactory, MetricsSnapshot, RestartRecord};
+pub use metrics::{HistogramFactory, MetricsSnapshot, RestartRecord};
 pub(crate) use trace::Trace;
 pub use trace_context::{ParseTraceContextError, TraceContext};

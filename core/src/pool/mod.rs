@@ -1,9 +1,9 @@
 //! Spawning actors and routers, and owning the routees of local routers.
 
-mod group;
+mod publisher;
 mod routee_factory;
 mod router_actor;
 mod spawn;
 
-pub use group::Group;
+pub use publisher::RouteePublisher;
 pub use routee_factory::RouteeFactory;

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::RouteeFactory;
+use super::{RouteeFactory, RouteePublisher};
 use crate::actor::{Actor, Context, ParentPool, Spawner};
 use crate::error::{Failure, SpawnError};
 use crate::mailbox::SharedMailbox;
 use crate::reference::{ActorRef, Recipient};
-use crate::routing::{RouteeChange, RouteeSource, RouterCommand, RouterState, Strategy};
+use crate::routing::{RouteeChange, RouteeSource, RouterCommand, Strategy};
 
 /// How often a group looks for routees at paths where there is none.
 const SEARCH_PERIOD: Duration = Duration::from_millis(100);
@@ -23,12 +23,11 @@ pub(super) enum RouterEvent<M> {
 
 #[derive(Hash, PartialEq, Eq)]
 enum RouterTimer {
-    Review,
     Search,
 }
 
 pub(super) struct RouterActor<M: Send + 'static> {
-    table: Arc<RouterState<M>>,
+    publisher: RouteePublisher<M>,
     /// The router's path, and the place under it.
     path: Arc<str>,
     children: Spawner,
@@ -43,8 +42,6 @@ pub(super) struct RouterActor<M: Send + 'static> {
     last_number: u64,
     /// Routees up to this number are watched.
     watched: u64,
-    /// A `Publish` is on its way, so that many routees ending at once cost one new list.
-    will_publish: bool,
 }
 
 struct RouteeEntry<M> {
@@ -55,14 +52,15 @@ struct RouteeEntry<M> {
 impl<M: Send + 'static> RouterActor<M> {
     /// Fills `table` at once, so that the router works as soon as it is spawned.
     pub(super) fn new(
-        table: Arc<RouterState<M>>,
-        (path, children): (Arc<str>, Spawner),
+        publisher: RouteePublisher<M>,
+        path: Arc<str>,
+        children: Spawner,
         routee_factory: Option<RouteeFactory<M>>,
         refs: Vec<ActorRef<M>>,
     ) -> Result<Self, SpawnError> {
-        let router_config = table.router_config().clone();
+        let router_config = publisher.config().clone();
         let mut router_actor = Self {
-            table,
+            publisher,
             path,
             children,
             routee_factory,
@@ -73,7 +71,6 @@ impl<M: Send + 'static> RouterActor<M> {
             numbers: HashMap::new(),
             last_number: 0,
             watched: 0,
-            will_publish: false,
         };
         refs.into_iter().for_each(|actor| router_actor.add(actor, false));
         match &router_config.routees {
@@ -97,7 +94,7 @@ impl<M: Send + 'static> RouterActor<M> {
 
     /// Whether a message to `actor` could come back to this router, and go round for ever.
     fn leads_back(&self, actor: &ActorRef<M>) -> bool {
-        actor.0.passes_through(self.table.handle().id())
+        actor.0.passes_through(self.publisher.router().actor_handle().id())
     }
 
     fn remove(&mut self, actor: &ActorRef<M>) -> Option<RouteeEntry<M>> {
@@ -105,7 +102,7 @@ impl<M: Send + 'static> RouterActor<M> {
     }
 
     fn publish(&self) {
-        self.table.set(self.routees.values().map(|routee| routee.actor.clone()).collect());
+        self.publisher.publish(self.routees.values().map(|routee| routee.actor.clone()).collect());
     }
 
     /// Stops those that the pool created, once nobody picks them any more.
@@ -119,7 +116,7 @@ impl<M: Send + 'static> RouterActor<M> {
     fn resize(&mut self, size: usize) -> Result<(), SpawnError> {
         let Some(routee_factory) = self.routee_factory.clone() else { return Ok(()) };
         // Their notices may still be on the way.
-        self.routees.retain(|_, routee| routee.actor.0.handle().is_open());
+        self.routees.retain(|_, routee| routee.actor.0.actor_handle().is_open());
         self.numbers.retain(|_, number| self.routees.contains_key(number));
         while self.routees.len() < size {
             let pool =
@@ -137,7 +134,7 @@ impl<M: Send + 'static> RouterActor<M> {
     /// Adds the actors that are at the group's paths, and says whether any is missing.
     fn search(&mut self) -> bool {
         let root = self.children.system.root.clone();
-        let find = |path: &String| root.find(path).filter(|it| it.handle().is_open())?.typed();
+        let find = |path: &String| root.find(path).filter(|it| it.local_actor().is_open())?.typed();
         let find = |path| find(path).filter(|actor| !self.leads_back(actor));
         let found: Vec<Option<ActorRef<M>>> = self.paths.iter().map(find).collect();
         let is_missing = found.iter().any(Option::is_none);
@@ -151,7 +148,7 @@ impl<M: Send + 'static> RouterActor<M> {
                 return Err("a group has no size to set".into());
             }
             RouteeChange::Resize(size) => {
-                self.resize(self.table.router_config().clamp(size))
+                self.resize(self.publisher.config().clamp(size))
                     .map_err(|error| error.to_string())?;
             }
             RouteeChange::Add(actor) if self.leads_back(&actor) => {
@@ -173,8 +170,7 @@ impl<M: Send + 'static> RouterActor<M> {
             ctx.after(RouterTimer::Search, SEARCH_PERIOD, RouterEvent::Search);
         }
         self.publish();
-        let is_spent =
-            self.routee_factory.is_some() && self.table.router_config().resizer.is_none();
+        let is_spent = self.routee_factory.is_some() && self.publisher.config().resizer.is_none();
         if is_spent && self.routees.is_empty() {
             ctx.stop();
         }
@@ -194,9 +190,7 @@ impl<M: Send + 'static> Actor for RouterActor<M> {
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
         ctx.supervise_children();
-        if let Some(period) = self.table.review_period() {
-            ctx.every(RouterTimer::Review, period, || RouterEvent::Command(RouterCommand::Review));
-        }
+        self.publisher.start_resizer_timer(ctx, RouterEvent::Command);
         self.handle(RouterEvent::Search, ctx).await
     }
 
@@ -210,27 +204,19 @@ impl<M: Send + 'static> Actor for RouterActor<M> {
                 reply.send(self.change(change))
             }
             RouterEvent::Command(RouterCommand::Review) => {
-                self.table.reviewed_size().map(|size| self.resize(size)).transpose()?;
+                self.publisher.reviewed_size().map(|size| self.resize(size)).transpose()?;
             }
             RouterEvent::Terminated(actor) => {
-                if self.remove(&actor).is_some() && !std::mem::replace(&mut self.will_publish, true)
-                {
+                if self.remove(&actor).is_some() && self.publisher.schedule_update() {
                     ctx.pipe(async { RouterEvent::Publish });
                 }
             }
             RouterEvent::Search | RouterEvent::Publish => {
-                self.will_publish = false;
+                self.publisher.begin_update();
                 self.refresh(ctx);
             }
         }
         self.watch_new_routees(ctx);
         Ok(())
-    }
-}
-
-/// Not in the `stopped` hook, which a keeper that is aborted or never started does not run.
-impl<M: Send + 'static> Drop for RouterActor<M> {
-    fn drop(&mut self) {
-        self.table.set(Vec::new());
     }
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::router_actor::{RouterActor, RouterEvent};
-use super::{Group, RouteeFactory};
-use crate::actor::{Actor, Context, Props, Spawner, Supervision};
+use super::{RouteeFactory, RouteePublisher};
+use crate::actor::{Actor, Props, Spawner, Supervision};
 use crate::config::ConfigBlock;
 use crate::error::SpawnError;
 use crate::reference::ActorRef;
 use crate::routing::{
-    MessageOps, RouteeSource, Router, RouterCommand, RouterConfig, RouterState, Spread, rule_for,
+    Group, MessageOps, RouteeSource, Router, RouterCommand, RouterConfig, RouterState, Spread,
+    rule_for,
 };
 use crate::sync::Lock;
 
@@ -105,7 +106,7 @@ impl Spawner {
             return Err(SpawnError::config(&path, why));
         }
         let router_actor =
-            |table, children| RouterActor::new(table, (path, children), routee_factory, refs);
+            |publisher, children| RouterActor::new(publisher, path, children, routee_factory, refs);
         self.spawn_router(name, router_config, message_ops, RouterEvent::Command, router_actor)
     }
 
@@ -117,7 +118,7 @@ impl Spawner {
         router_config: RouterConfig,
         message_ops: &MessageOps<M>,
         command: fn(RouterCommand<M>) -> K::Message,
-        router_actor: impl FnOnce(Arc<RouterState<M>>, Spawner) -> Result<K, SpawnError>,
+        router_actor: impl FnOnce(RouteePublisher<M>, Spawner) -> Result<K, SpawnError>,
     ) -> Result<ActorRef<M>, SpawnError> {
         let (system, path) = (&self.system, self.path_of(name)?);
         let rules = &system.settings.extensions.rules;
@@ -136,38 +137,12 @@ impl Spawner {
         ));
         let router = ActorRef(table.clone());
         unstarted.register(self, table.clone())?;
-        let router_actor = Lock::new(Some(router_actor(table, unstarted.child_spawner())?));
+        let router_actor =
+            Lock::new(Some(router_actor(RouteePublisher::new(table), unstarted.child_spawner())?));
         let once = move || {
             router_actor.lock().take().expect("a keeper escalates, so it is made only once")
         };
         unstarted.run(Props::new(once).with_supervision(Supervision::escalate()));
         Ok(router)
-    }
-}
-
-impl<A: Actor> Context<A> {
-    /// Spawns a child, or a router if `props` has one.
-    ///
-    /// # Errors
-    /// As [`ActorSystem::spawn`](crate::ActorSystem::spawn).
-    pub fn spawn<C: Actor>(
-        &mut self,
-        name: &str,
-        props: Props<C>,
-    ) -> Result<ActorRef<C::Message>, SpawnError> {
-        self.supervise_children();
-        Spawner::of(self).spawn(name, props)
-    }
-
-    /// Spawns a group as a child.
-    ///
-    /// # Errors
-    /// As [`ActorSystem::spawn`](crate::ActorSystem::spawn).
-    pub fn spawn_group<M: Send + 'static>(
-        &mut self,
-        name: &str,
-        group: Group<M>,
-    ) -> Result<ActorRef<M>, SpawnError> {
-        Spawner::of(self).spawn_group(name, group)
     }
 }

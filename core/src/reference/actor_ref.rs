@@ -63,7 +63,7 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// Await the result to wait until it has stopped. Stopping a pool stops its routees.
     pub fn stop(&self) -> Stopping<M> {
-        self.0.handle().stop(StopMode::Stop);
+        self.0.actor_handle().stop(StopMode::Stop);
         Stopping(self.clone())
     }
 
@@ -72,12 +72,12 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// Await the result to wait until it has stopped.
     pub fn kill(&self) -> Stopping<M> {
-        self.0.handle().stop(StopMode::Kill);
+        self.0.actor_handle().stop(StopMode::Kill);
         Stopping(self.clone())
     }
 
     /// Waits until the actor has ended: its hook has run, its state is dropped and its name is
-    /// free. Inside an actor, use [`Context::instrument`](crate::Context::instrument).
+    /// free. Inside an actor, use [`Context::watch`](crate::Context::watch).
     ///
     /// An entity outlives its instances, so its ref ends only after a stop through that same ref.
     /// The reason is `NodeLost` if its node did not confirm that.
@@ -85,19 +85,19 @@ impl<M: Send + 'static> ActorRef<M> {
     /// # Cancel safety
     /// Dropping the future only ends the watch.
     pub async fn terminated(&self) -> Terminated {
-        let control = self.0.handle();
+        let control = self.0.actor_handle();
         Terminated { reason: control.terminated().await, path: control.path().clone() }
     }
 
-    /// The actor's path on its own node, such as `/router_specs/writer`.
+    /// The actor's path on its own node, such as `/orders/writer`.
     pub fn path(&self) -> &str {
-        self.0.handle().path()
+        self.0.actor_handle().path()
     }
 
     /// The advertised address of the actor's node, or `None` in a system without a network and for
     /// an entity.
     pub fn node(&self) -> Option<&str> {
-        self.0.handle().node()
+        self.0.actor_handle().node()
     }
 
     /// How many messages are queued or running; for a router, the sum over its routees. For a
@@ -135,7 +135,7 @@ impl<M> Clone for ActorRef<M> {
 /// of entities are equal if their type and id are.
 impl<M: 'static> PartialEq for ActorRef<M> {
     fn eq(&self, other: &Self) -> bool {
-        self.0.handle().id() == other.0.handle().id()
+        self.0.actor_handle().id() == other.0.actor_handle().id()
     }
 }
 
@@ -143,14 +143,14 @@ impl<M: 'static> Eq for ActorRef<M> {}
 
 impl<M: 'static> Hash for ActorRef<M> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.handle().id().hash(state);
+        self.0.actor_handle().id().hash(state);
     }
 }
 
 /// The node's address, if there is one, and the path.
 impl<M: 'static> fmt::Display for ActorRef<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let control = self.0.handle();
+        let control = self.0.actor_handle();
         write!(f, "{}{}", control.node().unwrap_or_default(), control.path())
     }
 }

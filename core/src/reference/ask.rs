@@ -48,7 +48,7 @@ impl<M: Send + 'static> ActorRef<M> {
         timeout: Duration,
         cx: &Context<'_>,
     ) -> Result<PendingAsk<'_, M, T>, AskError> {
-        if current_actor::is_running(|| self.0.handle()) {
+        if current_actor::is_running(|| self.0.actor_handle()) {
             return Err(DeliveryError::before_delivery(ErrorKind::SelfAsk).asking(self));
         }
         let timeout = self.0.ask_limit().map_or(timeout, |limit| limit.min(timeout));

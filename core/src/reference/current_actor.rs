@@ -9,10 +9,10 @@ use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::ActorHandle;
+use super::{ActorHandle, LocalActor};
 use crate::error::{DeliveryError, ErrorKind};
 
-type CurrentActor = Option<Arc<dyn ActorHandle>>;
+type CurrentActor = Option<Arc<dyn LocalActor>>;
 type DroppedReply = Box<dyn FnOnce(Option<DeliveryError>)>;
 
 /// Why replies are being dropped.
@@ -61,7 +61,7 @@ pub(crate) fn as_actor<R>(actor: CurrentActor, poll: impl FnOnce() -> R) -> (R, 
 }
 
 #[inline]
-fn with_actor<R>(look: impl FnOnce(&dyn ActorHandle) -> R) -> Option<R> {
+fn with_actor<R>(look: impl FnOnce(&dyn LocalActor) -> R) -> Option<R> {
     let actor = THREAD_STATE.with(|scope| scope.actor.take())?;
     let result = look(&*actor);
     THREAD_STATE.with(|scope| scope.actor.set(Some(actor)));
@@ -92,7 +92,7 @@ pub(super) fn is_running<'a>(actor: impl FnOnce() -> &'a dyn ActorHandle) -> boo
 
 #[inline]
 pub(super) fn note_answer() {
-    with_actor(|actor| actor.answered());
+    with_actor(|actor| actor.record_reply());
 }
 
 /// Calls `end`, now or when the running handler's outcome is known, with the reason why the

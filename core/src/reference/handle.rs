@@ -1,4 +1,11 @@
-//! The part of an actor that does not depend on its messages.
+//! What can be done with an actor without knowing the type of its messages.
+//!
+//! | Trait | Implemented by |
+//! |---|---|
+//! | [`Lifecycle`] | everything that another node can send to, watch and stop |
+//! | [`ActorHandle`] | everything behind an `ActorRef`: local actors, remote actors and entities |
+//! | [`RouteeStatus`] | local and remote actors, whose progress a router can follow |
+//! | [`LocalActor`] | local actors |
 
 use std::any::Any;
 use std::sync::Arc;
@@ -9,87 +16,119 @@ use super::{PendingInbound, StopReason};
 use crate::dispatch::TaskSpawner;
 use crate::observe::ActorMetrics;
 
-/// An actor's identity and life cycle.
-pub trait ActorHandle: Any + Send + Sync {
-    /// Unique among the actors that one process can name.
-    fn id(&self) -> ActorId;
-
-    /// The path on the actor's own node.
+/// Something that takes messages until it is stopped, and that can be watched.
+pub trait Lifecycle: Any + Send + Sync {
+    /// Returns the path on the actor's own node.
     fn path(&self) -> &Arc<str>;
 
-    /// The address of the actor's node, if that has one.
-    fn node(&self) -> Option<&str>;
-
-    /// False once it is known to refuse messages for good.
+    /// Returns false once the actor is known to refuse messages for good.
     fn is_open(&self) -> bool;
 
-    /// False while it starts, restarts or cannot be reached.
-    fn is_ready(&self) -> bool {
-        self.is_open()
-    }
+    /// Tells the actor to stop, and does not wait for it.
+    fn stop(&self, mode: StopMode);
 
-    /// Asks the actor to end.
-    fn stop(&self, how: StopMode);
-
-    /// Resolves once the actor has first started, or has ended.
-    fn started(&self) -> BoxFuture<'_, ()> {
-        Box::pin(std::future::ready(()))
-    }
-
-    /// Resolves once the actor has ended.
+    /// Resolves once the actor has terminated.
     fn terminated(&self) -> BoxFuture<'_, StopReason>;
+}
 
-    /// Whether a local actor has ended.
-    fn has_ended(&self) -> bool {
-        false
-    }
+/// The identity of the actor behind an `ActorRef`.
+pub trait ActorHandle: Lifecycle {
+    /// Returns an id that is unique among the actors that one process can name.
+    fn id(&self) -> ActorId;
 
-    /// How many messages it has taken from its mailbox. It is as current as its load.
-    fn handled(&self) -> u64 {
-        0
-    }
+    /// Returns the address of the actor's node. An entity, or a system without a network, has none.
+    fn node(&self) -> Option<&str>;
 
-    /// Its load in parts, if it shares its mailbox.
-    fn shared_mailbox_load(&self) -> Option<SharedMailboxLoad> {
+    /// Returns the actor's progress, if this node can follow it.
+    fn routee_status(&self) -> Option<&dyn RouteeStatus> {
         None
     }
 
-    /// Gives its meter, depth and count of messages to `add`, if it is metered.
-    fn read_metrics(&self, _add: &mut dyn FnMut(&ActorMetrics, u64, u64)) {}
-
-    /// Asks for `load` to be kept current, where that takes work.
-    fn follow_load(&self) {}
-
-    /// Where work on behalf of this actor should run.
-    fn task_spawner(&self) -> Option<TaskSpawner> {
+    /// Returns the actor itself, if it runs on this node.
+    fn as_local(&self) -> Option<&dyn LocalActor> {
         None
     }
+}
 
-    /// The count of messages that have reached the node but not this actor's mailbox.
-    fn pending_inbound(&self) -> Option<Arc<PendingInbound>> {
-        None
+/// What a router wants to know of a routee, besides its load.
+pub trait RouteeStatus {
+    /// Returns false while the actor starts, restarts or cannot be reached.
+    fn is_ready(&self) -> bool;
+
+    /// Returns how many messages the actor has taken from its mailbox.
+    fn handled(&self) -> u64;
+
+    /// Keeps the actor's load and `handled` up to date from now on. A local actor's always are.
+    fn subscribe_load(&self) {}
+}
+
+/// What the runtime can do only with an actor on its own node.
+pub trait LocalActor: ActorHandle {
+    /// Resolves once the actor has started for the first time, or has terminated.
+    fn started(&self) -> BoxFuture<'_, ()>;
+
+    /// Returns whether the actor has terminated.
+    fn has_terminated(&self) -> bool;
+
+    /// Returns the parts of the actor's load, if it shares its mailbox with other actors.
+    fn shared_mailbox_load(&self) -> Option<SharedMailboxLoad>;
+
+    /// Calls `add` with the actor's metrics, depth and message count, if metrics are on.
+    fn read_metrics(&self, add: &mut dyn FnMut(&ActorMetrics, u64, u64));
+
+    /// Returns the executor on which work for this actor should run.
+    fn task_spawner(&self) -> TaskSpawner;
+
+    /// Returns the count of messages that have reached the node, but not yet the mailbox.
+    fn pending_inbound(&self) -> Arc<PendingInbound>;
+
+    /// Records that the running handler has sent a reply.
+    fn record_reply(&self);
+}
+
+impl dyn ActorHandle {
+    /// Returns whether a router should prefer this actor to one that is starting or unreachable.
+    pub fn is_ready(&self) -> bool {
+        match self.routee_status() {
+            Some(status) => status.is_ready(),
+            None => self.is_open(),
+        }
     }
 
-    /// Notes that the running handler has sent a reply.
-    fn answered(&self) {}
+    /// Returns how many messages the actor has taken, or 0 if this node cannot know.
+    pub fn handled(&self) -> u64 {
+        self.routee_status().map_or(0, RouteeStatus::handled)
+    }
+
+    /// Waits until a local actor has started. For any other actor it returns at once.
+    pub async fn started(&self) {
+        if let Some(actor) = self.as_local() {
+            actor.started().await;
+        }
+    }
+
+    /// Returns whether this is a local actor that has terminated.
+    pub fn has_terminated(&self) -> bool {
+        self.as_local().is_some_and(LocalActor::has_terminated)
+    }
 }
 
 /// The load of an actor that shares its mailbox.
 pub struct SharedMailboxLoad {
-    /// Tells the mailbox from others.
+    /// The address of the queue, which tells one shared mailbox from another.
     pub(crate) queue: usize,
     pub(crate) queued: usize,
     pub(crate) running: usize,
 }
 
-/// The ways to end an actor, from gentle to abrupt.
+/// The ways to stop an actor, from gentle to abrupt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopMode {
-    /// Handle the mailbox, then run the hook.
+    /// The actor handles its mailbox, and then runs its `stopped` hook.
     Stop,
-    /// Cancel the handler, then run the hook.
+    /// The running handler is cancelled, and the actor runs its `stopped` hook.
     Kill,
-    /// Cancel whatever runs, the hook included.
+    /// Whatever runs is cancelled, the `stopped` hook included.
     Abort,
 }
 
@@ -98,6 +137,6 @@ pub enum StopMode {
 pub struct ActorId {
     /// The system or node that gave out `serial`.
     pub issuer: u64,
-    /// Never reused by its issuer.
+    /// A number that the issuer never uses again.
     pub serial: u64,
 }

@@ -29,7 +29,7 @@ impl<M: Send + 'static> ActorRef<M> {
 impl<M: 'static, F> MappedRef<M, F> {
     /// Looked at before converting, after which a message can be neither handed back nor rerouted.
     fn has_stopped(&self) -> bool {
-        self.target.0.wire_ref().is_none() && !self.target.0.handle().is_open()
+        self.target.0.wire_ref().is_none() && !self.target.0.actor_handle().is_open()
     }
 }
 
@@ -64,8 +64,8 @@ where
         false
     }
 
-    fn handle(&self) -> &dyn ActorHandle {
-        self.target.0.handle()
+    fn actor_handle(&self) -> &dyn ActorHandle {
+        self.target.0.actor_handle()
     }
 
     fn load(&self) -> usize {

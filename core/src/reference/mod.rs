@@ -3,7 +3,7 @@
 mod actor_ref;
 mod ask;
 mod ask_timeout;
-mod children;
+
 pub(crate) mod current_actor;
 mod envelope;
 mod handle;
@@ -16,9 +16,11 @@ mod termination;
 mod wire_ref;
 
 pub use actor_ref::{ActorRef, Stopping};
-pub(crate) use children::{AnyActor, Children};
-pub use envelope::{Envelope, Metadata, Rejected, SendError, SendProgress, SendResult};
-pub use handle::{ActorHandle, ActorId, SharedMailboxLoad, StopMode};
+
+pub(crate) use envelope::Rejected;
+pub use envelope::{Envelope, Metadata, SendError, SendProgress, SendResult};
+pub use handle::{ActorHandle, ActorId, Lifecycle, RouteeStatus, StopMode};
+pub(crate) use handle::{LocalActor, SharedMailboxLoad};
 pub use pending_inbound::PendingInbound;
 pub use recipient::Recipient;
 pub use reply::ReplyTo;

@@ -32,7 +32,7 @@ pub trait Recipient<M>: Any + Send + Sync {
     }
 
     /// The part that does not depend on `M`.
-    fn handle(&self) -> &dyn ActorHandle;
+    fn actor_handle(&self) -> &dyn ActorHandle;
 
     /// Twice the messages queued or running, less one if the running handler has answered.
     ///

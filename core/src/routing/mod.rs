@@ -1,5 +1,6 @@
 //! Choosing routees. Owning them is the job of a keeper: see `pool`, and the cluster crate.
 
+mod group;
 mod resizer;
 mod ring;
 mod router_config;
@@ -8,9 +9,11 @@ mod router_state;
 mod rule;
 mod rules;
 
+pub use group::Group;
 pub use resizer::Resizer;
 pub use ring::{HashRing, stable_hash};
 pub use router_config::{RouteeSource, Router, RouterConfig, Spread, Strategy};
-pub use router_state::{MessageOps, RouteeChange, RouterCommand, RouterState};
+pub(crate) use router_state::RouterState;
+pub use router_state::{MessageOps, RouteeChange, RouterCommand};
 pub use rule::{Pick, Routees, Rule};
 pub(crate) use rules::{RuleTypes, rule_for};

@@ -62,7 +62,7 @@ impl<M: Send + 'static> ActorRef<M> {
         let ready = pin!(async {
             let enough = || Some(table.list.load_full()).filter(|list| list.refs.len() >= count);
             for routee in &wait_for(&table.changed, enough).await.refs {
-                routee.0.handle().started().await;
+                routee.0.actor_handle().started().await;
             }
         });
         let kind = match tokio::time::timeout(timeout, select(ready, pin!(self.terminated()))).await
@@ -99,7 +99,7 @@ impl<M: Send + 'static> ActorRef<M> {
     pub async fn add_routee(&self, routee: ActorRef<M>) -> Result<usize, AskError> {
         let mut added = self.change(RouteeChange::Add(routee.clone())).await;
         // It adopted this router at the same moment and came first, so the table left it out.
-        if added.is_ok() && routee.0.passes_through(self.0.handle().id()) {
+        if added.is_ok() && routee.0.passes_through(self.0.actor_handle().id()) {
             let removed = self.change(RouteeChange::Remove(routee.clone())).await;
             added = removed.and(Err(self.unroutable(format!("{routee} leads back to it"))));
         }

@@ -11,10 +11,11 @@ use tokio::sync::Notify;
 
 use super::rule::RouteeList;
 use super::{Pick, Resizer, Routees, RouterConfig, Rule, Strategy};
+use crate::actor_registry::{AnyActor, Children};
 use crate::dead_letters::DeadLetters;
 use crate::error::{DeliveryError, ErrorKind};
 use crate::reference::{
-    ActorHandle, ActorId, ActorRef, AnyActor, Children, Envelope, Recipient, ReplyTo, SendProgress,
+    ActorHandle, ActorId, ActorRef, Envelope, LocalActor, Recipient, ReplyTo, SendProgress,
     SendResult,
 };
 
@@ -62,7 +63,7 @@ pub enum RouteeChange<M> {
 }
 
 /// A router. It picks on the sender's thread; its keeper only replaces the list.
-pub struct RouterState<M> {
+pub(crate) struct RouterState<M> {
     /// The keeper's.
     children: Arc<Children>,
     pub(super) list: ArcSwap<RouteeList<M>>,
@@ -99,31 +100,35 @@ impl<M: Send + 'static> RouterState<M> {
     }
 
     /// What this router is.
-    pub fn router_config(&self) -> &RouterConfig {
+    pub(crate) fn router_config(&self) -> &RouterConfig {
         &self.router_config
     }
 
     /// Replaces the routees, leaving out any from which a message could come back here.
-    pub fn set(&self, mut routees: Vec<ActorRef<M>>) {
-        let is_router = |it: &ActorRef<M>| it.0.passes_through(it.0.handle().id());
+    pub(crate) fn set(&self, mut routees: Vec<ActorRef<M>>) {
+        let is_router = |it: &ActorRef<M>| it.0.passes_through(it.0.actor_handle().id());
         let nesting = routees.iter().any(is_router).then(|| NESTING.lock());
         if nesting.is_some() {
-            routees.retain(|routee| !routee.0.passes_through(self.handle().id()));
+            routees.retain(|routee| !routee.0.passes_through(self.actor_handle().id()));
         }
         if self.list.load().refs != routees {
-            routees.iter().for_each(|routee| routee.0.handle().follow_load());
+            for routee in &routees {
+                if let Some(status) = routee.0.actor_handle().routee_status() {
+                    status.subscribe_load();
+                }
+            }
             self.list.store(Arc::new(RouteeList::new(routees, self.router_config.ring_points)));
             self.changed.notify_waiters();
         }
     }
 
     /// How often the keeper should review the size by itself, if there is a resizer.
-    pub fn review_period(&self) -> Option<Duration> {
+    pub(crate) fn review_period(&self) -> Option<Duration> {
         self.router_config.resizer.as_ref().map(|_| Resizer::IDLE_REVIEW)
     }
 
     /// The size that the resizer wants now, if there is one.
-    pub fn reviewed_size(&self) -> Option<usize> {
+    pub(crate) fn reviewed_size(&self) -> Option<usize> {
         self.review_requested.store(false, Relaxed);
         let resizer = self.router_config.resizer.as_ref()?;
         Some(resizer.size_for(self.list.load().refs.iter().map(ActorRef::depth)))
@@ -141,7 +146,7 @@ impl<M: Send + 'static> RouterState<M> {
 
     /// Why no routee at all can be picked from `list`.
     pub(super) fn check_routable(&self, list: &RouteeList<M>) -> Option<DeliveryError> {
-        if !self.router_actor.0.handle().is_open() {
+        if !self.router_actor.0.actor_handle().is_open() {
             return Some(DeliveryError::before_delivery(ErrorKind::Stopped));
         }
         list.refs.is_empty().then(|| DeliveryError::before_delivery(ErrorKind::NoRoutees))
@@ -214,7 +219,7 @@ impl<M: Send + 'static> RouterState<M> {
         for (routee, rejected) in rejections {
             let error = rejected.discard();
             if accepted {
-                self.dead_letters.record(routee.0.handle().path(), type_name::<M>(), &error);
+                self.dead_letters.record(routee.0.actor_handle().path(), type_name::<M>(), &error);
             }
         }
         returned.map_or(Ok(()), |(_, rejected)| Err(rejected))
@@ -300,13 +305,18 @@ impl<M: Send + 'static> Recipient<M> for RouterState<M> {
         false
     }
 
-    fn handle(&self) -> &dyn ActorHandle {
-        self.router_actor.0.handle()
+    fn actor_handle(&self) -> &dyn ActorHandle {
+        self.router_actor.0.actor_handle()
     }
 
     fn load(&self) -> usize {
         let mut queues = Vec::new();
-        let load_of = |routee: &ActorRef<M>| match routee.0.handle().shared_mailbox_load() {
+        let load_of = |routee: &ActorRef<M>| match routee
+            .0
+            .actor_handle()
+            .as_local()
+            .and_then(LocalActor::shared_mailbox_load)
+        {
             Some(share) if queues.contains(&share.queue) => share.running,
             Some(share) => {
                 queues.push(share.queue);
@@ -319,7 +329,8 @@ impl<M: Send + 'static> Recipient<M> for RouterState<M> {
 
     fn passes_through(&self, router: ActorId) -> bool {
         let routees = self.list.load();
-        self.handle().id() == router || routees.refs.iter().any(|it| it.0.passes_through(router))
+        self.actor_handle().id() == router
+            || routees.refs.iter().any(|it| it.0.passes_through(router))
     }
 
     fn ask_limit(&self) -> Option<Duration> {
@@ -331,8 +342,8 @@ impl<M: Send + 'static> Recipient<M> for RouterState<M> {
 }
 
 impl<M: Send + 'static> AnyActor for RouterState<M> {
-    fn actor_handle(&self) -> &dyn ActorHandle {
-        self.handle()
+    fn local_actor(&self) -> &dyn LocalActor {
+        self.actor_handle().as_local().expect("a router actor runs on the node of its router")
     }
 
     fn children(&self) -> Option<Arc<Children>> {

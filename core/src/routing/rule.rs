@@ -45,17 +45,17 @@ impl Routees<'_> {
 
     /// False while a routee starts or restarts.
     pub fn is_ready(&self, index: usize) -> bool {
-        self.0.handle(index).is_ready()
+        self.0.actor_handle(index).is_ready()
     }
 
     /// A routee's path on its node.
     pub fn path(&self, index: usize) -> &str {
-        self.0.handle(index).path()
+        self.0.actor_handle(index).path()
     }
 
     /// The address of a routee's node, or `None` in a system without a network.
     pub fn node(&self, index: usize) -> Option<&str> {
-        self.0.handle(index).node()
+        self.0.actor_handle(index).node()
     }
 
     /// The routee that owns `key` on the consistent hash ring.
@@ -86,7 +86,7 @@ impl<M> RouteeList<M> {
 pub(super) trait AnyRouteeList {
     fn len(&self) -> usize;
     fn load(&self, index: usize) -> usize;
-    fn handle(&self, index: usize) -> &dyn ActorHandle;
+    fn actor_handle(&self, index: usize) -> &dyn ActorHandle;
     fn ring(&self) -> &HashRing;
 }
 
@@ -99,8 +99,8 @@ impl<M: Send + 'static> AnyRouteeList for RouteeList<M> {
         self.refs[index].0.load()
     }
 
-    fn handle(&self, index: usize) -> &dyn ActorHandle {
-        self.refs[index].0.handle()
+    fn actor_handle(&self, index: usize) -> &dyn ActorHandle {
+        self.refs[index].0.actor_handle()
     }
 
     fn ring(&self) -> &HashRing {

@@ -46,7 +46,7 @@ use crate::system::ActorSystem;
 /// and random routers make the same choices in every run.
 ///
 /// # Errors
-/// As [`ActorSystem::run`].
+/// As [`ActorSystem::start`].
 ///
 /// # Panics
 /// Outside a tokio runtime.
@@ -57,7 +57,7 @@ pub fn system(config: Config) -> Result<ActorSystem, ConfigError> {
 /// As [`system`], for a config that names `extensions`.
 ///
 /// # Errors
-/// As [`ActorSystem::run`].
+/// As [`ActorSystem::start`].
 ///
 /// # Panics
 /// Outside a tokio runtime.

@@ -8,7 +8,9 @@ use futures_util::future::BoxFuture;
 
 use super::{LocalTarget, RefResolver, RemoteMessage, SerializedMessage, decode};
 use crate::error::{DeliveryError, ErrorKind, Failure};
-use crate::reference::{ActorHandle, ActorRef, Envelope, Metadata, SendProgress, WireRef};
+use crate::reference::{
+    ActorHandle, ActorRef, Envelope, Lifecycle, Metadata, SendProgress, WireRef,
+};
 
 pub(super) struct TypedTarget<M>(pub(super) ActorRef<M>);
 
@@ -29,8 +31,12 @@ fn panicked(panic: Box<dyn std::any::Any + Send>) -> DeliveryError {
 }
 
 impl<M: RemoteMessage> LocalTarget for TypedTarget<M> {
-    fn handle(&self) -> &dyn ActorHandle {
-        self.0.0.handle()
+    fn lifecycle(&self) -> &dyn Lifecycle {
+        self.0.0.actor_handle()
+    }
+
+    fn actor_handle(&self) -> Option<&dyn ActorHandle> {
+        Some(self.0.0.actor_handle())
     }
 
     fn load(&self) -> usize {

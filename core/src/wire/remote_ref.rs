@@ -78,7 +78,7 @@ impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
         }
     }
 
-    fn handle(&self) -> &dyn ActorHandle {
+    fn actor_handle(&self) -> &dyn ActorHandle {
         &*self.proxy
     }
 

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Codec;
 use crate::error::DeliveryError;
-use crate::reference::{ActorHandle, Metadata, WireRef};
+use crate::reference::{ActorHandle, Lifecycle, Metadata, WireRef};
 
 /// An encoded message or reply.
 #[derive(Clone)]
@@ -60,8 +60,11 @@ pub trait ReplyChannel: Send + Sync {
 
 /// A local actor or router, as the transport sees it.
 pub trait LocalTarget: Any + Send + Sync {
-    /// Its identity and life cycle.
-    fn handle(&self) -> &dyn ActorHandle;
+    /// Returns the means to watch and stop the target.
+    fn lifecycle(&self) -> &dyn Lifecycle;
+
+    /// Returns the actor behind the target. The ingress of a shard has none.
+    fn actor_handle(&self) -> Option<&dyn ActorHandle>;
     /// As [`Recipient::load`](crate::reference::Recipient::load).
     fn load(&self) -> usize;
     /// The `RemoteMessage::NAME` of its messages.

@@ -151,7 +151,7 @@ pub(super) struct ClientArgs {
     pub(super) json: bool,
 }
 
-/// People paste the URL that `batch` prints.
+/// People paste the URL that `run` prints.
 fn http_address(text: &str) -> Result<Address, airside_remote::InvalidAddress> {
     text.trim_start_matches("http://").trim_end_matches('/').parse()
 }

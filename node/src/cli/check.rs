@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use airside_cluster::ClusterSettings;
 use airside_core::Config;
-use airside_core::internal::{ConfigReport, Deployment, DispatcherReport, RouteeSource};
+use airside_core::internal::config::{ConfigReport, Deployment, DispatcherReport};
+use airside_core::internal::routing::RouteeSource;
 use serde::Serialize;
 
 use super::exit::{CliError, print_line};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use airside_core::internal::{Deployment, RouteeFactory, RouteeSource, group_with};
+use airside_core::internal::config::Deployment;
+use airside_core::internal::routing::{RouteeFactory, RouteeSource, group_with};
 use airside_core::{Actor, ActorRef, ConfigError, Props, RemoteMessage, Router, SpawnError};
 
 use crate::node::Node;

@@ -43,7 +43,7 @@ impl From<StartError> for CliError {
     }
 }
 
-/// Prints a line. A reader that has gone, such as `header`, is no error.
+/// Prints a line. A reader that has gone, such as `head`, is no error.
 pub(super) fn print_line(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }

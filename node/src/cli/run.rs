@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
-use airside_core::internal::ConfigReport;
+use airside_core::internal::config::ConfigReport;
 use airside_core::{Config, Failure};
 use futures_util::future::BoxFuture;
 use tracing_subscriber::EnvFilter;

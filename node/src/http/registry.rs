@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::{Lock, handle};
+use airside_core::internal::actors::actor_handle;
+use airside_core::internal::util::Lock;
 use airside_core::{ActorRef, ReplyTo};
 use axum::http::StatusCode;
 use futures_util::future::BoxFuture;
@@ -28,7 +29,7 @@ trait ListedRouter: Send + Sync {
 
 impl<M: Send + 'static> ListedRouter for ActorRef<M> {
     fn is_open(&self) -> bool {
-        handle(self).is_open()
+        actor_handle(self).is_open()
     }
 
     fn report(&self) -> Option<RouterReport> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use airside_core::internal::{ConfigBlock, read_text};
+use airside_core::internal::config::{ConfigBlock, read_text};
 use airside_core::{Config, ConfigError};
 use airside_remote::Address;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use airside_core::internal::RefResolver;
+use airside_core::internal::wire::RefResolver;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use airside_core::internal::RefResolver;
+use airside_core::internal::wire::RefResolver;
 
 use super::handshake::ControlChannel;
 use super::transport::{Transport, TransportEvent};

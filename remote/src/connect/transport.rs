@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use airside_core::internal::{Lock, Observable, TaskSpawner};
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::util::{Lock, Observable};
 use bytes::Bytes;
 use tokio::sync::mpsc::UnboundedSender;
 

@@ -1,6 +1,6 @@
 //! The numbers that stand for codecs and reasons. Each is its place in a table.
 
-use airside_core::internal::DeliveryError;
+use airside_core::internal::delivery::DeliveryError;
 use airside_core::{Codec, ErrorKind, StopReason};
 
 use super::FrameHeader;

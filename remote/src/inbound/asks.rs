@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use airside_core::ErrorKind;
-use airside_core::internal::{
-    DeliveryError, Lock, ReplyChannel, SerializedMessage, deadline_after, shrink_target,
-};
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::util::{Lock, deadline_after, shrink_target};
+use airside_core::internal::wire::{ReplyChannel, SerializedMessage};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 

@@ -3,10 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use airside_core::internal::{
-    DeadLetters, DeliveryError, LocalTarget, Metadata, PendingInbound, RefResolver, ReplyChannel,
-    SerializedMessage,
-};
+use airside_core::internal::delivery::{DeadLetters, DeliveryError, Metadata, PendingInbound};
+use airside_core::internal::wire::{LocalTarget, RefResolver, ReplyChannel, SerializedMessage};
 use airside_core::{Codec, ErrorKind};
 
 use super::receive_state::CreditGuard;
@@ -20,7 +18,7 @@ pub(super) struct ExportTarget {
 
 impl ExportTarget {
     pub(super) fn record_dead_letter(&self, error: &DeliveryError) {
-        let path = self.local_target.handle().path();
+        let path = self.local_target.lifecycle().path();
         self.dead_letters.record(path, self.local_target.message_name(), error);
     }
 }

@@ -8,7 +8,10 @@ use std::mem;
 use std::sync::{Arc, Weak};
 
 use airside_core::StopReason;
-use airside_core::internal::{Lock, RefResolver, StopMode, TaskSpawner, WireRef};
+use airside_core::internal::actors::StopMode;
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::util::Lock;
+use airside_core::internal::wire::{RefResolver, WireRef};
 
 use super::batch::{ExportTarget, InboundBatch};
 use super::receive_state::ReceiveState;
@@ -53,7 +56,7 @@ impl Export {
             let item = self.state.lock().items.pop_front();
             match item {
                 Some(ExportItem::Messages(batch)) => batch.deliver(&resolver).await,
-                Some(ExportItem::Stop) => self.target.local_target.handle().stop(StopMode::Stop),
+                Some(ExportItem::Stop) => self.target.local_target.lifecycle().stop(StopMode::Stop),
                 None => {}
             }
             if self.finish_if_empty() {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use airside_core::internal::{
-    DeadLetters, LocalTarget, Lock, PendingInbound, TaskSpawner, WireRef,
-};
+use airside_core::internal::delivery::{DeadLetters, PendingInbound};
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::util::Lock;
+use airside_core::internal::wire::{LocalTarget, WireRef};
 use futures_util::FutureExt;
 use rustc_hash::FxHashMap;
 
@@ -46,17 +47,20 @@ impl Exports {
         if let Some(export) = table.by_key.get(&key) {
             return export.wire.clone();
         }
-        let (id, control) = (table.next_id, local_target.handle());
+        let id = table.next_id;
         table.next_id += 1;
         let wire = WireRef {
             address: self.me.address.to_string(),
             incarnation: self.me.incarnation,
             export: id,
-            path: control.path().to_string(),
+            path: local_target.lifecycle().path().to_string(),
             message: local_target.message_name().to_owned(),
         };
-        let task_spawner = control.task_spawner().unwrap_or_else(|| self.default.clone());
-        let pending_inbound = control.pending_inbound().unwrap_or_default();
+        let (task_spawner, pending_inbound) =
+            match local_target.actor_handle().and_then(|actor| actor.as_local()) {
+                Some(actor) => (actor.task_spawner(), actor.pending_inbound()),
+                None => (self.default.clone(), Arc::default()),
+            };
         let target =
             ExportTarget { local_target, pending_inbound, dead_letters: self.dead_letters.clone() };
         let export = Arc::new(Export::new(wire.clone(), target, task_spawner));
@@ -66,7 +70,7 @@ impl Exports {
 
         let exports = self.clone();
         self.network.spawn(async move {
-            let reason = export.target.local_target.handle().terminated().await;
+            let reason = export.target.local_target.lifecycle().terminated().await;
             let mut table = exports.table.lock();
             drop((table.by_id.remove(&id), table.by_key.remove(&key), table));
             export.finish(&reason);
@@ -101,7 +105,7 @@ impl Exports {
         let (exports, _by_key) = (mem::take(&mut table.by_id), mem::take(&mut table.by_key));
         drop(table);
         for export in exports.values() {
-            let ended = export.target.local_target.handle().terminated().now_or_never();
+            let ended = export.target.local_target.lifecycle().terminated().now_or_never();
             ended.inspect(|reason| export.finish(reason));
         }
     }

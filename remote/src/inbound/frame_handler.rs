@@ -4,7 +4,9 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use airside_core::internal::{DeliveryError, RefResolver, SerializedMessage, StopMode};
+use airside_core::internal::actors::StopMode;
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::wire::{RefResolver, SerializedMessage};
 use airside_core::{Codec, ErrorKind, StopReason};
 use rustc_hash::FxHashMap;
 
@@ -315,7 +317,7 @@ impl FrameHandler {
         let Some(export) = self.exports.get(target) else { return };
         export.set_watched(&self.receive_state, true);
         match kill {
-            true => export.target.local_target.handle().stop(StopMode::Kill),
+            true => export.target.local_target.lifecycle().stop(StopMode::Kill),
             false => export.push(ExportItem::Stop, &self.resolver),
         }
     }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use airside_core::internal::{LocalTarget, Lock, wait_for};
+use airside_core::internal::actors::ActorHandle;
+use airside_core::internal::util::{Lock, wait_for};
+use airside_core::internal::wire::LocalTarget;
 use tokio::sync::Notify;
 
 use crate::frame::{FrameHeader, LoadReport};
@@ -112,8 +114,11 @@ impl ReceiveState {
         // be counted twice for a moment, but is not missed.
         let received = followed.received.load(Ordering::Acquire);
         let load = followed.local_target.load() as u64;
-        let report =
-            LoadReport { load, received, handled: followed.local_target.handle().handled() };
+        let report = LoadReport {
+            load,
+            received,
+            handled: followed.local_target.actor_handle().map_or(0, <dyn ActorHandle>::handled),
+        };
         if last.replace(report) != Some(report) {
             self.link.send_with_replies(
                 self.epoch,

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use airside_core::ErrorKind;
-use airside_core::internal::{DeliveryError, ReplyChannel, shrink_target};
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::util::shrink_target;
+use airside_core::internal::wire::ReplyChannel;
 use rustc_hash::FxHashMap;
 
 use crate::frame::AskHeader;

@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use airside_core::internal::{
-    ActorHandle, ActorId, DeliveryError, RemoteTarget, SendMetadata, SerializedMessage, StopMode,
-    WireRef, wait_for,
-};
+use airside_core::internal::actors::{ActorHandle, ActorId, Lifecycle, RouteeStatus, StopMode};
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::util::wait_for;
+use airside_core::internal::wire::{RemoteTarget, SendMetadata, SerializedMessage, WireRef};
 use airside_core::{ErrorKind, StopReason};
 use futures_util::future::BoxFuture;
 
@@ -104,25 +104,13 @@ impl RemoteTarget for RemoteActor {
     }
 }
 
-impl ActorHandle for RemoteActor {
-    fn id(&self) -> ActorId {
-        ActorId { issuer: self.wire.incarnation, serial: self.wire.export }
-    }
-
+impl Lifecycle for RemoteActor {
     fn path(&self) -> &Arc<str> {
         &self.destination.path
     }
 
-    fn node(&self) -> Option<&str> {
-        Some(self.link.peer.address.as_str())
-    }
-
     fn is_open(&self) -> bool {
         !self.closed.load(Relaxed)
-    }
-
-    fn is_ready(&self) -> bool {
-        self.is_open() && self.link.state.lock().is_connected()
     }
 
     fn stop(&self, how: StopMode) {
@@ -153,6 +141,26 @@ impl ActorHandle for RemoteActor {
             reason
         })
     }
+}
+
+impl ActorHandle for RemoteActor {
+    fn id(&self) -> ActorId {
+        ActorId { issuer: self.wire.incarnation, serial: self.wire.export }
+    }
+
+    fn node(&self) -> Option<&str> {
+        Some(self.link.peer.address.as_str())
+    }
+
+    fn routee_status(&self) -> Option<&dyn RouteeStatus> {
+        Some(self)
+    }
+}
+
+impl RouteeStatus for RemoteActor {
+    fn is_ready(&self) -> bool {
+        self.is_open() && self.link.state.lock().is_connected()
+    }
 
     fn handled(&self) -> u64 {
         let state = self.link.state.lock();
@@ -163,7 +171,7 @@ impl ActorHandle for RemoteActor {
             .map_or(0, |remote_load| remote_load.report.handled)
     }
 
-    fn follow_load(&self) {
+    fn subscribe_load(&self) {
         if self.follows_load.swap(true, Relaxed) {
             return;
         }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use airside_core::internal::{DeadLetters, Lock};
+use airside_core::internal::delivery::DeadLetters;
+use airside_core::internal::util::Lock;
 
 use super::Link;
 use crate::address::NodeId;

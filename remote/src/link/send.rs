@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use airside_core::internal::{DeliveryError, ReplyChannel, SendMetadata, SerializedMessage};
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::wire::{ReplyChannel, SendMetadata, SerializedMessage};
 use airside_core::{ErrorKind, StopReason};
 use tokio::time::Instant;
 

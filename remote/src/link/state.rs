@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 
-use airside_core::internal::{DeadLetters, DeliveryError, Lock};
+use airside_core::internal::delivery::{DeadLetters, DeliveryError};
+use airside_core::internal::util::Lock;
 use airside_core::{ErrorKind, StopReason};
 use tokio::sync::Notify;
 

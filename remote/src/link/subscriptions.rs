@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use airside_core::StopReason;
-use airside_core::internal::Observable;
+use airside_core::internal::util::Observable;
 
 use crate::frame::LoadReport;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use airside_core::internal::TaskSpawner;
+use airside_core::internal::runtime::TaskSpawner;
 use futures_util::future::BoxFuture;
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncTimer, AsyncUdpSocket, TokioRuntime, UdpPoller};

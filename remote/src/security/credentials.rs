@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use airside_core::ConfigError;
-use airside_core::internal::{ConfigBlock, read_text};
+use airside_core::internal::config::{ConfigBlock, read_text};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 

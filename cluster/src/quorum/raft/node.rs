@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::Failure;
-use airside_core::internal::{Lock, Observable};
+use airside_core::internal::util::{Lock, Observable};
 use airside_remote::Address;
 use openraft::raft::VoteRequest;
 use openraft::{ChangeMembers, Config, Raft, RaftMetrics, ServerState, SnapshotPolicy};

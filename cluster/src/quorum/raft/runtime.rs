@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use airside_core::internal::TaskSpawner;
+use airside_core::internal::runtime::TaskSpawner;
 use openraft::{AsyncRuntime, TokioRuntime};
 use tokio::sync::oneshot::{self, error::RecvError};
 use tokio::time::{self, Instant, Sleep, Timeout};

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use airside_core::internal::Observable;
+use airside_core::internal::util::Observable;
 use airside_remote::Platform;
 use openraft::storage::{LogFlushed, RaftLogStorage, RaftStateMachine};
 use openraft::{

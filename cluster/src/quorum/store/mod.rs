@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use airside_core::Failure;
-use airside_core::internal::Lock;
+use airside_core::internal::util::Lock;
 use airside_remote::Platform;
 use tokio::sync::oneshot;
 

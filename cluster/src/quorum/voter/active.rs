@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::Lock;
+use airside_core::internal::util::Lock;
 use airside_remote::Address;
 use tokio::time::Instant;
 

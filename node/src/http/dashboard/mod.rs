@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use airside_core::internal::{Lock, read_metrics, recent_restarts};
+use airside_core::internal::metrics::{read_metrics, recent_restarts};
+use airside_core::internal::util::Lock;
 use airside_core::{ActorSystem, DeadLetter, Events};
 use axum::Router;
 use axum::http::header;

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use airside_core::internal::{Lock, TaskSpawner};
+use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::util::Lock;
 use airside_remote::{Address, Platform, SimulatedSocket, Socket};
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;

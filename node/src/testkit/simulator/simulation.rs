@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use airside_cluster::{ClusterSettings, MemoryKvStore};
-use airside_core::internal::{Lock, SimulatedSpawner, TaskSpawner, start_single_runtime};
+use airside_core::internal::runtime::{SimulatedSpawner, TaskSpawner, start_single_runtime};
+use airside_core::internal::util::Lock;
 use airside_remote::Platform;
 
 use super::Conditions;

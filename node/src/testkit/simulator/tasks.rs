@@ -6,7 +6,8 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use airside_core::internal::{Lock, SimulatedSpawner};
+use airside_core::internal::runtime::SimulatedSpawner;
+use airside_core::internal::util::Lock;
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;

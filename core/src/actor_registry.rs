@@ -1,4 +1,5 @@
-//! The children of one actor, or the top-level actors of a system, by name.
+//! The actor registry: a tree of actors by path. Each actor has the set of its own children, and a
+//! system has the set of its top-level actors.
 
 use std::any::Any;
 use std::borrow::Borrow;
@@ -8,10 +9,10 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
-use super::{ActorHandle, ActorRef, StopMode};
 use crate::capacity::shrink_target;
 use crate::error::{SpawnError, SpawnErrorKind};
 use crate::observable::wait_for;
+use crate::reference::{ActorRef, LocalActor, StopMode};
 use crate::sync::Lock;
 
 /// The longest name of an actor, in bytes.
@@ -34,7 +35,7 @@ struct ChildrenState {
 
 /// An actor or router of any message type, that can have a name.
 pub(crate) trait AnyActor: Send + Sync {
-    fn actor_handle(&self) -> &dyn ActorHandle;
+    fn local_actor(&self) -> &dyn LocalActor;
 
     /// Its children, if it has had any.
     fn children(&self) -> Option<Arc<Children>>;
@@ -48,8 +49,8 @@ pub(crate) trait AnyActor: Send + Sync {
 pub(crate) struct ChildEntry(Arc<dyn AnyActor>);
 
 impl ChildEntry {
-    pub(crate) fn handle(&self) -> &dyn ActorHandle {
-        self.0.actor_handle()
+    pub(crate) fn local_actor(&self) -> &dyn LocalActor {
+        self.0.local_actor()
     }
 
     pub(crate) fn children(&self) -> Option<Arc<Children>> {
@@ -65,19 +66,19 @@ impl ChildEntry {
 
 impl Borrow<str> for ChildEntry {
     fn borrow(&self) -> &str {
-        self.handle().path()
+        self.local_actor().path()
     }
 }
 
 impl Hash for ChildEntry {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.handle().path().hash(state);
+        self.local_actor().path().hash(state);
     }
 }
 
 impl PartialEq for ChildEntry {
     fn eq(&self, other: &Self) -> bool {
-        self.handle().path() == other.handle().path()
+        self.local_actor().path() == other.local_actor().path()
     }
 }
 
@@ -99,7 +100,7 @@ impl Children {
     }
 
     pub(crate) fn register(&self, child: Arc<dyn AnyActor>) -> Result<(), SpawnError> {
-        let refuse = |kind, reason| Err(SpawnError::new(kind, child.actor_handle().path(), reason));
+        let refuse = |kind, reason| Err(SpawnError::new(kind, child.local_actor().path(), reason));
         let entry = ChildEntry(child.clone());
         let mut state = self.state.lock();
         if state.closed {
@@ -143,7 +144,7 @@ impl Children {
     /// The children, oldest first.
     pub(crate) fn children(&self) -> Vec<ChildEntry> {
         let mut children: Vec<_> = self.state.lock().children.iter().cloned().collect();
-        children.sort_by_cached_key(|child| child.handle().id());
+        children.sort_by_cached_key(|child| child.local_actor().id());
         children
     }
 
@@ -159,10 +160,10 @@ impl Children {
     }
 
     /// Shows each descendant to `visitor`, in no order.
-    pub(crate) fn visit(&self, visitor: &mut dyn FnMut(&dyn ActorHandle)) {
+    pub(crate) fn visit(&self, visitor: &mut dyn FnMut(&dyn LocalActor)) {
         let mut left: Vec<_> = self.state.lock().children.iter().cloned().collect();
         while let Some(child) = left.pop() {
-            visitor(child.handle());
+            visitor(child.local_actor());
             child.children().inspect(|it| left.extend(it.state.lock().children.iter().cloned()));
         }
     }
@@ -177,7 +178,7 @@ impl Children {
     }
 
     pub(crate) fn stop_all(&self, how: StopMode) {
-        self.children().iter().rev().for_each(|child| child.handle().stop(how));
+        self.children().iter().rev().for_each(|child| child.local_actor().stop(how));
     }
 
     pub(crate) async fn emptied(&self) {

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::{MessageOps, Router, Strategy};
 use crate::reference::ActorRef;
-use crate::routing::{MessageOps, Router, Strategy};
 
 /// A router over actors that it does not own: stopping it leaves them running.
 ///
