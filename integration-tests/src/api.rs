@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 /// One node's API.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Api {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
         Self {
             address: address.to_owned(),
-            agent: config.timeout_global(Some(PATIENCE)).build().into(),
+            agent: config.timeout_global(Some(TIMEOUT)).build().into(),
         }
     }
 
@@ -68,10 +68,10 @@ impl Api {
 
     /// How many of `count` requests each routee answers.
     #[track_caller]
-    pub fn tally(&self, router: &str, count: usize) -> BTreeMap<(String, String), usize> {
-        let mut tally = BTreeMap::new();
-        (0..count).for_each(|_| *tally.entry(self.ask(router, 0)).or_default() += 1);
-        tally
+    pub fn count_answers(&self, router: &str, count: usize) -> BTreeMap<(String, String), usize> {
+        let mut counts = BTreeMap::new();
+        (0..count).for_each(|_| *counts.entry(self.ask(router, 0)).or_default() += 1);
+        counts
     }
 
     /// The JSON at `path`, or null.
@@ -87,7 +87,7 @@ impl Api {
     }
 
     /// Whether there are exactly `count` members, and all are up.
-    pub fn sees(&self, count: usize) -> bool {
+    pub fn has_members_up(&self, count: usize) -> bool {
         let members = self.members();
         members.len() == count && members.values().all(|status| status == "up")
     }

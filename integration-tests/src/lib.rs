@@ -4,4 +4,4 @@ mod api;
 mod waiting;
 
 pub use api::{Api, Routee};
-pub use waiting::{PATIENCE, until, within};
+pub use waiting::{TIMEOUT, until, within};

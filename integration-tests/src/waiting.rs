@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// How long a condition is waited for where no promise gives a time.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Waits until `holds`, and fails if that takes longer than the promised `limit` from `since`.
 #[track_caller]
@@ -18,5 +18,5 @@ pub fn within(limit: Duration, since: Instant, what: &str, mut holds: impl FnMut
 /// Waits until `holds`.
 #[track_caller]
 pub fn until(what: &str, holds: impl FnMut() -> bool) {
-    within(PATIENCE, Instant::now(), what, holds);
+    within(TIMEOUT, Instant::now(), what, holds);
 }

@@ -7,20 +7,21 @@ use std::time::Duration;
 use airside::testkit::{Conditions, Simulation};
 use airside::*;
 
-fn shareable<T: Send + Sync + Debug + 'static>() {}
-fn error<T: Error + Send + Sync + 'static>() {}
-fn sendable<T: Send>(_: T) {}
+fn assert_send_sync<T: Send + Sync + Debug + 'static>() {}
+fn assert_error<T: Error + Send + Sync + 'static>() {}
+fn assert_send<T: Send>(_: T) {}
 
 #[tokio::test]
 async fn public_types_are_send_and_sync_and_futures_are_send() {
-    shareable::<(Node, NodeBuilder, Member, Status, RemoteKind<u8>, Simulation, Conditions)>();
-    shareable::<(Entities<u8>, Entity, EntityProps<FnActor<u8, u8>>)>();
-    error::<StartError>();
-    error::<LeaveError>();
+    assert_send_sync::<(Node, NodeBuilder, Member, Status, RemoteKind<u8>, Simulation, Conditions)>(
+    );
+    assert_send_sync::<(Entities<u8>, Entity, EntityProps<FnActor<u8, u8>>)>();
+    assert_error::<StartError>();
+    assert_error::<LeaveError>();
 
     let builder = Node::builder(Config::default().with("airside.remote.bind", "127.0.0.1:0"));
-    sendable((App::new().run(), builder.clone().start()));
+    assert_send((App::new().run(), builder.clone().start()));
     let node = builder.start().await.unwrap();
-    sendable((node.members_up(1, Duration::MAX), node.lookup::<u8>("", "", Duration::MAX)));
+    assert_send((node.members_up(1, Duration::MAX), node.lookup::<u8>("", "", Duration::MAX)));
     tokio::spawn(async move { node.leave().await }).await.unwrap().unwrap();
 }

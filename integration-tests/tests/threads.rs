@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use airside::{Actor, ActorRef, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo};
 use futures_util::FutureExt;
-use integration_tests::{PATIENCE, until};
+use integration_tests::{TIMEOUT, until};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::{Builder, Runtime};
 
@@ -34,7 +34,7 @@ impl Actor for Pinger {
 }
 
 /// A node whose actors have one thread.
-fn node(bind: &str, seeds: &[&str]) -> (Runtime, Node) {
+fn start_node(bind: &str, seeds: &[&str]) -> (Runtime, Node) {
     let config = Config::parse("pinned.type = PinnedDispatcher").unwrap();
     let config = config.with("airside.remote.bind", bind).with_list("airside.cluster.seeds", seeds);
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -49,24 +49,24 @@ fn spawn(node: &Node, name: &str, props: Props<Pinger>) -> ActorRef<Ping> {
 }
 
 async fn ping(from: &Node, to: &Node, path: &str) {
-    let actor = from.lookup(to.address(), path, PATIENCE).await.unwrap();
-    actor.ask(Ping, PATIENCE).await.unwrap();
+    let actor = from.lookup(to.address(), path, TIMEOUT).await.unwrap();
+    actor.ask(Ping, TIMEOUT).await.unwrap();
 }
 
 #[test]
 fn a_node_whose_every_user_thread_is_blocked_stays_up_and_names_the_culprit() {
     let log = tempfile::NamedTempFile::new().unwrap();
     tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).with_ansi(false).init();
-    let (_runtime, blocked) = node("127.0.0.1:0", &[]);
-    let (runtime, client) = node("127.0.0.1:0", &[blocked.address()]);
+    let (_runtime, blocked) = start_node("127.0.0.1:0", &[]);
+    let (runtime, client) = start_node("127.0.0.1:0", &[blocked.address()]);
     until("they meet", || blocked.members().len() == 2 && client.members().len() == 2);
     let mut changes = [blocked.member_events().1, client.member_events().1];
 
     let barrier = Arc::new(Barrier::new(2));
     let held = barrier.clone();
-    let culprit = spawn(&blocked, "culprit", Props::new(move || Pinger(Some(held.clone()))));
+    let blocker = spawn(&blocked, "culprit", Props::new(move || Pinger(Some(held.clone()))));
     spawn(&blocked, "other", Props::new(|| Pinger(None)).with_dispatcher("pinned"));
-    let asking = runtime.spawn(async move { culprit.ask(Ping, PATIENCE).await });
+    let asking = runtime.spawn(async move { blocker.ask(Ping, TIMEOUT).await });
     barrier.wait();
     runtime.block_on(async {
         for _ in 0..20 {
@@ -88,16 +88,16 @@ fn a_node_whose_every_user_thread_is_blocked_stays_up_and_names_the_culprit() {
 
 #[test]
 fn the_port_is_free_once_a_node_has_left_or_its_runtime_has_ended() {
-    let (runtime, first) = node("127.0.0.1:0", &[]);
+    let (runtime, first) = start_node("127.0.0.1:0", &[]);
     runtime.block_on(first.leave()).unwrap();
-    let (runtime, second) = node(first.address(), &[]);
+    let (runtime, second) = start_node(first.address(), &[]);
     drop(runtime);
     until("the port is free", || UdpSocket::bind(second.address()).is_ok());
 }
 
 #[test]
 fn stray_datagrams_change_nothing() {
-    let (runtime, target) = node("127.0.0.1:0", &[]);
+    let (runtime, target) = start_node("127.0.0.1:0", &[]);
     spawn(&target, "pinger", Props::new(|| Pinger(None)));
     let (socket, mut random) =
         (UdpSocket::bind("127.0.0.1:0").unwrap(), fastrand::Rng::with_seed(1));
@@ -107,7 +107,7 @@ fn stray_datagrams_change_nothing() {
         datagram[..6 * (number % 2)].copy_from_slice(&[0xc0, 0, 0, 0, 1, 8][..6 * (number % 2)]);
         socket.send_to(&datagram, target.address()).unwrap();
     }
-    let (_runtime, client) = node("127.0.0.1:0", &[]);
+    let (_runtime, client) = start_node("127.0.0.1:0", &[]);
     runtime.block_on(ping(&client, &target, "/pinger"));
     assert_eq!(target.members().len(), 2);
 }

@@ -49,14 +49,14 @@ fn the_compose_file_gives_a_cluster_that_grows_and_shrinks() {
     project.compose(&["up", "--detach"]).unwrap();
     let api = Api::new(&project.compose(&["port", "seed1", "8558"]).unwrap());
     assert!(api.address.starts_with("127.0.0.1:"), "{}", api.address);
-    let has = |nodes| api.sees(nodes) && api.routees("jobs").len() == 2 * nodes;
+    let has = |nodes| api.has_members_up(nodes) && api.routees("jobs").len() == 2 * nodes;
     until("there are three seeds and a worker", || has(4));
     let health = || project.inspect(&NODES, "{{.State.Health.Status}} {{.Config.User}}");
     until("all are healthy, and none is root", || health() == ["healthy 65532:65532"; 4]);
 
     project.compose(&["up", "--detach", "--scale", "worker=3"]).unwrap();
     until("there are three workers", || has(6));
-    assert_eq!(Vec::from_iter(api.tally("jobs", 120).into_values()), [10; 12]);
+    assert_eq!(Vec::from_iter(api.count_answers("jobs", 120).into_values()), [10; 12]);
 
     until("all have shards", || api.shard_owners() == 6);
 

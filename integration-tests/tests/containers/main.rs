@@ -3,5 +3,5 @@
 //!     docker/build-image && cargo test --workspace --test containers -- --ignored
 
 mod compose;
+mod containers;
 mod failures;
-mod fleet;

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::mistakes::new_secret;
-use crate::process::{Process, airside, finish};
+use crate::process::{Process, airside, run_to_end};
 
 const CONFIG: &str = r#"
 Shop {
@@ -30,7 +30,7 @@ Shop {
 fn check(text: &str, flags: &[&str]) -> (i32, String, String) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("shop.conf"), text).unwrap();
-    finish(
+    run_to_end(
         airside(&[&["check-config", "shop.conf", "--section", "Shop"], flags].concat())
             .current_dir(&folder),
     )
@@ -102,10 +102,11 @@ fn a_section_of_a_file_is_served_and_the_clients_show_it() {
         "--role",
         "a\nb",
     ]);
-    assert_eq!(node.api.tally("picker", 200).len(), 5);
+    assert_eq!(node.api.count_answers("picker", 200).len(), 5);
 
-    let client =
-        |words: &[&str]| finish(&mut airside(&[words, &["--http", &node.api.address]].concat()));
+    let client = |words: &[&str]| {
+        run_to_end(&mut airside(&[words, &["--http", &node.api.address]].concat()))
+    };
     let members = client(&["members"]).1;
     assert!(
         members.lines().count() == 2
@@ -128,7 +129,7 @@ fn pid_in(line: &str) -> Option<Pid> {
 
 #[test]
 fn the_demo_shows_every_strategy_and_leaves_no_process() {
-    let (code, shown, errors) = finish(&mut airside(&["demo"]));
+    let (code, shown, errors) = run_to_end(&mut airside(&["demo"]));
     assert_eq!((code, errors.as_str()), (0, ""), "{shown}");
     for strategy in ["round-robin", "random", "smallest-mailbox", "broadcast", "scatter-gather"] {
         assert!(shown.contains(&format!("\n{strategy}: ")), "{shown}");

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use integration_tests::{until, within};
 use nix::sys::signal::Signal;
 
-use crate::process::{Process, cluster, pool};
+use crate::process::{Process, cluster, pool_flag};
 
 fn routees_on(router: &Process, address: &str) -> usize {
     router.api.routees("jobs").iter().filter(|routee| routee.node == address).count()
@@ -14,36 +14,36 @@ fn routees_on(router: &Process, address: &str) -> usize {
 
 #[test]
 fn a_killed_node_is_routed_around_and_then_replaced() {
-    let (mut nodes, seeds) = cluster(5, &[&pool("jobs", "round-robin", 8)]);
+    let (mut nodes, seeds) = cluster(5, &[&pool_flag("jobs", "round-robin", 8)]);
     until("every node has routees", || seeds.iter().all(|it| routees_on(&nodes[0], it) > 0));
     let killed = Instant::now();
-    nodes[4].end(Signal::SIGKILL);
+    nodes[4].stop_with(Signal::SIGKILL);
     within(Duration::from_secs(6), killed, "it is passed over", || {
         routees_on(&nodes[0], &seeds[4]) == 0
     });
-    assert!(nodes[0].api.tally("jobs", 100).keys().all(|(node, _)| *node != seeds[4]));
-    until("it is removed", || nodes[..4].iter().all(|node| node.api.sees(4)));
+    assert!(nodes[0].api.count_answers("jobs", 100).keys().all(|(node, _)| *node != seeds[4]));
+    until("it is removed", || nodes[..4].iter().all(|node| node.api.has_members_up(4)));
     until("its routees are replaced", || nodes[0].api.routees("jobs").len() == 8);
 }
 
 #[test]
 fn a_node_that_is_killed_and_restarted_at_once_is_soon_in_use() {
-    let (mut nodes, seeds) = cluster(3, &[&pool("jobs", "round-robin", 6)]);
+    let (mut nodes, seeds) = cluster(3, &[&pool_flag("jobs", "round-robin", 6)]);
     until("there are six routees", || nodes[0].api.routees("jobs").len() == 6);
     let before = nodes[0].api.routees("jobs");
-    nodes[2].end(Signal::SIGKILL);
+    nodes[2].stop_with(Signal::SIGKILL);
     let restarted = Instant::now();
     nodes[2] = Process::member(&seeds[2], &seeds, &[]);
     let new_routees =
         || nodes[0].api.routees("jobs").iter().filter(|it| !before.contains(it)).count();
     within(Duration::from_secs(5), restarted, "it has new routees", || new_routees() == 2);
-    assert_eq!(Vec::from_iter(nodes[0].api.tally("jobs", 60).into_values()), [10; 6]);
+    assert_eq!(Vec::from_iter(nodes[0].api.count_answers("jobs", 60).into_values()), [10; 6]);
 }
 
 /// Ends the load even if the test fails, or its threads would be waited for for ever.
-pub struct Done<'a>(pub &'a AtomicBool);
+pub struct StopLoadOnDrop<'a>(pub &'a AtomicBool);
 
-impl Drop for Done<'_> {
+impl Drop for StopLoadOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Relaxed);
     }
@@ -51,7 +51,7 @@ impl Drop for Done<'_> {
 
 #[test]
 fn a_rolling_restart_under_load_fails_no_ask() {
-    let entry = pool("jobs", "round-robin", 6);
+    let entry = pool_flag("jobs", "round-robin", 6);
     let (mut nodes, seeds) = cluster(
         4,
         &[&entry, "--set=airside.actor.deployment./jobs.cluster.allow-local-routees=off"],
@@ -60,7 +60,7 @@ fn a_rolling_restart_under_load_fails_no_ask() {
     let (api, is_done, answered) =
         (nodes[0].api.clone(), AtomicBool::new(false), AtomicUsize::new(0));
     std::thread::scope(|scope| {
-        let _done = Done(&is_done);
+        let _stop_load = StopLoadOnDrop(&is_done);
         for sleep_ms in [0, 1, 2, 5, 10, 20, 30, 50] {
             let (api, is_done, answered) = (&api, &is_done, &answered);
             scope.spawn(move || {
@@ -73,7 +73,7 @@ fn a_rolling_restart_under_load_fails_no_ask() {
         for worker in 1..4 {
             let so_far = answered.load(Relaxed);
             until("the load is on", || answered.load(Relaxed) > so_far + 50);
-            assert_eq!(nodes[worker].end(Signal::SIGTERM), Some(0));
+            assert_eq!(nodes[worker].stop_with(Signal::SIGTERM), Some(0));
             assert!(!nodes[worker].log().contains("aborted"));
             nodes[worker] = Process::member(&seeds[worker], &seeds, &[]);
             until("it is in use again", || routees_on(&nodes[0], &seeds[worker]) == 2);
@@ -85,9 +85,11 @@ fn a_rolling_restart_under_load_fails_no_ask() {
 #[test]
 fn with_a_leave_delay_a_node_serves_on_while_it_is_not_ready() {
     let node =
-        Process::start(&[&pool("jobs", "random", 1), "--set=airside.cluster.leave-delay=1h"]);
+        Process::start(&[&pool_flag("jobs", "random", 1), "--set=airside.cluster.leave-delay=1h"]);
     until("there is a routee", || node.api.routees("jobs").len() == 1);
     node.signal(Signal::SIGTERM);
     until("it is not ready", || node.api.get("/health/ready").0 == 503);
-    assert!(node.api.sees(1) && node.api.tally("jobs", 20).into_values().eq([20]));
+    assert!(
+        node.api.has_members_up(1) && node.api.count_answers("jobs", 20).into_values().eq([20])
+    );
 }

@@ -3,17 +3,17 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use integration_tests::{PATIENCE, until};
+use integration_tests::{TIMEOUT, until};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::process::{Process, pool};
+use crate::process::{Process, pool_flag};
 
 const LOCAL: &str = "--set=airside.actor.deployment./jobs { router = round-robin }";
 
 #[test]
 fn an_ask_has_a_status_for_each_outcome() {
-    let nowhere = pool("nowhere", "random", 1);
+    let nowhere = pool_flag("nowhere", "random", 1);
     let no_role = "--set=airside.actor.deployment./nowhere.cluster.use-roles=[absent]";
     let node = Process::start(&[LOCAL, &nowhere, no_role, "--set=airside.http.ask-timeout=2s"]);
     let answer = json!({"text": "hi", "node": node.address, "routee": "/jobs/1", "handled": 1});
@@ -52,7 +52,7 @@ fn an_oversized_body_is_refused_before_it_has_all_been_sent() {
     let endless_chunk = format!("Transfer-Encoding: chunked\r\n\r\nffffff\r\n{}", " ".repeat(2000));
     for rest in ["Content-Length: 99999999999\r\n\r\n", &endless_chunk] {
         let mut stream = TcpStream::connect(&node.api.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream
             .write_all(format!("POST /ask/jobs HTTP/1.1\r\nHost: localhost\r\n{rest}").as_bytes())
             .unwrap();

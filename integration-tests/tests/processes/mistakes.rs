@@ -4,14 +4,14 @@ use std::net::{TcpListener, UdpSocket};
 
 use integration_tests::until;
 
-use crate::process::{Process, airside, finish};
+use crate::process::{Process, airside, run_to_end};
 
 /// `run` with `flags` exits with `code` and one error, which has all of `words`.
 #[track_caller]
-fn refused(flags: &[&str], code: i32, words: &[&str]) {
+fn assert_run_fails(flags: &[&str], code: i32, words: &[&str]) {
     let free =
         ["run", "--set=airside.remote.bind=127.0.0.1:0", "--set=airside.http.bind=127.0.0.1:0"];
-    let (exit, _, errors) = finish(airside(&[&free, flags].concat()).env("RUST_LOG", "error"));
+    let (exit, _, errors) = run_to_end(airside(&[&free, flags].concat()).env("RUST_LOG", "error"));
     assert_eq!((exit, errors.matches("error:").count()), (code, 1), "{errors}");
     assert!(
         words.iter().all(|word| errors.contains(word)) && !errors.contains("panic"),
@@ -20,7 +20,7 @@ fn refused(flags: &[&str], code: i32, words: &[&str]) {
 }
 
 pub fn new_secret() -> String {
-    finish(&mut airside(&["keygen"])).1
+    run_to_end(&mut airside(&["keygen"])).1
 }
 
 #[test]
@@ -29,38 +29,42 @@ fn a_port_in_use_is_named() {
         (UdpSocket::bind("127.0.0.1:0").unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let (udp_address, tcp_address) =
         (udp.local_addr().unwrap().to_string(), tcp.local_addr().unwrap().to_string());
-    refused(&["--bind", &udp_address], 1, &["UDP", &udp_address, "in use"]);
-    refused(&["--http", &tcp_address], 1, &["TCP", &tcp_address, "in use"]);
+    assert_run_fails(&["--bind", &udp_address], 1, &["UDP", &udp_address, "in use"]);
+    assert_run_fails(&["--http", &tcp_address], 1, &["TCP", &tcp_address, "in use"]);
 }
 
 #[test]
 fn a_bad_config_or_flag_exits_2() {
-    refused(&["--config", "no-such.conf"], 2, &["no-such.conf", "cannot read"]);
-    refused(&["--seed", "no-port"], 2, &["no-port", "HOST:PORT"]);
-    refused(&["--set", "airside.cluster.sedes=[]"], 2, &["sedes", "\"seeds\""]);
-    refused(&["--set", "airside.remote.secret=hunter2"], 2, &["airside keygen"]);
-    refused(&["--set", "airside.remote.secret-file=no-such"], 2, &["no-such", "cannot read"]);
-    refused(&["--bind", "0.0.0.0:0"], 2, &["loopback", "AIRSIDE_SECRET"]);
+    assert_run_fails(&["--config", "no-such.conf"], 2, &["no-such.conf", "cannot read"]);
+    assert_run_fails(&["--seed", "no-port"], 2, &["no-port", "HOST:PORT"]);
+    assert_run_fails(&["--set", "airside.cluster.sedes=[]"], 2, &["sedes", "\"seeds\""]);
+    assert_run_fails(&["--set", "airside.remote.secret=hunter2"], 2, &["airside keygen"]);
+    assert_run_fails(
+        &["--set", "airside.remote.secret-file=no-such"],
+        2,
+        &["no-such", "cannot read"],
+    );
+    assert_run_fails(&["--bind", "0.0.0.0:0"], 2, &["loopback", "AIRSIDE_SECRET"]);
 }
 
 #[test]
 fn an_unknown_kind_is_named_with_those_that_exist() {
     let entry = "--set=airside.actor.deployment./jobs { kind = ecco, router = random }";
-    refused(&[entry], 2, &["/jobs", "\"ecco\"", "\"echo\""]);
+    assert_run_fails(&[entry], 2, &["/jobs", "\"ecco\"", "\"echo\""]);
 }
 
 #[test]
 fn a_wrong_secret_gets_nowhere_and_is_reported_once() {
     let (right, wrong) = (new_secret(), new_secret());
     let seed = Process::start_with(&[], &[("AIRSIDE_SECRET", &right)]);
-    let stranger = Process::start_with(&["--seed", &seed.address], &[("AIRSIDE_SECRET", &wrong)]);
-    let friend = Process::start_with(&["--seed", &seed.address], &[("AIRSIDE_SECRET", &right)]);
+    let outsider = Process::start_with(&["--seed", &seed.address], &[("AIRSIDE_SECRET", &wrong)]);
+    let member = Process::start_with(&["--seed", &seed.address], &[("AIRSIDE_SECRET", &right)]);
     until("both report it", || {
-        [&seed, &stranger].iter().all(|it| it.log().contains("same cluster secret"))
+        [&seed, &outsider].iter().all(|it| it.log().contains("same cluster secret"))
     });
-    until("the right secret joins", || seed.api.sees(2) && friend.api.sees(2));
-    assert!(stranger.api.sees(1));
-    for log in [seed.log(), stranger.log()] {
+    until("the right secret joins", || seed.api.has_members_up(2) && member.api.has_members_up(2));
+    assert!(outsider.api.has_members_up(1));
+    for log in [seed.log(), outsider.log()] {
         assert_eq!(log.matches("WARN").count(), 1, "{log}");
         assert!(!log.contains(right.trim()) && !log.contains(wrong.trim()));
     }
@@ -75,5 +79,5 @@ fn a_secret_file_may_have_a_byte_order_mark_and_windows_line_ends() {
         &["--seed", &seed.address],
         &[("AIRSIDE_SECRET_FILE", file.path().to_str().unwrap())],
     );
-    until("they join", || other.api.sees(2));
+    until("they join", || other.api.has_members_up(2));
 }

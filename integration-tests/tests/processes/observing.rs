@@ -6,7 +6,7 @@ use integration_tests::until;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::process::{Process, cluster, pool};
+use crate::process::{Process, cluster, pool_flag};
 
 const MARKUP: &str = "<script>alert(\"x\\\")</script>\n<img src=x>";
 
@@ -18,9 +18,9 @@ fn metric(node: &Process, series: &str) -> Option<f64> {
 
 #[test]
 fn metrics_count_by_kind_and_peer_and_forget_a_peer_that_has_left() {
-    let (mut nodes, seeds) = cluster(2, &[&pool("jobs", "round-robin", 4)]);
+    let (mut nodes, seeds) = cluster(2, &[&pool_flag("jobs", "round-robin", 4)]);
     until("there are four routees", || nodes[0].api.routees("jobs").len() == 4);
-    nodes[0].api.tally("jobs", 40);
+    nodes[0].api.count_answers("jobs", 40);
     let labels = "{dispatcher=\"airside.actor.default-dispatcher\",kind=\"echo\"}";
     for (series, expected) in [
         ("messages_total", 20.0),
@@ -43,7 +43,7 @@ fn metrics_count_by_kind_and_peer_and_forget_a_peer_that_has_left() {
                 > Some(0.0)
         );
     }
-    nodes[1].end(Signal::SIGTERM);
+    nodes[1].stop_with(Signal::SIGTERM);
     until("its series end", || !nodes[0].api.get("/metrics").1.contains(&seeds[1]));
 }
 
@@ -63,7 +63,7 @@ fn a_trace_goes_from_an_http_header_through_a_router_to_another_node() {
         )
     };
     let front = start(&[
-        &pool("jobs", "random", 1),
+        &pool_flag("jobs", "random", 1),
         "--set=airside.actor.deployment./jobs.cluster.allow-local-routees=off",
     ]);
     let worker = start(&["--seed", &front.address]);
@@ -81,7 +81,7 @@ fn a_trace_goes_from_an_http_header_through_a_router_to_another_node() {
 }
 
 /// The dashboard once its script has run.
-fn page_of(node: &Process) -> String {
+fn render_dashboard(node: &Process) -> String {
     let profile = tempfile::tempdir().unwrap();
     let mut browser = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
     browser.args(["--headless", "--no-sandbox", "--dump-dom", "--virtual-time-budget=2500"]);
@@ -97,11 +97,11 @@ fn page_of(node: &Process) -> String {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_dashboard_shows_names_as_text_and_drops_a_killed_node() {
-    let (mut nodes, seeds) = cluster(3, &[&pool("jobs", "round-robin", 6), "--role", MARKUP]);
+    let (mut nodes, seeds) = cluster(3, &[&pool_flag("jobs", "round-robin", 6), "--role", MARKUP]);
     until("there are six routees", || nodes[0].api.routees("jobs").len() == 6);
     let counts =
         |page: &str| ["card member", "class=\"routee\""].map(|it| page.matches(it).count());
-    let page = page_of(&nodes[0]);
+    let page = render_dashboard(&nodes[0]);
     assert!(
         counts(&page) == [3, 6] && page.contains("default-dispatcher") && page.contains(&seeds[2]),
         "{page}"
@@ -112,8 +112,8 @@ fn the_dashboard_shows_names_as_text_and_drops_a_killed_node() {
             && page.matches("<script").count() == 1
     );
 
-    nodes[2].end(Signal::SIGKILL);
-    until("it is removed", || nodes[0].api.sees(2));
-    let page = page_of(&nodes[0]);
+    nodes[2].stop_with(Signal::SIGKILL);
+    until("it is removed", || nodes[0].api.has_members_up(2));
+    let page = render_dashboard(&nodes[0]);
     assert!(counts(&page) == [2, 4] && !page.contains(&seeds[2]), "{page}");
 }

@@ -18,7 +18,7 @@ pub fn airside(arguments: &[&str]) -> Command {
 }
 
 /// The exit code, standard output and standard error of `command`.
-pub fn finish(command: &mut Command) -> (i32, String, String) {
+pub fn run_to_end(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
@@ -35,7 +35,7 @@ pub fn free_address() -> String {
 }
 
 /// The flag for a cluster pool with two routees on each node.
-pub fn pool(name: &str, strategy: &str, size: usize) -> String {
+pub fn pool_flag(name: &str, strategy: &str, size: usize) -> String {
     format!(
         "--set=airside.actor.deployment./{name} {{ kind = echo, router = {strategy}, \
          nr-of-instances = {size}, cluster {{ enabled = on, max-nr-of-instances-per-node = 2 }} }}"
@@ -87,7 +87,7 @@ impl Process {
     }
 
     /// Sends `signal`, and returns the exit code, if the process ends with one.
-    pub fn end(&mut self, signal: Signal) -> Option<i32> {
+    pub fn stop_with(&mut self, signal: Signal) -> Option<i32> {
         self.signal(signal);
         until("the node ends", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap().code()
@@ -111,6 +111,6 @@ pub fn cluster(size: usize, first: &[&str]) -> (Vec<Process>, Vec<String>) {
         Process::member(address, &seeds, if index == 0 { first } else { &[] })
     };
     let nodes: Vec<_> = seeds.iter().enumerate().map(start).collect();
-    until("the cluster forms", || nodes.iter().all(|node| node.api.sees(size)));
+    until("the cluster forms", || nodes.iter().all(|node| node.api.has_members_up(size)));
     (nodes, seeds)
 }

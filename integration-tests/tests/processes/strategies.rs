@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use integration_tests::{until, within};
 use serde_json::json;
 
-use crate::process::{Process, cluster, free_address, pool};
+use crate::process::{Process, cluster, free_address, pool_flag};
 
 fn three_nodes(strategy: &str) -> Vec<Process> {
-    let (nodes, _) = cluster(3, &[&pool("jobs", strategy, 6)]);
+    let (nodes, _) = cluster(3, &[&pool_flag("jobs", strategy, 6)]);
     until("there are six routees", || nodes[0].api.routees("jobs").len() == 6);
     nodes
 }
@@ -19,7 +19,7 @@ fn nodes_find_each_other_whether_their_seed_starts_first_second_or_last() {
         let addresses = [free_address(), free_address(), free_address()];
         let nodes =
             addresses.each_ref().map(|it| Process::member(it, &addresses[seed..=seed], &[]));
-        let all_meet = || nodes.iter().all(|node| node.api.sees(3));
+        let all_meet = || nodes.iter().all(|node| node.api.has_members_up(3));
         within(Duration::from_secs(10), Instant::now(), "all see each other", all_meet);
     }
 }
@@ -27,23 +27,23 @@ fn nodes_find_each_other_whether_their_seed_starts_first_second_or_last() {
 #[test]
 fn round_robin_gives_each_of_two_routees_on_three_nodes_exactly_its_share() {
     let nodes = three_nodes("round-robin");
-    let tally = nodes[0].api.tally("jobs", 600);
-    assert_eq!(Vec::from_iter(tally.values().copied()), [100; 6]);
+    let counts = nodes[0].api.count_answers("jobs", 600);
+    assert_eq!(Vec::from_iter(counts.values().copied()), [100; 6]);
     for node in &nodes {
-        assert_eq!(tally.keys().filter(|(address, _)| *address == node.address).count(), 2);
+        assert_eq!(counts.keys().filter(|(address, _)| *address == node.address).count(), 2);
     }
 }
 
 #[test]
 fn random_reaches_every_routee() {
-    assert_eq!(three_nodes("random")[0].api.tally("jobs", 300).len(), 6);
+    assert_eq!(three_nodes("random")[0].api.count_answers("jobs", 300).len(), 6);
 }
 
 #[test]
 fn broadcast_and_scatter_gather_give_every_routee_each_request_once() {
     for strategy in ["broadcast", "scatter-gather"] {
         let nodes = three_nodes(strategy);
-        nodes[0].api.tally("jobs", 10);
+        nodes[0].api.count_answers("jobs", 10);
         let handled =
             || Vec::from_iter(nodes[0].api.routees("jobs").iter().map(|it| (it.depth, it.handled)));
         until("each has handled ten", || handled() == [(0, 10); 6]);
@@ -65,6 +65,6 @@ fn smallest_mailbox_picks_the_one_free_routee_on_whichever_node_it_is() {
             std::thread::spawn(move || client.post("/ask/jobs", &json!({"sleep_ms": 600_000})));
             until("one more is busy", || idle().len() == 6 - busy);
         }
-        assert_eq!(Vec::from_iter(api.tally("jobs", 50)), [((free.node, free.path), 50)]);
+        assert_eq!(Vec::from_iter(api.count_answers("jobs", 50)), [((free.node, free.path), 50)]);
     }
 }

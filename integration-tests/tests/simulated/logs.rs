@@ -5,9 +5,9 @@ use std::io;
 
 thread_local!(static LOG: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
 
-struct ThisThread;
+struct ThreadLogWriter;
 
-impl io::Write for ThisThread {
+impl io::Write for ThreadLogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         LOG.with_borrow_mut(|log| log.extend(bytes));
         Ok(bytes.len())
@@ -21,6 +21,6 @@ impl io::Write for ThisThread {
 /// The warnings since the last call. The first call starts the recording.
 pub fn take_warnings() -> Vec<String> {
     let logger = tracing_subscriber::fmt().with_env_filter("warn,openraft=off").with_ansi(false);
-    let _ = logger.with_writer(|| ThisThread).try_init();
+    let _ = logger.with_writer(|| ThreadLogWriter).try_init();
     String::from_utf8(LOG.take()).unwrap().lines().map(str::to_owned).collect()
 }

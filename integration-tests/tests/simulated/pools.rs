@@ -10,18 +10,18 @@ use airside::{
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
+use crate::harness::*;
 use crate::logs::take_warnings;
-use crate::puppet::{Do, Puppet, hash_key, name};
-use crate::stage::*;
+use crate::scripted_actor::{Command, ScriptedActor, hash_key, identify};
 
-fn pool(node: &Node, router: Router) -> ActorRef<Do> {
+fn spawn_pool(node: &Node, router: Router) -> ActorRef<Command> {
     node.spawn_kind("pool", "puppet", router).unwrap()
 }
 
 /// How many routees each of the first `N` nodes has.
-fn spread<const N: usize>(router: &ActorRef<Do>) -> [usize; N] {
+fn routee_counts<const N: usize>(router: &ActorRef<Command>) -> [usize; N] {
     std::array::from_fn(|index| {
-        router.routees().iter().filter(|it| it.node() == Some(&at(index))).count()
+        router.routees().iter().filter(|it| it.node() == Some(&addr(index))).count()
     })
 }
 
@@ -29,25 +29,27 @@ fn spread<const N: usize>(router: &ActorRef<Do>) -> [usize; N] {
 fn a_pool_evens_out_as_nodes_come_and_go_and_fails_no_ask_meanwhile() {
     Simulation::run(0..5, async |sim| {
         let first = start(&sim, 0).await;
-        let pool = pool(&first, Router::round_robin(6));
+        let pool = spawn_pool(&first, Router::round_robin(6));
         pool.routees_ready(6, LONG).await.unwrap();
         let load = join_all((0..8).map(|delay| {
             let pool = pool.clone();
             async move {
                 loop {
-                    pool.ask(|reply| Do::Name(millis(1 + delay), reply), LONG).await.unwrap();
+                    pool.ask(|reply| Command::Identify(millis(1 + delay), reply), LONG)
+                        .await
+                        .unwrap();
                 }
             }
         }));
         let changes = async {
             let second = start(&sim, 1).await;
-            within(secs(2), "two share it", || spread(&pool) == [3, 3]).await;
+            within(secs(2), "two share it", || routee_counts(&pool) == [3, 3]).await;
             let third = start(&sim, 2).await;
-            within(secs(2), "three share it", || spread(&pool) == [2, 2, 2]).await;
+            within(secs(2), "three share it", || routee_counts(&pool) == [2, 2, 2]).await;
             assert_eq!(pool.resize(3).await.unwrap(), 3);
-            within(secs(2), "it shrinks", || spread(&pool) == [1, 1, 1]).await;
+            within(secs(2), "it shrinks", || routee_counts(&pool) == [1, 1, 1]).await;
             assert_eq!(tokio::join!(biased; second.leave(), third.leave()), (Ok(()), Ok(())));
-            assert_eq!(spread(&pool), [3]);
+            assert_eq!(routee_counts(&pool), [3]);
         };
         tokio::select! { biased; () = changes => {}, _ = load => {} }
         assert_eq!(first.system().dead_letter_count(), 0);
@@ -57,20 +59,20 @@ fn a_pool_evens_out_as_nodes_come_and_go_and_fails_no_ask_meanwhile() {
 #[test]
 fn a_pool_waits_for_workers_and_picks_none_that_is_unreachable() {
     Simulation::run(0..3, async |sim| {
-        let front = Node::builder(config()).remote_kind("puppet", RemoteKind::<Do>::new());
-        let front = sim.start(&at(0), front).await.unwrap();
-        let pool = pool(&front, Router::random(6));
-        assert_eq!(name(&pool).await.unwrap_err().kind(), ErrorKind::NoRoutees);
+        let front = Node::builder(config()).remote_kind("puppet", RemoteKind::<Command>::new());
+        let front = sim.start(&addr(0), front).await.unwrap();
+        let pool = spawn_pool(&front, Router::random(6));
+        assert_eq!(identify(&pool).await.unwrap_err().kind(), ErrorKind::NoRoutees);
         join_all((1..4).map(|index| start(&sim, index))).await;
-        within(secs(2), "the workers are used", || spread(&pool) == [0, 2, 2, 2]).await;
+        within(secs(2), "the workers are used", || routee_counts(&pool) == [0, 2, 2, 2]).await;
 
-        sim.kill(&at(3));
+        sim.kill(&addr(3));
         while front.members()[3].status() == Status::Up {
-            let _ = timeout(millis(20), name(&pool)).await;
+            let _ = timeout(millis(20), identify(&pool)).await;
         }
-        assert_eq!(spread(&pool), [0, 2, 2, 0]);
-        assert!(join_all((0..100).map(|_| name(&pool))).await.iter().all(Result::is_ok));
-        within(secs(6), "it is refilled", || spread(&pool) == [0, 3, 3, 0]).await;
+        assert_eq!(routee_counts(&pool), [0, 2, 2, 0]);
+        assert!(join_all((0..100).map(|_| identify(&pool))).await.iter().all(Result::is_ok));
+        within(secs(6), "it is refilled", || routee_counts(&pool) == [0, 3, 3, 0]).await;
     });
 }
 
@@ -80,7 +82,7 @@ fn roles_and_limits_decide_where_routees_are() {
         let mut nodes = Vec::new();
         for (index, roles) in ["gpu,big", "gpu", "gpu,big", ""].into_iter().enumerate() {
             nodes.push(
-                sim.start(&at(index), builder(config().with("airside.cluster.roles", roles)))
+                sim.start(&addr(index), builder(config().with("airside.cluster.roles", roles)))
                     .await
                     .unwrap(),
             );
@@ -99,9 +101,9 @@ fn roles_and_limits_decide_where_routees_are() {
             ),
         ];
         for (limits, expected) in table {
-            let pool = pool(&nodes[0], Router::round_robin(6).with_spread(limits));
+            let pool = spawn_pool(&nodes[0], Router::round_robin(6).with_spread(limits));
             sleep(secs(3)).await;
-            assert_eq!(spread(&pool), expected);
+            assert_eq!(routee_counts(&pool), expected);
             pool.stop().await;
         }
     });
@@ -111,16 +113,21 @@ fn roles_and_limits_decide_where_routees_are() {
 fn a_routee_that_stops_is_replaced_and_routees_stop_with_their_pool() {
     Simulation::run([0], async |sim| {
         let nodes = cluster(&sim, 2).await;
-        let pool = pool(&nodes[0], Router::round_robin(2));
+        let pool = spawn_pool(&nodes[0], Router::round_robin(2));
         pool.routees_ready(2, LONG).await.unwrap();
         let before = pool.routees();
-        before[1].tell(Do::Stop).unwrap();
-        within(secs(2), "it is replaced", || spread(&pool) == [1, 1] && pool.routees() != before)
-            .await;
+        before[1].tell(Command::Stop).unwrap();
+        within(secs(2), "it is replaced", || {
+            routee_counts(&pool) == [1, 1] && pool.routees() != before
+        })
+        .await;
         let paths = Vec::from_iter(pool.routees().iter().map(|it| it.path().to_owned()));
         pool.stop().await;
         assert!(
-            nodes.iter().zip(&paths).all(|(node, path)| node.system().lookup::<Do>(path).is_none())
+            nodes
+                .iter()
+                .zip(&paths)
+                .all(|(node, path)| node.system().lookup::<Command>(path).is_none())
         );
     });
 }
@@ -141,15 +148,15 @@ fn a_member_whose_kind_cannot_start_or_takes_other_messages_gets_no_routees() {
     take_warnings();
     Simulation::run([0], async |sim| {
         let first = start(&sim, 0).await;
-        let broken = Puppet::props().with_dispatcher("absent");
-        sim.start(&at(1), Node::builder(config()).kind("puppet", broken)).await.unwrap();
-        sim.start(&at(2), Node::builder(config()).kind("puppet", Props::new(|| Other)))
+        let broken = ScriptedActor::props().with_dispatcher("absent");
+        sim.start(&addr(1), Node::builder(config()).kind("puppet", broken)).await.unwrap();
+        sim.start(&addr(2), Node::builder(config()).kind("puppet", Props::new(|| Other)))
             .await
             .unwrap();
-        let pool = pool(&first, Router::round_robin(4));
+        let pool = spawn_pool(&first, Router::round_robin(4));
         sleep(secs(20)).await;
-        assert_eq!(spread(&pool), [4, 0, 0]);
-        let unknown = first.spawn_kind::<Do>("other", "pupet", Router::random(1)).unwrap_err();
+        assert_eq!(routee_counts(&pool), [4, 0, 0]);
+        let unknown = first.spawn_kind::<Command>("other", "pupet", Router::random(1)).unwrap_err();
         assert!(unknown.to_string().contains("[\"puppet\"]"), "{unknown}");
     });
     let warnings = take_warnings();
@@ -163,11 +170,12 @@ fn a_member_whose_kind_cannot_start_or_takes_other_messages_gets_no_routees() {
 fn a_resizer_grows_a_cluster_pool_under_load_and_shrinks_it_after() {
     Simulation::run([0], async |sim| {
         let nodes = cluster(&sim, 3).await;
-        let pool = pool(&nodes[0], Router::smallest_mailbox(1).with_resizer(Resizer::new(1, 6)));
+        let pool =
+            spawn_pool(&nodes[0], Router::smallest_mailbox(1).with_resizer(Resizer::new(1, 6)));
         pool.routees_ready(1, LONG).await.unwrap();
         let client = async |_| {
             for _ in 0..40 {
-                pool.ask(|reply| Do::Name(millis(50), reply), LONG).await.unwrap();
+                pool.ask(|reply| Command::Identify(millis(50), reply), LONG).await.unwrap();
             }
             pool.routees().len()
         };
@@ -178,10 +186,11 @@ fn a_resizer_grows_a_cluster_pool_under_load_and_shrinks_it_after() {
 
 #[test]
 fn each_side_of_a_partition_routes_to_its_own_and_no_orphan_is_left() {
-    Simulation::run(0..size(2, 20), async |sim| {
+    Simulation::run(0..test_size(2, 20), async |sim| {
         let nodes = cluster(&sim, 5).await;
-        let pools = Vec::from_iter(nodes.iter().map(|node| pool(node, Router::round_robin(5))));
-        let is_even = || pools.iter().all(|pool| spread(pool) == [1; 5]);
+        let pools =
+            Vec::from_iter(nodes.iter().map(|node| spawn_pool(node, Router::round_robin(5))));
+        let is_even = || pools.iter().all(|pool| routee_counts(pool) == [1; 5]);
         within(secs(2), "all are even", is_even).await;
         let exports = || Vec::from_iter(addresses(0..5).iter().map(|it| sim.exports(it)));
         sleep(secs(1)).await;
@@ -194,7 +203,7 @@ fn each_side_of_a_partition_routes_to_its_own_and_no_orphan_is_left() {
             for (side, index) in
                 sides.iter().flat_map(|side| side.clone().map(move |it| (side, it)))
             {
-                let answers = join_all((0..5).map(|_| name(&pools[index]))).await;
+                let answers = join_all((0..5).map(|_| identify(&pools[index]))).await;
                 let answers = BTreeSet::from_iter(answers.into_iter().map(Result::unwrap));
                 let is_own =
                     |name: &String| addresses(side.clone()).iter().any(|it| name.starts_with(it));
@@ -202,7 +211,7 @@ fn each_side_of_a_partition_routes_to_its_own_and_no_orphan_is_left() {
             }
             sim.heal();
             within(secs(10), "it heals", || {
-                are_one(&nodes) && is_even() && exports() == exports_before
+                are_one_cluster(&nodes) && is_even() && exports() == exports_before
             })
             .await;
         }
@@ -214,17 +223,19 @@ fn all_nodes_agree_on_a_hash_group_and_keys_move_only_to_a_new_node() {
     Simulation::run([0], async |sim| {
         let member = async |index| {
             let node = start(&sim, index).await;
-            node.expose(&node.system().spawn("shard", Puppet::props()).unwrap());
+            node.expose(&node.system().spawn("shard", ScriptedActor::props()).unwrap());
             let group = Group::new(Router::group(Strategy::ConsistentHashing, ["/shard"]));
             node.spawn_group("shards", group.with_hash_key(hash_key)).unwrap()
         };
-        let keys = size(1000, 10_000);
-        let agreed = async |groups: &[ActorRef<Do>]| {
+        let keys = test_size(1000, 10_000);
+        let agreed_owners = async |groups: &[ActorRef<Command>]| {
             let mut owners = BTreeMap::new();
             for group in groups {
                 group.routees_ready(groups.len(), secs(5)).await.unwrap();
-                let ask =
-                    |key| group.ask(move |reply| Do::Name(Duration::from_nanos(key), reply), LONG);
+                let ask = |key| {
+                    group
+                        .ask(move |reply| Command::Identify(Duration::from_nanos(key), reply), LONG)
+                };
                 for (key, owner) in
                     join_all((0..keys).map(ask)).await.into_iter().map(Result::unwrap).enumerate()
                 {
@@ -234,13 +245,13 @@ fn all_nodes_agree_on_a_hash_group_and_keys_move_only_to_a_new_node() {
             owners
         };
         let mut groups = join_all((0..4).map(member)).await;
-        let before = agreed(&groups).await;
+        let before = agreed_owners(&groups).await;
         groups.push(member(4).await);
         let moved = Vec::from_iter(
-            agreed(&groups).await.into_iter().filter(|(key, owner)| before[key] != *owner),
+            agreed_owners(&groups).await.into_iter().filter(|(key, owner)| before[key] != *owner),
         );
         assert!((keys / 10..=keys * 3 / 10).contains(&(moved.len() as u64)), "{}", moved.len());
-        assert!(moved.iter().all(|(_, owner)| owner.starts_with(&at(4))));
+        assert!(moved.iter().all(|(_, owner)| owner.starts_with(&addr(4))));
     });
 }
 
@@ -250,18 +261,18 @@ fn smallest_mailbox_avoids_a_remote_routee_that_a_third_node_keeps_busy() {
         let nodes = cluster(&sim, 4).await;
         let mut workers = Vec::new();
         for node in &nodes {
-            workers.push(puppet(&nodes[2], node, "worker").await);
+            workers.push(spawn_scripted(&nodes[2], node, "worker").await);
         }
-        let group = Group::<Do>::new(Router::group(Strategy::SmallestMailbox, ["/worker"]));
+        let group = Group::<Command>::new(Router::group(Strategy::SmallestMailbox, ["/worker"]));
         let group = nodes[0].spawn_group("group", group).unwrap();
         group.routees_ready(4, LONG).await.unwrap();
-        workers[1].tell(Do::Hang).unwrap();
+        workers[1].tell(Command::Hang).unwrap();
         within(millis(100), "its depth is known", || group.depth() == 1).await;
         let mut answers = BTreeSet::new();
         for _ in 0..100 {
-            answers.insert(name(&group).await.unwrap());
+            answers.insert(identify(&group).await.unwrap());
         }
-        assert_eq!(Vec::from_iter(answers), [0, 2, 3].map(|it| at(it) + "/worker"));
+        assert_eq!(Vec::from_iter(answers), [0, 2, 3].map(|it| addr(it) + "/worker"));
     });
 }
 
@@ -273,11 +284,12 @@ fn a_routee_that_is_slow_to_start_holds_back_no_other_and_is_used_in_the_end() {
             let is_slow = made.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 0;
             async move {
                 sleep(secs(if is_slow { 100 } else { 0 })).await;
-                Ok::<_, airside::Failure>(Puppet::default())
+                Ok::<_, airside::Failure>(ScriptedActor::default())
             }
         });
-        let node = sim.start(&at(0), Node::builder(config()).kind("puppet", props)).await.unwrap();
-        let pool = pool(&node, Router::round_robin(3));
+        let node =
+            sim.start(&addr(0), Node::builder(config()).kind("puppet", props)).await.unwrap();
+        let pool = spawn_pool(&node, Router::round_robin(3));
         within(secs(2), "two are used", || pool.routees().len() == 2).await;
         within(secs(100), "all are used", || pool.routees().len() == 3).await;
     });

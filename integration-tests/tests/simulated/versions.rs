@@ -8,8 +8,8 @@ use airside::{Actor, ActorRef, Codec, Context, ErrorKind, Failure, Props, Remote
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::puppet::Do;
-use crate::stage::*;
+use crate::harness::*;
+use crate::scripted_actor::Command;
 
 #[derive(Serialize, Deserialize)]
 struct Show<T, const CBOR: bool>(T, ReplyTo<String>);
@@ -22,9 +22,9 @@ impl<T: Value, const CBOR: bool> RemoteMessage for Show<T, CBOR> {
     const CODEC: Codec = if CBOR { Codec::Cbor } else { Codec::Bincode };
 }
 
-struct Shower<T>(PhantomData<fn(T)>);
+struct Formatter<T>(PhantomData<fn(T)>);
 
-impl<T: Value> Actor for Shower<T> {
+impl<T: Value> Actor for Formatter<T> {
     type Message = Show<T, false>;
 
     async fn handle(
@@ -41,15 +41,17 @@ impl<T: Value> Actor for Shower<T> {
 fn read_as<Read: Value, const CBOR: bool>(sent: impl Value) -> Result<String, String> {
     let (mut sent, mut outcome) = (Some(sent), None);
     Simulation::run([0], async |sim| {
-        let (nodes, bystander) = pair(&sim).await;
+        let (nodes, other_actor) = two_nodes(&sim).await;
         nodes[1].expose(
-            &nodes[1].system().spawn("shower", Props::new(|| Shower::<Read>(PhantomData))).unwrap(),
+            &nodes[1]
+                .system()
+                .spawn("shower", Props::new(|| Formatter::<Read>(PhantomData)))
+                .unwrap(),
         );
-        let shower: ActorRef<Show<_, CBOR>> =
-            nodes[0].lookup(&at(1), "/shower", LONG).await.unwrap();
-        let held = tokio::time::timeout(secs(10), bystander.ask(Do::Hold, LONG));
-        let (held, answer) =
-            tokio::join!(biased; held, shower.ask(|reply| Show(sent.take().unwrap(), reply), LONG));
+        let formatter: ActorRef<Show<_, CBOR>> =
+            nodes[0].lookup(&addr(1), "/shower", LONG).await.unwrap();
+        let held = tokio::time::timeout(secs(10), other_actor.ask(Command::HoldReply, LONG));
+        let (held, answer) = tokio::join!(biased; held, formatter.ask(|reply| Show(sent.take().unwrap(), reply), LONG));
         assert!(held.is_err(), "the link was broken");
         outcome = Some(answer.map_err(|error| {
             assert!(

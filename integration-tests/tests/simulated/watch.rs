@@ -4,41 +4,43 @@ use airside::testkit::{Conditions, Simulation};
 use airside::{ActorRef, ErrorKind, Node, StopReason};
 use tokio::time::{sleep, timeout};
 
-use crate::puppet::{Do, ENDED, LOST, Puppet, bytes, name, note, notes};
-use crate::stage::*;
+use crate::harness::*;
+use crate::scripted_actor::{
+    Command, NODE_LOST, STOPPED, ScriptedActor, bytes, identify, record, recorded,
+};
 
-fn watcher(node: &Node, name: &str, of: &[ActorRef<Do>]) -> ActorRef<Do> {
-    let watcher = node.system().spawn(name, Puppet::props()).unwrap();
-    watcher.tell(Do::Watch(of.to_vec())).unwrap();
+fn spawn_watcher(node: &Node, name: &str, targets: &[ActorRef<Command>]) -> ActorRef<Command> {
+    let watcher = node.system().spawn(name, ScriptedActor::props()).unwrap();
+    watcher.tell(Command::Watch(targets.to_vec())).unwrap();
     watcher
 }
 
 #[test]
 fn a_restarted_node_gets_nothing_that_was_meant_for_its_predecessor() {
     Simulation::run(0..10, async |sim| {
-        let (nodes, old) = pair(&sim).await;
-        let watcher = watcher(&nodes[0], "watcher", std::slice::from_ref(&old));
+        let (nodes, old) = two_nodes(&sim).await;
+        let watcher = spawn_watcher(&nodes[0], "watcher", std::slice::from_ref(&old));
         sleep(millis(sim.seed() * 130)).await;
-        sim.kill(&at(1));
+        sim.kill(&addr(1));
         let successor = start(&sim, 1).await;
-        old.tell(note(1)).unwrap();
-        let new = timeout(secs(5), puppet(&nodes[0], &successor, "puppet")).await.unwrap();
-        assert_eq!(old.tell(note(2)).unwrap_err().kind(), ErrorKind::Unreachable);
-        let mut changes = Changes::among(&[nodes[0].clone(), successor]);
+        old.tell(record(1)).unwrap();
+        let new = timeout(secs(5), spawn_scripted(&nodes[0], &successor, "puppet")).await.unwrap();
+        assert_eq!(old.tell(record(2)).unwrap_err().kind(), ErrorKind::Unreachable);
+        let mut changes = MemberChanges::subscribe(&[nodes[0].clone(), successor]);
         sleep(secs(30)).await;
-        assert_eq!((notes(&new).await, notes(&watcher).await), (vec![], vec![LOST]));
-        assert!(old != new && changes.so_far().iter().all(|(_, it)| *it == airside::Status::Up));
+        assert_eq!((recorded(&new).await, recorded(&watcher).await), (vec![], vec![NODE_LOST]));
+        assert!(old != new && changes.take().iter().all(|(_, it)| *it == airside::Status::Up));
     });
 }
 
 #[test]
 fn a_watch_before_during_or_long_after_a_removal_fires_once() {
     Simulation::run(0..3, async |sim| {
-        let (nodes, target) = pair(&sim).await;
-        let watch = |name| watcher(&nodes[0], name, std::slice::from_ref(&target));
+        let (nodes, target) = two_nodes(&sim).await;
+        let watch = |name| spawn_watcher(&nodes[0], name, std::slice::from_ref(&target));
         let mut watchers = vec![watch("before")];
         sleep(secs(1)).await;
-        sim.kill(&at(1));
+        sim.kill(&addr(1));
         for (name, wait) in [("silent", 1), ("unreachable", 5), ("removed", 5), ("forgotten", 1000)]
         {
             sleep(secs(wait)).await;
@@ -46,7 +48,7 @@ fn a_watch_before_during_or_long_after_a_removal_fires_once() {
         }
         sleep(secs(30)).await;
         for watcher in &watchers {
-            assert_eq!(notes(watcher).await, [LOST], "{watcher}");
+            assert_eq!(recorded(watcher).await, [NODE_LOST], "{watcher}");
         }
     });
 }
@@ -54,73 +56,76 @@ fn a_watch_before_during_or_long_after_a_removal_fires_once() {
 #[test]
 fn a_ref_to_a_node_that_was_never_a_member_here_is_given_up() {
     Simulation::run([0], async |sim| {
-        let (nodes, dead) = pair(&sim).await;
-        sim.kill(&at(1));
+        let (nodes, dead) = two_nodes(&sim).await;
+        sim.kill(&addr(1));
         sleep(secs(1000)).await;
-        let watcher = puppet(&nodes[0], &start(&sim, 2).await, "watcher").await;
-        watcher.tell(Do::Watch(vec![dead])).unwrap();
+        let watcher = spawn_scripted(&nodes[0], &start(&sim, 2).await, "watcher").await;
+        watcher.tell(Command::Watch(vec![dead])).unwrap();
         sleep(secs(11)).await;
-        assert_eq!(notes(&watcher).await, [LOST]);
+        assert_eq!(recorded(&watcher).await, [NODE_LOST]);
     });
 }
 
 #[test]
 fn refs_work_again_when_the_same_run_of_a_lost_node_returns() {
     Simulation::run(0..3, async |sim| {
-        let (nodes, target) = pair(&sim).await;
-        let lost = tokio::join!(biased; target.terminated(), interrupt(&sim, secs(30))).0;
+        let (nodes, target) = two_nodes(&sim).await;
+        let lost = tokio::join!(biased; target.terminated(), partition_for(&sim, secs(30))).0;
         assert_eq!(*lost.reason(), StopReason::NodeLost);
-        within(secs(10), "it heals", || are_one(&nodes)).await;
-        name(&target).await.unwrap();
+        within(secs(10), "it heals", || are_one_cluster(&nodes)).await;
+        identify(&target).await.unwrap();
         assert_eq!(*target.kill().await.reason(), StopReason::Killed);
     });
 }
 
 #[test]
 fn a_notice_comes_after_all_that_the_actor_sent() {
-    Simulation::run(0..size(3, 30), async |sim| {
-        let (nodes, target) = pair(&sim).await;
+    Simulation::run(0..test_size(3, 30), async |sim| {
+        let (nodes, target) = two_nodes(&sim).await;
         sim.set_conditions(Conditions::default().with_loss(0.02).with_jitter(millis(2)));
-        let watcher = watcher(&nodes[0], "watcher", std::slice::from_ref(&target));
+        let watcher = spawn_watcher(&nodes[0], "watcher", std::slice::from_ref(&target));
         for number in 0..200 {
-            let note = Do::Note(number, bytes(if number == 198 { 4 << 20 } else { 10 }));
-            target.send(Do::Pass(watcher.clone(), Box::new(note))).await.unwrap();
+            let command = Command::Record(number, bytes(if number == 198 { 4 << 20 } else { 10 }));
+            target.send(Command::Forward(watcher.clone(), Box::new(command))).await.unwrap();
         }
-        let last_ask = target.ask(|reply| Do::Grow(bytes(0), 1 << 20, reply), LONG);
-        assert_eq!(tokio::join!(biased; last_ask, target.send(Do::Stop)).0.unwrap().len(), 1 << 20);
+        let last_ask = target.ask(|reply| Command::ReplyWithBytes(bytes(0), 1 << 20, reply), LONG);
+        assert_eq!(
+            tokio::join!(biased; last_ask, target.send(Command::Stop)).0.unwrap().len(),
+            1 << 20
+        );
         sleep(secs(60)).await;
-        assert_eq!(notes(&watcher).await, Vec::from_iter((0..200).chain([ENDED])));
+        assert_eq!(recorded(&watcher).await, Vec::from_iter((0..200).chain([STOPPED])));
     });
 }
 
 #[test]
 fn a_storm_of_notices_survives_a_cut_and_changes_no_membership() {
     Simulation::run([0], async |sim| {
-        let (nodes, parent) = pair(&sim).await;
-        let (count, mut changes) = (size(10_000, 100_000), Changes::among(&nodes));
-        let children = parent.ask(|reply| Do::Spawn(count, reply), LONG).await.unwrap();
-        let watcher = watcher(&nodes[0], "watcher", &children);
+        let (nodes, parent) = two_nodes(&sim).await;
+        let (count, mut changes) = (test_size(10_000, 100_000), MemberChanges::subscribe(&nodes));
+        let children = parent.ask(|reply| Command::Spawn(count, reply), LONG).await.unwrap();
+        let watcher = spawn_watcher(&nodes[0], "watcher", &children);
         sleep(secs(1)).await;
         sim.set_conditions(Conditions::default().with_bandwidth(1_000_000));
         parent.stop();
         sleep(millis(50)).await;
-        assert!((1..count).contains(&notes(&watcher).await.len()));
-        interrupt(&sim, secs(1)).await;
+        assert!((1..count).contains(&recorded(&watcher).await.len()));
+        partition_for(&sim, secs(1)).await;
         sleep(secs(10)).await;
-        assert_eq!((notes(&watcher).await, changes.so_far()), (vec![ENDED; count], vec![]));
+        assert_eq!((recorded(&watcher).await, changes.take()), (vec![STOPPED; count], vec![]));
     });
 }
 
 #[test]
 fn the_actors_of_a_node_that_leaves_end_as_stopped() {
     Simulation::run([0], async |sim| {
-        let (nodes, target) = pair(&sim).await;
-        let mut changes = Changes::among(&nodes[..1]);
+        let (nodes, target) = two_nodes(&sim).await;
+        let mut changes = MemberChanges::subscribe(&nodes[..1]);
         let (ended, left) = tokio::join!(biased; target.terminated(), nodes[1].leave());
         assert_eq!((ended.reason(), left), (&StopReason::Stopped, Ok(())));
         assert_eq!(
-            changes.so_far(),
-            [(at(1), airside::Status::Leaving), (at(1), airside::Status::Removed)]
+            changes.take(),
+            [(addr(1), airside::Status::Leaving), (addr(1), airside::Status::Removed)]
         );
     });
 }
@@ -129,13 +134,13 @@ fn the_actors_of_a_node_that_leaves_end_as_stopped() {
 fn a_node_that_has_said_goodbye_stays_away_while_it_waits_for_a_dead_peer() {
     Simulation::run(0..3, async |sim| {
         let nodes = cluster(&sim, 3).await;
-        let mut changes = Changes::among(&nodes[..1]);
-        sim.kill(&at(2));
+        let mut changes = MemberChanges::subscribe(&nodes[..1]);
+        sim.kill(&addr(2));
         nodes[1].leave().await.unwrap();
         sleep(secs(30)).await;
-        let of_the_leaver = changes.so_far().into_iter().filter(|(member, _)| *member == at(1));
+        let leaver_changes = changes.take().into_iter().filter(|(member, _)| *member == addr(1));
         assert_eq!(
-            Vec::from_iter(of_the_leaver.map(|(_, status)| status.to_string())),
+            Vec::from_iter(leaver_changes.map(|(_, status)| status.to_string())),
             ["leaving", "removed"]
         );
     });
@@ -145,11 +150,11 @@ fn a_node_that_has_said_goodbye_stays_away_while_it_waits_for_a_dead_peer() {
 fn a_mapped_ref_to_an_actor_on_a_third_node_passes_on_the_loss_of_that_node() {
     Simulation::run([0], async |sim| {
         let nodes = cluster(&sim, 3).await;
-        let mapped = puppet(&nodes[1], &nodes[2], "target").await.map(|it: Do| it);
-        let watcher = puppet(&nodes[1], &nodes[0], "watcher").await;
-        watcher.tell(Do::Watch(vec![mapped])).unwrap();
-        sim.kill(&at(2));
+        let mapped = spawn_scripted(&nodes[1], &nodes[2], "target").await.map(|it: Command| it);
+        let watcher = spawn_scripted(&nodes[1], &nodes[0], "watcher").await;
+        watcher.tell(Command::Watch(vec![mapped])).unwrap();
+        sim.kill(&addr(2));
         sleep(secs(15)).await;
-        assert_eq!(notes(&watcher).await, [LOST]);
+        assert_eq!(recorded(&watcher).await, [NODE_LOST]);
     });
 }

@@ -21,12 +21,12 @@ pub enum Bug {
     Loses,
     Repeats,
     Reorders,
-    Lies,
+    Misreports,
 }
 
 pub struct Journal {
     state: Mutex<State>,
-    workers: Arc<()>,
+    routee_tokens: Arc<()>,
 }
 
 #[derive(Default)]
@@ -42,18 +42,18 @@ struct State {
 }
 
 /// A message that is being sent.
-pub struct Entry<'a> {
+pub struct PendingSend<'a> {
     journal: &'a Journal,
     pub id: usize,
 }
 
-impl Entry<'_> {
+impl PendingSend<'_> {
     pub fn end(self, outcome: Outcome) {
         self.journal.state().sent[self.id].1 = outcome;
     }
 }
 
-impl Drop for Entry<'_> {
+impl Drop for PendingSend<'_> {
     fn drop(&mut self) {
         let outcome = &mut self.journal.state().sent[self.id].1;
         if *outcome == Outcome::Pending {
@@ -64,7 +64,7 @@ impl Drop for Entry<'_> {
 
 impl Journal {
     pub fn new(bug: Option<Bug>) -> Self {
-        Self { state: Mutex::new(State { bug, ..State::default() }), workers: Arc::default() }
+        Self { state: Mutex::new(State { bug, ..State::default() }), routee_tokens: Arc::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -72,12 +72,12 @@ impl Journal {
     }
 
     /// A routee holds this while it lives.
-    pub fn worker(&self) -> Arc<()> {
-        self.workers.clone()
+    pub fn routee_token(&self) -> Arc<()> {
+        self.routee_tokens.clone()
     }
 
-    pub fn workers(&self) -> usize {
-        Arc::strong_count(&self.workers) - 1
+    pub fn live_routees(&self) -> usize {
+        Arc::strong_count(&self.routee_tokens) - 1
     }
 
     /// For the messages of one sender to one target.
@@ -87,23 +87,23 @@ impl Journal {
         state.streams
     }
 
-    pub fn sending(&self, stream: Option<usize>) -> Entry<'_> {
+    pub fn begin_send(&self, stream: Option<usize>) -> PendingSend<'_> {
         let mut state = self.state();
         state.sent.push((stream, Outcome::Pending));
-        Entry { journal: self, id: state.sent.len() - 1 }
+        PendingSend { journal: self, id: state.sent.len() - 1 }
     }
 
-    pub fn handled(&self, id: usize) {
+    pub fn record_handled(&self, id: usize) {
         let state = &mut *self.state();
         let follows_its_stream =
             state.handled.last().is_some_and(|last| state.sent[*last].0 == state.sent[id].0);
-        let is_struck = id > 500 && state.sent[id].0.is_some() && follows_its_stream;
-        match state.bug.take_if(|_| is_struck) {
+        let triggers_bug = id > 500 && state.sent[id].0.is_some() && follows_its_stream;
+        match state.bug.take_if(|_| triggers_bug) {
             None => state.handled.push(id),
             Some(Bug::Loses) => {}
             Some(Bug::Repeats) => state.handled.extend([id, id]),
             Some(Bug::Reorders) => state.handled.insert(state.handled.len() - 1, id),
-            Some(Bug::Lies) => {
+            Some(Bug::Misreports) => {
                 state.handled.push(id);
                 state.sent[id].1 = Outcome::NotDelivered;
             }

@@ -12,15 +12,15 @@ use tokio::time::sleep;
 
 use super::journal::{Journal, Outcome};
 use super::schedule::NODES;
-use crate::puppet::bytes;
-use crate::stage::*;
+use crate::harness::*;
+use crate::scripted_actor::bytes;
 
 pub const POOL_SIZE: usize = NODES;
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     id: usize,
-    ballast: ByteBuf,
+    padding: ByteBuf,
     reply: Option<ReplyTo<usize>>,
 }
 
@@ -30,19 +30,19 @@ impl RemoteMessage for Job {
 
 /// Every so often a job comes in parts.
 fn job(id: usize, reply: Option<ReplyTo<usize>>) -> Job {
-    Job { id, ballast: bytes(if id.is_multiple_of(97) { 40_000 } else { 10 }), reply }
+    Job { id, padding: bytes(if id.is_multiple_of(97) { 40_000 } else { 10 }), reply }
 }
 
 struct Worker {
     journal: Arc<Journal>,
-    _alive: Option<Arc<()>>,
+    _routee_token: Option<Arc<()>>,
 }
 
 impl Actor for Worker {
     type Message = Job;
 
     async fn handle(&mut self, job: Job, _: &mut Context<Self>) -> Result<(), Failure> {
-        self.journal.handled(job.id);
+        self.journal.record_handled(job.id);
         if let Some(reply) = job.reply {
             sleep(millis(job.id as u64 % 40)).await;
             reply.send(job.id);
@@ -61,22 +61,24 @@ impl Member {
         let props = |is_routee: bool| {
             let journal = journal.clone();
             Props::new(move || Worker {
-                _alive: is_routee.then(|| journal.worker()),
+                _routee_token: is_routee.then(|| journal.routee_token()),
                 journal: journal.clone(),
             })
         };
         let config = config().with_list("airside.cluster.seeds", addresses(0..2));
-        let node =
-            sim.start(&at(index), Node::builder(config).kind("worker", props(true))).await.unwrap();
+        let node = sim
+            .start(&addr(index), Node::builder(config).kind("worker", props(true)))
+            .await
+            .unwrap();
         node.expose(&node.system().spawn("target", props(false)).unwrap());
         let pool = node.spawn_kind("pool", "worker", Router::round_robin(POOL_SIZE)).unwrap();
         for other in (0..NODES).filter(|other| *other != index) {
-            sim.spawn_on(&at(index), keep_telling(node.clone(), other, journal.clone()));
+            sim.spawn_on(&addr(index), keep_telling(node.clone(), other, journal.clone()));
         }
         let (asker, asked, journal) = (sim.clone(), pool.clone(), journal.clone());
-        sim.spawn_on(&at(index), async move {
+        sim.spawn_on(&addr(index), async move {
             while journal.is_open() {
-                asker.spawn_on(&at(index), ask_once(asked.clone(), journal.clone()));
+                asker.spawn_on(&addr(index), ask_once(asked.clone(), journal.clone()));
                 sleep(millis(200)).await;
             }
         });
@@ -92,11 +94,13 @@ impl Member {
 async fn keep_telling(node: Node, other: usize, journal: Arc<Journal>) {
     while journal.is_open() {
         sleep(millis(100)).await;
-        let Ok(target) = node.lookup::<Job>(&at(other), "/target", secs(5)).await else { continue };
+        let Ok(target) = node.lookup::<Job>(&addr(other), "/target", secs(5)).await else {
+            continue;
+        };
         let (stream, mut is_gone) = (journal.new_stream(), false);
         while journal.is_open() && !is_gone {
             for _ in 0..3 {
-                let entry = journal.sending(Some(stream));
+                let entry = journal.begin_send(Some(stream));
                 let sent = target.tell(job(entry.id, None));
                 is_gone |= sent.as_ref().is_err_and(|error| error.kind() != ErrorKind::Full);
                 entry.end(if sent.is_ok() { Outcome::Accepted } else { Outcome::NotDelivered });
@@ -107,7 +111,7 @@ async fn keep_telling(node: Node, other: usize, journal: Arc<Journal>) {
 }
 
 async fn ask_once(pool: ActorRef<Job>, journal: Arc<Journal>) {
-    let entry = journal.sending(None);
+    let entry = journal.begin_send(None);
     let outcome = match pool.ask(|reply| job(entry.id, Some(reply)), LONG).await {
         Ok(id) if id == entry.id => Outcome::Answered,
         Ok(_) => Outcome::Misanswered,

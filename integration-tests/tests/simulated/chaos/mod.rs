@@ -14,10 +14,10 @@ use tokio::time::sleep;
 use self::journal::{Bug, Journal};
 use self::load::{Member, POOL_SIZE};
 use self::schedule::{NODES, Severity};
-use crate::stage::*;
+use crate::harness::*;
 
 /// Returns what the journal finds wrong.
-async fn trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
+async fn run_trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
     let journal = Arc::new(Journal::new(bug));
     let start = async |index| Member::start(sim, index, &journal).await;
     let mut members = Vec::new();
@@ -25,13 +25,13 @@ async fn trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
         members.push(start(index).await);
     }
     let severity = if sim.seed().is_multiple_of(3) { Severity::Mild } else { Severity::Harsh };
-    schedule::torment(sim, severity, &mut members, start, |member| member.node.clone()).await;
+    schedule::inject_faults(sim, severity, &mut members, start, |member| member.node.clone()).await;
 
     let nodes = Vec::from_iter(members.iter().map(|member| member.node.clone()));
-    within(secs(10), "the members converge", || are_one(&nodes)).await;
-    let is_whole =
-        || members.iter().all(Member::has_even_pool) && journal.workers() == NODES * POOL_SIZE;
-    within(secs(10), "the pools are whole, with no orphans", is_whole).await;
+    within(secs(10), "the members converge", || are_one_cluster(&nodes)).await;
+    let pools_are_complete =
+        || members.iter().all(Member::has_even_pool) && journal.live_routees() == NODES * POOL_SIZE;
+    within(secs(10), "the pools are whole, with no orphans", pools_are_complete).await;
     sleep(secs(2)).await;
     if severity == Severity::Harsh {
         journal.allow_losses_so_far();
@@ -44,12 +44,12 @@ async fn trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
 
 #[test]
 fn random_faults_keep_accounting_and_order_end_every_ask_and_converge() {
-    Simulation::run(schedule::seeds(), async |sim| trial(&sim, None).await.unwrap());
+    Simulation::run(schedule::seeds(), async |sim| run_trial(&sim, None).await.unwrap());
 }
 
 #[test]
 fn schedules_that_leave_a_congestion_window_full_after_a_cut_pass() {
-    Simulation::run([999, 1240], async |sim| trial(&sim, None).await.unwrap());
+    Simulation::run([999, 1240], async |sim| run_trial(&sim, None).await.unwrap());
 }
 
 #[test]
@@ -58,10 +58,10 @@ fn the_journal_catches_planted_bugs() {
         (Bug::Loses, "lost"),
         (Bug::Repeats, "twice"),
         (Bug::Reorders, "order"),
-        (Bug::Lies, "not delivered"),
+        (Bug::Misreports, "not delivered"),
     ] {
         Simulation::run([0], async |sim| {
-            let found = trial(&sim, Some(bug)).await.unwrap_err();
+            let found = run_trial(&sim, Some(bug)).await.unwrap_err();
             assert!(found.contains(finding), "{bug:?}: {found}");
         });
     }
@@ -71,7 +71,7 @@ fn the_journal_catches_planted_bugs() {
 fn a_seed_replays_every_datagram() {
     let mut fingerprints = Vec::new();
     Simulation::run([1, 2, 1, 2], async |sim| {
-        trial(&sim, None).await.unwrap();
+        run_trial(&sim, None).await.unwrap();
         fingerprints.push(sim.fingerprint());
     });
     assert!(fingerprints[..2] == fingerprints[2..] && fingerprints[0] != fingerprints[1]);

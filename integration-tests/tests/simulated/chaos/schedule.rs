@@ -4,7 +4,7 @@ use airside::Node;
 use airside::testkit::{Conditions, Simulation};
 use tokio::time::sleep;
 
-use crate::stage::*;
+use crate::harness::*;
 
 pub const NODES: usize = 4;
 const FAULTS: usize = 6;
@@ -23,7 +23,7 @@ pub fn seeds() -> std::ops::Range<u64> {
 }
 
 /// Inflicts faults, of which the harsh ones overlap, and then ends them all.
-pub async fn torment<T>(
+pub async fn inject_faults<T>(
     sim: &Simulation,
     severity: Severity,
     members: &mut [T],
@@ -47,7 +47,7 @@ pub async fn torment<T>(
                 sleep(time).await;
             }
             1 => {
-                sim.cut(&at(victim), &at(other));
+                sim.cut(&addr(victim), &addr(other));
                 sleep(time).await;
             }
             2 => {
@@ -57,15 +57,15 @@ pub async fn torment<T>(
                 sleep(time).await;
             }
             3 => {
-                sim.pause(&at(victim));
+                sim.pause(&addr(victim));
                 sleep(time).await;
-                sim.resume(&at(victim));
+                sim.resume(&addr(victim));
             }
             kind => {
                 if kind == 4 {
                     let _ = node_of(&members[victim]).leave().await;
                 }
-                sim.kill(&at(victim));
+                sim.kill(&addr(victim));
                 sleep(if kind == 5 { time } else { millis(0) }).await;
                 members[victim] = start(victim).await;
             }

@@ -7,59 +7,60 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use airside::testkit::Simulation;
 use tokio::time::{sleep, timeout};
 
-use super::chronicle::{Act, Chronicle, Habits};
-use super::troupe::{Member, place};
+use super::entity_cluster::{Member, locate};
+use super::event_log::{EntityCommand, EntityOptions, EventLog};
 use crate::chaos::schedule::{self, Severity};
-use crate::stage::*;
+use crate::harness::*;
 
 const NODES: usize = 4;
 const ENTITIES: usize = 12;
 
-async fn keep_asking(member: Member, sim: Simulation, is_over: Arc<AtomicBool>) {
+async fn keep_asking(member: Member, sim: Simulation, is_done: Arc<AtomicBool>) {
     let mut random = fastrand::Rng::with_seed(sim.seed() ^ member.node.members()[0].incarnation());
-    while !is_over.load(Relaxed) {
-        let (entity, delay) = (member.player(random.usize(..ENTITIES)), random.u64(..400));
+    while !is_done.load(Relaxed) {
+        let (entity, delay) = (member.entity(random.usize(..ENTITIES)), random.u64(..400));
         sim.spawn_on(member.node.address(), async move {
-            let _ = entity.ask(|reply| Act::Whereabouts(millis(delay), reply), secs(5)).await;
+            let _ = entity.ask(|reply| EntityCommand::Locate(millis(delay), reply), secs(5)).await;
         });
         sleep(millis(250)).await;
     }
 }
 
 /// Returns the breaches.
-async fn trial(sim: &Simulation, checks_leases: bool) -> Vec<String> {
-    let (chronicle, mut members) = (Chronicle::default(), Vec::new());
-    let props = chronicle.props(Habits { ticks: true, stop_takes: millis(200), has_child: false });
+async fn run_trial(sim: &Simulation, checks_leases: bool) -> Vec<String> {
+    let (log, mut members) = (EventLog::default(), Vec::new());
+    let props =
+        log.props(EntityOptions { ticks: true, stop_duration: millis(200), has_child: false });
     let props = props.with_idle_timeout(secs(2));
-    let is_over = Arc::<AtomicBool>::default();
+    let is_done = Arc::<AtomicBool>::default();
     let start = async |index| {
         let member = Member::start(sim, index, Some(&props)).await;
         if !checks_leases {
-            sim.stop_lease_clock(&at(index));
+            sim.stop_lease_clock(&addr(index));
         }
-        sim.spawn_on(&at(index), keep_asking(member.clone(), sim.clone(), is_over.clone()));
+        sim.spawn_on(&addr(index), keep_asking(member.clone(), sim.clone(), is_done.clone()));
         member
     };
     for index in 0..NODES {
         members.push(start(index).await);
     }
-    schedule::torment(sim, Severity::Harsh, &mut members, start, |it| it.node.clone()).await;
+    schedule::inject_faults(sim, Severity::Harsh, &mut members, start, |it| it.node.clone()).await;
 
     sleep(secs(8)).await;
-    is_over.store(true, Relaxed);
+    is_done.store(true, Relaxed);
     sleep(secs(4)).await;
     for member in members.iter().filter(|_| checks_leases) {
         let asking =
-            async { (member.places(ENTITIES).await, place(&member.soloist).await.unwrap()) };
+            async { (member.locate_all(ENTITIES).await, locate(&member.singleton).await.unwrap()) };
         timeout(secs(3), asking).await.expect("every entity answers every node");
     }
-    chronicle.pages().breaches.clone()
+    log.lock().violations.clone()
 }
 
 #[test]
 fn under_random_faults_no_instances_overlap_and_fences_only_rise() {
     Simulation::run(schedule::seeds(), async |sim| {
-        assert_eq!(trial(&sim, true).await.first(), None);
+        assert_eq!(run_trial(&sim, true).await.first(), None);
     });
 }
 
@@ -68,7 +69,7 @@ fn nodes_whose_leases_never_run_out_are_caught_overlapping() {
     let caught = Cell::new(false);
     Simulation::run(0..8, async |sim| {
         if !caught.get() {
-            caught.set(trial(&sim, false).await.iter().any(|it| it.starts_with("overlap")));
+            caught.set(run_trial(&sim, false).await.iter().any(|it| it.starts_with("overlap")));
         }
     });
     assert!(caught.get());
@@ -78,7 +79,7 @@ fn nodes_whose_leases_never_run_out_are_caught_overlapping() {
 fn a_seed_replays_every_datagram_of_the_quorum() {
     let mut fingerprints = Vec::new();
     Simulation::run([1, 2, 1, 2], async |sim| {
-        trial(&sim, true).await;
+        run_trial(&sim, true).await;
         fingerprints.push(sim.fingerprint());
     });
     assert_eq!(fingerprints[..2], fingerprints[2..]);

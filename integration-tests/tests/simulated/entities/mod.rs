@@ -1,8 +1,8 @@
 //! Entities and singletons.
 
 mod chaos;
-mod chronicle;
+mod entity_cluster;
+mod event_log;
 mod messages;
 mod moves;
 mod quorum;
-mod troupe;

@@ -4,12 +4,12 @@ use airside::testkit::Simulation;
 use airside::{Config, Node};
 use tokio::time::{sleep, timeout};
 
-use super::chronicle::{Chronicle, Habits};
-use super::troupe::*;
+use super::entity_cluster::*;
+use super::event_log::{EntityOptions, EventLog};
+use crate::harness::*;
 use crate::logs::take_warnings;
-use crate::stage::*;
 
-fn are_unled(members: &[Member]) -> bool {
+fn have_no_leader(members: &[Member]) -> bool {
     members.iter().all(|member| member.leader().is_none())
 }
 
@@ -17,19 +17,19 @@ fn are_unled(members: &[Member]) -> bool {
 fn voters_that_start_apart_found_nothing_until_they_all_meet() {
     take_warnings();
     Simulation::run(0..3, async |sim| {
-        let (chronicle, mut members) = (Chronicle::default(), Vec::new());
-        let props = chronicle.props(Habits::default());
-        sim.partition(&[at(0)], &addresses(1..3));
+        let (log, mut members) = (EventLog::default(), Vec::new());
+        let props = log.props(EntityOptions::default());
+        sim.partition(&[addr(0)], &addresses(1..3));
         for index in 0..3 {
             members.push(Member::start(&sim, index, Some(&props)).await);
         }
         sleep(secs(30)).await;
-        assert!(are_unled(&members) && chronicle.pages().instances == 0);
+        assert!(have_no_leader(&members) && log.lock().instances == 0);
         sim.heal();
         for member in &members {
-            timeout(secs(10), place(&member.soloist)).await.unwrap().unwrap();
+            timeout(secs(10), locate(&member.singleton)).await.unwrap().unwrap();
         }
-        assert_eq!(chronicle.pages().instances, 1);
+        assert_eq!(log.lock().instances, 1);
     });
     assert!(
         take_warnings()
@@ -40,21 +40,22 @@ fn voters_that_start_apart_found_nothing_until_they_all_meet() {
 
 #[test]
 fn a_voter_with_another_list_founds_nothing_and_is_named() {
-    for odd in [vec![0, 1, 3], vec![0]] {
+    for other_voters in [vec![0, 1, 3], vec![0]] {
         take_warnings();
         Simulation::run([0], async |sim| {
-            let chronicle = Chronicle::default();
-            let props = chronicle.props(Habits::default());
-            let config = with_voters(odd.clone()).with_list("airside.cluster.seeds", [at(1)]);
+            let log = EventLog::default();
+            let props = log.props(EntityOptions::default());
+            let config =
+                with_voters(other_voters.clone()).with_list("airside.cluster.seeds", [addr(1)]);
             let mut members = vec![Member::start_with(&sim, 0, config, Some(&props)).await];
             for index in 1..4 {
                 members.push(Member::start(&sim, index, Some(&props)).await);
             }
             sleep(secs(30)).await;
-            assert!(are_unled(&members) && chronicle.pages().instances == 0);
-            sim.kill(&at(0));
+            assert!(have_no_leader(&members) && log.lock().instances == 0);
+            sim.kill(&addr(0));
             let corrected = Member::start(&sim, 0, Some(&props)).await;
-            timeout(secs(10), place(&corrected.soloist)).await.unwrap().unwrap();
+            timeout(secs(10), locate(&corrected.singleton)).await.unwrap().unwrap();
         });
         assert!(take_warnings().concat().contains("10.0.0.1:2551 has the voters [10.0.0.1:2551"));
     }
@@ -63,25 +64,25 @@ fn a_voter_with_another_list_founds_nothing_and_is_named() {
 #[test]
 fn a_voter_with_an_empty_disk_waits_behind_a_cut_and_then_takes_its_old_place() {
     Simulation::run(0..3, async |sim| {
-        let chronicle = Chronicle::default();
-        let props = chronicle.props(Habits { ticks: true, ..Habits::default() });
-        let mut members = troupe(&sim, (0, 3), &props).await;
+        let log = EventLog::default();
+        let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
+        let mut members = start_cluster(&sim, (0, 3), &props).await;
         // Long enough for the log to be compacted, so that newcomers need a snapshot.
         sleep(secs(if sim.seed() == 0 { 250 } else { 0 })).await;
         // Each can be lost only once the one before votes again.
         for index in 0..3 {
-            sim.kill(&at(index));
-            sim.wipe_disk(&at(index));
-            sim.partition(&[at(index)], &addresses(0..3));
+            sim.kill(&addr(index));
+            sim.wipe_disk(&addr(index));
+            sim.partition(&[addr(index)], &addresses(0..3));
             members[index] = Member::start(&sim, index, Some(&props)).await;
             sleep(secs(12)).await;
             assert_eq!(members[index].leader(), None);
-            timeout(secs(1), members[(index + 1) % 3].places(20)).await.unwrap();
+            timeout(secs(1), members[(index + 1) % 3].locate_all(20)).await.unwrap();
             sim.heal();
             sleep(secs(10)).await;
         }
-        members[0].places(20).await;
-        chronicle.assert_no_overlap();
+        members[0].locate_all(20).await;
+        log.assert_no_overlap();
     });
 }
 
@@ -89,15 +90,15 @@ fn a_voter_with_an_empty_disk_waits_behind_a_cut_and_then_takes_its_old_place() 
 fn two_empty_disks_of_three_found_no_second_group() {
     take_warnings();
     Simulation::run([0], async |sim| {
-        let props = Chronicle::default().props(Habits::default());
-        let mut members = troupe(&sim, (0, 3), &props).await;
-        (0..2).for_each(|index| sim.kill(&at(index)));
+        let props = EventLog::default().props(EntityOptions::default());
+        let mut members = start_cluster(&sim, (0, 3), &props).await;
+        (0..2).for_each(|index| sim.kill(&addr(index)));
         for (index, member) in members.iter_mut().enumerate().take(2) {
-            sim.wipe_disk(&at(index));
+            sim.wipe_disk(&addr(index));
             *member = Member::start(&sim, index, Some(&props)).await;
         }
         sleep(secs(30)).await;
-        assert!(are_unled(&members));
+        assert!(have_no_leader(&members));
     });
     assert!(take_warnings().concat().contains("airside recover"));
 }
@@ -105,8 +106,8 @@ fn two_empty_disks_of_three_found_no_second_group() {
 #[test]
 fn a_new_list_moves_the_quorum_to_other_nodes_once_they_all_have_it() {
     Simulation::run([0], async |sim| {
-        let chronicle = Chronicle::default();
-        let props = chronicle.props(Habits { ticks: true, ..Habits::default() });
+        let log = EventLog::default();
+        let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
         let mut members: Vec<Member> = Vec::new();
         for list in [vec![0], vec![0, 1, 2], vec![1, 2, 3], vec![2, 3, 4]] {
             for member in members.drain(..) {
@@ -117,31 +118,31 @@ fn a_new_list_moves_the_quorum_to_other_nodes_once_they_all_have_it() {
                 members.push(Member::start_with(&sim, index, config, Some(&props)).await);
             }
             sleep(secs(10)).await;
-            timeout(secs(1), members[0].places(20)).await.unwrap();
+            timeout(secs(1), members[0].locate_all(20)).await.unwrap();
         }
-        chronicle.assert_no_overlap();
+        log.assert_no_overlap();
     });
 }
 
 #[test]
 fn entities_answer_within_ten_seconds_of_any_node_s_crash_or_freeze_and_the_rest_stay_put() {
     Simulation::run(0..12, async |sim| {
-        let chronicle = Chronicle::default();
-        let props = chronicle.props(Habits { ticks: true, ..Habits::default() });
-        let members = troupe(&sim, (0, 3), &props).await;
+        let log = EventLog::default();
+        let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
+        let members = start_cluster(&sim, (0, 3), &props).await;
         sleep(millis(97 * sim.seed())).await;
         let victim = (members[0].leader().unwrap() + usize::from(sim.seed() % 3 == 0)) % 3;
         let client = &members[(victim + 1) % 3];
-        let before = client.places(30).await;
+        let before = client.locate_all(30).await;
         if sim.seed() % 2 == 0 {
-            sim.kill(&at(victim))
+            sim.kill(&addr(victim))
         } else {
-            sim.pause(&at(victim))
+            sim.pause(&addr(victim))
         }
-        let asking = (0..30).map(async |id| place_at_last(&client.player(id)).await);
+        let asking = (0..30).map(async |id| locate_with_retries(&client.entity(id)).await);
         timeout(secs(8), futures_util::future::join_all(asking)).await.unwrap();
-        for (old, new) in before.iter().zip(client.places(30).await) {
-            assert_eq!(*old == new, old.node != at(victim));
+        for (old, new) in before.iter().zip(client.locate_all(30).await) {
+            assert_eq!(*old == new, old.node != addr(victim));
         }
     });
 }
@@ -149,9 +150,10 @@ fn entities_answer_within_ten_seconds_of_any_node_s_crash_or_freeze_and_the_rest
 #[test]
 fn a_voter_that_was_cut_off_does_not_depose_the_leader() {
     Simulation::run(0..3, async |sim| {
-        let members = troupe(&sim, (0, 3), &Chronicle::default().props(Habits::default())).await;
+        let members =
+            start_cluster(&sim, (0, 3), &EventLog::default().props(EntityOptions::default())).await;
         let leader = members[0].leader().unwrap();
-        sim.partition(&[at((leader + 1) % 3)], &addresses(0..3));
+        sim.partition(&[addr((leader + 1) % 3)], &addresses(0..3));
         sleep(secs(20)).await;
         sim.heal();
         for _ in 0..200 {
@@ -164,10 +166,11 @@ fn a_voter_that_was_cut_off_does_not_depose_the_leader() {
 #[test]
 fn a_leader_that_is_deposed_while_a_call_waits_does_not_answer_as_the_leader() {
     Simulation::run(0..3, async |sim| {
-        let members = troupe(&sim, (0, 4), &Chronicle::default().props(Habits::default())).await;
+        let members =
+            start_cluster(&sim, (0, 4), &EventLog::default().props(EntityOptions::default())).await;
         sleep(millis(97 * sim.seed())).await;
         let (host, old) = (&members[3], members[3].leader().unwrap());
-        sim.partition(&[at(old)], &addresses([(old + 1) % 3, (old + 2) % 3]));
+        sim.partition(&[addr(old)], &addresses([(old + 1) % 3, (old + 2) % 3]));
         let mut named = Vec::new();
         for _ in 0..4000 {
             sleep(millis(1)).await;
@@ -182,8 +185,9 @@ fn a_leader_that_is_deposed_while_a_call_waits_does_not_answer_as_the_leader() {
 #[test]
 fn entities_without_voters_are_an_error_that_says_what_to_set() {
     Simulation::run([0], async |sim| {
-        let node = sim.start(&at(0), Node::builder(Config::default())).await.unwrap();
-        let error = node.entities("a", Chronicle::default().props(Habits::default())).unwrap_err();
+        let node = sim.start(&addr(0), Node::builder(Config::default())).await.unwrap();
+        let error =
+            node.entities("a", EventLog::default().props(EntityOptions::default())).unwrap_err();
         assert!(error.to_string().contains("airside.cluster.voters"), "{error}");
     });
 }
@@ -191,9 +195,9 @@ fn entities_without_voters_are_an_error_that_says_what_to_set() {
 #[test]
 fn a_quorum_shrinks_to_one_voter_and_moves_to_another_by_rolling_restarts() {
     Simulation::run(0..3, async |sim| {
-        let chronicle = Chronicle::default();
-        let props = chronicle.props(Habits { ticks: true, ..Habits::default() });
-        let mut members = troupe(&sim, (0, 4), &props).await;
+        let log = EventLog::default();
+        let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
+        let mut members = start_cluster(&sim, (0, 4), &props).await;
         for voter in [0, 3] {
             for (index, member) in members.iter_mut().enumerate() {
                 member.node.leave().await.unwrap();
@@ -203,29 +207,30 @@ fn a_quorum_shrinks_to_one_voter_and_moves_to_another_by_rolling_restarts() {
                 sleep(secs(3)).await;
             }
             sleep(secs(10)).await;
-            members[1].places(20).await;
+            members[1].locate_all(20).await;
             assert!(members.iter().all(|member| member.leader() == Some(voter)));
         }
-        (0..3).for_each(|index| sim.kill(&at(index)));
+        (0..3).for_each(|index| sim.kill(&addr(index)));
         sleep(secs(6)).await;
-        timeout(secs(1), members[3].places(20)).await.unwrap();
-        chronicle.assert_no_overlap();
+        timeout(secs(1), members[3].locate_all(20)).await.unwrap();
+        log.assert_no_overlap();
     });
 }
 
 #[test]
 fn a_leader_that_was_cut_off_until_the_log_was_compacted_can_lead_again() {
     Simulation::run([0], async |sim| {
-        let members = troupe(&sim, (0, 3), &Chronicle::default().props(Habits::default())).await;
+        let members =
+            start_cluster(&sim, (0, 3), &EventLog::default().props(EntityOptions::default())).await;
         let first = members[0].leader().unwrap();
-        sim.partition(&[at(first)], &addresses(0..3));
+        sim.partition(&[addr(first)], &addresses(0..3));
         sleep(secs(400)).await;
         for _ in 0..20 {
             sim.heal();
             sleep(secs(10)).await;
             match members[first].leader().unwrap() {
-                leader if leader == first => return drop(members[first].places(20).await),
-                leader => sim.partition(&[at(leader)], &addresses(0..3)),
+                leader if leader == first => return drop(members[first].locate_all(20).await),
+                leader => sim.partition(&[addr(leader)], &addresses(0..3)),
             }
             sleep(secs(3)).await;
         }
@@ -243,8 +248,8 @@ fn three_of_five_elect_a_leader_though_the_old_one_still_reaches_one_of_them() {
         within(secs(5), "there is a leader", || members[0].leader().is_some()).await;
         let old = members[0].leader().unwrap();
         let [kept, one, other, dead] = [1, 2, 3, 4].map(|offset| (old + offset) % 5);
-        sim.kill(&at(dead));
-        sim.partition(&[at(old)], &addresses([one, other]));
+        sim.kill(&addr(dead));
+        sim.partition(&[addr(old)], &addresses([one, other]));
         let is_replaced = || members[kept].leader().is_some_and(|leader| leader != old);
         within(secs(10), "there is a new leader", is_replaced).await;
     });

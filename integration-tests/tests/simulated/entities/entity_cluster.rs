@@ -6,14 +6,14 @@ use airside::testkit::Simulation;
 use airside::{ActorRef, AskError, Config, Entities, EntityProps, Node};
 use futures_util::future::join_all;
 
-use super::chronicle::{Act, Place, Player};
-use crate::stage::*;
+use super::event_log::{EntityCommand, Instance, LoggingEntity};
+use crate::harness::*;
 
 #[derive(Clone)]
 pub struct Member {
     pub node: Node,
-    pub players: Entities<Act>,
-    pub soloist: ActorRef<Act>,
+    pub entities: Entities<EntityCommand>,
+    pub singleton: ActorRef<EntityCommand>,
 }
 
 pub fn with_voters(voters: impl IntoIterator<Item = usize>) -> Config {
@@ -26,34 +26,34 @@ impl Member {
         sim: &Simulation,
         index: usize,
         config: Config,
-        props: Option<&EntityProps<Player>>,
+        props: Option<&EntityProps<LoggingEntity>>,
     ) -> Self {
-        let node = sim.start(&at(index), Node::builder(config)).await.unwrap();
-        let (players, soloist) = match props {
+        let node = sim.start(&addr(index), Node::builder(config)).await.unwrap();
+        let (entities, singleton) = match props {
             Some(it) => {
                 (node.entities("players", it.clone()), node.singleton("soloist", it.clone()))
             }
             None => (node.remote_entities("players"), node.remote_singleton("soloist")),
         };
-        Self { node, players: players.unwrap(), soloist: soloist.unwrap() }
+        Self { node, entities: entities.unwrap(), singleton: singleton.unwrap() }
     }
 
     /// The first three nodes are the voters.
     pub async fn start(
         sim: &Simulation,
         index: usize,
-        props: Option<&EntityProps<Player>>,
+        props: Option<&EntityProps<LoggingEntity>>,
     ) -> Self {
         Self::start_with(sim, index, with_voters(0..3), props).await
     }
 
-    pub fn player(&self, id: usize) -> ActorRef<Act> {
-        self.players.get(&id.to_string())
+    pub fn entity(&self, id: usize) -> ActorRef<EntityCommand> {
+        self.entities.get(&id.to_string())
     }
 
     /// Of the first `count` entities, which must all answer.
-    pub async fn places(&self, count: usize) -> Vec<Place> {
-        let asking = (0..count).map(|id| async move { place(&self.player(id)).await.unwrap() });
+    pub async fn locate_all(&self, count: usize) -> Vec<Instance> {
+        let asking = (0..count).map(|id| async move { locate(&self.entity(id)).await.unwrap() });
         join_all(asking).await
     }
 
@@ -64,14 +64,14 @@ impl Member {
 }
 
 pub fn index_of(address: &str) -> usize {
-    (0..).find(|index| at(*index) == address).unwrap()
+    (0..).find(|index| addr(*index) == address).unwrap()
 }
 
 /// `count` nodes, once the shards have settled. Those from `hosts_from` on are hosts.
-pub async fn troupe(
+pub async fn start_cluster(
     sim: &Simulation,
     (hosts_from, count): (usize, usize),
-    props: &EntityProps<Player>,
+    props: &EntityProps<LoggingEntity>,
 ) -> Vec<Member> {
     let mut members = Vec::new();
     for index in 0..count {
@@ -82,15 +82,15 @@ pub async fn troupe(
     members
 }
 
-pub async fn place(entity: &ActorRef<Act>) -> Result<Place, AskError> {
-    entity.ask(|reply| Act::Whereabouts(Duration::ZERO, reply), LONG).await
+pub async fn locate(entity: &ActorRef<EntityCommand>) -> Result<Instance, AskError> {
+    entity.ask(|reply| EntityCommand::Locate(Duration::ZERO, reply), LONG).await
 }
 
 /// As a caller would, who knows that asking twice does no harm.
-pub async fn place_at_last(entity: &ActorRef<Act>) -> Place {
+pub async fn locate_with_retries(entity: &ActorRef<EntityCommand>) -> Instance {
     loop {
-        if let Ok(place) = place(entity).await {
-            return place;
+        if let Ok(instance) = locate(entity).await {
+            return instance;
         }
     }
 }

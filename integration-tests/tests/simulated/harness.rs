@@ -7,7 +7,7 @@ use airside::{ActorRef, Config, Events, Member, Node, NodeBuilder, Status};
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep};
 
-use crate::puppet::{Do, Puppet};
+use crate::scripted_actor::{Command, ScriptedActor};
 
 /// A timeout that no test means to reach.
 pub const LONG: Duration = Duration::from_secs(300);
@@ -21,30 +21,30 @@ pub fn millis(count: u64) -> Duration {
 }
 
 /// `full` on demand, and otherwise `quick`.
-pub fn size<T>(quick: T, full: T) -> T {
+pub fn test_size<T>(quick: T, full: T) -> T {
     if std::env::var_os("AIRSIDE_FULL_SIZE").is_some() { full } else { quick }
 }
 
 /// The address of the node at `index`.
-pub fn at(index: usize) -> String {
+pub fn addr(index: usize) -> String {
     format!("10.0.0.{}:2551", index + 1)
 }
 
 pub fn addresses(indices: impl IntoIterator<Item = usize>) -> Vec<String> {
-    indices.into_iter().map(at).collect()
+    indices.into_iter().map(addr).collect()
 }
 
 /// The first node is the seed.
 pub fn config() -> Config {
-    Config::default().with_list("airside.cluster.seeds", [at(0)])
+    Config::default().with_list("airside.cluster.seeds", [addr(0)])
 }
 
 pub fn builder(config: Config) -> NodeBuilder {
-    Node::builder(config).kind("puppet", Puppet::props())
+    Node::builder(config).kind("puppet", ScriptedActor::props())
 }
 
 pub async fn start(sim: &Simulation, index: usize) -> Node {
-    sim.start(&at(index), builder(config())).await.unwrap()
+    sim.start(&addr(index), builder(config())).await.unwrap()
 }
 
 /// Nodes that have found each other.
@@ -53,12 +53,12 @@ pub async fn cluster(sim: &Simulation, count: usize) -> Vec<Node> {
     for index in 0..count {
         nodes.push(start(sim, index).await);
     }
-    within(secs(10), "the cluster forms", || are_one(&nodes)).await;
+    within(secs(10), "the cluster forms", || are_one_cluster(&nodes)).await;
     nodes
 }
 
 /// Whether each of `nodes` has exactly these for members, and all up.
-pub fn are_one(nodes: &[Node]) -> bool {
+pub fn are_one_cluster(nodes: &[Node]) -> bool {
     nodes.iter().all(|node| {
         let members = node.members();
         let is_expected = |member: &Member| nodes.iter().any(|it| it.address() == member.address());
@@ -68,16 +68,16 @@ pub fn are_one(nodes: &[Node]) -> bool {
 }
 
 /// A new puppet on `host`, as `client` sees it.
-pub async fn puppet(client: &Node, host: &Node, name: &str) -> ActorRef<Do> {
-    host.expose(&host.system().spawn(name, Puppet::props()).unwrap());
+pub async fn spawn_scripted(client: &Node, host: &Node, name: &str) -> ActorRef<Command> {
+    host.expose(&host.system().spawn(name, ScriptedActor::props()).unwrap());
     client.lookup(host.address(), &format!("/{name}"), LONG).await.unwrap()
 }
 
 /// Two nodes, and a puppet on the second as the first sees it.
-pub async fn pair(sim: &Simulation) -> (Vec<Node>, ActorRef<Do>) {
+pub async fn two_nodes(sim: &Simulation) -> (Vec<Node>, ActorRef<Command>) {
     let nodes = cluster(sim, 2).await;
-    let puppet = puppet(&nodes[0], &nodes[1], "puppet").await;
-    (nodes, puppet)
+    let actor = spawn_scripted(&nodes[0], &nodes[1], "puppet").await;
+    (nodes, actor)
 }
 
 pub async fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool) {
@@ -90,21 +90,21 @@ pub async fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool
 }
 
 /// Cuts two nodes apart for `time`.
-pub async fn interrupt(sim: &Simulation, time: Duration) {
-    sim.partition(&[at(0)], &[at(1)]);
+pub async fn partition_for(sim: &Simulation, time: Duration) {
+    sim.partition(&[addr(0)], &[addr(1)]);
     sleep(time).await;
     sim.heal();
 }
 
 /// Notes changes of membership from now on.
-pub struct Changes(Vec<Events<Member>>);
+pub struct MemberChanges(Vec<Events<Member>>);
 
-impl Changes {
-    pub fn among(nodes: &[Node]) -> Self {
+impl MemberChanges {
+    pub fn subscribe(nodes: &[Node]) -> Self {
         Self(nodes.iter().map(|node| node.member_events().1).collect())
     }
 
-    pub fn so_far(&mut self) -> Vec<(String, Status)> {
+    pub fn take(&mut self) -> Vec<(String, Status)> {
         let mut changes = Vec::new();
         for events in &mut self.0 {
             while let Some(event) = tokio::task::unconstrained(events.next()).now_or_never() {

@@ -12,7 +12,7 @@ use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 
 pub const NODES: usize = 3;
 
-pub struct Fleet {
+pub struct Containers {
     pub nodes: Vec<ContainerAsync<GenericImage>>,
     /// That of the first node, which has the routers.
     pub front: Api,
@@ -30,7 +30,7 @@ async fn api_of(node: &ContainerAsync<GenericImage>) -> Api {
     Api::new(&format!("127.0.0.1:{}", node.get_host_port_ipv4(8558).await.unwrap()))
 }
 
-impl Fleet {
+impl Containers {
     /// Nodes that go by their containers' names, once each router has two routees on each.
     pub async fn start() -> Self {
         let network = format!("airside-test-{:08x}", fastrand::u32(..));
@@ -51,15 +51,15 @@ impl Fleet {
             nodes.push(node.start().await.unwrap());
         }
         let (front, docker) = (api_of(&nodes[0]).await, docker_client_instance().await.unwrap());
-        let fleet = Self { nodes, front, docker, network };
-        fleet.is_whole().await;
-        fleet
+        let containers = Self { nodes, front, docker, network };
+        containers.wait_until_complete().await;
+        containers
     }
 
-    pub async fn is_whole(&self) {
+    pub async fn wait_until_complete(&self) {
         for node in &self.nodes {
             let api = api_of(node).await;
-            until("a node sees all", || api.sees(NODES));
+            until("a node sees all", || api.has_members_up(NODES));
         }
         for router in ["jobs", "random", "least-busy", "everyone", "fastest"] {
             until("a router has all its routees", || self.front.routees(router).len() == 2 * NODES);
