@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use crate::TIMEOUT;
 
-/// One node's API.
+/// A client of one node's HTTP API.
 #[derive(Clone)]
 pub struct Api {
-    /// As `HOST:PORT`.
+    /// The address of the API, as `HOST:PORT`.
     pub address: String,
     agent: ureq::Agent,
 }
@@ -18,18 +18,18 @@ pub struct Api {
 /// A routee, as `/routers` lists it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
 pub struct Routee {
-    /// Its node's address.
+    /// The address of the routee's node.
     pub node: String,
-    /// Its path there.
+    /// The routee's path on that node.
     pub path: String,
-    /// Its messages that are queued or running.
+    /// The number of messages that are in the routee's mailbox or being handled.
     pub depth: u64,
-    /// The messages that it has taken.
+    /// The number of messages that the routee has taken from its mailbox.
     pub handled: u64,
 }
 
 impl Api {
-    /// The API at `address`.
+    /// Creates a client of the API at `address`.
     pub fn new(address: &str) -> Self {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
         Self {
@@ -38,43 +38,47 @@ impl Api {
         }
     }
 
-    /// The status and body of a GET. The status is 0 if nothing answers.
+    /// Sends a GET, and returns the status and the body. The status is 0 if nothing answers.
     pub fn get(&self, path: &str) -> (u16, String) {
-        outcome(self.agent.get(format!("http://{}{path}", self.address)).call())
+        status_and_body(self.agent.get(format!("http://{}{path}", self.address)).call())
     }
 
-    /// As `get`, for a POST with these headers.
+    /// Sends a POST with `headers`, and returns the status and the body, like [`Api::get`].
     pub fn post_with(&self, path: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
-        let request = self.agent.post(format!("http://{}{path}", self.address));
-        outcome(
-            headers.iter().fold(request, |it, (name, value)| it.header(*name, *value)).send(body),
-        )
+        let mut request = self.agent.post(format!("http://{}{path}", self.address));
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        status_and_body(request.send(body))
     }
 
-    /// The status and JSON answer of a POST.
+    /// Sends a POST, and returns the status and the JSON answer. Other text becomes a JSON string.
     pub fn post(&self, path: &str, body: &Value) -> (u16, Value) {
         let (status, text) = self.post_with(path, &[], &body.to_string());
         (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
 
-    /// The node and routee that answer an echo request, which must succeed.
+    /// Sends an echo request, which must succeed. Returns the node and the routee that answered.
     #[track_caller]
     pub fn ask(&self, router: &str, sleep_ms: u64) -> (String, String) {
         let (status, answer) =
             self.post(&format!("/ask/{router}"), &json!({"text": "hi", "sleep_ms": sleep_ms}));
-        assert_eq!((status, &answer["text"]), (200, &json!("hi")), "{answer}");
+        assert_eq!(status, 200, "{answer}");
+        assert_eq!(&answer["text"], &json!("hi"), "{answer}");
         (answer["node"].as_str().unwrap().to_owned(), answer["routee"].as_str().unwrap().to_owned())
     }
 
-    /// How many of `count` requests each routee answers.
+    /// Sends `count` echo requests, and counts the answers by node and routee.
     #[track_caller]
     pub fn count_answers(&self, router: &str, count: usize) -> BTreeMap<(String, String), usize> {
         let mut counts = BTreeMap::new();
-        (0..count).for_each(|_| *counts.entry(self.ask(router, 0)).or_default() += 1);
+        for _ in 0..count {
+            *counts.entry(self.ask(router, 0)).or_default() += 1;
+        }
         counts
     }
 
-    /// The JSON at `path`, or null.
+    /// Returns the JSON at `path`, or null if the answer is not JSON.
     pub fn json(&self, path: &str) -> Value {
         serde_json::from_str(&self.get(path).1).unwrap_or_default()
     }
@@ -92,7 +96,7 @@ impl Api {
         members.len() == count && members.values().all(|status| status == "up")
     }
 
-    /// How many nodes own shards of the first entity type. It is 0 while any shard moves.
+    /// Counts the nodes that own shards of the first entity type. Returns 0 while any shard moves.
     pub fn shard_owners(&self) -> usize {
         let owners = self.json("/shards")["types"][0]["owners"].clone();
         let owners = BTreeMap::<String, usize>::deserialize(owners).unwrap_or_default();
@@ -103,13 +107,18 @@ impl Api {
     pub fn routees(&self, name: &str) -> Vec<Routee> {
         let routers = self.json("/routers")["routers"].as_array().cloned().unwrap_or_default();
         let router = routers.iter().find(|router| router["path"] == format!("/{name}"));
-        router.map(|it| Vec::deserialize(&it["routees"]).unwrap()).unwrap_or_default()
+        router.map(|router| Vec::deserialize(&router["routees"]).unwrap()).unwrap_or_default()
     }
 }
 
-fn outcome(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> (u16, String) {
+fn status_and_body(
+    response: Result<ureq::http::Response<ureq::Body>, ureq::Error>,
+) -> (u16, String) {
     match response {
-        Ok(mut it) => (it.status().as_u16(), it.body_mut().read_to_string().unwrap_or_default()),
+        Ok(mut response) => {
+            let status = response.status().as_u16();
+            (status, response.body_mut().read_to_string().unwrap_or_default())
+        }
         Err(error) => (0, error.to_string()),
     }
 }

@@ -1,4 +1,4 @@
-//! Driving Airside nodes from outside, whether they are processes or containers.
+//! Helpers that drive Airside nodes from outside, as processes or as containers.
 
 mod api;
 mod waiting;

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-/// How long a condition is waited for where no promise gives a time.
+/// How long a test waits for a condition when Airside promises no time limit for it.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Waits until `holds`, and fails if that takes longer than the promised `limit` from `since`.
+/// Waits until `holds` returns true. Panics if that is more than `limit` after `since`.
 #[track_caller]
 pub fn within(limit: Duration, since: Instant, what: &str, mut holds: impl FnMut() -> bool) {
     while !holds() {
@@ -15,7 +15,7 @@ pub fn within(limit: Duration, since: Instant, what: &str, mut holds: impl FnMut
     eprintln!("{what}: after {:.2?}", since.elapsed());
 }
 
-/// Waits until `holds`.
+/// Waits until `holds` returns true. Panics after [`TIMEOUT`].
 #[track_caller]
 pub fn until(what: &str, holds: impl FnMut() -> bool) {
     within(TIMEOUT, Instant::now(), what, holds);

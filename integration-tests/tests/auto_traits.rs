@@ -1,4 +1,4 @@
-//! The auto traits of a node's types and futures, which a private change could take away unnoticed.
+//! The auto traits of a node's types and futures, which a private change could remove unnoticed.
 
 use std::error::Error;
 use std::fmt::Debug;

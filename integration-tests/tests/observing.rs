@@ -1,4 +1,4 @@
-//! What a program of one's own gets from the library: metrics, traces and logs.
+//! The metrics, traces and logs that the library gives to a program that embeds it.
 
 use std::sync::LazyLock;
 
@@ -13,6 +13,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 use tracing::Instrument;
 
+/// A name with markup, quotes and a line break, which outputs must escape.
 const HOSTILE_NAME: &str = "<script>\"a\\\"\nERROR forged";
 
 static LOG: LazyLock<NamedTempFile> = LazyLock::new(|| {
@@ -24,7 +25,7 @@ static LOG: LazyLock<NamedTempFile> = LazyLock::new(|| {
 
 #[derive(Serialize, Deserialize)]
 enum Step {
-    /// Answer with the trace context of each actor on the way.
+    /// Visits the listed actors, last first, and answers with the trace context of every hop.
     Visit(Vec<ActorRef<Step>>, Vec<String>, ReplyTo<Vec<String>>),
     Fail(ReplyTo<()>),
 }
@@ -33,6 +34,7 @@ impl RemoteMessage for Step {
     const NAME: &'static str = "test.step";
 }
 
+/// An actor that records its trace context and passes the message to the next actor.
 struct Hop;
 
 impl Actor for Hop {
@@ -58,10 +60,8 @@ fn config() -> Config {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_trace_follows_a_message_through_mailboxes_routers_and_nodes() {
-    let (first_node, second_node) = (
-        Node::builder(config()).start().await.unwrap(),
-        Node::builder(config()).start().await.unwrap(),
-    );
+    let first_node = Node::builder(config()).start().await.unwrap();
+    let second_node = Node::builder(config()).start().await.unwrap();
     let first = first_node
         .system()
         .spawn("first", Props::new(|| Hop).with_router(Router::random(2)))
@@ -72,26 +72,25 @@ async fn one_trace_follows_a_message_through_mailboxes_routers_and_nodes() {
         first.ask(|reply| Step::Visit(vec![first.clone(), second], Vec::new(), reply), TIMEOUT);
     let seen = asking.instrument(tracing::info_span!("checkout")).await.unwrap();
 
-    let ids = Vec::from_iter(seen.iter().map(|header| (&header[3..35], &header[36..52])));
-    assert!(ids.len() == 3 && ids.iter().all(|(trace, _)| *trace == ids[0].0), "{seen:?}");
+    // A `traceparent` header is `00-TRACE_ID-SPAN_ID-FLAGS`.
+    let trace_ids: Vec<_> = seen.iter().map(|header| &header[3..35]).collect();
+    let span_ids: Vec<_> = seen.iter().map(|header| &header[36..52]).collect();
+    assert_eq!(trace_ids, [trace_ids[0]; 3], "{seen:?}");
     let log = std::fs::read_to_string(&*LOG).unwrap();
-    let visit = |hop: usize| {
-        log.lines()
-            .find(|it| {
-                it.contains("visited") && it.contains(&format!("span_id=\"{}\"", ids[hop].1))
-            })
-            .unwrap()
+    let log_line = |hop: usize| {
+        let span_id = format!("span_id=\"{}\"", span_ids[hop]);
+        log.lines().find(|line| line.contains("visited") && line.contains(&span_id)).unwrap()
     };
-    assert!(visit(0).contains("checkout:message"), "{log}");
-    assert!(
-        (1..3).all(|hop| visit(hop).contains(&format!("parent_id=\"{}\"", ids[hop - 1].1))),
-        "{log}"
-    );
+    assert!(log_line(0).contains("checkout:message"), "{log}");
+    for hop in 1..3 {
+        let parent_id = format!("parent_id=\"{}\"", span_ids[hop - 1]);
+        assert!(log_line(hop).contains(&parent_id), "{log}");
+    }
     assert_eq!(TraceContext::current(), None);
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn awkward_names_stay_text_in_metrics_and_logs_and_a_failure_is_a_500() {
+async fn hostile_names_are_escaped_in_metrics_and_logs_and_a_handler_failure_returns_500() {
     let recorder = PrometheusBuilder::new().build_recorder();
     let recorder_handle = recorder.handle();
     metrics::set_global_recorder(recorder).unwrap();
@@ -103,8 +102,12 @@ async fn awkward_names_stay_text_in_metrics_and_logs_and_a_failure_is_a_500() {
 
     let api = Api::new(&node.http_address().unwrap().to_string());
     let (status, answer) = api.post("/ask/fail", &json!(null));
-    assert!(status == 500 && answer["error"].as_str().unwrap().ends_with(HOSTILE_NAME), "{answer}");
-    let series = r#"airside_restarts_total{dispatcher="airside.actor.default-dispatcher",kind="<script>\"a\\\"\nERROR forged"} 1"#;
+    assert_eq!(status, 500, "{answer}");
+    assert!(answer["error"].as_str().unwrap().ends_with(HOSTILE_NAME), "{answer}");
+    let series = concat!(
+        r#"airside_restarts_total{dispatcher="airside.actor.default-dispatcher","#,
+        r#"kind="<script>\"a\\\"\nERROR forged"} 1"#
+    );
     until("the restart is served", || api.get("/metrics").1.lines().any(|line| line == series));
     until("the restart is exported", || {
         recorder_handle.render().lines().any(|line| line == series)
@@ -112,5 +115,6 @@ async fn awkward_names_stay_text_in_metrics_and_logs_and_a_failure_is_a_500() {
     assert_eq!(api.json("/dashboard/activity")["restarts"][0]["what"], HOSTILE_NAME);
 
     let log = std::fs::read_to_string(&*LOG).unwrap();
-    assert!(log.contains("forged") && !log.lines().any(|line| line.starts_with("ERROR")), "{log}");
+    assert!(log.contains("forged"), "{log}");
+    assert!(!log.lines().any(|line| line.starts_with("ERROR")), "{log}");
 }

@@ -17,7 +17,8 @@ impl RemoteMessage for Ping {
     const NAME: &'static str = "test.ping";
 }
 
-/// With a barrier, it blocks its thread until that has been passed twice.
+/// An actor that answers a `Ping`. If it has a barrier, it first blocks its thread until the test
+/// has waited on that barrier twice.
 struct Pinger(Option<Arc<Barrier>>);
 
 impl Actor for Pinger {
@@ -33,7 +34,7 @@ impl Actor for Pinger {
     }
 }
 
-/// A node whose actors have one thread.
+/// Starts a node on a runtime that has one worker thread.
 fn start_node(bind: &str, seeds: &[&str]) -> (Runtime, Node) {
     let config = Config::parse("pinned.type = PinnedDispatcher").unwrap();
     let config = config.with("airside.remote.bind", bind).with_list("airside.cluster.seeds", seeds);
@@ -54,12 +55,12 @@ async fn ping(from: &Node, to: &Node, path: &str) {
 }
 
 #[test]
-fn a_node_whose_every_user_thread_is_blocked_stays_up_and_names_the_culprit() {
+fn a_node_whose_user_threads_are_all_blocked_stays_up_and_logs_the_blocking_actor() {
     let log = tempfile::NamedTempFile::new().unwrap();
     tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).with_ansi(false).init();
     let (_runtime, blocked) = start_node("127.0.0.1:0", &[]);
     let (runtime, client) = start_node("127.0.0.1:0", &[blocked.address()]);
-    until("they meet", || blocked.members().len() == 2 && client.members().len() == 2);
+    until("the nodes join", || blocked.members().len() == 2 && client.members().len() == 2);
     let mut changes = [blocked.member_events().1, client.member_events().1];
 
     let barrier = Arc::new(Barrier::new(2));
@@ -96,15 +97,17 @@ fn the_port_is_free_once_a_node_has_left_or_its_runtime_has_ended() {
 }
 
 #[test]
-fn stray_datagrams_change_nothing() {
+fn random_datagrams_do_not_disturb_a_node() {
     let (runtime, target) = start_node("127.0.0.1:0", &[]);
     spawn(&target, "pinger", Props::new(|| Pinger(None)));
-    let (socket, mut random) =
-        (UdpSocket::bind("127.0.0.1:0").unwrap(), fastrand::Rng::with_seed(1));
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     for number in 0..5000 {
-        let mut datagram = Vec::from_iter((0..random.usize(20..1400)).map(|_| random.u8(..)));
-        // Half of them begin as the first packet of a connection does.
-        datagram[..6 * (number % 2)].copy_from_slice(&[0xc0, 0, 0, 0, 1, 8][..6 * (number % 2)]);
+        let mut datagram: Vec<_> = (0..random.usize(20..1400)).map(|_| random.u8(..)).collect();
+        // Every second datagram starts like a QUIC Initial packet.
+        if number % 2 == 1 {
+            datagram[..6].copy_from_slice(&[0xc0, 0, 0, 0, 1, 8]);
+        }
         socket.send_to(&datagram, target.address()).unwrap();
     }
     let (_runtime, client) = start_node("127.0.0.1:0", &[]);

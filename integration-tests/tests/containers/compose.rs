@@ -1,4 +1,4 @@
-//! The compose file itself.
+//! The cluster that the project's compose file describes.
 
 use std::process::Command;
 
@@ -15,7 +15,7 @@ fn output_of(command: &mut Command) -> Result<String, String> {
 }
 
 impl Project {
-    /// `COMPOSE` names a stand-alone program to use in place of `docker compose`.
+    /// Runs `docker compose`, or the program that the variable `COMPOSE` names.
     fn compose(&self, arguments: &[&str]) -> Result<String, String> {
         let program = std::env::var("COMPOSE").unwrap_or("docker compose".into());
         let mut words = program.split(' ');
@@ -25,13 +25,12 @@ impl Project {
         output_of(command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")))
     }
 
-    /// What `template` comes to for each container of `services`.
+    /// Returns the output of `docker inspect --format template` for each container of `services`.
     fn inspect(&self, services: &[&str], template: &str) -> Vec<String> {
         let ids = self.compose(&[&["ps", "--all", "--quiet"], services].concat()).unwrap();
-        let lines = output_of(
-            Command::new("docker").args(["inspect", "--format", template]).args(ids.lines()),
-        );
-        lines.unwrap().lines().map(str::to_owned).collect()
+        let mut command = Command::new("docker");
+        command.args(["inspect", "--format", template]).args(ids.lines());
+        output_of(&mut command).unwrap().lines().map(str::to_owned).collect()
     }
 }
 
@@ -49,22 +48,23 @@ fn the_compose_file_gives_a_cluster_that_grows_and_shrinks() {
     project.compose(&["up", "--detach"]).unwrap();
     let api = Api::new(&project.compose(&["port", "seed1", "8558"]).unwrap());
     assert!(api.address.starts_with("127.0.0.1:"), "{}", api.address);
-    let has = |nodes| api.has_members_up(nodes) && api.routees("jobs").len() == 2 * nodes;
-    until("there are three seeds and a worker", || has(4));
+    let has_nodes = |nodes| api.has_members_up(nodes) && api.routees("jobs").len() == 2 * nodes;
+    until("there are three seeds and a worker", || has_nodes(4));
     let health = || project.inspect(&NODES, "{{.State.Health.Status}} {{.Config.User}}");
     until("all are healthy, and none is root", || health() == ["healthy 65532:65532"; 4]);
 
     project.compose(&["up", "--detach", "--scale", "worker=3"]).unwrap();
-    until("there are three workers", || has(6));
-    assert_eq!(Vec::from_iter(api.count_answers("jobs", 120).into_values()), [10; 12]);
+    until("there are three workers", || has_nodes(6));
+    assert_eq!(api.count_answers("jobs", 120).into_values().collect::<Vec<_>>(), [10; 12]);
 
     until("all have shards", || api.shard_owners() == 6);
 
     project.compose(&["stop", "worker"]).unwrap();
     assert_eq!(project.inspect(&["worker"], "{{.State.ExitCode}}"), ["0"; 3]);
-    until("the workers have gone", || has(3));
+    until("the workers have gone", || has_nodes(3));
     let log = project.compose(&["logs", "seed1"]).unwrap();
-    assert!(log.matches("member is leaving").count() == 3 && !log.contains("unreachable"), "{log}");
+    assert_eq!(log.matches("member is leaving").count(), 3, "{log}");
+    assert!(!log.contains("unreachable"), "{log}");
 
     let fence = |api: &Api| api.post("/entities/counter/a", &json!({})).1["fence"].as_u64();
     let before = fence(&api).unwrap();
@@ -72,5 +72,5 @@ fn the_compose_file_gives_a_cluster_that_grows_and_shrinks() {
     project.compose(&["up", "--detach"]).unwrap();
     let api = Api::new(&project.compose(&["port", "seed1", "8558"]).unwrap());
     until("a counter answers", || fence(&api).is_some());
-    assert!(fence(&api) > Some(before), "the voters' volumes have kept the fence");
+    assert!(fence(&api) > Some(before), "the voters' volumes should keep the fencing number");
 }

@@ -1,4 +1,4 @@
-//! Containers on a network of their own. They are removed when it is dropped.
+//! Starting nodes in containers, and disconnecting them.
 
 use integration_tests::{Api, until};
 use testcontainers::bollard::Docker;
@@ -12,9 +12,10 @@ use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 
 pub const NODES: usize = 3;
 
+/// Containers on a Docker network of their own. They are removed when this value is dropped.
 pub struct Containers {
     pub nodes: Vec<ContainerAsync<GenericImage>>,
-    /// That of the first node, which has the routers.
+    /// The API of the first node, which has the routers.
     pub front: Api,
     pub docker: Docker,
     network: String,
@@ -31,18 +32,21 @@ async fn api_of(node: &ContainerAsync<GenericImage>) -> Api {
 }
 
 impl Containers {
-    /// Nodes that go by their containers' names, once each router has two routees on each.
+    /// Starts nodes that advertise their container names, and waits until the cluster is complete.
     pub async fn start() -> Self {
         let network = format!("airside-test-{:08x}", fastrand::u32(..));
-        let secret = String::from_iter((0..64).map(|_| fastrand::digit(16)));
+        let secret: String = (0..64).map(|_| fastrand::digit(16)).collect();
         let mut nodes = Vec::new();
         for index in 0..NODES {
-            let (advertise, seed) =
-                (format!("--advertise={network}-{index}:2551"), format!("--seed={network}-0:2551"));
-            let routers = (index == 0).then(|| "--config=/routers.conf".to_owned());
+            let advertise = format!("--advertise={network}-{index}:2551");
+            let seed = format!("--seed={network}-0:2551");
+            let mut command = vec!["run".to_owned(), advertise, seed];
+            if index == 0 {
+                command.push("--config=/routers.conf".to_owned());
+            }
             let node = GenericImage::new("airside", "local")
                 .with_wait_for(WaitFor::message_on_stdout("up at"))
-                .with_cmd(["run".to_owned(), advertise, seed].into_iter().chain(routers))
+                .with_cmd(command)
                 .with_container_name(format!("{network}-{index}"))
                 .with_network(&network)
                 .with_env_var("AIRSIDE_SECRET", &secret)
@@ -50,16 +54,18 @@ impl Containers {
                 .with_host_config_modifier(publish_on_loopback);
             nodes.push(node.start().await.unwrap());
         }
-        let (front, docker) = (api_of(&nodes[0]).await, docker_client_instance().await.unwrap());
+        let front = api_of(&nodes[0]).await;
+        let docker = docker_client_instance().await.unwrap();
         let containers = Self { nodes, front, docker, network };
         containers.wait_until_complete().await;
         containers
     }
 
+    /// Waits until every node sees all members up, and every router has two routees on each node.
     pub async fn wait_until_complete(&self) {
         for node in &self.nodes {
             let api = api_of(node).await;
-            until("a node sees all", || api.has_members_up(NODES));
+            until("a node sees all members", || api.has_members_up(NODES));
         }
         for router in ["jobs", "random", "least-busy", "everyone", "fastest"] {
             until("a router has all its routees", || self.front.routees(router).len() == 2 * NODES);

@@ -30,14 +30,12 @@ Shop {
 fn check(text: &str, flags: &[&str]) -> (i32, String, String) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("shop.conf"), text).unwrap();
-    run_to_end(
-        airside(&[&["check-config", "shop.conf", "--section", "Shop"], flags].concat())
-            .current_dir(&folder),
-    )
+    let arguments = [&["check-config", "shop.conf", "--section", "Shop"], flags].concat();
+    run_to_end(airside(&arguments).current_dir(&folder))
 }
 
 #[test]
-fn check_config_reports_the_same_however_the_file_was_saved() {
+fn check_config_gives_the_same_report_for_equivalent_files() {
     let expected = json!({
         "dispatchers": {"writers": {
             "type": "Dispatcher", "executor": "thread-pool-executor", "threads": 3,
@@ -54,19 +52,15 @@ fn check_config_reports_the_same_however_the_file_was_saved() {
         CONFIG.replace("= 7", "= ${seven}") + "seven = 7",
     ] {
         let (code, report, errors) = check(&text, &["--json"]);
-        assert_eq!(
-            (code, serde_json::from_str(&report).ok()),
-            (0, Some(expected.clone())),
-            "{errors}"
-        );
+        assert_eq!(code, 0, "{errors}");
+        assert_eq!(serde_json::from_str(&report).ok(), Some(expected.clone()), "{errors}");
     }
-    assert!(
-        check(CONFIG, &["--set", "writers.throughput=9", "--json"]).1.contains("\"throughput\": 9")
-    );
+    let (_, report, _) = check(CONFIG, &["--set", "writers.throughput=9", "--json"]);
+    assert!(report.contains("\"throughput\": 9"));
 }
 
 #[test]
-fn check_config_exits_2_and_names_the_file_and_the_fault() {
+fn check_config_exits_2_and_names_the_file_and_the_mistake() {
     for (text, words) in [
         (CONFIG.replace("= 7", "= lots"), "throughput"),
         (CONFIG.replace("throughput", "througput"), "\"throughput\""),
@@ -76,22 +70,25 @@ fn check_config_exits_2_and_names_the_file_and_the_fault() {
         (CONFIG.to_owned() + "include \"absent.conf\"", "absent.conf"),
     ] {
         let (code, _, errors) = check(&text, &[]);
-        assert!(code == 2 && errors.contains("shop.conf") && errors.contains(words), "{errors}");
+        assert_eq!(code, 2, "{errors}");
+        assert!(errors.contains("shop.conf"), "{errors}");
+        assert!(errors.contains(words), "{errors}");
     }
 }
 
 #[test]
-fn check_config_warns_of_an_address_beyond_loopback_until_there_is_a_secret() {
+fn check_config_warns_of_a_non_loopback_address_without_a_secret() {
     let bind = "--set=airside.remote.bind=0.0.0.0:2551";
     let secret = format!("--set=airside.remote.secret={}", new_secret().trim());
     for (flags, warnings) in [(&[bind][..], 1), (&[bind, &secret], 0)] {
         let (code, _, errors) = check(CONFIG, flags);
-        assert_eq!((code, errors.matches("cluster secret").count()), (0, warnings), "{errors}");
+        assert_eq!(code, 0, "{errors}");
+        assert_eq!(errors.matches("cluster secret").count(), warnings, "{errors}");
     }
 }
 
 #[test]
-fn a_section_of_a_file_is_served_and_the_clients_show_it() {
+fn a_node_runs_from_a_config_section_and_the_client_commands_show_it() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, CONFIG).unwrap();
     let node = Process::start(&[
@@ -108,19 +105,17 @@ fn a_section_of_a_file_is_served_and_the_clients_show_it() {
         run_to_end(&mut airside(&[words, &["--http", &node.api.address]].concat()))
     };
     let members = client(&["members"]).1;
-    assert!(
-        members.lines().count() == 2
-            && members.contains(&node.address)
-            && members.contains("a\\nb"),
-        "{members}"
-    );
+    assert_eq!(members.lines().count(), 2, "{members}");
+    assert!(members.contains(&node.address), "{members}");
+    assert!(members.contains("a\\nb"), "{members}");
     assert_eq!(client(&["routers"]).1.matches("random").count(), 5);
     assert_eq!(
         serde_json::from_str::<Value>(&client(&["members", "--json"]).1).unwrap(),
         node.api.json("/members")
     );
     assert!(client(&["ask", "picker", r#"{"text": "hello"}"#]).1.contains("\"text\": \"hello\""));
-    assert_eq!((client(&["ask", "nobody", "{}"]).0, client(&["ask", "picker", "{"]).0), (1, 2));
+    assert_eq!(client(&["ask", "nobody", "{}"]).0, 1);
+    assert_eq!(client(&["ask", "picker", "{"]).0, 2);
 }
 
 fn pid_in(line: &str) -> Option<Pid> {
@@ -130,12 +125,14 @@ fn pid_in(line: &str) -> Option<Pid> {
 #[test]
 fn the_demo_shows_every_strategy_and_leaves_no_process() {
     let (code, shown, errors) = run_to_end(&mut airside(&["demo"]));
-    assert_eq!((code, errors.as_str()), (0, ""), "{shown}");
+    assert_eq!(code, 0, "{shown}");
+    assert_eq!(errors.as_str(), "", "{shown}");
     for strategy in ["round-robin", "random", "smallest-mailbox", "broadcast", "scatter-gather"] {
         assert!(shown.contains(&format!("\n{strategy}: ")), "{shown}");
     }
     let pids: Vec<_> = shown.lines().filter_map(pid_in).collect();
-    assert!(pids.len() == 3 && pids.iter().all(|pid| kill(*pid, None).is_err()));
+    assert_eq!(pids.len(), 3);
+    assert!(pids.iter().all(|pid| kill(*pid, None).is_err()));
 }
 
 #[test]
@@ -144,7 +141,8 @@ fn an_interrupted_demo_leaves_no_process() {
     let lines = BufReader::new(demo.stdout.take().unwrap()).lines();
     let pids: Vec<_> = lines.filter_map(|line| pid_in(&line.unwrap())).take(3).collect();
     kill(Pid::from_raw(demo.id().try_into().unwrap()), Signal::SIGINT).unwrap();
-    until("it ends", || demo.try_wait().unwrap().is_some());
+    until("the demo ends", || demo.try_wait().unwrap().is_some());
     assert_eq!(demo.wait().unwrap().code(), Some(1));
-    assert!(pids.len() == 3 && pids.iter().all(|pid| kill(*pid, None).is_err()));
+    assert_eq!(pids.len(), 3);
+    assert!(pids.iter().all(|pid| kill(*pid, None).is_err()));
 }

@@ -26,23 +26,22 @@ fn an_ask_has_a_status_for_each_outcome() {
         ("/ask/jobs", r#"{"sleep_ms": 600000}"#, 504),
     ] {
         let (status, text) = node.api.post_with(path, &[], body);
-        assert!(
-            status == expected && text.starts_with("{\"error\":"),
-            "{path} {body}: {status} {text}"
-        );
+        assert_eq!(status, expected, "{path} {body}: {status} {text}");
+        assert!(text.starts_with("{\"error\":"), "{path} {body}: {status} {text}");
     }
 }
 
 #[test]
 fn a_node_is_ready_without_its_seeds_and_not_while_it_leaves() {
     let node = Process::start(&[LOCAL, "--seed", &crate::process::free_address()]);
-    assert_eq!((node.api.get("/health/live").0, node.api.get("/health/ready").0), (200, 200));
+    assert_eq!(node.api.get("/health/live").0, 200);
+    assert_eq!(node.api.get("/health/ready").0, 200);
     let client = node.api.clone();
     std::thread::spawn(move || client.post("/ask/jobs", &json!({"sleep_ms": 600_000})));
-    until("it has work", || node.api.routees("jobs")[0].depth == 1);
+    until("the routee is busy", || node.api.routees("jobs")[0].depth == 1);
     node.signal(Signal::SIGTERM);
-    until("it is not ready", || node.api.get("/health/ready").0 == 503);
-    until("it says that it leaves", || node.api.members()[&node.address] == "leaving");
+    until("the node is not ready", || node.api.get("/health/ready").0 == 503);
+    until("the node's status is leaving", || node.api.members()[&node.address] == "leaving");
     assert_eq!(node.api.get("/health/live").0, 200);
 }
 
@@ -53,9 +52,8 @@ fn an_oversized_body_is_refused_before_it_has_all_been_sent() {
     for rest in ["Content-Length: 99999999999\r\n\r\n", &endless_chunk] {
         let mut stream = TcpStream::connect(&node.api.address).unwrap();
         stream.set_read_timeout(Some(TIMEOUT)).unwrap();
-        stream
-            .write_all(format!("POST /ask/jobs HTTP/1.1\r\nHost: localhost\r\n{rest}").as_bytes())
-            .unwrap();
+        let request = format!("POST /ask/jobs HTTP/1.1\r\nHost: localhost\r\n{rest}");
+        stream.write_all(request.as_bytes()).unwrap();
         let mut status = [0; 12];
         stream.read_exact(&mut status).unwrap();
         assert_eq!(&status, b"HTTP/1.1 413");
@@ -63,14 +61,14 @@ fn an_oversized_body_is_refused_before_it_has_all_been_sent() {
 }
 
 #[test]
-fn off_loopback_a_post_needs_the_token_unless_the_config_says_otherwise() {
+fn a_post_to_a_non_loopback_address_needs_the_token_unless_the_config_waives_it() {
     let open = [LOCAL, "--http=0.0.0.0:0", "--set=airside.http.allow-posts-without-token=on"];
     let status = |node: &Process, headers: &[_]| node.api.post_with("/ask/jobs", headers, "{}").0;
-    let (right, wrong) =
-        ([("Authorization", "Bearer sesame")], [("Authorization", "Bearer sesam")]);
+    let right = [("Authorization", "Bearer sesame")];
+    let wrong = [("Authorization", "Bearer sesam")];
 
     let guarded = Process::start_with(&open[..2], &[("AIRSIDE_HTTP_TOKEN", "sesame")]);
-    assert_eq!([&[][..], &wrong, &right].map(|it| status(&guarded, it)), [401, 401, 200]);
+    assert_eq!([&[][..], &wrong, &right].map(|headers| status(&guarded, headers)), [401, 401, 200]);
     assert_eq!(guarded.api.get("/members").0, 200);
     assert_eq!(status(&Process::start(&open[..2]), &right), 401);
     assert_eq!(status(&Process::start(&open), &[]), 200);

@@ -1,4 +1,4 @@
-//! A mistake gets one clear message.
+//! A mistake in the flags or the config gives one clear error message.
 
 use std::net::{TcpListener, UdpSocket};
 
@@ -6,17 +6,16 @@ use integration_tests::until;
 
 use crate::process::{Process, airside, run_to_end};
 
-/// `run` with `flags` exits with `code` and one error, which has all of `words`.
+/// Checks that `run` with `flags` exits with `code` and one error that contains all of `words`.
 #[track_caller]
 fn assert_run_fails(flags: &[&str], code: i32, words: &[&str]) {
     let free =
         ["run", "--set=airside.remote.bind=127.0.0.1:0", "--set=airside.http.bind=127.0.0.1:0"];
     let (exit, _, errors) = run_to_end(airside(&[&free, flags].concat()).env("RUST_LOG", "error"));
-    assert_eq!((exit, errors.matches("error:").count()), (code, 1), "{errors}");
-    assert!(
-        words.iter().all(|word| errors.contains(word)) && !errors.contains("panic"),
-        "{errors}"
-    );
+    assert_eq!(exit, code, "{errors}");
+    assert_eq!(errors.matches("error:").count(), 1, "{errors}");
+    assert!(words.iter().all(|word| errors.contains(word)), "{errors}");
+    assert!(!errors.contains("panic"), "{errors}");
 }
 
 pub fn new_secret() -> String {
@@ -24,11 +23,11 @@ pub fn new_secret() -> String {
 }
 
 #[test]
-fn a_port_in_use_is_named() {
-    let (udp, tcp) =
-        (UdpSocket::bind("127.0.0.1:0").unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (udp_address, tcp_address) =
-        (udp.local_addr().unwrap().to_string(), tcp.local_addr().unwrap().to_string());
+fn the_error_for_a_port_in_use_names_the_address() {
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let udp_address = udp.local_addr().unwrap().to_string();
+    let tcp_address = tcp.local_addr().unwrap().to_string();
     assert_run_fails(&["--bind", &udp_address], 1, &["UDP", &udp_address, "in use"]);
     assert_run_fails(&["--http", &tcp_address], 1, &["TCP", &tcp_address, "in use"]);
 }
@@ -48,36 +47,41 @@ fn a_bad_config_or_flag_exits_2() {
 }
 
 #[test]
-fn an_unknown_kind_is_named_with_those_that_exist() {
+fn the_error_for_an_unknown_kind_lists_the_known_kinds() {
     let entry = "--set=airside.actor.deployment./jobs { kind = ecco, router = random }";
     assert_run_fails(&[entry], 2, &["/jobs", "\"ecco\"", "\"echo\""]);
 }
 
 #[test]
-fn a_wrong_secret_gets_nowhere_and_is_reported_once() {
-    let (right, wrong) = (new_secret(), new_secret());
+fn a_node_with_the_wrong_secret_cannot_join_and_is_reported_once() {
+    let right = new_secret();
+    let wrong = new_secret();
     let seed = Process::start_with(&[], &[("AIRSIDE_SECRET", &right)]);
     let outsider = Process::start_with(&["--seed", &seed.address], &[("AIRSIDE_SECRET", &wrong)]);
     let member = Process::start_with(&["--seed", &seed.address], &[("AIRSIDE_SECRET", &right)]);
-    until("both report it", || {
-        [&seed, &outsider].iter().all(|it| it.log().contains("same cluster secret"))
+    until("both nodes report the wrong secret", || {
+        [&seed, &outsider].iter().all(|node| node.log().contains("same cluster secret"))
     });
-    until("the right secret joins", || seed.api.has_members_up(2) && member.api.has_members_up(2));
+    until("the node with the right secret joins", || {
+        seed.api.has_members_up(2) && member.api.has_members_up(2)
+    });
     assert!(outsider.api.has_members_up(1));
     for log in [seed.log(), outsider.log()] {
         assert_eq!(log.matches("WARN").count(), 1, "{log}");
-        assert!(!log.contains(right.trim()) && !log.contains(wrong.trim()));
+        assert!(!log.contains(right.trim()));
+        assert!(!log.contains(wrong.trim()));
     }
 }
 
 #[test]
 fn a_secret_file_may_have_a_byte_order_mark_and_windows_line_ends() {
-    let (secret, file) = (new_secret(), tempfile::NamedTempFile::new().unwrap());
+    let secret = new_secret();
+    let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, format!("\u{feff}{}\r\n\r\n", secret.trim().to_uppercase())).unwrap();
     let seed = Process::start_with(&[], &[("AIRSIDE_SECRET", &secret)]);
     let other = Process::start_with(
         &["--seed", &seed.address],
         &[("AIRSIDE_SECRET_FILE", file.path().to_str().unwrap())],
     );
-    until("they join", || other.api.has_members_up(2));
+    until("the nodes join", || other.api.has_members_up(2));
 }

@@ -10,10 +10,12 @@ use crate::process::{Process, cluster, pool_flag};
 
 const MARKUP: &str = "<script>alert(\"x\\\")</script>\n<img src=x>";
 
-/// The value of the series that starts with `series`.
+/// Returns the value of the first series that starts with `series`.
 fn metric(node: &Process, series: &str) -> Option<f64> {
     let text = node.api.get("/metrics").1;
-    text.lines().find(|line| line.starts_with(series))?.rsplit_once(' ')?.1.parse().ok()
+    let line = text.lines().find(|line| line.starts_with(series))?;
+    let (_, value) = line.rsplit_once(' ')?;
+    value.parse().ok()
 }
 
 #[test]
@@ -28,23 +30,18 @@ fn metrics_count_by_kind_and_peer_and_forget_a_peer_that_has_left() {
         ("handler_seconds_count", 2.0),
         ("restarts_total", 0.0),
     ] {
-        assert_eq!(
-            metric(&nodes[1], &format!("airside_{series}{labels}")),
-            Some(expected),
-            "{series}"
-        );
+        let value = metric(&nodes[1], &format!("airside_{series}{labels}"));
+        assert_eq!(value, Some(expected), "{series}");
     }
-    until("all is handled", || metric(&nodes[1], "airside_mailbox_depth") == Some(0.0));
+    until("the mailboxes are empty", || metric(&nodes[1], "airside_mailbox_depth") == Some(0.0));
     assert_eq!(metric(&nodes[0], "airside_members{status=\"up\"}"), Some(2.0));
     assert_eq!(metric(&nodes[0], "airside_dead_letters_total"), Some(0.0));
     for series in ["sent_bytes_total", "received_bytes_total", "rtt_seconds"] {
-        assert!(
-            metric(&nodes[0], &format!("airside_link_{series}{{peer=\"{}\"}}", seeds[1]))
-                > Some(0.0)
-        );
+        let series = format!("airside_link_{series}{{peer=\"{}\"}}", seeds[1]);
+        assert!(metric(&nodes[0], &series) > Some(0.0));
     }
     nodes[1].stop_with(Signal::SIGTERM);
-    until("its series end", || !nodes[0].api.get("/metrics").1.contains(&seeds[1]));
+    until("the peer's series are removed", || !nodes[0].api.get("/metrics").1.contains(&seeds[1]));
 }
 
 fn json_log(node: &Process) -> Vec<Value> {
@@ -55,7 +52,8 @@ fn json_log(node: &Process) -> Vec<Value> {
 
 #[test]
 fn a_trace_goes_from_an_http_header_through_a_router_to_another_node() {
-    let (trace_id, parent_id) = ("ab".repeat(16), "cd".repeat(8));
+    let trace_id = "ab".repeat(16);
+    let parent_id = "cd".repeat(8);
     let start = |flags: &[&str]| {
         Process::start_with(
             &[flags, &["--log-format=json"]].concat(),
@@ -71,16 +69,16 @@ fn a_trace_goes_from_an_http_header_through_a_router_to_another_node() {
     let header = format!("00-{trace_id}-{parent_id}-01");
     assert_eq!(front.api.post_with("/ask/jobs", &[("traceparent", &header)], "{}").0, 200);
 
-    let spans = Vec::from_iter(
-        json_log(&worker).into_iter().filter(|line| line["span"]["trace_id"] == trace_id),
-    );
+    let spans: Vec<_> =
+        json_log(&worker).into_iter().filter(|line| line["span"]["trace_id"] == trace_id).collect();
     assert_eq!(spans.len(), 1, "{}", worker.log());
     assert_eq!(spans[0]["span"]["parent_id"], parent_id);
     let actor = spans[0]["span"]["actor"].as_str().unwrap();
-    assert!(actor.starts_with('/') && actor.contains("jobs"), "{actor}");
+    assert!(actor.starts_with('/'), "{actor}");
+    assert!(actor.contains("jobs"), "{actor}");
 }
 
-/// The dashboard once its script has run.
+/// Returns the HTML of the dashboard after its script has run in a browser.
 fn render_dashboard(node: &Process) -> String {
     let profile = tempfile::tempdir().unwrap();
     let mut browser = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
@@ -90,8 +88,8 @@ fn render_dashboard(node: &Process) -> String {
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]);
     browser.arg(format!("--user-data-dir={}", profile.path().display()));
-    String::from_utf8(browser.arg(format!("http://{}/", node.api.address)).output().unwrap().stdout)
-        .unwrap()
+    browser.arg(format!("http://{}/", node.api.address));
+    String::from_utf8(browser.output().unwrap().stdout).unwrap()
 }
 
 #[test]
@@ -100,20 +98,18 @@ fn the_dashboard_shows_names_as_text_and_drops_a_killed_node() {
     let (mut nodes, seeds) = cluster(3, &[&pool_flag("jobs", "round-robin", 6), "--role", MARKUP]);
     until("there are six routees", || nodes[0].api.routees("jobs").len() == 6);
     let counts =
-        |page: &str| ["card member", "class=\"routee\""].map(|it| page.matches(it).count());
+        |page: &str| ["card member", "class=\"routee\""].map(|text| page.matches(text).count());
     let page = render_dashboard(&nodes[0]);
-    assert!(
-        counts(&page) == [3, 6] && page.contains("default-dispatcher") && page.contains(&seeds[2]),
-        "{page}"
-    );
-    assert!(
-        page.contains("&lt;script&gt;alert")
-            && !page.contains("<img")
-            && page.matches("<script").count() == 1
-    );
+    assert_eq!(counts(&page), [3, 6], "{page}");
+    assert!(page.contains("default-dispatcher"), "{page}");
+    assert!(page.contains(&seeds[2]), "{page}");
+    assert!(page.contains("&lt;script&gt;alert"));
+    assert!(!page.contains("<img"));
+    assert_eq!(page.matches("<script").count(), 1);
 
     nodes[2].stop_with(Signal::SIGKILL);
-    until("it is removed", || nodes[0].api.has_members_up(2));
+    until("the killed node is removed", || nodes[0].api.has_members_up(2));
     let page = render_dashboard(&nodes[0]);
-    assert!(counts(&page) == [2, 4] && !page.contains(&seeds[2]), "{page}");
+    assert_eq!(counts(&page), [2, 4], "{page}");
+    assert!(!page.contains(&seeds[2]), "{page}");
 }

@@ -10,31 +10,37 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
-/// The binary, with none of the settings of whoever runs the tests.
+/// Returns a command for the binary. It does not inherit the environment of the tests.
 pub fn airside(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_stock-node"));
     command.args(arguments).env_clear();
     command
 }
 
-/// The exit code, standard output and standard error of `command`.
+/// Runs `command`, and returns its exit code, standard output and standard error.
 pub fn run_to_end(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
 
-/// An address that a node can have later, and again. It is below the ports that the system hands
-/// out, so only another run of these tests could take it, and those start elsewhere.
+/// Returns an address that a node can bind later, and again after a restart.
+///
+/// The port is below the ephemeral range, so only another run of these tests could take it. The
+/// process id makes each run start at a different port.
 pub fn free_address() -> String {
-    static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next =
-        || 10_000 + (std::process::id() * 199 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000;
-    let addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", next()));
-    addresses.take(1000).find(|address| UdpSocket::bind(address).is_ok()).unwrap()
+    static PORTS_TRIED: AtomicU32 = AtomicU32::new(0);
+    for _ in 0..1000 {
+        let offset = std::process::id() * 199 + PORTS_TRIED.fetch_add(1, Ordering::Relaxed);
+        let address = format!("127.0.0.1:{}", 10_000 + offset % 20_000);
+        if UdpSocket::bind(&address).is_ok() {
+            return address;
+        }
+    }
+    panic!("found no free port");
 }
 
-/// The flag for a cluster pool with two routees on each node.
+/// Returns the flag that deploys a cluster pool with at most two routees on each node.
 pub fn pool_flag(name: &str, strategy: &str, size: usize) -> String {
     format!(
         "--set=airside.actor.deployment./{name} {{ kind = echo, router = {strategy}, \
@@ -51,7 +57,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// On free ports, unless `flags` name some.
+    /// Starts a node. It listens on free ports, unless `flags` name other ports.
     pub fn start(flags: &[&str]) -> Self {
         Self::start_with(flags, &[])
     }
@@ -65,7 +71,7 @@ impl Process {
         let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let addresses =
-            line.trim().strip_prefix("up at ").and_then(|it| it.split_once(", http://"));
+            line.trim().strip_prefix("up at ").and_then(|rest| rest.split_once(", http://"));
         let Some((address, http)) = addresses else {
             panic!("{:?}: {}", child.wait(), std::fs::read_to_string(&log).unwrap());
         };
@@ -73,7 +79,7 @@ impl Process {
         Self { child, log, address: address.to_owned(), api }
     }
 
-    /// At a fixed `address`, with `seeds`.
+    /// Starts a node at a fixed `address`, with `seeds` as its seed nodes.
     pub fn member(address: &str, seeds: &[String], flags: &[&str]) -> Self {
         Self::start(&[&["--bind", address, "--seed", &seeds.join(",")], flags].concat())
     }
@@ -86,7 +92,7 @@ impl Process {
         kill(Pid::from_raw(self.child.id().try_into().unwrap()), signal).unwrap();
     }
 
-    /// Sends `signal`, and returns the exit code, if the process ends with one.
+    /// Sends `signal` and waits for the process to end. Returns the exit code, if there is one.
     pub fn stop_with(&mut self, signal: Signal) -> Option<i32> {
         self.signal(signal);
         until("the node ends", || self.child.try_wait().unwrap().is_some());
@@ -104,13 +110,15 @@ impl Drop for Process {
     }
 }
 
-/// Nodes that all have each other as seeds. The first has the flags `first`.
-pub fn cluster(size: usize, first: &[&str]) -> (Vec<Process>, Vec<String>) {
+/// Starts a cluster in which every node is a seed, and returns the nodes and their addresses.
+/// Only the first node gets `first_flags`.
+pub fn cluster(size: usize, first_flags: &[&str]) -> (Vec<Process>, Vec<String>) {
     let seeds: Vec<_> = (0..size).map(|_| free_address()).collect();
-    let start = |(index, address): (_, &String)| {
-        Process::member(address, &seeds, if index == 0 { first } else { &[] })
-    };
-    let nodes: Vec<_> = seeds.iter().enumerate().map(start).collect();
+    let mut nodes = Vec::new();
+    for (index, address) in seeds.iter().enumerate() {
+        let flags = if index == 0 { first_flags } else { &[] };
+        nodes.push(Process::member(address, &seeds, flags));
+    }
     until("the cluster forms", || nodes.iter().all(|node| node.api.has_members_up(size)));
     (nodes, seeds)
 }

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use crate::harness::*;
 use crate::scripted_actor::{Command, ScriptedActor, identify};
 
-/// A config whose entry for `/router` has `keys`, and spans the cluster.
+/// Returns a config that deploys `/router` as a cluster router, with `keys` added to its entry.
 fn deployment_config(keys: &str) -> Config {
     let entry = format!("router = round-robin, cluster.enabled = on, {keys}");
     config().set(&format!("akka.actor.deployment./router {{ {entry} }}")).unwrap()
@@ -28,47 +28,49 @@ fn spawn_pool(node: &Node) -> ActorRef<Command> {
     node.spawn_kind("router", "puppet", Router::from_config()).unwrap()
 }
 
-/// How many routees each of the first four nodes has.
+/// Counts the routees of `router` on each of the first four nodes.
 fn routee_counts(router: &ActorRef<Command>) -> [usize; 4] {
     let routees = router.routees();
-    [0, 1, 2, 3].map(|index| routees.iter().filter(|it| it.node() == Some(&addr(index))).count())
+    [0, 1, 2, 3]
+        .map(|index| routees.iter().filter(|routee| routee.node() == Some(&addr(index))).count())
 }
 
 #[test]
-fn smallest_mailbox_passes_over_a_busy_local_routee_and_rotates_among_remote_ones() {
+fn smallest_mailbox_skips_a_busy_local_routee_and_rotates_among_remote_ones() {
     Simulation::run([0], async |sim| {
         let nodes = cluster(&sim, 3).await;
         let pool = nodes[0].spawn_kind("pool", "puppet", Router::smallest_mailbox(3)).unwrap();
-        within(secs(2), "each node has one", || routee_counts(&pool) == [1, 1, 1, 0]).await;
-        let local = pool.routees().into_iter().find(|it| it.node() == Some(&addr(0))).unwrap();
+        within(secs(2), "each node has one routee", || routee_counts(&pool) == [1, 1, 1, 0]).await;
+        let local =
+            pool.routees().into_iter().find(|routee| routee.node() == Some(&addr(0))).unwrap();
         local.tell(Command::Hang).unwrap();
         let mut answers = Vec::new();
         for _ in 0..20 {
             answers.push(identify(&pool).await.unwrap());
-            within(secs(1), "only the local one is busy", || pool.depth() == 1).await;
+            within(secs(1), "only the local routee is busy", || pool.depth() == 1).await;
         }
-        let from = |index| answers.iter().filter(|it| it.starts_with(&addr(index))).count();
+        let from = |index| answers.iter().filter(|answer| answer.starts_with(&addr(index))).count();
         assert_eq!([0, 1, 2].map(from), [0, 10, 10]);
     });
 }
 
 #[test]
-fn a_pool_grows_with_the_cluster_and_its_limits_are_its_own() {
+fn a_pool_grows_with_the_cluster_and_limits_apply_to_each_pool_separately() {
     Simulation::run([0], async |sim| {
         let limits = "cluster { max-nr-of-instances-per-node = 2, max-total-nr-of-instances = 10 }";
         let nodes = start_cluster(&sim, 2, &deployment_config(limits)).await;
-        let pools = Vec::from_iter(nodes.iter().map(spawn_pool));
+        let pools: Vec<_> = nodes.iter().map(spawn_pool).collect();
         let all_have = |expected| pools.iter().all(|pool| routee_counts(pool) == expected);
-        within(secs(2), "each pool has four", || all_have([2, 2, 0, 0])).await;
+        within(secs(2), "each pool has four routees", || all_have([2, 2, 0, 0])).await;
         let _later = (start(&sim, 2).await, start(&sim, 3).await);
-        within(secs(5), "each pool has eight", || all_have([2; 4])).await;
-        let routees = pools.iter().flat_map(ActorRef::routees).map(|it| it.to_string());
+        within(secs(5), "each pool has eight routees", || all_have([2; 4])).await;
+        let routees = pools.iter().flat_map(ActorRef::routees).map(|routee| routee.to_string());
         assert_eq!(BTreeSet::from_iter(routees).len(), 16);
     });
 }
 
 #[test]
-fn akkas_keys_decide_where_routees_are_and_the_total_is_never_exceeded() {
+fn akka_config_keys_decide_where_routees_are_and_the_total_is_never_exceeded() {
     let table = [
         ("cluster.allow-local-routees = off", [0, 1, 1, 1]),
         ("cluster.use-roles = [a]", [0, 1, 1, 0]),
@@ -105,11 +107,12 @@ fn the_routee_of_a_lost_node_is_reported_and_replaced_on_the_spare_node() {
         let nodes = start_cluster(&sim, 4, &deployment_config("nr-of-instances = 3")).await;
         let pool = spawn_pool(&nodes[0]);
         within(secs(2), "one node is spare", || routee_counts(&pool) == [1, 1, 1, 0]).await;
-        let lost = pool.routees().into_iter().find(|it| it.node() == Some(&addr(1))).unwrap();
+        let lost =
+            pool.routees().into_iter().find(|routee| routee.node() == Some(&addr(1))).unwrap();
         sim.kill(&addr(1));
         let terminated = timeout(secs(30), lost.terminated()).await.unwrap();
         assert_eq!(*terminated.reason(), StopReason::NodeLost);
-        within(secs(1), "the spare one is used", || routee_counts(&pool) == [1, 0, 1, 1]).await;
+        within(secs(1), "the spare node is used", || routee_counts(&pool) == [1, 0, 1, 1]).await;
     });
 }
 
@@ -122,15 +125,13 @@ fn a_group_lists_the_paths_that_exist_on_the_members_that_answer() {
             node.expose(&node.system().spawn(name, ScriptedActor::props()).unwrap());
         }
         let group = nodes[0].spawn_group("router", Group::new(Router::from_config())).unwrap();
-        within(secs(2), "it has eight", || routee_counts(&group) == [2; 4]).await;
+        within(secs(2), "the group has eight routees", || routee_counts(&group) == [2; 4]).await;
         sim.partition(&addresses(0..3), &[addr(3)]);
         let is_unreachable = || nodes[0].members()[3].status() == Status::Unreachable;
-        within(secs(10), "it has six", || {
-            is_unreachable() && routee_counts(&group) == [2, 2, 2, 0]
-        })
-        .await;
+        let has_shrunk = || is_unreachable() && routee_counts(&group) == [2, 2, 2, 0];
+        within(secs(10), "the group has six routees", has_shrunk).await;
         sim.heal();
-        within(secs(10), "it has eight again", || routee_counts(&group) == [2; 4]).await;
+        within(secs(10), "all eight routees are back", || routee_counts(&group) == [2; 4]).await;
     });
 }
 
@@ -146,7 +147,7 @@ fn routers_outlive_the_last_member_that_had_their_routees() {
         within(secs(2), "the second node is used", || all_have([0, 1, 0, 0])).await;
 
         nodes[1].leave().await.unwrap();
-        within(secs(1), "nobody is left", || all_have([0; 4])).await;
+        within(secs(1), "no routee is left", || all_have([0; 4])).await;
         for router in &routers {
             assert_eq!(identify(router).await.unwrap_err().kind(), ErrorKind::NoRoutees);
         }

@@ -1,4 +1,4 @@
-//! Every ask across nodes ends, soon and with its reason.
+//! Every ask across nodes ends promptly, and a failed ask reports why it failed.
 
 use airside::testkit::Simulation;
 use airside::{ActorRef, AskError, ErrorKind, Router};
@@ -8,20 +8,21 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::harness::*;
 use crate::scripted_actor::{Command, ScriptedActor, bytes, identify, record};
 
+/// Returns the error kind of a failed ask, and whether the message may have been delivered.
 fn failure_of<T>(outcome: Result<T, AskError>) -> (ErrorKind, bool) {
     let error = outcome.err().expect("the ask should fail");
     (error.kind(), error.maybe_delivered())
 }
 
 #[test]
-fn asks_to_a_killed_node_fail_by_its_removal_and_later_ones_at_once() {
+fn pending_asks_to_a_killed_node_fail_by_the_time_it_is_removed_and_later_asks_fail_at_once() {
     Simulation::run(0..3, async |sim| {
         let (nodes, actor) = two_nodes(&sim).await;
         let asks = join_all((0..500).map(|_| actor.ask(Command::HoldReply, LONG)));
         let killing = async {
             sleep(secs(1)).await;
             sim.kill(&addr(1));
-            within(secs(10), "it is removed", || nodes[0].members().len() == 1).await;
+            within(secs(10), "the killed node is removed", || nodes[0].members().len() == 1).await;
             Instant::now()
         };
         let (outcomes, removed) = tokio::join!(biased; asks, killing);
@@ -37,7 +38,7 @@ fn asks_to_a_killed_node_fail_by_its_removal_and_later_ones_at_once() {
 }
 
 #[test]
-fn a_short_cut_fails_no_ask() {
+fn a_short_partition_fails_no_ask() {
     Simulation::run(0..3, async |sim| {
         let (nodes, actor) = two_nodes(&sim).await;
         let mut changes = MemberChanges::subscribe(&nodes);
@@ -48,7 +49,8 @@ fn a_short_cut_fails_no_ask() {
             sleep(millis(100)).await;
             partition_for(&sim, secs(1)).await;
         };
-        assert!(tokio::join!(biased; asks, cutting).0.iter().all(Result::is_ok));
+        let (outcomes, ()) = tokio::join!(biased; asks, cutting);
+        assert!(outcomes.iter().all(Result::is_ok));
         assert_eq!(changes.take(), []);
     });
 }
@@ -60,10 +62,8 @@ fn only_the_callers_whose_request_or_reply_is_too_large_fail() {
             let node = |index: usize| {
                 builder(config().with("airside.remote.max-message-size", limits[index]))
             };
-            let (client, host) = (
-                sim.start(&addr(0), node(0)).await.unwrap(),
-                sim.start(&addr(1), node(1)).await.unwrap(),
-            );
+            let client = sim.start(&addr(0), node(0)).await.unwrap();
+            let host = sim.start(&addr(1), node(1)).await.unwrap();
             let actor = spawn_scripted(&client, &host, "puppet").await;
             let sizes = [(10, 10), (100_000, 10), (60_000, 60_000), (10, 100_000), (10, 10)];
             let ask = |(request, reply)| {
@@ -76,9 +76,13 @@ fn only_the_callers_whose_request_or_reply_is_too_large_fail() {
                     (ErrorKind::TooLarge, maybe_delivered)
                 );
                 let text = outcomes[index].clone().unwrap_err().to_string();
-                assert!(text.contains(": 1000") && text.contains("65536"), "{text}");
+                assert!(text.contains(": 1000"), "{text}");
+                assert!(text.contains("65536"), "{text}");
             }
-            assert_eq!([0, 2, 4].map(|it| outcomes[it].as_ref().unwrap().len()), [10, 60_000, 10]);
+            assert_eq!(
+                [0, 2, 4].map(|index| outcomes[index].as_ref().unwrap().len()),
+                [10, 60_000, 10]
+            );
         });
     }
 }
@@ -100,23 +104,19 @@ fn a_remote_failure_has_the_same_reason_as_a_local_one() {
                 sleep(secs(1)).await;
                 actor.kill().await;
             };
-            assert_eq!(
-                failure_of(tokio::join!(biased; identify(&actor), killing).0),
-                (ErrorKind::Stopped, false)
-            );
+            let (queued, ()) = tokio::join!(biased; identify(&actor), killing);
+            assert_eq!(failure_of(queued), (ErrorKind::Stopped, false));
             assert_eq!(failure_of(identify(&actor).await), (ErrorKind::Stopped, false));
         }
     });
 }
 
 #[test]
-fn a_reply_can_be_passed_to_a_third_node_which_sees_when_it_is_closed() {
+fn a_reply_handle_can_be_forwarded_to_a_third_node_which_sees_when_the_asker_gives_up() {
     Simulation::run([0], async |sim| {
         let nodes = cluster(&sim, 3).await;
-        let (second, third) = (
-            spawn_scripted(&nodes[0], &nodes[1], "p").await,
-            spawn_scripted(&nodes[0], &nodes[2], "p").await,
-        );
+        let second = spawn_scripted(&nodes[0], &nodes[1], "p").await;
+        let third = spawn_scripted(&nodes[0], &nodes[2], "p").await;
         let pass = |message| Command::Forward(third.clone(), Box::new(message));
         let answer = second.ask(|reply| pass(Command::Identify(millis(0), reply)), LONG).await;
         assert_eq!(answer.unwrap(), format!("{}/p", addr(2)));
@@ -131,14 +131,15 @@ fn a_reply_can_be_passed_to_a_third_node_which_sees_when_it_is_closed() {
             waiting().await.unwrap()
         };
         let dropped = timeout(secs(1), second.ask(|reply| pass(Command::HoldReply(reply)), LONG));
-        assert_eq!(tokio::join!(biased; dropped, peek).1, 1);
+        let (_, waiting_before_timeout) = tokio::join!(biased; dropped, peek);
+        assert_eq!(waiting_before_timeout, 1);
         sleep(millis(10)).await;
         assert_eq!(waiting().await.unwrap(), 0);
     });
 }
 
 #[test]
-fn the_losers_of_a_scatter_gather_are_told_on_their_own_nodes() {
+fn the_first_scatter_gather_reply_closes_the_reply_handles_on_the_other_nodes() {
     Simulation::run([0], async |sim| {
         let nodes = cluster(&sim, 3).await;
         let pool: ActorRef<Command> =
@@ -146,12 +147,8 @@ fn the_losers_of_a_scatter_gather_are_told_on_their_own_nodes() {
         pool.routees_ready(3, LONG).await.unwrap();
         let routees = pool.routees();
         let waiting = async || {
-            Vec::from_iter(
-                join_all(routees.iter().map(|it| it.ask(Command::CountWaiting, LONG)))
-                    .await
-                    .into_iter()
-                    .flatten(),
-            )
+            let asks = routees.iter().map(|routee| routee.ask(Command::CountWaiting, LONG));
+            join_all(asks).await.into_iter().flatten().collect::<Vec<_>>()
         };
         let (sender, receiver) = tokio::sync::oneshot::channel();
         let request = |reply: airside::ReplyTo<String>| {
@@ -163,7 +160,8 @@ fn the_losers_of_a_scatter_gather_are_told_on_their_own_nodes() {
             assert_eq!(waiting().await, [1, 1, 1]);
             receiver.await.unwrap().send("won".into());
         };
-        assert_eq!(tokio::join!(biased; pool.ask(request, LONG), winning).0.unwrap(), "won");
+        let (answer, ()) = tokio::join!(biased; pool.ask(request, LONG), winning);
+        assert_eq!(answer.unwrap(), "won");
         sleep(millis(10)).await;
         assert_eq!(waiting().await, [0, 0, 0]);
     });
@@ -188,7 +186,7 @@ fn only_exposed_actors_of_the_right_type_are_found() {
 }
 
 #[test]
-fn rounds_of_asks_of_which_half_are_cancelled_leave_nothing_behind() {
+fn cancelled_asks_cause_no_slowdown_dead_letters_or_leaked_exports() {
     Simulation::run([0], async |sim| {
         let (nodes, parent) = two_nodes(&sim).await;
         let actors =
@@ -204,10 +202,9 @@ fn rounds_of_asks_of_which_half_are_cancelled_leave_nothing_behind() {
         for _ in 0..20 {
             let start = Instant::now();
             let outcomes = join_all((0..10 * actors.len()).map(ask)).await;
-            assert_eq!(
-                outcomes.iter().filter(|it| matches!(it, Ok(Ok(Ok(_))))).count(),
-                5 * actors.len()
-            );
+            let answered =
+                outcomes.iter().filter(|outcome| matches!(outcome, Ok(Ok(Ok(_))))).count();
+            assert_eq!(answered, 5 * actors.len());
             times.push(start.elapsed());
             sleep(secs(1)).await;
         }

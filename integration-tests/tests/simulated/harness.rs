@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::scripted_actor::{Command, ScriptedActor};
 
-/// A timeout that no test means to reach.
+/// A timeout that is so long that no test should reach it.
 pub const LONG: Duration = Duration::from_secs(300);
 
 pub fn secs(count: u64) -> Duration {
@@ -20,7 +20,7 @@ pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-/// `full` on demand, and otherwise `quick`.
+/// Returns `full` if `AIRSIDE_FULL_SIZE` is set, and `quick` otherwise.
 pub fn test_size<T>(quick: T, full: T) -> T {
     if std::env::var_os("AIRSIDE_FULL_SIZE").is_some() { full } else { quick }
 }
@@ -34,7 +34,7 @@ pub fn addresses(indices: impl IntoIterator<Item = usize>) -> Vec<String> {
     indices.into_iter().map(addr).collect()
 }
 
-/// The first node is the seed.
+/// Returns a config in which the first node is the seed.
 pub fn config() -> Config {
     Config::default().with_list("airside.cluster.seeds", [addr(0)])
 }
@@ -47,7 +47,7 @@ pub async fn start(sim: &Simulation, index: usize) -> Node {
     sim.start(&addr(index), builder(config())).await.unwrap()
 }
 
-/// Nodes that have found each other.
+/// Starts `count` nodes, and waits until they form one cluster.
 pub async fn cluster(sim: &Simulation, count: usize) -> Vec<Node> {
     let mut nodes = Vec::new();
     for index in 0..count {
@@ -57,29 +57,31 @@ pub async fn cluster(sim: &Simulation, count: usize) -> Vec<Node> {
     nodes
 }
 
-/// Whether each of `nodes` has exactly these for members, and all up.
+/// Returns whether every node has exactly `nodes` as its members, and sees all of them as up.
 pub fn are_one_cluster(nodes: &[Node]) -> bool {
     nodes.iter().all(|node| {
         let members = node.members();
-        let is_expected = |member: &Member| nodes.iter().any(|it| it.address() == member.address());
+        let is_expected =
+            |member: &Member| nodes.iter().any(|node| node.address() == member.address());
         members.len() == nodes.len()
-            && members.iter().all(|it| it.status() == Status::Up && is_expected(it))
+            && members.iter().all(|member| member.status() == Status::Up && is_expected(member))
     })
 }
 
-/// A new puppet on `host`, as `client` sees it.
+/// Spawns a [`ScriptedActor`] on `host`, and returns `client`'s ref to it.
 pub async fn spawn_scripted(client: &Node, host: &Node, name: &str) -> ActorRef<Command> {
     host.expose(&host.system().spawn(name, ScriptedActor::props()).unwrap());
     client.lookup(host.address(), &format!("/{name}"), LONG).await.unwrap()
 }
 
-/// Two nodes, and a puppet on the second as the first sees it.
+/// Starts two nodes and a [`ScriptedActor`] on the second. The returned ref is the first node's.
 pub async fn two_nodes(sim: &Simulation) -> (Vec<Node>, ActorRef<Command>) {
     let nodes = cluster(sim, 2).await;
     let actor = spawn_scripted(&nodes[0], &nodes[1], "puppet").await;
     (nodes, actor)
 }
 
+/// Waits until `holds` returns true. Panics after `limit` of simulated time.
 pub async fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
@@ -89,14 +91,14 @@ pub async fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool
     eprintln!("{what}: after {:?}", start.elapsed());
 }
 
-/// Cuts two nodes apart for `time`.
+/// Partitions the first node from the second for `time`, and then heals the network.
 pub async fn partition_for(sim: &Simulation, time: Duration) {
     sim.partition(&[addr(0)], &[addr(1)]);
     sleep(time).await;
     sim.heal();
 }
 
-/// Notes changes of membership from now on.
+/// Collects the membership events that some nodes see after the call to `subscribe`.
 pub struct MemberChanges(Vec<Events<Member>>);
 
 impl MemberChanges {
@@ -104,9 +106,11 @@ impl MemberChanges {
         Self(nodes.iter().map(|node| node.member_events().1).collect())
     }
 
+    /// Returns the address and status from each event since the last call, node by node.
     pub fn take(&mut self) -> Vec<(String, Status)> {
         let mut changes = Vec::new();
         for events in &mut self.0 {
+            // Without `unconstrained`, tokio's task budget could hide events that are ready.
             while let Some(event) = tokio::task::unconstrained(events.next()).now_or_never() {
                 let member = event.unwrap().unwrap();
                 changes.push((member.address().to_owned(), member.status()));

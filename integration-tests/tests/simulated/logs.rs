@@ -1,10 +1,11 @@
-//! What the simulation on this thread has logged.
+//! Captures the log of the simulation that runs on the current thread.
 
 use std::cell::RefCell;
 use std::io;
 
 thread_local!(static LOG: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
 
+/// Writes to the current thread's buffer, so that parallel tests do not mix their logs.
 struct ThreadLogWriter;
 
 impl io::Write for ThreadLogWriter {
@@ -18,7 +19,7 @@ impl io::Write for ThreadLogWriter {
     }
 }
 
-/// The warnings since the last call. The first call starts the recording.
+/// Returns the warnings since the last call. The first call starts the recording.
 pub fn take_warnings() -> Vec<String> {
     let logger = tracing_subscriber::fmt().with_env_filter("warn,openraft=off").with_ansi(false);
     let _ = logger.with_writer(|| ThreadLogWriter).try_init();

@@ -1,4 +1,4 @@
-//! Finding, losing and finding again.
+//! How nodes discover each other, detect failures and rejoin.
 
 use std::net::IpAddr;
 
@@ -11,12 +11,15 @@ use crate::logs::take_warnings;
 use crate::scripted_actor::{Command, identify, recorded};
 
 fn ips(indices: impl IntoIterator<Item = usize>) -> Vec<IpAddr> {
-    indices.into_iter().map(|it| addr(it).parse::<std::net::SocketAddr>().unwrap().ip()).collect()
+    indices
+        .into_iter()
+        .map(|index| addr(index).parse::<std::net::SocketAddr>().unwrap().ip())
+        .collect()
 }
 
 async fn start_with_dns_seed(sim: &Simulation, indices: std::ops::Range<usize>) -> Vec<Node> {
-    let (mut nodes, config) =
-        (Vec::new(), Config::default().with("airside.cluster.seeds", "seeds:2551"));
+    let mut nodes = Vec::new();
+    let config = Config::default().with("airside.cluster.seeds", "seeds:2551");
     for index in indices {
         nodes.push(sim.start(&addr(index), builder(config.clone())).await.unwrap());
     }
@@ -24,7 +27,7 @@ async fn start_with_dns_seed(sim: &Simulation, indices: std::ops::Range<usize>) 
 }
 
 #[test]
-fn a_seed_name_is_followed_through_failures_wrong_answers_and_moves() {
+fn a_dns_seed_is_resolved_again_after_failures_wrong_answers_and_changes() {
     Simulation::run(0..3, async |sim| {
         let mut nodes = start_with_dns_seed(&sim, 0..3).await;
         sleep(secs(20)).await;
@@ -32,19 +35,19 @@ fn a_seed_name_is_followed_through_failures_wrong_answers_and_moves() {
         sleep(secs(20)).await;
         assert!(nodes.iter().all(|node| node.members().len() == 1));
         sim.set_dns("seeds", ips([50, 1]));
-        within(secs(10), "they join", || are_one_cluster(&nodes)).await;
+        within(secs(10), "the nodes join", || are_one_cluster(&nodes)).await;
 
         sim.set_dns("seeds", ips([3]));
         nodes.extend(start_with_dns_seed(&sim, 3..5).await);
-        within(secs(10), "they join those at the new seed", || are_one_cluster(&nodes)).await;
+        within(secs(10), "the old and the new nodes join", || are_one_cluster(&nodes)).await;
     });
 }
 
 #[test]
-fn what_dns_stops_listing_stays_a_member() {
+fn a_node_stays_a_member_when_dns_stops_listing_it() {
     Simulation::run([0], async |sim| {
-        let (nodes, mut random) =
-            (start_with_dns_seed(&sim, 0..10).await, fastrand::Rng::with_seed(sim.seed()));
+        let nodes = start_with_dns_seed(&sim, 0..10).await;
+        let mut random = fastrand::Rng::with_seed(sim.seed());
         let mut changes = MemberChanges::subscribe(&nodes);
         for _ in 0..20 {
             sim.set_dns("seeds", ips(random.choose_multiple(0..10, 3)));
@@ -52,34 +55,28 @@ fn what_dns_stops_listing_stays_a_member() {
         }
         sim.set_dns("seeds", []);
         sleep(secs(30)).await;
-        assert!(
-            are_one_cluster(&nodes)
-                && changes.take().iter().all(|(_, status)| *status == Status::Up)
-        );
+        assert!(are_one_cluster(&nodes));
+        assert!(changes.take().iter().all(|(_, status)| *status == Status::Up));
     });
 }
 
 #[test]
-fn nodes_are_reached_at_what_they_advertise_over_either_ip_version() {
+fn nodes_are_reached_at_their_advertised_names_and_ipv6_addresses() {
     Simulation::run([0], async |sim| {
         sim.set_dns("first.local", ["fd00::1".parse().unwrap(), "10.9.9.9".parse().unwrap()]);
         let config = Config::default().with("airside.cluster.seeds", "[fd00::1]:2551");
         let named = config.clone().with("airside.remote.advertise", "First.Local:2551");
         let first = sim.start("[fd00::1]:2551", builder(named)).await.unwrap();
         let second = sim.start("[fd00::2]:2551", builder(config)).await.unwrap();
-        assert_eq!(
-            identify(&spawn_scripted(&second, &first, "p").await).await.unwrap(),
-            "first.local:2551/p"
-        );
-        assert_eq!(
-            identify(&spawn_scripted(&first, &second, "p").await).await.unwrap(),
-            "[fd00::2]:2551/p"
-        );
+        let on_first = spawn_scripted(&second, &first, "p").await;
+        assert_eq!(identify(&on_first).await.unwrap(), "first.local:2551/p");
+        let on_second = spawn_scripted(&first, &second, "p").await;
+        assert_eq!(identify(&on_second).await.unwrap(), "[fd00::2]:2551/p");
     });
 }
 
 #[test]
-fn a_stranger_on_a_dead_nodes_port_does_not_keep_it_a_member() {
+fn a_dead_node_is_removed_even_if_a_node_of_another_cluster_takes_its_port() {
     take_warnings();
     Simulation::run(0..3, async |sim| {
         let nodes = cluster(&sim, 3).await;
@@ -89,12 +86,15 @@ fn a_stranger_on_a_dead_nodes_port_does_not_keep_it_a_member() {
         within(secs(11), "the dead node is removed", || are_one_cluster(&nodes[..2])).await;
         assert!(are_one_cluster(&[outsider]));
         assert!(
-            take_warnings().iter().any(|it| it.contains("\"other\"") && it.contains("\"airside\""))
+            take_warnings()
+                .iter()
+                .any(|line| line.contains("\"other\"") && line.contains("\"airside\""))
         );
     });
 }
 
-/// While `fault` lasts, nothing changes among the first `healthy` of `count` nodes.
+/// Starts `count` nodes and runs `fault`. Checks that the first `healthy` nodes see no change in
+/// each other's status, and that none of their watches fires.
 fn assert_healthy_nodes_stay_up(count: usize, healthy: usize, fault: impl AsyncFn(&Simulation)) {
     Simulation::run(0..test_size(3, 40), async |sim| {
         let nodes = cluster(&sim, count).await;
@@ -108,7 +108,7 @@ fn assert_healthy_nodes_stay_up(count: usize, healthy: usize, fault: impl AsyncF
         fault(&sim).await;
         sim.heal();
         sim.set_conditions(Conditions::default());
-        within(secs(10), "all are up", || are_one_cluster(&nodes)).await;
+        within(secs(10), "all nodes are up", || are_one_cluster(&nodes)).await;
         let changes = changes.take();
         assert!(
             changes.iter().all(|(member, _)| !addresses(0..healthy).contains(member)),
@@ -137,15 +137,17 @@ fn a_node_that_loses_half_its_datagrams_and_pauses_brings_no_other_down() {
 }
 
 #[test]
-fn a_deaf_node_brings_no_other_down() {
+fn a_node_that_receives_nothing_brings_no_other_down() {
     assert_healthy_nodes_stay_up(7, 6, async |sim| {
-        addresses(0..6).iter().for_each(|other| sim.cut(other, &addr(6)));
+        for other in addresses(0..6) {
+            sim.cut(&other, &addr(6));
+        }
         sleep(secs(60)).await;
     });
 }
 
 #[test]
-fn one_cut_link_brings_nobody_down() {
+fn one_broken_link_brings_no_node_down() {
     assert_healthy_nodes_stay_up(5, 5, async |sim| {
         sim.partition(&[addr(1)], &[addr(2)]);
         sleep(secs(60)).await;
@@ -164,7 +166,7 @@ fn a_partition_heals_though_the_seed_is_gone() {
         .await;
         sleep(secs(400)).await;
         sim.heal();
-        within(secs(10), "it heals", || are_one_cluster(&nodes[1..])).await;
+        within(secs(10), "the cluster heals", || are_one_cluster(&nodes[1..])).await;
     });
 }
 
@@ -176,15 +178,13 @@ fn a_subscriber_sees_each_status_of_a_member_in_order() {
         sim.start(&addr(1), builder(config().with("airside.cluster.roles", "b,a"))).await.unwrap();
         first.members_up(2, LONG).await.unwrap();
         let (members, _) = first.member_events();
-        assert_eq!(
-            (members[1].roles().join(" "), Vec::from_iter(members[1].kinds())),
-            ("a b".into(), vec!["puppet"])
-        );
+        assert_eq!(members[1].roles().join(" "), "a b");
+        assert_eq!(members[1].kinds().collect::<Vec<_>>(), vec!["puppet"]);
         partition_for(&sim, secs(5)).await;
         first.members_up(2, LONG).await.unwrap();
         sleep(secs(10)).await;
         partition_for(&sim, secs(15)).await;
-        let statuses = Vec::from_iter(changes.take().into_iter().map(|(_, status)| status));
+        let statuses: Vec<_> = changes.take().into_iter().map(|(_, status)| status).collect();
         assert_eq!(
             statuses,
             [Status::Up, Status::Unreachable, Status::Up, Status::Unreachable, Status::Removed]
@@ -202,9 +202,9 @@ fn a_large_cluster_starts_notices_a_crash_and_heals_within_ten_seconds_each() {
         let is_up = |node: &Node| {
             node.members()
                 .iter()
-                .any(|it| it.address() == addr(count - 1) && it.status() == Status::Up)
+                .any(|member| member.address() == addr(count - 1) && member.status() == Status::Up)
         };
-        within(secs(10), "all notice the crash", || !nodes.iter().any(is_up)).await;
+        within(secs(10), "all nodes notice the crash", || !nodes.iter().any(is_up)).await;
 
         let (half, other_half) = nodes.split_at(count / 2);
         sim.partition(&addresses(0..count / 2), &addresses(count / 2..count));
@@ -213,6 +213,6 @@ fn a_large_cluster_starts_notices_a_crash_and_heals_within_ten_seconds_each() {
         })
         .await;
         sim.heal();
-        within(secs(10), "it heals", || are_one_cluster(&nodes)).await;
+        within(secs(10), "the cluster heals", || are_one_cluster(&nodes)).await;
     });
 }

@@ -1,4 +1,4 @@
-//! Routers that follow the members.
+//! Cluster pools and groups, whose routees follow the membership.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,10 +18,10 @@ fn spawn_pool(node: &Node, router: Router) -> ActorRef<Command> {
     node.spawn_kind("pool", "puppet", router).unwrap()
 }
 
-/// How many routees each of the first `N` nodes has.
+/// Counts the routees of `router` on each of the first `N` nodes.
 fn routee_counts<const N: usize>(router: &ActorRef<Command>) -> [usize; N] {
     std::array::from_fn(|index| {
-        router.routees().iter().filter(|it| it.node() == Some(&addr(index))).count()
+        router.routees().iter().filter(|routee| routee.node() == Some(&addr(index))).count()
     })
 }
 
@@ -43,11 +43,12 @@ fn a_pool_evens_out_as_nodes_come_and_go_and_fails_no_ask_meanwhile() {
         }));
         let changes = async {
             let second = start(&sim, 1).await;
-            within(secs(2), "two share it", || routee_counts(&pool) == [3, 3]).await;
+            within(secs(2), "two nodes share the pool", || routee_counts(&pool) == [3, 3]).await;
             let third = start(&sim, 2).await;
-            within(secs(2), "three share it", || routee_counts(&pool) == [2, 2, 2]).await;
+            within(secs(2), "three nodes share the pool", || routee_counts(&pool) == [2, 2, 2])
+                .await;
             assert_eq!(pool.resize(3).await.unwrap(), 3);
-            within(secs(2), "it shrinks", || routee_counts(&pool) == [1, 1, 1]).await;
+            within(secs(2), "the pool shrinks", || routee_counts(&pool) == [1, 1, 1]).await;
             assert_eq!(tokio::join!(biased; second.leave(), third.leave()), (Ok(()), Ok(())));
             assert_eq!(routee_counts(&pool), [3]);
         };
@@ -57,7 +58,7 @@ fn a_pool_evens_out_as_nodes_come_and_go_and_fails_no_ask_meanwhile() {
 }
 
 #[test]
-fn a_pool_waits_for_workers_and_picks_none_that_is_unreachable() {
+fn a_pool_waits_for_workers_and_picks_no_unreachable_routee() {
     Simulation::run(0..3, async |sim| {
         let front = Node::builder(config()).remote_kind("puppet", RemoteKind::<Command>::new());
         let front = sim.start(&addr(0), front).await.unwrap();
@@ -72,7 +73,7 @@ fn a_pool_waits_for_workers_and_picks_none_that_is_unreachable() {
         }
         assert_eq!(routee_counts(&pool), [0, 2, 2, 0]);
         assert!(join_all((0..100).map(|_| identify(&pool))).await.iter().all(Result::is_ok));
-        within(secs(6), "it is refilled", || routee_counts(&pool) == [0, 3, 3, 0]).await;
+        within(secs(6), "the pool is refilled", || routee_counts(&pool) == [0, 3, 3, 0]).await;
     });
 }
 
@@ -81,11 +82,8 @@ fn roles_and_limits_decide_where_routees_are() {
     Simulation::run([0], async |sim| {
         let mut nodes = Vec::new();
         for (index, roles) in ["gpu,big", "gpu", "gpu,big", ""].into_iter().enumerate() {
-            nodes.push(
-                sim.start(&addr(index), builder(config().with("airside.cluster.roles", roles)))
-                    .await
-                    .unwrap(),
-            );
+            let config = config().with("airside.cluster.roles", roles);
+            nodes.push(sim.start(&addr(index), builder(config)).await.unwrap());
         }
         let table = [
             (Spread::default().with_max_per_node(1), [1, 1, 1, 1]),
@@ -117,18 +115,13 @@ fn a_routee_that_stops_is_replaced_and_routees_stop_with_their_pool() {
         pool.routees_ready(2, LONG).await.unwrap();
         let before = pool.routees();
         before[1].tell(Command::Stop).unwrap();
-        within(secs(2), "it is replaced", || {
-            routee_counts(&pool) == [1, 1] && pool.routees() != before
-        })
-        .await;
-        let paths = Vec::from_iter(pool.routees().iter().map(|it| it.path().to_owned()));
+        let is_replaced = || routee_counts(&pool) == [1, 1] && pool.routees() != before;
+        within(secs(2), "the routee is replaced", is_replaced).await;
+        let paths: Vec<_> = pool.routees().iter().map(|routee| routee.path().to_owned()).collect();
         pool.stop().await;
-        assert!(
-            nodes
-                .iter()
-                .zip(&paths)
-                .all(|(node, path)| node.system().lookup::<Command>(path).is_none())
-        );
+        for (node, path) in nodes.iter().zip(&paths) {
+            assert!(node.system().lookup::<Command>(path).is_none());
+        }
     });
 }
 
@@ -150,9 +143,8 @@ fn a_member_whose_kind_cannot_start_or_takes_other_messages_gets_no_routees() {
         let first = start(&sim, 0).await;
         let broken = ScriptedActor::props().with_dispatcher("absent");
         sim.start(&addr(1), Node::builder(config()).kind("puppet", broken)).await.unwrap();
-        sim.start(&addr(2), Node::builder(config()).kind("puppet", Props::new(|| Other)))
-            .await
-            .unwrap();
+        let mistyped = Props::new(|| Other);
+        sim.start(&addr(2), Node::builder(config()).kind("puppet", mistyped)).await.unwrap();
         let pool = spawn_pool(&first, Router::round_robin(4));
         sleep(secs(20)).await;
         assert_eq!(routee_counts(&pool), [4, 0, 0]);
@@ -160,8 +152,9 @@ fn a_member_whose_kind_cannot_start_or_takes_other_messages_gets_no_routees() {
         assert!(unknown.to_string().contains("[\"puppet\"]"), "{unknown}");
     });
     let warnings = take_warnings();
+    assert_eq!(warnings.len(), 2, "{warnings:#?}");
     assert!(
-        warnings.len() == 2 && ["absent", "String"].iter().all(|it| warnings.concat().contains(it)),
+        ["absent", "String"].iter().all(|word| warnings.concat().contains(word)),
         "{warnings:#?}"
     );
 }
@@ -180,40 +173,41 @@ fn a_resizer_grows_a_cluster_pool_under_load_and_shrinks_it_after() {
             pool.routees().len()
         };
         assert_eq!(join_all((0..30).map(client)).await.into_iter().max(), Some(6));
-        within(secs(20), "it shrinks", || pool.routees().len() == 1).await;
+        within(secs(20), "the pool shrinks", || pool.routees().len() == 1).await;
     });
 }
 
 #[test]
-fn each_side_of_a_partition_routes_to_its_own_and_no_orphan_is_left() {
+fn each_side_of_a_partition_uses_its_own_routees_and_healing_leaves_no_orphans() {
     Simulation::run(0..test_size(2, 20), async |sim| {
         let nodes = cluster(&sim, 5).await;
-        let pools =
-            Vec::from_iter(nodes.iter().map(|node| spawn_pool(node, Router::round_robin(5))));
+        let pools: Vec<_> =
+            nodes.iter().map(|node| spawn_pool(node, Router::round_robin(5))).collect();
         let is_even = || pools.iter().all(|pool| routee_counts(pool) == [1; 5]);
-        within(secs(2), "all are even", is_even).await;
-        let exports = || Vec::from_iter(addresses(0..5).iter().map(|it| sim.exports(it)));
+        within(secs(2), "all pools are even", is_even).await;
+        let exports =
+            || addresses(0..5).iter().map(|address| sim.exports(address)).collect::<Vec<_>>();
         sleep(secs(1)).await;
         let exports_before = exports();
         for sides in [&[0..1, 1..5][..], &[0..1, 1..2, 2..3, 3..4, 4..5], &[0..2, 2..5]] {
-            sides
-                .iter()
-                .for_each(|it| sim.partition(&addresses(it.clone()), &addresses(it.end..5)));
+            for side in sides {
+                sim.partition(&addresses(side.clone()), &addresses(side.end..5));
+            }
             sleep(secs(30)).await;
-            for (side, index) in
-                sides.iter().flat_map(|side| side.clone().map(move |it| (side, it)))
-            {
-                let answers = join_all((0..5).map(|_| identify(&pools[index]))).await;
-                let answers = BTreeSet::from_iter(answers.into_iter().map(Result::unwrap));
+            for side in sides {
+                let own_nodes = addresses(side.clone());
                 let is_own =
-                    |name: &String| addresses(side.clone()).iter().any(|it| name.starts_with(it));
-                assert!(answers.len() == 5 && answers.iter().all(is_own), "{answers:?}");
+                    |routee: &String| own_nodes.iter().any(|node| routee.starts_with(node));
+                for pool in &pools[side.clone()] {
+                    let answers = join_all((0..5).map(|_| identify(pool))).await;
+                    let answers: BTreeSet<_> = answers.into_iter().map(Result::unwrap).collect();
+                    assert_eq!(answers.len(), 5, "{answers:?}");
+                    assert!(answers.iter().all(is_own), "{answers:?}");
+                }
             }
             sim.heal();
-            within(secs(10), "it heals", || {
-                are_one_cluster(&nodes) && is_even() && exports() == exports_before
-            })
-            .await;
+            let is_healed = || are_one_cluster(&nodes) && is_even() && exports() == exports_before;
+            within(secs(10), "the cluster heals", is_healed).await;
         }
     });
 }
@@ -236,9 +230,8 @@ fn all_nodes_agree_on_a_hash_group_and_keys_move_only_to_a_new_node() {
                     group
                         .ask(move |reply| Command::Identify(Duration::from_nanos(key), reply), LONG)
                 };
-                for (key, owner) in
-                    join_all((0..keys).map(ask)).await.into_iter().map(Result::unwrap).enumerate()
-                {
+                let answers = join_all((0..keys).map(ask)).await;
+                for (key, owner) in answers.into_iter().map(Result::unwrap).enumerate() {
                     assert_eq!(*owners.entry(key).or_insert(owner.clone()), owner);
                 }
             }
@@ -247,9 +240,9 @@ fn all_nodes_agree_on_a_hash_group_and_keys_move_only_to_a_new_node() {
         let mut groups = join_all((0..4).map(member)).await;
         let before = agreed_owners(&groups).await;
         groups.push(member(4).await);
-        let moved = Vec::from_iter(
-            agreed_owners(&groups).await.into_iter().filter(|(key, owner)| before[key] != *owner),
-        );
+        let after = agreed_owners(&groups).await;
+        let moved: Vec<_> =
+            after.into_iter().filter(|(key, owner)| before[key] != *owner).collect();
         assert!((keys / 10..=keys * 3 / 10).contains(&(moved.len() as u64)), "{}", moved.len());
         assert!(moved.iter().all(|(_, owner)| owner.starts_with(&addr(4))));
     });
@@ -267,17 +260,17 @@ fn smallest_mailbox_avoids_a_remote_routee_that_a_third_node_keeps_busy() {
         let group = nodes[0].spawn_group("group", group).unwrap();
         group.routees_ready(4, LONG).await.unwrap();
         workers[1].tell(Command::Hang).unwrap();
-        within(millis(100), "its depth is known", || group.depth() == 1).await;
+        within(millis(100), "the group knows the busy routee's depth", || group.depth() == 1).await;
         let mut answers = BTreeSet::new();
         for _ in 0..100 {
             answers.insert(identify(&group).await.unwrap());
         }
-        assert_eq!(Vec::from_iter(answers), [0, 2, 3].map(|it| addr(it) + "/worker"));
+        assert_eq!(Vec::from_iter(answers), [0, 2, 3].map(|index| addr(index) + "/worker"));
     });
 }
 
 #[test]
-fn a_routee_that_is_slow_to_start_holds_back_no_other_and_is_used_in_the_end() {
+fn a_routee_that_is_slow_to_start_delays_no_other_routee_and_is_used_once_started() {
     Simulation::run([0], async |sim| {
         let made = std::sync::atomic::AtomicU64::new(0);
         let props = Props::new_async(move || {
@@ -290,7 +283,7 @@ fn a_routee_that_is_slow_to_start_holds_back_no_other_and_is_used_in_the_end() {
         let node =
             sim.start(&addr(0), Node::builder(config()).kind("puppet", props)).await.unwrap();
         let pool = spawn_pool(&node, Router::round_robin(3));
-        within(secs(2), "two are used", || pool.routees().len() == 2).await;
-        within(secs(100), "all are used", || pool.routees().len() == 3).await;
+        within(secs(2), "two routees are used", || pool.routees().len() == 2).await;
+        within(secs(100), "all routees are used", || pool.routees().len() == 3).await;
     });
 }

@@ -1,4 +1,4 @@
-//! An actor that does as it is told.
+//! A general-purpose test actor, which tests control with commands.
 
 use std::time::Duration;
 
@@ -10,29 +10,37 @@ use serde_bytes::ByteBuf;
 
 use crate::harness::LONG;
 
+/// A command for a [`ScriptedActor`]. A `ByteBuf` in a command only pads the message.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Command {
-    /// Remember the number.
+    /// Records the number.
     Record(u64, ByteBuf),
+    /// Replies with all recorded numbers.
     GetRecorded(ReplyTo<Vec<u64>>),
-    /// Answer with this many bytes.
+    /// Replies with this many bytes.
     ReplyWithBytes(ByteBuf, usize, ReplyTo<ByteBuf>),
-    /// Answer with its address and path, after this long.
+    /// Replies with the actor's address and path after this delay.
     Identify(Duration, ReplyTo<String>),
-    /// Keep the reply unanswered.
+    /// Keeps the reply handle and never answers.
     HoldReply(ReplyTo<String>),
-    /// How many of the kept replies are still waited for.
+    /// Replies with the number of held replies whose askers are still waiting.
     CountWaiting(ReplyTo<usize>),
+    /// Never returns from the handler.
     Hang,
+    /// Fails the handler without replying.
     Fail(ReplyTo<String>),
+    /// Sends the inner command to another actor.
     Forward(ActorRef<Command>, Box<Command>),
+    /// Spawns this many children, and replies with their refs.
     Spawn(usize, ReplyTo<Vec<ActorRef<Command>>>),
-    /// Remember `STOPPED` or `NODE_LOST` for each.
+    /// Watches the actors, and records `STOPPED` or `NODE_LOST` when each one terminates.
     Watch(Vec<ActorRef<Command>>),
     Stop,
 }
 
+/// The number that is recorded when a watched actor terminates, unless its node was lost.
 pub const STOPPED: u64 = u64::MAX;
+/// The number that is recorded when the node of a watched actor is lost.
 pub const NODE_LOST: u64 = u64::MAX - 1;
 
 impl RemoteMessage for Command {
@@ -55,6 +63,7 @@ pub async fn identify(actor: &ActorRef<Command>) -> Result<String, AskError> {
     actor.ask(|reply| Command::Identify(Duration::ZERO, reply), LONG).await
 }
 
+/// An actor that carries out each [`Command`] that it receives.
 #[derive(Default)]
 pub struct ScriptedActor {
     recorded: Vec<u64>,
@@ -67,7 +76,8 @@ impl ScriptedActor {
     }
 }
 
-/// The key of a `Identify` is its delay, below a millisecond.
+/// Uses the delay of an `Identify` as its hash key. The actor ignores a delay below a millisecond,
+/// so such a delay serves only as a key.
 pub fn hash_key(message: &Command, key: &mut Vec<u8>) {
     if let Command::Identify(delay, _) = message {
         key.extend(delay.as_nanos().to_le_bytes());
@@ -90,20 +100,23 @@ impl Actor for ScriptedActor {
             }
             Command::HoldReply(reply) => self.held.push(reply),
             Command::CountWaiting(reply) => {
-                reply.send(self.held.iter().filter(|it| !it.is_closed()).count())
+                reply.send(self.held.iter().filter(|held| !held.is_closed()).count())
             }
             Command::Hang => std::future::pending().await,
             Command::Fail(_reply) => return Err("as told".into()),
             Command::Forward(to, message) => to.send(*message).await?,
             Command::Spawn(count, reply) => {
-                let children = (0..count).map(|it| ctx.spawn(&it.to_string(), Self::props()));
+                let children = (0..count).map(|index| ctx.spawn(&index.to_string(), Self::props()));
                 reply.send(children.collect::<Result<_, _>>()?);
             }
-            Command::Watch(actors) => actors.iter().for_each(|actor| {
-                ctx.watch(actor, |it| {
-                    record(if *it.reason() == StopReason::NodeLost { NODE_LOST } else { STOPPED })
-                });
-            }),
+            Command::Watch(actors) => {
+                for actor in &actors {
+                    ctx.watch(actor, |terminated| {
+                        let is_lost = *terminated.reason() == StopReason::NodeLost;
+                        record(if is_lost { NODE_LOST } else { STOPPED })
+                    });
+                }
+            }
             Command::Stop => ctx.stop(),
         }
         Ok(())

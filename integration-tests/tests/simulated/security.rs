@@ -1,4 +1,4 @@
-//! Who gets into a cluster.
+//! Secrets, cluster names and certificates decide which nodes may join a cluster.
 
 use std::path::Path;
 
@@ -11,10 +11,11 @@ use crate::harness::*;
 use crate::logs::take_warnings;
 
 fn with_secrets(digits: &[char]) -> Config {
-    config().with_list("airside.remote.secret", digits.iter().map(|it| it.to_string().repeat(64)))
+    config()
+        .with_list("airside.remote.secret", digits.iter().map(|digit| digit.to_string().repeat(64)))
 }
 
-/// Whether two nodes join within a minute, and what they warn of meanwhile.
+/// Runs two nodes for a minute. Returns whether they have joined, and the warnings they logged.
 fn try_to_join(one: Config, other: Config) -> (bool, Vec<String>) {
     let mut have_joined = false;
     take_warnings();
@@ -32,14 +33,13 @@ fn try_to_join(one: Config, other: Config) -> (bool, Vec<String>) {
 fn assert_refused(one: Config, other: Config, words: &[&str]) {
     let (have_joined, warnings) = try_to_join(one, other);
     let names_the_cause = |line: &String| words.iter().all(|word| line.contains(word));
-    assert!(
-        !have_joined && warnings.len() == 2 && warnings.iter().all(names_the_cause),
-        "{warnings:#?}"
-    );
+    assert!(!have_joined, "{warnings:#?}");
+    assert_eq!(warnings.len(), 2, "{warnings:#?}");
+    assert!(warnings.iter().all(names_the_cause), "{warnings:#?}");
 }
 
 #[test]
-fn a_secret_is_rotated_in_three_steps_of_which_neighbours_can_meet() {
+fn nodes_at_adjacent_steps_of_a_secret_rotation_can_join() {
     let steps = [&['a'][..], &['a', 'b'], &['b', 'a'], &['b']];
     for pair in steps.windows(2) {
         assert_eq!(try_to_join(with_secrets(pair[0]), with_secrets(pair[1])), (true, vec![]));
@@ -48,7 +48,7 @@ fn a_secret_is_rotated_in_three_steps_of_which_neighbours_can_meet() {
 }
 
 #[test]
-fn trust_must_be_mutual_and_each_side_says_once_that_it_is_not() {
+fn nodes_without_mutual_trust_cannot_join_and_each_warns_once() {
     for (one, other) in
         [(&['a'][..], &['b'][..]), (&['a'], &['b', 'a']), (&['b', 'a'], &['a']), (&['a'], &[])]
     {
@@ -57,26 +57,24 @@ fn trust_must_be_mutual_and_each_side_says_once_that_it_is_not() {
 }
 
 #[test]
-fn a_node_of_another_cluster_is_refused_with_both_names() {
+fn a_node_of_another_cluster_is_refused_and_the_warning_names_both_clusters() {
     let named = |name| config().with("airside.cluster.name", name);
     assert_refused(named("shop"), named("b\nank"), &["\"shop\"", "\"b\\nank\""]);
 }
 
 #[test]
-fn many_strangers_cannot_flood_the_log() {
+fn many_refused_nodes_cannot_flood_the_log() {
     take_warnings();
     Simulation::run([0], async |sim| {
         let node = sim.start(&addr(0), builder(with_secrets(&['a']))).await.unwrap();
-        for stranger in 1..=30 {
-            sim.start(&addr(stranger), builder(with_secrets(&['b']))).await.unwrap();
+        for index in 1..=30 {
+            sim.start(&addr(index), builder(with_secrets(&['b']))).await.unwrap();
         }
         sleep(secs(10)).await;
         assert_eq!(node.members().len(), 1);
     });
-    assert_eq!(
-        take_warnings().iter().filter(|line| line.contains("refused a connection")).count(),
-        10
-    );
+    let warnings = take_warnings();
+    assert_eq!(warnings.iter().filter(|line| line.contains("refused a connection")).count(), 10);
 }
 
 fn new_authority() -> CertifiedIssuer<'static, KeyPair> {
@@ -85,7 +83,7 @@ fn new_authority() -> CertifiedIssuer<'static, KeyPair> {
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
-/// The config of a node whose certificate is for `name`, with its files in `folder`.
+/// Writes a certificate for `name` into `folder`, and returns a config that uses it.
 fn config_with_certificate(
     folder: &Path,
     authority: &CertifiedIssuer<'_, KeyPair>,
@@ -96,16 +94,20 @@ fn config_with_certificate(
         CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, authority).unwrap();
     let files =
         [("certificate", certificate.pem()), ("key", key.serialize_pem()), ("ca", authority.pem())];
-    files.into_iter().fold(config(), |config, (key, pem)| {
-        let path = folder.join(format!("{name}.{key}.pem"));
+    let mut config = config();
+    for (setting, pem) in files {
+        let path = folder.join(format!("{name}.{setting}.pem"));
         std::fs::write(&path, pem.replace('\n', "\r\n")).unwrap();
-        config.with(&format!("airside.remote.tls.{key}"), path.display())
-    })
+        config = config.with(&format!("airside.remote.tls.{setting}"), path.display());
+    }
+    config
 }
 
 #[test]
 fn certificates_must_come_from_the_authority_and_name_the_host() {
-    let (folder, ours, theirs) = (tempfile::tempdir().unwrap(), new_authority(), new_authority());
+    let folder = tempfile::tempdir().unwrap();
+    let ours = new_authority();
+    let theirs = new_authority();
     let node = |authority, name| config_with_certificate(folder.path(), authority, name);
     assert_eq!(try_to_join(node(&ours, "10.0.0.1"), node(&ours, "10.0.0.2")), (true, vec![]));
     assert_refused(node(&ours, "10.0.0.1"), node(&theirs, "10.0.0.2"), &["certificate"]);

@@ -1,4 +1,4 @@
-//! Two nodes whose programs disagree about a message, and messages that would do harm.
+//! Nodes that have different versions of a message type, and malformed messages.
 
 use std::fmt::Debug;
 use std::marker::PhantomData;
@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 use crate::harness::*;
 use crate::scripted_actor::Command;
 
+/// Asks for the `Debug` text of a value. `CBOR` selects the codec that the sender uses.
 #[derive(Serialize, Deserialize)]
 struct Show<T, const CBOR: bool>(T, ReplyTo<String>);
 
+/// A value that a [`Show`] can carry.
 trait Value: Serialize + DeserializeOwned + Debug + Send + 'static {}
 impl<T: Serialize + DeserializeOwned + Debug + Send + 'static> Value for T {}
 
@@ -22,6 +24,7 @@ impl<T: Value, const CBOR: bool> RemoteMessage for Show<T, CBOR> {
     const CODEC: Codec = if CBOR { Codec::Cbor } else { Codec::Bincode };
 }
 
+/// An actor that decodes each value as a `T`, and replies with its `Debug` text.
 struct Formatter<T>(PhantomData<fn(T)>);
 
 impl<T: Value> Actor for Formatter<T> {
@@ -37,27 +40,24 @@ impl<T: Value> Actor for Formatter<T> {
     }
 }
 
-/// What an actor that takes a `Read` makes of `sent`. A refusal costs only that message.
+/// Sends `sent` to a remote actor that decodes it as a `Read`. Returns the `Debug` text of the
+/// decoded value, or the error. Also checks that a rejected message does not break the link.
 fn read_as<Read: Value, const CBOR: bool>(sent: impl Value) -> Result<String, String> {
-    let (mut sent, mut outcome) = (Some(sent), None);
+    let mut sent = Some(sent);
+    let mut outcome = None;
     Simulation::run([0], async |sim| {
         let (nodes, other_actor) = two_nodes(&sim).await;
-        nodes[1].expose(
-            &nodes[1]
-                .system()
-                .spawn("shower", Props::new(|| Formatter::<Read>(PhantomData)))
-                .unwrap(),
-        );
+        let props = Props::new(|| Formatter::<Read>(PhantomData));
+        nodes[1].expose(&nodes[1].system().spawn("shower", props).unwrap());
         let formatter: ActorRef<Show<_, CBOR>> =
             nodes[0].lookup(&addr(1), "/shower", LONG).await.unwrap();
         let held = tokio::time::timeout(secs(10), other_actor.ask(Command::HoldReply, LONG));
-        let (held, answer) = tokio::join!(biased; held, formatter.ask(|reply| Show(sent.take().unwrap(), reply), LONG));
+        let asking = formatter.ask(|reply| Show(sent.take().unwrap(), reply), LONG);
+        let (held, answer) = tokio::join!(biased; held, asking);
         assert!(held.is_err(), "the link was broken");
         outcome = Some(answer.map_err(|error| {
-            assert!(
-                matches!(error.kind(), ErrorKind::Decode | ErrorKind::Encode)
-                    && !error.maybe_delivered()
-            );
+            assert!(matches!(error.kind(), ErrorKind::Decode | ErrorKind::Encode));
+            assert!(!error.maybe_delivered());
             error.to_string()
         }));
     });
@@ -100,7 +100,7 @@ fn with_bincode_a_change_is_harmless_or_an_error_but_never_a_wrong_value() {
 }
 
 #[test]
-fn with_cbor_fields_and_variants_go_by_name() {
+fn with_cbor_fields_and_variants_are_matched_by_name() {
     assert_eq!(read_as::<Inserted, true>(Old::Put(1)).unwrap(), "Put(1)");
     assert_eq!(read_as::<Swapped, true>(TRANSFER).unwrap(), "Swapped { to: 2, from: 1 }");
     assert_eq!(read_as::<Extended, true>(TRANSFER).unwrap(), "Extended { from: 1, to: 2, fee: 0 }");
@@ -113,10 +113,11 @@ fn with_cbor_fields_and_variants_go_by_name() {
 }
 
 #[test]
-fn bytes_that_would_exhaust_the_stack_the_heap_or_the_clock_are_refused() {
-    // In bincode a length of 1 and then each 1 is one more level, and a number is a length.
+fn messages_that_would_exhaust_the_stack_memory_or_cpu_are_rejected() {
+    // The receiver reads the buffer's length as the `u32`, and each byte 1 as one more `More`.
     let deep = serde_bytes::ByteBuf::from(vec![1; 100_000]);
     assert!(read_as::<(u32, Nested), false>(deep).unwrap_err().contains("nest"));
+    // The receiver reads each of these numbers as the length of a collection.
     read_as::<Vec<()>, false>(u64::MAX >> 1).unwrap_err();
     read_as::<String, false>(1u64 << 44).unwrap_err();
     read_as::<serde_bytes::ByteBuf, false>(1u64 << 44).unwrap_err();

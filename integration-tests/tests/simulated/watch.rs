@@ -1,4 +1,4 @@
-//! Notices of the end of remote actors and nodes.
+//! Watching remote actors: `Terminated` arrives when the actor stops or its node is lost.
 
 use airside::testkit::{Conditions, Simulation};
 use airside::{ActorRef, ErrorKind, Node, StopReason};
@@ -16,7 +16,7 @@ fn spawn_watcher(node: &Node, name: &str, targets: &[ActorRef<Command>]) -> Acto
 }
 
 #[test]
-fn a_restarted_node_gets_nothing_that_was_meant_for_its_predecessor() {
+fn a_restarted_node_gets_no_message_for_its_previous_incarnation() {
     Simulation::run(0..10, async |sim| {
         let (nodes, old) = two_nodes(&sim).await;
         let watcher = spawn_watcher(&nodes[0], "watcher", std::slice::from_ref(&old));
@@ -28,8 +28,10 @@ fn a_restarted_node_gets_nothing_that_was_meant_for_its_predecessor() {
         assert_eq!(old.tell(record(2)).unwrap_err().kind(), ErrorKind::Unreachable);
         let mut changes = MemberChanges::subscribe(&[nodes[0].clone(), successor]);
         sleep(secs(30)).await;
-        assert_eq!((recorded(&new).await, recorded(&watcher).await), (vec![], vec![NODE_LOST]));
-        assert!(old != new && changes.take().iter().all(|(_, it)| *it == airside::Status::Up));
+        assert_eq!(recorded(&new).await, Vec::<u64>::new());
+        assert_eq!(recorded(&watcher).await, vec![NODE_LOST]);
+        assert_ne!(old, new);
+        assert!(changes.take().iter().all(|(_, status)| *status == airside::Status::Up));
     });
 }
 
@@ -54,7 +56,7 @@ fn a_watch_before_during_or_long_after_a_removal_fires_once() {
 }
 
 #[test]
-fn a_ref_to_a_node_that_was_never_a_member_here_is_given_up() {
+fn a_watch_fires_for_a_dead_node_that_the_watcher_never_saw_as_a_member() {
     Simulation::run([0], async |sim| {
         let (nodes, dead) = two_nodes(&sim).await;
         sim.kill(&addr(1));
@@ -67,19 +69,19 @@ fn a_ref_to_a_node_that_was_never_a_member_here_is_given_up() {
 }
 
 #[test]
-fn refs_work_again_when_the_same_run_of_a_lost_node_returns() {
+fn refs_work_again_when_the_same_incarnation_of_a_lost_node_returns() {
     Simulation::run(0..3, async |sim| {
         let (nodes, target) = two_nodes(&sim).await;
-        let lost = tokio::join!(biased; target.terminated(), partition_for(&sim, secs(30))).0;
+        let (lost, ()) = tokio::join!(biased; target.terminated(), partition_for(&sim, secs(30)));
         assert_eq!(*lost.reason(), StopReason::NodeLost);
-        within(secs(10), "it heals", || are_one_cluster(&nodes)).await;
+        within(secs(10), "the cluster heals", || are_one_cluster(&nodes)).await;
         identify(&target).await.unwrap();
         assert_eq!(*target.kill().await.reason(), StopReason::Killed);
     });
 }
 
 #[test]
-fn a_notice_comes_after_all_that_the_actor_sent() {
+fn terminated_arrives_after_every_message_that_the_actor_sent() {
     Simulation::run(0..test_size(3, 30), async |sim| {
         let (nodes, target) = two_nodes(&sim).await;
         sim.set_conditions(Conditions::default().with_loss(0.02).with_jitter(millis(2)));
@@ -89,20 +91,19 @@ fn a_notice_comes_after_all_that_the_actor_sent() {
             target.send(Command::Forward(watcher.clone(), Box::new(command))).await.unwrap();
         }
         let last_ask = target.ask(|reply| Command::ReplyWithBytes(bytes(0), 1 << 20, reply), LONG);
-        assert_eq!(
-            tokio::join!(biased; last_ask, target.send(Command::Stop)).0.unwrap().len(),
-            1 << 20
-        );
+        let (answer, _) = tokio::join!(biased; last_ask, target.send(Command::Stop));
+        assert_eq!(answer.unwrap().len(), 1 << 20);
         sleep(secs(60)).await;
-        assert_eq!(recorded(&watcher).await, Vec::from_iter((0..200).chain([STOPPED])));
+        assert_eq!(recorded(&watcher).await, (0..200).chain([STOPPED]).collect::<Vec<_>>());
     });
 }
 
 #[test]
-fn a_storm_of_notices_survives_a_cut_and_changes_no_membership() {
+fn many_terminated_messages_survive_a_partition_and_change_no_membership() {
     Simulation::run([0], async |sim| {
         let (nodes, parent) = two_nodes(&sim).await;
-        let (count, mut changes) = (test_size(10_000, 100_000), MemberChanges::subscribe(&nodes));
+        let count = test_size(10_000, 100_000);
+        let mut changes = MemberChanges::subscribe(&nodes);
         let children = parent.ask(|reply| Command::Spawn(count, reply), LONG).await.unwrap();
         let watcher = spawn_watcher(&nodes[0], "watcher", &children);
         sleep(secs(1)).await;
@@ -112,17 +113,19 @@ fn a_storm_of_notices_survives_a_cut_and_changes_no_membership() {
         assert!((1..count).contains(&recorded(&watcher).await.len()));
         partition_for(&sim, secs(1)).await;
         sleep(secs(10)).await;
-        assert_eq!((recorded(&watcher).await, changes.take()), (vec![STOPPED; count], vec![]));
+        assert_eq!(recorded(&watcher).await, vec![STOPPED; count]);
+        assert_eq!(changes.take(), []);
     });
 }
 
 #[test]
-fn the_actors_of_a_node_that_leaves_end_as_stopped() {
+fn the_actors_of_a_node_that_leaves_terminate_with_reason_stopped() {
     Simulation::run([0], async |sim| {
         let (nodes, target) = two_nodes(&sim).await;
         let mut changes = MemberChanges::subscribe(&nodes[..1]);
         let (ended, left) = tokio::join!(biased; target.terminated(), nodes[1].leave());
-        assert_eq!((ended.reason(), left), (&StopReason::Stopped, Ok(())));
+        assert_eq!(ended.reason(), &StopReason::Stopped);
+        assert_eq!(left, Ok(()));
         assert_eq!(
             changes.take(),
             [(addr(1), airside::Status::Leaving), (addr(1), airside::Status::Removed)]
@@ -131,7 +134,7 @@ fn the_actors_of_a_node_that_leaves_end_as_stopped() {
 }
 
 #[test]
-fn a_node_that_has_said_goodbye_stays_away_while_it_waits_for_a_dead_peer() {
+fn a_node_that_has_left_does_not_rejoin_while_it_waits_for_a_dead_peer() {
     Simulation::run(0..3, async |sim| {
         let nodes = cluster(&sim, 3).await;
         let mut changes = MemberChanges::subscribe(&nodes[..1]);
@@ -139,18 +142,17 @@ fn a_node_that_has_said_goodbye_stays_away_while_it_waits_for_a_dead_peer() {
         nodes[1].leave().await.unwrap();
         sleep(secs(30)).await;
         let leaver_changes = changes.take().into_iter().filter(|(member, _)| *member == addr(1));
-        assert_eq!(
-            Vec::from_iter(leaver_changes.map(|(_, status)| status.to_string())),
-            ["leaving", "removed"]
-        );
+        let statuses: Vec<_> = leaver_changes.map(|(_, status)| status.to_string()).collect();
+        assert_eq!(statuses, ["leaving", "removed"]);
     });
 }
 
 #[test]
-fn a_mapped_ref_to_an_actor_on_a_third_node_passes_on_the_loss_of_that_node() {
+fn a_mapped_ref_to_an_actor_on_a_third_node_reports_the_loss_of_that_node() {
     Simulation::run([0], async |sim| {
         let nodes = cluster(&sim, 3).await;
-        let mapped = spawn_scripted(&nodes[1], &nodes[2], "target").await.map(|it: Command| it);
+        let mapped =
+            spawn_scripted(&nodes[1], &nodes[2], "target").await.map(|command: Command| command);
         let watcher = spawn_scripted(&nodes[1], &nodes[0], "watcher").await;
         watcher.tell(Command::Watch(vec![mapped])).unwrap();
         sim.kill(&addr(2));

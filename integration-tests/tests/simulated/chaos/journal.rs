@@ -1,21 +1,23 @@
-//! The fate of every message, and the rules that it must keep to.
+//! Records what happened to every message, and checks the delivery guarantees.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+/// What the sender of a message learned about it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Pending,
-    /// Its sender was killed first.
+    /// The sender was killed before it learned the outcome.
     Abandoned,
     Accepted,
     Answered,
+    /// The reply belonged to another ask.
     Misanswered,
     MaybeDelivered,
     NotDelivered,
 }
 
-/// A fault of the kind that the journal is there to find, which strikes one message.
+/// A deliberate bug that affects one message, to show that the journal detects such bugs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bug {
     Loses,
@@ -24,24 +26,35 @@ pub enum Bug {
     Misreports,
 }
 
+/// The record of all messages that the nodes of one simulation sent and handled.
 pub struct Journal {
     state: Mutex<State>,
+    /// Every live routee holds a clone, so the reference count gives the number of routees.
     routee_tokens: Arc<()>,
 }
 
+/// A message that was sent.
+struct Sent {
+    /// The stream of a tell. An ask has no stream.
+    stream: Option<usize>,
+    outcome: Outcome,
+}
+
+/// The mutable part of a [`Journal`].
 #[derive(Default)]
 struct State {
-    /// By id: the stream of a tell, and what the sender learned.
-    sent: Vec<(Option<usize>, Outcome)>,
+    /// The sent messages. The index is the message's id.
+    sent: Vec<Sent>,
+    /// The ids of the handled messages, in the order of handling.
     handled: Vec<usize>,
     streams: usize,
-    /// Messages from this id on may not be lost.
+    /// Messages from this id on must not be lost.
     safe_from: usize,
     is_closed: bool,
     bug: Option<Bug>,
 }
 
-/// A message that is being sent.
+/// A message whose outcome is not known yet. Dropping it marks the message as abandoned.
 pub struct PendingSend<'a> {
     journal: &'a Journal,
     pub id: usize,
@@ -49,13 +62,13 @@ pub struct PendingSend<'a> {
 
 impl PendingSend<'_> {
     pub fn end(self, outcome: Outcome) {
-        self.journal.state().sent[self.id].1 = outcome;
+        self.journal.state().sent[self.id].outcome = outcome;
     }
 }
 
 impl Drop for PendingSend<'_> {
     fn drop(&mut self) {
-        let outcome = &mut self.journal.state().sent[self.id].1;
+        let outcome = &mut self.journal.state().sent[self.id].outcome;
         if *outcome == Outcome::Pending {
             *outcome = Outcome::Abandoned;
         }
@@ -71,7 +84,7 @@ impl Journal {
         self.state.lock().unwrap()
     }
 
-    /// A routee holds this while it lives.
+    /// Returns a token that a routee holds for as long as it lives.
     pub fn routee_token(&self) -> Arc<()> {
         self.routee_tokens.clone()
     }
@@ -80,7 +93,7 @@ impl Journal {
         Arc::strong_count(&self.routee_tokens) - 1
     }
 
-    /// For the messages of one sender to one target.
+    /// Returns a new stream id. A stream is the ordered tells of one sender to one target.
     pub fn new_stream(&self) -> usize {
         let mut state = self.state();
         state.streams += 1;
@@ -89,15 +102,17 @@ impl Journal {
 
     pub fn begin_send(&self, stream: Option<usize>) -> PendingSend<'_> {
         let mut state = self.state();
-        state.sent.push((stream, Outcome::Pending));
+        state.sent.push(Sent { stream, outcome: Outcome::Pending });
         PendingSend { journal: self, id: state.sent.len() - 1 }
     }
 
     pub fn record_handled(&self, id: usize) {
         let state = &mut *self.state();
-        let follows_its_stream =
-            state.handled.last().is_some_and(|last| state.sent[*last].0 == state.sent[id].0);
-        let triggers_bug = id > 500 && state.sent[id].0.is_some() && follows_its_stream;
+        let stream = state.sent[id].stream;
+        // A swap with the previous message breaks the order only if both are in the same stream.
+        let follows_same_stream =
+            state.handled.last().is_some_and(|last| state.sent[*last].stream == stream);
+        let triggers_bug = id > 500 && stream.is_some() && follows_same_stream;
         match state.bug.take_if(|_| triggers_bug) {
             None => state.handled.push(id),
             Some(Bug::Loses) => {}
@@ -105,12 +120,12 @@ impl Journal {
             Some(Bug::Reorders) => state.handled.insert(state.handled.len() - 1, id),
             Some(Bug::Misreports) => {
                 state.handled.push(id);
-                state.sent[id].1 = Outcome::NotDelivered;
+                state.sent[id].outcome = Outcome::NotDelivered;
             }
         }
     }
 
-    /// Links have broken, which may lose what was in flight.
+    /// Allows the loss of any message sent so far. A broken link may lose the messages in flight.
     pub fn allow_losses_so_far(&self) {
         let mut state = self.state();
         state.safe_from = state.sent.len();
@@ -124,35 +139,39 @@ impl Journal {
         self.state().is_closed = true;
     }
 
+    /// Returns the first broken guarantee as an error.
     pub fn check(&self, dead_letters: u64) -> Result<(), String> {
         let state = self.state();
-        let (mut times, mut latest) = (vec![0; state.sent.len()], BTreeMap::new());
+        let mut times_handled = vec![0; state.sent.len()];
+        let mut latest_by_stream = BTreeMap::new();
         for &id in &state.handled {
-            times[id] += 1;
-            if let Some(stream) = state.sent[id].0
-                && latest.insert(stream, id) > Some(id)
+            times_handled[id] += 1;
+            if let Some(stream) = state.sent[id].stream
+                && latest_by_stream.insert(stream, id) > Some(id)
             {
                 return Err(format!("{id} is out of order"));
             }
         }
-        for (id, (&(_, outcome), times)) in state.sent.iter().zip(times).enumerate() {
-            let wrong = match (outcome, times) {
+        for (id, sent) in state.sent.iter().enumerate() {
+            let problem = match (sent.outcome, times_handled[id]) {
                 (_, 2..) => "was handled twice",
                 (Outcome::Pending, _) => "never ended",
-                (Outcome::Misanswered, _) | (Outcome::Answered, 0) => "got another's answer",
+                (Outcome::Misanswered, _) | (Outcome::Answered, 0) => "got a wrong answer",
                 (Outcome::NotDelivered, 1) => "was handled, though reported as not delivered",
                 (Outcome::Accepted, 0) | (Outcome::MaybeDelivered, _) if id >= state.safe_from => {
                     "was lost"
                 }
                 _ => continue,
             };
-            return Err(format!("{id} {wrong}"));
+            return Err(format!("{id} {problem}"));
         }
-        let is_flowing = state.handled.iter().filter(|id| **id >= state.safe_from).count() > 300;
-        match (is_flowing, state.safe_from == 0 && dead_letters > 0) {
-            (false, _) => Err("messages do not flow again".into()),
-            (_, true) => Err(format!("all was handled, yet there are {dead_letters} dead letters")),
-            _ => Ok(()),
+        let handled_since_safe = state.handled.iter().filter(|id| **id >= state.safe_from).count();
+        if handled_since_safe <= 300 {
+            return Err("messages do not flow again".into());
         }
+        if state.safe_from == 0 && dead_letters > 0 {
+            return Err(format!("no message was lost, yet there are {dead_letters} dead letters"));
+        }
+        Ok(())
     }
 }

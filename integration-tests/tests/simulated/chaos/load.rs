@@ -1,4 +1,4 @@
-//! What each node does during the faults: it tells every other, and asks its pool.
+//! The load during the faults: each node tells every other node, and asks its own pool.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use crate::scripted_actor::bytes;
 
 pub const POOL_SIZE: usize = NODES;
 
+/// A message whose id is its index in the journal.
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     id: usize,
@@ -28,11 +29,12 @@ impl RemoteMessage for Job {
     const NAME: &'static str = "test.job";
 }
 
-/// Every so often a job comes in parts.
+/// Creates a job. Every 97th job is so large that it is sent in several parts.
 fn job(id: usize, reply: Option<ReplyTo<usize>>) -> Job {
     Job { id, padding: bytes(if id.is_multiple_of(97) { 40_000 } else { 10 }), reply }
 }
 
+/// An actor that records each job in the journal, and answers it if it is an ask.
 struct Worker {
     journal: Arc<Journal>,
     _routee_token: Option<Arc<()>>,
@@ -51,6 +53,7 @@ impl Actor for Worker {
     }
 }
 
+/// A node that generates load, with its cluster pool.
 pub struct Member {
     pub node: Node,
     pool: ActorRef<Job>,
@@ -75,10 +78,12 @@ impl Member {
         for other in (0..NODES).filter(|other| *other != index) {
             sim.spawn_on(&addr(index), keep_telling(node.clone(), other, journal.clone()));
         }
-        let (asker, asked, journal) = (sim.clone(), pool.clone(), journal.clone());
+        let task_sim = sim.clone();
+        let task_pool = pool.clone();
+        let journal = journal.clone();
         sim.spawn_on(&addr(index), async move {
             while journal.is_open() {
-                asker.spawn_on(&addr(index), ask_once(asked.clone(), journal.clone()));
+                task_sim.spawn_on(&addr(index), ask_once(task_pool.clone(), journal.clone()));
                 sleep(millis(200)).await;
             }
         });
@@ -97,7 +102,8 @@ async fn keep_telling(node: Node, other: usize, journal: Arc<Journal>) {
         let Ok(target) = node.lookup::<Job>(&addr(other), "/target", secs(5)).await else {
             continue;
         };
-        let (stream, mut is_gone) = (journal.new_stream(), false);
+        let stream = journal.new_stream();
+        let mut is_gone = false;
         while journal.is_open() && !is_gone {
             for _ in 0..3 {
                 let entry = journal.begin_send(Some(stream));

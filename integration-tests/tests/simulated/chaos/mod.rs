@@ -16,7 +16,7 @@ use self::load::{Member, POOL_SIZE};
 use self::schedule::{NODES, Severity};
 use crate::harness::*;
 
-/// Returns what the journal finds wrong.
+/// Runs one schedule of faults under load. Returns the error that the journal finds, if any.
 async fn run_trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
     let journal = Arc::new(Journal::new(bug));
     let start = async |index| Member::start(sim, index, &journal).await;
@@ -27,11 +27,11 @@ async fn run_trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
     let severity = if sim.seed().is_multiple_of(3) { Severity::Mild } else { Severity::Harsh };
     schedule::inject_faults(sim, severity, &mut members, start, |member| member.node.clone()).await;
 
-    let nodes = Vec::from_iter(members.iter().map(|member| member.node.clone()));
+    let nodes: Vec<_> = members.iter().map(|member| member.node.clone()).collect();
     within(secs(10), "the members converge", || are_one_cluster(&nodes)).await;
     let pools_are_complete =
         || members.iter().all(Member::has_even_pool) && journal.live_routees() == NODES * POOL_SIZE;
-    within(secs(10), "the pools are whole, with no orphans", pools_are_complete).await;
+    within(secs(10), "the pools are complete, with no orphaned routees", pools_are_complete).await;
     sleep(secs(2)).await;
     if severity == Severity::Harsh {
         journal.allow_losses_so_far();
@@ -43,12 +43,12 @@ async fn run_trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
 }
 
 #[test]
-fn random_faults_keep_accounting_and_order_end_every_ask_and_converge() {
+fn under_random_faults_delivery_guarantees_hold_and_the_cluster_converges() {
     Simulation::run(schedule::seeds(), async |sim| run_trial(&sim, None).await.unwrap());
 }
 
 #[test]
-fn schedules_that_leave_a_congestion_window_full_after_a_cut_pass() {
+fn delivery_guarantees_hold_when_a_partition_leaves_the_congestion_window_full() {
     Simulation::run([999, 1240], async |sim| run_trial(&sim, None).await.unwrap());
 }
 
@@ -74,5 +74,6 @@ fn a_seed_replays_every_datagram() {
         run_trial(&sim, None).await.unwrap();
         fingerprints.push(sim.fingerprint());
     });
-    assert!(fingerprints[..2] == fingerprints[2..] && fingerprints[0] != fingerprints[1]);
+    assert_eq!(fingerprints[..2], fingerprints[2..]);
+    assert_ne!(fingerprints[0], fingerprints[1]);
 }

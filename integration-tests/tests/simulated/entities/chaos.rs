@@ -18,7 +18,8 @@ const ENTITIES: usize = 12;
 async fn keep_asking(member: Member, sim: Simulation, is_done: Arc<AtomicBool>) {
     let mut random = fastrand::Rng::with_seed(sim.seed() ^ member.node.members()[0].incarnation());
     while !is_done.load(Relaxed) {
-        let (entity, delay) = (member.entity(random.usize(..ENTITIES)), random.u64(..400));
+        let entity = member.entity(random.usize(..ENTITIES));
+        let delay = random.u64(..400);
         sim.spawn_on(member.node.address(), async move {
             let _ = entity.ask(|reply| EntityCommand::Locate(millis(delay), reply), secs(5)).await;
         });
@@ -26,9 +27,11 @@ async fn keep_asking(member: Member, sim: Simulation, is_done: Arc<AtomicBool>) 
     }
 }
 
-/// Returns the breaches.
+/// Runs one schedule of faults under load, and returns the violations in the event log. Without
+/// `checks_leases`, the nodes never notice that their leases have expired.
 async fn run_trial(sim: &Simulation, checks_leases: bool) -> Vec<String> {
-    let (log, mut members) = (EventLog::default(), Vec::new());
+    let log = EventLog::default();
+    let mut members = Vec::new();
     let props =
         log.props(EntityOptions { ticks: true, stop_duration: millis(200), has_child: false });
     let props = props.with_idle_timeout(secs(2));
@@ -44,15 +47,22 @@ async fn run_trial(sim: &Simulation, checks_leases: bool) -> Vec<String> {
     for index in 0..NODES {
         members.push(start(index).await);
     }
-    schedule::inject_faults(sim, Severity::Harsh, &mut members, start, |it| it.node.clone()).await;
+    schedule::inject_faults(sim, Severity::Harsh, &mut members, start, |member| {
+        member.node.clone()
+    })
+    .await;
 
     sleep(secs(8)).await;
     is_done.store(true, Relaxed);
     sleep(secs(4)).await;
-    for member in members.iter().filter(|_| checks_leases) {
-        let asking =
-            async { (member.locate_all(ENTITIES).await, locate(&member.singleton).await.unwrap()) };
-        timeout(secs(3), asking).await.expect("every entity answers every node");
+    if checks_leases {
+        for member in &members {
+            let asking = async {
+                member.locate_all(ENTITIES).await;
+                locate(&member.singleton).await.unwrap();
+            };
+            timeout(secs(3), asking).await.expect("every entity answers every node");
+        }
     }
     log.lock().violations.clone()
 }
@@ -65,11 +75,12 @@ fn under_random_faults_no_instances_overlap_and_fences_only_rise() {
 }
 
 #[test]
-fn nodes_whose_leases_never_run_out_are_caught_overlapping() {
+fn the_event_log_detects_overlaps_when_leases_never_expire() {
     let caught = Cell::new(false);
     Simulation::run(0..8, async |sim| {
         if !caught.get() {
-            caught.set(run_trial(&sim, false).await.iter().any(|it| it.starts_with("overlap")));
+            let violations = run_trial(&sim, false).await;
+            caught.set(violations.iter().any(|violation| violation.starts_with("overlap")));
         }
     });
     assert!(caught.get());

@@ -1,4 +1,4 @@
-//! Nodes with voters, an entity type and a singleton.
+//! Sets up clusters that have voters, an entity type and a singleton.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use super::event_log::{EntityCommand, Instance, LoggingEntity};
 use crate::harness::*;
 
+/// A node, with its handles to the entity type and the singleton.
 #[derive(Clone)]
 pub struct Member {
     pub node: Node,
@@ -21,7 +22,7 @@ pub fn with_voters(voters: impl IntoIterator<Item = usize>) -> Config {
 }
 
 impl Member {
-    /// Without `props` it only sends.
+    /// Starts a member. Without `props` it hosts no entities, and only sends messages to them.
     pub async fn start_with(
         sim: &Simulation,
         index: usize,
@@ -30,15 +31,15 @@ impl Member {
     ) -> Self {
         let node = sim.start(&addr(index), Node::builder(config)).await.unwrap();
         let (entities, singleton) = match props {
-            Some(it) => {
-                (node.entities("players", it.clone()), node.singleton("soloist", it.clone()))
+            Some(props) => {
+                (node.entities("players", props.clone()), node.singleton("soloist", props.clone()))
             }
             None => (node.remote_entities("players"), node.remote_singleton("soloist")),
         };
         Self { node, entities: entities.unwrap(), singleton: singleton.unwrap() }
     }
 
-    /// The first three nodes are the voters.
+    /// Starts a member of a cluster in which the first three nodes are the voters.
     pub async fn start(
         sim: &Simulation,
         index: usize,
@@ -51,13 +52,13 @@ impl Member {
         self.entities.get(&id.to_string())
     }
 
-    /// Of the first `count` entities, which must all answer.
+    /// Returns the current instances of the first `count` entities, which must all answer.
     pub async fn locate_all(&self, count: usize) -> Vec<Instance> {
         let asking = (0..count).map(|id| async move { locate(&self.entity(id)).await.unwrap() });
         join_all(asking).await
     }
 
-    /// The index of the leader.
+    /// Returns the index of the node that this member knows as the leader.
     pub fn leader(&self) -> Option<usize> {
         self.node.quorum_leader().map(|address| index_of(&address))
     }
@@ -67,26 +68,30 @@ pub fn index_of(address: &str) -> usize {
     (0..).find(|index| addr(*index) == address).unwrap()
 }
 
-/// `count` nodes, once the shards have settled. Those from `hosts_from` on are hosts.
+/// Starts `count` members, and waits for a leader and for the shards to settle. The members from
+/// index `first_host` on host entities.
 pub async fn start_cluster(
     sim: &Simulation,
-    (hosts_from, count): (usize, usize),
+    first_host: usize,
+    count: usize,
     props: &EntityProps<LoggingEntity>,
 ) -> Vec<Member> {
     let mut members = Vec::new();
     for index in 0..count {
-        members.push(Member::start(sim, index, (index >= hosts_from).then_some(props)).await);
+        members.push(Member::start(sim, index, (index >= first_host).then_some(props)).await);
     }
-    within(secs(5), "there is a leader", || members.iter().all(|it| it.leader().is_some())).await;
+    let have_leader = || members.iter().all(|member| member.leader().is_some());
+    within(secs(5), "there is a leader", have_leader).await;
     tokio::time::sleep(secs(1)).await;
     members
 }
 
+/// Asks `entity` which instance it is.
 pub async fn locate(entity: &ActorRef<EntityCommand>) -> Result<Instance, AskError> {
     entity.ask(|reply| EntityCommand::Locate(Duration::ZERO, reply), LONG).await
 }
 
-/// As a caller would, who knows that asking twice does no harm.
+/// Repeats [`locate`] until it succeeds, as a caller would do with an idempotent request.
 pub async fn locate_with_retries(entity: &ActorRef<EntityCommand>) -> Instance {
     loop {
         if let Ok(instance) = locate(entity).await {

@@ -1,4 +1,7 @@
-//! An entity that logs all it does against one clock, and the rules that the log must keep to.
+//! A test entity that records all it does in one log, which all nodes share.
+//!
+//! The log detects two violations: an instance that runs after a newer instance has started, and
+//! a fencing number that falls, or that stays the same when the entity moves to another node.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -13,13 +16,16 @@ use tokio::time::sleep;
 
 use crate::harness::*;
 
+/// A command for a [`LoggingEntity`].
 #[derive(Serialize, Deserialize)]
 pub enum EntityCommand {
+    /// Records the number in the log.
     Record(u64),
-    /// Answer after this long.
+    /// Replies with the entity's [`Instance`] after this delay.
     Locate(Duration, ReplyTo<Instance>),
-    /// Wait for a write to the store, which takes this long to get there.
+    /// Writes to a simulated store and waits for it. The write takes this long to reach the store.
     Write(Duration),
+    /// Sends the inner command to another entity.
     Forward(ActorRef<EntityCommand>, Box<EntityCommand>),
     Tick,
     Fail,
@@ -30,37 +36,45 @@ impl RemoteMessage for EntityCommand {
     const NAME: &'static str = "test.act";
 }
 
+/// One run of an entity on one node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     pub node: String,
     pub fence: u64,
-    /// Counts the instances of all entities.
+    /// The position of this instance in the start order of the instances of all entities.
     pub number: usize,
 }
 
+/// The contents of an [`EventLog`].
 #[derive(Default)]
 pub struct LogState {
-    /// The latest instance of each path. Its fence is the store's too.
+    /// The latest instance of each path. The simulated store refuses writes with a lower fence.
     latest: BTreeMap<String, Instance>,
+    /// The number of instances that have started.
     pub instances: usize,
+    /// The number of `stopped` hooks that have finished.
     pub stopped_hooks: usize,
-    /// Handlers and hooks that have begun, by node.
+    /// The number of steps that handlers and `stopped` hooks have taken, by node.
     pub steps: BTreeMap<String, usize>,
+    /// The numbers from `Record` commands, by path.
     pub recorded: BTreeMap<String, Vec<u64>>,
-    /// Whether the store took each write.
+    /// Whether the store accepted each write.
     pub writes: Vec<bool>,
     pub violations: Vec<String>,
 }
 
+/// The log that all entities of a test share.
 #[derive(Clone, Default)]
 pub struct EventLog(Arc<Mutex<LogState>>);
 
 /// How the entities of a test behave.
 #[derive(Clone, Copy, Default)]
 pub struct EntityOptions {
+    /// Whether each entity sends itself a `Tick` every 300 ms.
     pub ticks: bool,
+    /// How long the `stopped` hook takes.
     pub stop_duration: Duration,
-    /// Each has a child with its other habits, which is held to the same rules.
+    /// Whether each entity has a child with the same other options. The log checks the child too.
     pub has_child: bool,
 }
 
@@ -85,6 +99,7 @@ impl EventLog {
     }
 }
 
+/// An entity that records each of its steps in an [`EventLog`].
 #[derive(Clone)]
 pub struct LoggingEntity {
     log: EventLog,
@@ -94,21 +109,22 @@ pub struct LoggingEntity {
 }
 
 impl LoggingEntity {
-    fn record_step(&self) -> MutexGuard<'_, LogState> {
+    /// Counts a step, and records a violation if a newer instance of this entity has started.
+    fn record_step(&self) {
         let mut state = self.log.lock();
         *state.steps.entry(self.instance.node.clone()).or_default() += 1;
-        let (path, instance, latest) =
-            (&self.path, &self.instance, state.latest[&self.path].clone());
+        let Self { path, instance, .. } = self;
+        let latest = state.latest[path].clone();
         if latest != *instance {
-            state
-                .violations
-                .push(format!("overlap: {path} acts as {instance:?} after {latest:?} began"));
+            let violation = format!("overlap: {path} runs as {instance:?} after {latest:?} began");
+            state.violations.push(violation);
         }
-        state
     }
 
     fn write(&self, delay: Duration) -> impl Future<Output = ()> + use<> {
-        let (log, path, fence) = (self.log.clone(), self.path.clone(), self.instance.fence);
+        let log = self.log.clone();
+        let path = self.path.clone();
+        let fence = self.instance.fence;
         async move {
             sleep(delay).await;
             let state = &mut *log.lock();
@@ -124,8 +140,10 @@ impl Actor for LoggingEntity {
         let mut state = self.log.lock();
         state.instances += 1;
         self.path = ctx.path().to_owned();
-        (self.instance.node, self.instance.number) = (ctx.node().unwrap().into(), state.instances);
-        let (path, instance) = (&self.path, &self.instance);
+        self.instance.node = ctx.node().unwrap().into();
+        self.instance.number = state.instances;
+        let path = &self.path;
+        let instance = &self.instance;
         if let Some(old) = state.latest.insert(path.clone(), instance.clone())
             && (old.fence > instance.fence
                 || (old.fence == instance.fence && old.node != instance.node))
@@ -137,10 +155,8 @@ impl Actor for LoggingEntity {
         }
         drop(state);
         if self.options.has_child {
-            let child = Self {
-                options: EntityOptions { has_child: false, ..self.options },
-                ..self.clone()
-            };
+            let options = EntityOptions { has_child: false, ..self.options };
+            let child = Self { options, ..self.clone() };
             ctx.spawn("child", Props::new(move || child.clone()))?;
         }
         Ok(())
@@ -151,21 +167,23 @@ impl Actor for LoggingEntity {
         command: EntityCommand,
         ctx: &mut Context<Self>,
     ) -> Result<(), Failure> {
-        drop(self.record_step());
+        self.record_step();
         match command {
             EntityCommand::Record(number) => {
-                self.record_step().recorded.entry(self.path.clone()).or_default().push(number)
+                self.record_step();
+                self.log.lock().recorded.entry(self.path.clone()).or_default().push(number);
             }
             EntityCommand::Locate(delay, reply) => {
                 if !delay.is_zero() {
                     sleep(delay).await;
                 }
-                drop(self.record_step());
+                self.record_step();
                 reply.send(self.instance.clone());
             }
-            // The store is no part of the node, so it is not paused with it.
             EntityCommand::Write(delay) => {
-                tokio::spawn(self.write(delay)).await.map(|()| drop(self.record_step()))?
+                // The write runs outside the node, so that it continues while the node is paused.
+                tokio::spawn(self.write(delay)).await?;
+                self.record_step();
             }
             EntityCommand::Forward(to, command) => to.tell(*command)?,
             EntityCommand::Tick => {}
@@ -176,10 +194,11 @@ impl Actor for LoggingEntity {
     }
 
     async fn stopped(&mut self, _: &StopReason) {
-        drop(self.record_step());
+        self.record_step();
         if !self.options.stop_duration.is_zero() {
             sleep(self.options.stop_duration).await;
         }
-        self.record_step().stopped_hooks += 1;
+        self.record_step();
+        self.log.lock().stopped_hooks += 1;
     }
 }

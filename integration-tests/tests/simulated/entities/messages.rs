@@ -1,4 +1,4 @@
-//! What an entity's ref does.
+//! Sending messages to entities and singletons, and their life cycle.
 
 use airside::testkit::Simulation;
 use airside::{ActorRef, Config, EntityProps, ErrorKind, SpawnErrorKind, StopReason};
@@ -9,7 +9,7 @@ use super::event_log::{EntityCommand, EntityOptions, EventLog, LoggingEntity};
 use crate::harness::*;
 use crate::scripted_actor::{Command, ScriptedActor, identify};
 
-/// Runs `test` with a node that is its own voter and host, and then with one that only sends.
+/// Runs `test` twice: on a node that is the only voter and host, and on a node that only sends.
 fn on_host_and_client(
     props: impl Fn(&EventLog) -> EntityProps<LoggingEntity>,
     test: impl AsyncFn(Member, EventLog),
@@ -28,7 +28,7 @@ fn default_props(log: &EventLog) -> EntityProps<LoggingEntity> {
 }
 
 #[test]
-fn any_text_up_to_the_limit_is_an_id_of_its_own() {
+fn any_text_up_to_the_length_limit_is_a_distinct_entity_id() {
     on_host_and_client(default_props, async |member, log| {
         let ids = ["", "a", "A", "a/b", "a/", "客户\n", &"x".repeat(1024)];
         for id in ids {
@@ -36,7 +36,8 @@ fn any_text_up_to_the_limit_is_an_id_of_its_own() {
             locate(&member.entities.get(id)).await.unwrap();
             assert_eq!(log.lock().recorded[&format!("/players/{id}")], [1]);
         }
-        assert!(member.entity(1) == member.entity(1) && member.entity(1) != member.entity(2));
+        assert!(member.entity(1) == member.entity(1));
+        assert!(member.entity(1) != member.entity(2));
         let refused = member.entities.get(&"x".repeat(1025)).tell(EntityCommand::Tick).unwrap_err();
         assert_eq!(refused.kind(), ErrorKind::TooLarge);
     });
@@ -44,7 +45,7 @@ fn any_text_up_to_the_limit_is_an_id_of_its_own() {
 
 #[test]
 fn an_entity_is_passivated_when_it_is_idle_and_not_while_it_is_busy() {
-    let props = |it: &EventLog| default_props(it).with_idle_timeout(secs(4));
+    let props = |log: &EventLog| default_props(log).with_idle_timeout(secs(4));
     on_host_and_client(props, async |member, log| {
         let entity = member.entity(1);
         let first = entity.ask(|reply| EntityCommand::Locate(secs(20), reply), LONG).await.unwrap();
@@ -57,9 +58,9 @@ fn an_entity_is_passivated_when_it_is_idle_and_not_while_it_is_busy() {
 }
 
 #[test]
-fn an_entity_that_fails_stops_or_is_stopped_begins_again_and_misses_no_message() {
-    let props = |it: &EventLog| {
-        it.props(EntityOptions { stop_duration: secs(1), ..EntityOptions::default() })
+fn an_entity_that_fails_stops_or_is_stopped_starts_again_and_misses_no_message() {
+    let props = |log: &EventLog| {
+        log.props(EntityOptions { stop_duration: secs(1), ..EntityOptions::default() })
     };
     on_host_and_client(props, async |member, log| {
         let entity = member.entity(1);
@@ -80,11 +81,11 @@ fn an_entity_that_fails_stops_or_is_stopped_begins_again_and_misses_no_message()
 }
 
 #[test]
-fn a_singleton_runs_without_a_message_and_begins_again_when_it_stops() {
+fn a_singleton_runs_without_a_message_and_starts_again_when_it_stops() {
     on_host_and_client(default_props, async |member, log| {
-        within(secs(2), "it runs", || log.lock().instances == 1).await;
+        within(secs(2), "the singleton runs", || log.lock().instances == 1).await;
         member.singleton.stop().await;
-        within(secs(2), "it runs again", || log.lock().instances == 2).await;
+        within(secs(2), "the singleton runs again", || log.lock().instances == 2).await;
         sleep(LONG).await;
         assert_eq!(locate(&member.singleton).await.unwrap().number, 2);
     });
@@ -94,14 +95,15 @@ fn a_singleton_runs_without_a_message_and_begins_again_when_it_stops() {
 fn a_stuck_entity_fills_a_bounded_buffer_and_loses_nothing() {
     for capacity in [usize::MAX >> 8, 1] {
         let props =
-            |it: &EventLog| default_props(it).map_props(|props| props.with_capacity(capacity));
+            |log: &EventLog| default_props(log).map_props(|props| props.with_capacity(capacity));
         on_host_and_client(props, async |member, log| {
             let entity = member.entity(1);
             locate(&entity).await.unwrap();
             entity.tell(EntityCommand::Write(secs(5))).unwrap();
-            let accepted = (0..)
-                .take_while(|it| entity.tell(EntityCommand::Record(*it)).is_ok())
-                .count() as u64;
+            let mut accepted = 0;
+            while entity.tell(EntityCommand::Record(accepted)).is_ok() {
+                accepted += 1;
+            }
             assert!((4_000..80_000).contains(&accepted), "{accepted}");
             assert_eq!(entity.tell(EntityCommand::Tick).unwrap_err().kind(), ErrorKind::Full);
             locate(&member.entity(2)).await.unwrap();
@@ -114,9 +116,9 @@ fn a_stuck_entity_fills_a_bounded_buffer_and_loses_nothing() {
 }
 
 #[test]
-fn a_ref_works_on_a_node_that_has_never_heard_of_its_type() {
+fn an_entity_ref_works_on_a_node_that_has_not_registered_its_type() {
     Simulation::run([0], async |sim| {
-        let members = start_cluster(&sim, (0, 3), &default_props(&EventLog::default())).await;
+        let members = start_cluster(&sim, 0, 3, &default_props(&EventLog::default())).await;
         let actors = members[0].node.entities("puppets", ScriptedActor::props()).unwrap();
         let outsider = sim.start(&addr(3), builder(with_voters(0..3))).await.unwrap();
         let relay = spawn_scripted(&members[0].node, &outsider, "relay").await;
@@ -125,7 +127,8 @@ fn a_ref_works_on_a_node_that_has_never_heard_of_its_type() {
         };
         assert_eq!(relay.ask(pass, LONG).await.unwrap(), format!("{}/puppets/a", addr(0)));
 
-        let (one, two) = (members[1].entity(1), members[2].entity(2));
+        let one = members[1].entity(1);
+        let two = members[2].entity(2);
         let pass = |reply| {
             EntityCommand::Forward(two.clone(), Box::new(EntityCommand::Locate(millis(0), reply)))
         };
@@ -136,8 +139,8 @@ fn a_ref_works_on_a_node_that_has_never_heard_of_its_type() {
 #[test]
 fn roles_limit_where_entities_and_singletons_run() {
     Simulation::run([0], async |sim| {
-        let (props, mut members) =
-            (default_props(&EventLog::default()).with_role("db"), Vec::new());
+        let props = default_props(&EventLog::default()).with_role("db");
+        let mut members = Vec::new();
         for (index, role) in ["web", "db", "web"].into_iter().enumerate() {
             let config = with_voters(0..3).with_list("airside.cluster.roles", [role]);
             members.push(Member::start_with(&sim, index, config, Some(&props)).await);
@@ -149,14 +152,15 @@ fn roles_limit_where_entities_and_singletons_run() {
 }
 
 #[test]
-fn a_type_that_nobody_hosts_or_that_takes_other_messages_is_named_in_the_error() {
+fn an_ask_fails_with_the_reason_if_no_node_hosts_the_type_or_the_message_type_differs() {
     Simulation::run([0], async |sim| {
-        start_cluster(&sim, (0, 3), &default_props(&EventLog::default())).await;
+        start_cluster(&sim, 0, 3, &default_props(&EventLog::default())).await;
         let node = sim.start(&addr(3), builder(with_voters(0..3))).await.unwrap();
         for (type_name, why) in [("nothing", "no node hosts"), ("players", "takes \"test.act\"")] {
             let entity: ActorRef<Command> = node.remote_entities(type_name).unwrap().get("a");
             let error = identify(&entity).await.unwrap_err();
-            assert!(error.to_string().contains(why) && !error.maybe_delivered(), "{error}");
+            assert!(error.to_string().contains(why), "{error}");
+            assert!(!error.maybe_delivered(), "{error}");
         }
         assert_eq!(node.system().dead_letter_count(), 2);
         assert!(node.remote_singleton::<Command>("players").is_err());
@@ -177,7 +181,7 @@ fn a_dispatcher_that_is_unknown_or_shares_a_mailbox_is_refused_at_once() {
 }
 
 #[test]
-fn a_lone_node_that_leaves_at_once_first_delivers_what_it_has_accepted() {
+fn a_lone_node_that_leaves_at_once_first_delivers_the_messages_that_it_accepted() {
     Simulation::run([0], async |sim| {
         let log = EventLog::default();
         let member =
@@ -195,7 +199,8 @@ fn an_ask_that_finds_no_owner_in_time_is_not_delivered_then_or_later() {
         let early = Member::start_with(&sim, 1, with_voters([0]), Some(&default_props(&log))).await;
         let asking = |reply| EntityCommand::Locate(millis(0), reply);
         let error = early.entity(1).ask(asking, secs(2)).await.unwrap_err();
-        assert!(!error.maybe_delivered() && error.to_string().contains("no leader"), "{error}");
+        assert!(!error.maybe_delivered(), "{error}");
+        assert!(error.to_string().contains("no leader"), "{error}");
         Member::start_with(&sim, 0, with_voters([0]), None).await;
         locate(&early.singleton).await.unwrap();
         sleep(secs(1)).await;

@@ -1,4 +1,4 @@
-//! Founding a quorum, losing its leader, and replacing its voters.
+//! Bootstrapping a quorum, losing its leader, and replacing its voters.
 
 use airside::testkit::Simulation;
 use airside::{Config, Node};
@@ -14,32 +14,33 @@ fn have_no_leader(members: &[Member]) -> bool {
 }
 
 #[test]
-fn voters_that_start_apart_found_nothing_until_they_all_meet() {
+fn partitioned_voters_do_not_bootstrap_until_all_are_connected() {
     take_warnings();
     Simulation::run(0..3, async |sim| {
-        let (log, mut members) = (EventLog::default(), Vec::new());
+        let log = EventLog::default();
+        let mut members = Vec::new();
         let props = log.props(EntityOptions::default());
         sim.partition(&[addr(0)], &addresses(1..3));
         for index in 0..3 {
             members.push(Member::start(&sim, index, Some(&props)).await);
         }
         sleep(secs(30)).await;
-        assert!(have_no_leader(&members) && log.lock().instances == 0);
+        assert!(have_no_leader(&members));
+        assert_eq!(log.lock().instances, 0);
         sim.heal();
         for member in &members {
             timeout(secs(10), locate(&member.singleton)).await.unwrap().unwrap();
         }
         assert_eq!(log.lock().instances, 1);
     });
+    let warnings = take_warnings().concat();
     assert!(
-        take_warnings()
-            .concat()
-            .contains("founding needs every voter, and no voter answers at [10.0.0.1:2551]")
+        warnings.contains("founding needs every voter, and no voter answers at [10.0.0.1:2551]")
     );
 }
 
 #[test]
-fn a_voter_with_another_list_founds_nothing_and_is_named() {
+fn a_voter_with_a_different_voter_list_prevents_bootstrap_and_is_named_in_a_warning() {
     for other_voters in [vec![0, 1, 3], vec![0]] {
         take_warnings();
         Simulation::run([0], async |sim| {
@@ -52,7 +53,8 @@ fn a_voter_with_another_list_founds_nothing_and_is_named() {
                 members.push(Member::start(&sim, index, Some(&props)).await);
             }
             sleep(secs(30)).await;
-            assert!(have_no_leader(&members) && log.lock().instances == 0);
+            assert!(have_no_leader(&members));
+            assert_eq!(log.lock().instances, 0);
             sim.kill(&addr(0));
             let corrected = Member::start(&sim, 0, Some(&props)).await;
             timeout(secs(10), locate(&corrected.singleton)).await.unwrap().unwrap();
@@ -62,14 +64,14 @@ fn a_voter_with_another_list_founds_nothing_and_is_named() {
 }
 
 #[test]
-fn a_voter_with_an_empty_disk_waits_behind_a_cut_and_then_takes_its_old_place() {
+fn a_voter_with_an_empty_disk_waits_during_a_partition_and_then_votes_again() {
     Simulation::run(0..3, async |sim| {
         let log = EventLog::default();
         let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
-        let mut members = start_cluster(&sim, (0, 3), &props).await;
-        // Long enough for the log to be compacted, so that newcomers need a snapshot.
+        let mut members = start_cluster(&sim, 0, 3, &props).await;
+        // Seed 0 waits until the Raft log is compacted, so that a wiped voter needs a snapshot.
         sleep(secs(if sim.seed() == 0 { 250 } else { 0 })).await;
-        // Each can be lost only once the one before votes again.
+        // The quorum survives the loss of each voter only if the previous one votes again.
         for index in 0..3 {
             sim.kill(&addr(index));
             sim.wipe_disk(&addr(index));
@@ -87,12 +89,14 @@ fn a_voter_with_an_empty_disk_waits_behind_a_cut_and_then_takes_its_old_place() 
 }
 
 #[test]
-fn two_empty_disks_of_three_found_no_second_group() {
+fn two_of_three_voters_with_empty_disks_do_not_bootstrap_a_second_quorum() {
     take_warnings();
     Simulation::run([0], async |sim| {
         let props = EventLog::default().props(EntityOptions::default());
-        let mut members = start_cluster(&sim, (0, 3), &props).await;
-        (0..2).for_each(|index| sim.kill(&addr(index)));
+        let mut members = start_cluster(&sim, 0, 3, &props).await;
+        for index in 0..2 {
+            sim.kill(&addr(index));
+        }
         for (index, member) in members.iter_mut().enumerate().take(2) {
             sim.wipe_disk(&addr(index));
             *member = Member::start(&sim, index, Some(&props)).await;
@@ -104,7 +108,7 @@ fn two_empty_disks_of_three_found_no_second_group() {
 }
 
 #[test]
-fn a_new_list_moves_the_quorum_to_other_nodes_once_they_all_have_it() {
+fn a_new_voter_list_moves_the_quorum_once_all_its_nodes_have_that_list() {
     Simulation::run([0], async |sim| {
         let log = EventLog::default();
         let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
@@ -125,11 +129,11 @@ fn a_new_list_moves_the_quorum_to_other_nodes_once_they_all_have_it() {
 }
 
 #[test]
-fn entities_answer_within_ten_seconds_of_any_node_s_crash_or_freeze_and_the_rest_stay_put() {
+fn entities_of_a_killed_or_paused_node_answer_within_ten_seconds_and_no_other_entity_moves() {
     Simulation::run(0..12, async |sim| {
         let log = EventLog::default();
         let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
-        let members = start_cluster(&sim, (0, 3), &props).await;
+        let members = start_cluster(&sim, 0, 3, &props).await;
         sleep(millis(97 * sim.seed())).await;
         let victim = (members[0].leader().unwrap() + usize::from(sim.seed() % 3 == 0)) % 3;
         let client = &members[(victim + 1) % 3];
@@ -148,10 +152,10 @@ fn entities_answer_within_ten_seconds_of_any_node_s_crash_or_freeze_and_the_rest
 }
 
 #[test]
-fn a_voter_that_was_cut_off_does_not_depose_the_leader() {
+fn a_voter_that_was_partitioned_does_not_depose_the_leader() {
     Simulation::run(0..3, async |sim| {
         let members =
-            start_cluster(&sim, (0, 3), &EventLog::default().props(EntityOptions::default())).await;
+            start_cluster(&sim, 0, 3, &EventLog::default().props(EntityOptions::default())).await;
         let leader = members[0].leader().unwrap();
         sim.partition(&[addr((leader + 1) % 3)], &addresses(0..3));
         sleep(secs(20)).await;
@@ -167,9 +171,10 @@ fn a_voter_that_was_cut_off_does_not_depose_the_leader() {
 fn a_leader_that_is_deposed_while_a_call_waits_does_not_answer_as_the_leader() {
     Simulation::run(0..3, async |sim| {
         let members =
-            start_cluster(&sim, (0, 4), &EventLog::default().props(EntityOptions::default())).await;
+            start_cluster(&sim, 0, 4, &EventLog::default().props(EntityOptions::default())).await;
         sleep(millis(97 * sim.seed())).await;
-        let (host, old) = (&members[3], members[3].leader().unwrap());
+        let host = &members[3];
+        let old = members[3].leader().unwrap();
         sim.partition(&[addr(old)], &addresses([(old + 1) % 3, (old + 2) % 3]));
         let mut named = Vec::new();
         for _ in 0..4000 {
@@ -183,7 +188,7 @@ fn a_leader_that_is_deposed_while_a_call_waits_does_not_answer_as_the_leader() {
 }
 
 #[test]
-fn entities_without_voters_are_an_error_that_says_what_to_set() {
+fn registering_entities_without_voters_fails_and_names_the_missing_setting() {
     Simulation::run([0], async |sim| {
         let node = sim.start(&addr(0), Node::builder(Config::default())).await.unwrap();
         let error =
@@ -197,7 +202,7 @@ fn a_quorum_shrinks_to_one_voter_and_moves_to_another_by_rolling_restarts() {
     Simulation::run(0..3, async |sim| {
         let log = EventLog::default();
         let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
-        let mut members = start_cluster(&sim, (0, 4), &props).await;
+        let mut members = start_cluster(&sim, 0, 4, &props).await;
         for voter in [0, 3] {
             for (index, member) in members.iter_mut().enumerate() {
                 member.node.leave().await.unwrap();
@@ -210,7 +215,9 @@ fn a_quorum_shrinks_to_one_voter_and_moves_to_another_by_rolling_restarts() {
             members[1].locate_all(20).await;
             assert!(members.iter().all(|member| member.leader() == Some(voter)));
         }
-        (0..3).for_each(|index| sim.kill(&addr(index)));
+        for index in 0..3 {
+            sim.kill(&addr(index));
+        }
         sleep(secs(6)).await;
         timeout(secs(1), members[3].locate_all(20)).await.unwrap();
         log.assert_no_overlap();
@@ -218,23 +225,26 @@ fn a_quorum_shrinks_to_one_voter_and_moves_to_another_by_rolling_restarts() {
 }
 
 #[test]
-fn a_leader_that_was_cut_off_until_the_log_was_compacted_can_lead_again() {
+fn a_leader_that_was_partitioned_until_the_log_was_compacted_can_lead_again() {
     Simulation::run([0], async |sim| {
         let members =
-            start_cluster(&sim, (0, 3), &EventLog::default().props(EntityOptions::default())).await;
+            start_cluster(&sim, 0, 3, &EventLog::default().props(EntityOptions::default())).await;
         let first = members[0].leader().unwrap();
         sim.partition(&[addr(first)], &addresses(0..3));
         sleep(secs(400)).await;
         for _ in 0..20 {
             sim.heal();
             sleep(secs(10)).await;
-            match members[first].leader().unwrap() {
-                leader if leader == first => return drop(members[first].locate_all(20).await),
-                leader => sim.partition(&[addr(leader)], &addresses(0..3)),
+            let leader = members[first].leader().unwrap();
+            if leader == first {
+                members[first].locate_all(20).await;
+                return;
             }
+            // Force another election.
+            sim.partition(&[addr(leader)], &addresses(0..3));
             sleep(secs(3)).await;
         }
-        panic!("it never led again");
+        panic!("the first leader was never elected again");
     });
 }
 
