@@ -10,10 +10,10 @@ use testcontainers::core::client::docker_client_instance;
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 
-pub const NODES: usize = 3;
+pub(crate) const NODES: usize = 3;
 
 /// Containers on a Docker network of their own. They are removed when this value is dropped.
-pub struct Containers {
+pub(crate) struct Containers {
     pub nodes: Vec<ContainerAsync<GenericImage>>,
     /// The API of the first node, which has the routers.
     pub front: Api,
@@ -33,7 +33,7 @@ async fn api_of(node: &ContainerAsync<GenericImage>) -> Api {
 
 impl Containers {
     /// Starts nodes that advertise their container names, and waits until the cluster is complete.
-    pub async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let network = format!("airside-test-{:08x}", fastrand::u32(..));
         let secret: String = (0..64).map(|_| fastrand::digit(16)).collect();
         let mut nodes = Vec::new();
@@ -62,7 +62,7 @@ impl Containers {
     }
 
     /// Waits until every node sees all members up, and every router has two routees on each node.
-    pub async fn wait_until_complete(&self) {
+    pub(crate) async fn wait_until_complete(&self) {
         for node in &self.nodes {
             let api = api_of(node).await;
             until("a node sees all members", || api.has_members_up(NODES));
@@ -72,17 +72,17 @@ impl Containers {
         }
     }
 
-    pub fn address(&self, index: usize) -> String {
+    pub(crate) fn address(&self, index: usize) -> String {
         format!("{}-{index}:2551", self.network)
     }
 
-    pub async fn disconnect(&self, index: usize) {
+    pub(crate) async fn disconnect(&self, index: usize) {
         let request =
             NetworkDisconnectRequest { container: self.nodes[index].id().into(), force: None };
         self.docker.disconnect_network(&self.network, request).await.unwrap();
     }
 
-    pub async fn reconnect(&self, index: usize) {
+    pub(crate) async fn reconnect(&self, index: usize) {
         let request = NetworkConnectRequest {
             container: self.nodes[index].id().into(),
             endpoint_config: None,

@@ -45,7 +45,7 @@ fn a_node_that_is_killed_and_restarted_at_once_soon_gets_new_routees() {
 }
 
 /// Stops the client threads, even if the test panics. Otherwise their scope would never end.
-pub struct StopLoadOnDrop<'a>(pub &'a AtomicBool);
+pub(crate) struct StopLoadOnDrop<'a>(pub &'a AtomicBool);
 
 impl Drop for StopLoadOnDrop<'_> {
     fn drop(&mut self) {

@@ -18,7 +18,7 @@ fn assert_run_fails(flags: &[&str], code: i32, words: &[&str]) {
     assert!(!errors.contains("panic"), "{errors}");
 }
 
-pub fn new_secret() -> String {
+pub(crate) fn new_secret() -> String {
     run_to_end(&mut airside(&["keygen"])).1
 }
 

@@ -11,14 +11,14 @@ use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
 /// Returns a command for the binary. It does not inherit the environment of the tests.
-pub fn airside(arguments: &[&str]) -> Command {
+pub(crate) fn airside(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_stock-node"));
     command.args(arguments).env_clear();
     command
 }
 
 /// Runs `command`, and returns its exit code, standard output and standard error.
-pub fn run_to_end(command: &mut Command) -> (i32, String, String) {
+pub(crate) fn run_to_end(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
@@ -28,7 +28,7 @@ pub fn run_to_end(command: &mut Command) -> (i32, String, String) {
 ///
 /// The port is below the ephemeral range, so only another run of these tests could take it. The
 /// process id makes each run start at a different port.
-pub fn free_address() -> String {
+pub(crate) fn free_address() -> String {
     static PORTS_TRIED: AtomicU32 = AtomicU32::new(0);
     for _ in 0..1000 {
         let offset = std::process::id() * 199 + PORTS_TRIED.fetch_add(1, Ordering::Relaxed);
@@ -41,7 +41,7 @@ pub fn free_address() -> String {
 }
 
 /// Returns the flag that deploys a cluster pool with at most two routees on each node.
-pub fn pool_flag(name: &str, strategy: &str, size: usize) -> String {
+pub(crate) fn pool_flag(name: &str, strategy: &str, size: usize) -> String {
     format!(
         "--set=airside.actor.deployment./{name} {{ kind = echo, router = {strategy}, \
          nr-of-instances = {size}, cluster {{ enabled = on, max-nr-of-instances-per-node = 2 }} }}"
@@ -49,7 +49,7 @@ pub fn pool_flag(name: &str, strategy: &str, size: usize) -> String {
 }
 
 /// A running node. It is killed when this is dropped.
-pub struct Process {
+pub(crate) struct Process {
     child: Child,
     log: NamedTempFile,
     pub address: String,
@@ -58,11 +58,11 @@ pub struct Process {
 
 impl Process {
     /// Starts a node. It listens on free ports, unless `flags` name other ports.
-    pub fn start(flags: &[&str]) -> Self {
+    pub(crate) fn start(flags: &[&str]) -> Self {
         Self::start_with(flags, &[])
     }
 
-    pub fn start_with(flags: &[&str], environment: &[(&str, &str)]) -> Self {
+    pub(crate) fn start_with(flags: &[&str], environment: &[(&str, &str)]) -> Self {
         let free = ["--set=airside.remote.bind=127.0.0.1:0", "--set=airside.http.bind=127.0.0.1:0"];
         let mut command = airside(&[&["run", "--exit-with-stdin"], &free[..], flags].concat());
         let log = NamedTempFile::new().unwrap();
@@ -80,20 +80,20 @@ impl Process {
     }
 
     /// Starts a node at a fixed `address`, with `seeds` as its seed nodes.
-    pub fn member(address: &str, seeds: &[String], flags: &[&str]) -> Self {
+    pub(crate) fn member(address: &str, seeds: &[String], flags: &[&str]) -> Self {
         Self::start(&[&["--bind", address, "--seed", &seeds.join(",")], flags].concat())
     }
 
-    pub fn log(&self) -> String {
+    pub(crate) fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap()
     }
 
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.child.id().try_into().unwrap()), signal).unwrap();
     }
 
     /// Sends `signal` and waits for the process to end. Returns the exit code, if there is one.
-    pub fn stop_with(&mut self, signal: Signal) -> Option<i32> {
+    pub(crate) fn stop_with(&mut self, signal: Signal) -> Option<i32> {
         self.signal(signal);
         until("the node ends", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap().code()
@@ -112,7 +112,7 @@ impl Drop for Process {
 
 /// Starts a cluster in which every node is a seed, and returns the nodes and their addresses.
 /// Only the first node gets `first_flags`.
-pub fn cluster(size: usize, first_flags: &[&str]) -> (Vec<Process>, Vec<String>) {
+pub(crate) fn cluster(size: usize, first_flags: &[&str]) -> (Vec<Process>, Vec<String>) {
     let seeds: Vec<_> = (0..size).map(|_| free_address()).collect();
     let mut nodes = Vec::new();
     for (index, address) in seeds.iter().enumerate() {

@@ -10,45 +10,45 @@ use tokio::time::{Instant, sleep};
 use crate::scripted_actor::{Command, ScriptedActor};
 
 /// A timeout that is so long that no test should reach it.
-pub const LONG: Duration = Duration::from_secs(300);
+pub(crate) const LONG: Duration = Duration::from_secs(300);
 
-pub fn secs(count: u64) -> Duration {
+pub(crate) fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-pub fn millis(count: u64) -> Duration {
+pub(crate) fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
 /// Returns `full` if `AIRSIDE_FULL_SIZE` is set, and `quick` otherwise.
-pub fn test_size<T>(quick: T, full: T) -> T {
+pub(crate) fn test_size<T>(quick: T, full: T) -> T {
     if std::env::var_os("AIRSIDE_FULL_SIZE").is_some() { full } else { quick }
 }
 
 /// The address of the node at `index`.
-pub fn addr(index: usize) -> String {
+pub(crate) fn addr(index: usize) -> String {
     format!("10.0.0.{}:2551", index + 1)
 }
 
-pub fn addresses(indices: impl IntoIterator<Item = usize>) -> Vec<String> {
+pub(crate) fn addresses(indices: impl IntoIterator<Item = usize>) -> Vec<String> {
     indices.into_iter().map(addr).collect()
 }
 
 /// Returns a config in which the first node is the seed.
-pub fn config() -> Config {
+pub(crate) fn config() -> Config {
     Config::default().with_list("airside.cluster.seeds", [addr(0)])
 }
 
-pub fn builder(config: Config) -> NodeBuilder {
+pub(crate) fn builder(config: Config) -> NodeBuilder {
     Node::builder(config).kind("puppet", ScriptedActor::props())
 }
 
-pub async fn start(sim: &Simulation, index: usize) -> Node {
+pub(crate) async fn start(sim: &Simulation, index: usize) -> Node {
     sim.start(&addr(index), builder(config())).await.unwrap()
 }
 
 /// Starts `count` nodes, and waits until they form one cluster.
-pub async fn cluster(sim: &Simulation, count: usize) -> Vec<Node> {
+pub(crate) async fn cluster(sim: &Simulation, count: usize) -> Vec<Node> {
     let mut nodes = Vec::new();
     for index in 0..count {
         nodes.push(start(sim, index).await);
@@ -58,7 +58,7 @@ pub async fn cluster(sim: &Simulation, count: usize) -> Vec<Node> {
 }
 
 /// Returns whether every node has exactly `nodes` as its members, and sees all of them as up.
-pub fn are_one_cluster(nodes: &[Node]) -> bool {
+pub(crate) fn are_one_cluster(nodes: &[Node]) -> bool {
     nodes.iter().all(|node| {
         let members = node.members();
         let is_expected =
@@ -69,20 +69,20 @@ pub fn are_one_cluster(nodes: &[Node]) -> bool {
 }
 
 /// Spawns a [`ScriptedActor`] on `host`, and returns `client`'s ref to it.
-pub async fn spawn_scripted(client: &Node, host: &Node, name: &str) -> ActorRef<Command> {
+pub(crate) async fn spawn_scripted(client: &Node, host: &Node, name: &str) -> ActorRef<Command> {
     host.expose(&host.system().spawn(name, ScriptedActor::props()).unwrap());
     client.lookup(host.address(), &format!("/{name}"), LONG).await.unwrap()
 }
 
 /// Starts two nodes and a [`ScriptedActor`] on the second. The returned ref is the first node's.
-pub async fn two_nodes(sim: &Simulation) -> (Vec<Node>, ActorRef<Command>) {
+pub(crate) async fn two_nodes(sim: &Simulation) -> (Vec<Node>, ActorRef<Command>) {
     let nodes = cluster(sim, 2).await;
     let actor = spawn_scripted(&nodes[0], &nodes[1], "puppet").await;
     (nodes, actor)
 }
 
 /// Waits until `holds` returns true. Panics after `limit` of simulated time.
-pub async fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+pub(crate) async fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
         assert!(start.elapsed() < limit, "not within {limit:?}: {what}");
@@ -92,22 +92,22 @@ pub async fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool
 }
 
 /// Partitions the first node from the second for `time`, and then heals the network.
-pub async fn partition_for(sim: &Simulation, time: Duration) {
+pub(crate) async fn partition_for(sim: &Simulation, time: Duration) {
     sim.partition(&[addr(0)], &[addr(1)]);
     sleep(time).await;
     sim.heal();
 }
 
 /// Collects the membership events that some nodes see after the call to `subscribe`.
-pub struct MemberChanges(Vec<Events<Member>>);
+pub(crate) struct MemberChanges(Vec<Events<Member>>);
 
 impl MemberChanges {
-    pub fn subscribe(nodes: &[Node]) -> Self {
+    pub(crate) fn subscribe(nodes: &[Node]) -> Self {
         Self(nodes.iter().map(|node| node.member_events().1).collect())
     }
 
     /// Returns the address and status from each event since the last call, node by node.
-    pub fn take(&mut self) -> Vec<(String, Status)> {
+    pub(crate) fn take(&mut self) -> Vec<(String, Status)> {
         let mut changes = Vec::new();
         for events in &mut self.0 {
             // Without `unconstrained`, tokio's task budget could hide events that are ready.

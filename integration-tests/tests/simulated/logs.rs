@@ -20,7 +20,7 @@ impl io::Write for ThreadLogWriter {
 }
 
 /// Returns the warnings since the last call. The first call starts the recording.
-pub fn take_warnings() -> Vec<String> {
+pub(crate) fn take_warnings() -> Vec<String> {
     let logger = tracing_subscriber::fmt().with_env_filter("warn,openraft=off").with_ansi(false);
     let _ = logger.with_writer(|| ThreadLogWriter).try_init();
     String::from_utf8(LOG.take()).unwrap().lines().map(str::to_owned).collect()

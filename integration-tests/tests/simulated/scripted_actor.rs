@@ -12,7 +12,7 @@ use crate::harness::LONG;
 
 /// A command for a [`ScriptedActor`]. A `ByteBuf` in a command only pads the message.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Command {
+pub(crate) enum Command {
     /// Records the number.
     Record(u64, ByteBuf),
     /// Replies with all recorded numbers.
@@ -39,46 +39,46 @@ pub enum Command {
 }
 
 /// The number that is recorded when a watched actor terminates, unless its node was lost.
-pub const STOPPED: u64 = u64::MAX;
+pub(crate) const STOPPED: u64 = u64::MAX;
 /// The number that is recorded when the node of a watched actor is lost.
-pub const NODE_LOST: u64 = u64::MAX - 1;
+pub(crate) const NODE_LOST: u64 = u64::MAX - 1;
 
 impl RemoteMessage for Command {
     const NAME: &'static str = "test.do";
 }
 
-pub fn bytes(count: usize) -> ByteBuf {
+pub(crate) fn bytes(count: usize) -> ByteBuf {
     ByteBuf::from(vec![0; count])
 }
 
-pub fn record(number: u64) -> Command {
+pub(crate) fn record(number: u64) -> Command {
     Command::Record(number, bytes(0))
 }
 
-pub async fn recorded(actor: &ActorRef<Command>) -> Vec<u64> {
+pub(crate) async fn recorded(actor: &ActorRef<Command>) -> Vec<u64> {
     actor.ask(Command::GetRecorded, LONG).await.unwrap()
 }
 
-pub async fn identify(actor: &ActorRef<Command>) -> Result<String, AskError> {
+pub(crate) async fn identify(actor: &ActorRef<Command>) -> Result<String, AskError> {
     actor.ask(|reply| Command::Identify(Duration::ZERO, reply), LONG).await
 }
 
 /// An actor that carries out each [`Command`] that it receives.
 #[derive(Default)]
-pub struct ScriptedActor {
+pub(crate) struct ScriptedActor {
     recorded: Vec<u64>,
     held: Vec<ReplyTo<String>>,
 }
 
 impl ScriptedActor {
-    pub fn props() -> Props<Self> {
+    pub(crate) fn props() -> Props<Self> {
         Props::new(Self::default).cloneable().with_hash_key(hash_key)
     }
 }
 
 /// Uses the delay of an `Identify` as its hash key. The actor ignores a delay below a millisecond,
 /// so such a delay serves only as a key.
-pub fn hash_key(message: &Command, key: &mut Vec<u8>) {
+pub(crate) fn hash_key(message: &Command, key: &mut Vec<u8>) {
     if let Command::Identify(delay, _) = message {
         key.extend(delay.as_nanos().to_le_bytes());
     }

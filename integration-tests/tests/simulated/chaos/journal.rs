@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 /// What the sender of a message learned about it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outcome {
+pub(crate) enum Outcome {
     Pending,
     /// The sender was killed before it learned the outcome.
     Abandoned,
@@ -19,7 +19,7 @@ pub enum Outcome {
 
 /// A deliberate bug that affects one message, to show that the journal detects such bugs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Bug {
+pub(crate) enum Bug {
     Loses,
     Repeats,
     Reorders,
@@ -27,7 +27,7 @@ pub enum Bug {
 }
 
 /// The record of all messages that the nodes of one simulation sent and handled.
-pub struct Journal {
+pub(crate) struct Journal {
     state: Mutex<State>,
     /// Every live routee holds a clone, so the reference count gives the number of routees.
     routee_tokens: Arc<()>,
@@ -55,13 +55,13 @@ struct State {
 }
 
 /// A message whose outcome is not known yet. Dropping it marks the message as abandoned.
-pub struct PendingSend<'a> {
+pub(crate) struct PendingSend<'a> {
     journal: &'a Journal,
     pub id: usize,
 }
 
 impl PendingSend<'_> {
-    pub fn end(self, outcome: Outcome) {
+    pub(crate) fn end(self, outcome: Outcome) {
         self.journal.state().sent[self.id].outcome = outcome;
     }
 }
@@ -76,7 +76,7 @@ impl Drop for PendingSend<'_> {
 }
 
 impl Journal {
-    pub fn new(bug: Option<Bug>) -> Self {
+    pub(crate) fn new(bug: Option<Bug>) -> Self {
         Self { state: Mutex::new(State { bug, ..State::default() }), routee_tokens: Arc::default() }
     }
 
@@ -85,28 +85,28 @@ impl Journal {
     }
 
     /// Returns a token that a routee holds for as long as it lives.
-    pub fn routee_token(&self) -> Arc<()> {
+    pub(crate) fn routee_token(&self) -> Arc<()> {
         self.routee_tokens.clone()
     }
 
-    pub fn live_routees(&self) -> usize {
+    pub(crate) fn live_routees(&self) -> usize {
         Arc::strong_count(&self.routee_tokens) - 1
     }
 
     /// Returns a new stream id. A stream is the ordered tells of one sender to one target.
-    pub fn new_stream(&self) -> usize {
+    pub(crate) fn new_stream(&self) -> usize {
         let mut state = self.state();
         state.streams += 1;
         state.streams
     }
 
-    pub fn begin_send(&self, stream: Option<usize>) -> PendingSend<'_> {
+    pub(crate) fn begin_send(&self, stream: Option<usize>) -> PendingSend<'_> {
         let mut state = self.state();
         state.sent.push(Sent { stream, outcome: Outcome::Pending });
         PendingSend { journal: self, id: state.sent.len() - 1 }
     }
 
-    pub fn record_handled(&self, id: usize) {
+    pub(crate) fn record_handled(&self, id: usize) {
         let state = &mut *self.state();
         let stream = state.sent[id].stream;
         // A swap with the previous message breaks the order only if both are in the same stream.
@@ -126,21 +126,21 @@ impl Journal {
     }
 
     /// Allows the loss of any message sent so far. A broken link may lose the messages in flight.
-    pub fn allow_losses_so_far(&self) {
+    pub(crate) fn allow_losses_so_far(&self) {
         let mut state = self.state();
         state.safe_from = state.sent.len();
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         !self.state().is_closed
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.state().is_closed = true;
     }
 
     /// Returns the first broken guarantee as an error.
-    pub fn check(&self, dead_letters: u64) -> Result<(), String> {
+    pub(crate) fn check(&self, dead_letters: u64) -> Result<(), String> {
         let state = self.state();
         let mut times_handled = vec![0; state.sent.len()];
         let mut latest_by_stream = BTreeMap::new();

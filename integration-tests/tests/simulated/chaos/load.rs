@@ -15,11 +15,11 @@ use super::schedule::NODES;
 use crate::harness::*;
 use crate::scripted_actor::bytes;
 
-pub const POOL_SIZE: usize = NODES;
+pub(crate) const POOL_SIZE: usize = NODES;
 
 /// A message whose id is its index in the journal.
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub(crate) struct Job {
     id: usize,
     padding: ByteBuf,
     reply: Option<ReplyTo<usize>>,
@@ -54,13 +54,13 @@ impl Actor for Worker {
 }
 
 /// A node that generates load, with its cluster pool.
-pub struct Member {
+pub(crate) struct Member {
     pub node: Node,
     pool: ActorRef<Job>,
 }
 
 impl Member {
-    pub async fn start(sim: &Simulation, index: usize, journal: &Arc<Journal>) -> Self {
+    pub(crate) async fn start(sim: &Simulation, index: usize, journal: &Arc<Journal>) -> Self {
         let props = |is_routee: bool| {
             let journal = journal.clone();
             Props::new(move || Worker {
@@ -90,7 +90,7 @@ impl Member {
         Self { node, pool }
     }
 
-    pub fn has_even_pool(&self) -> bool {
+    pub(crate) fn has_even_pool(&self) -> bool {
         let routees = self.pool.routees();
         routees.iter().map(|routee| routee.node().unwrap()).eq(addresses(0..NODES).iter())
     }

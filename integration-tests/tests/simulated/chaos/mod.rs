@@ -4,7 +4,7 @@
 
 mod journal;
 mod load;
-pub mod schedule;
+pub(crate) mod schedule;
 
 use std::sync::Arc;
 

@@ -6,12 +6,12 @@ use tokio::time::sleep;
 
 use crate::harness::*;
 
-pub const NODES: usize = 4;
+pub(crate) const NODES: usize = 4;
 const FAULTS: usize = 6;
 
 /// How long the faults last, and whether they include restarts.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Severity {
+pub(crate) enum Severity {
     /// No connection breaks, so nothing may be lost.
     Mild,
     /// Faults may overlap, connections may break, and nodes may restart.
@@ -42,14 +42,14 @@ const FAULT_KINDS: [Fault; 7] = [
 ];
 
 /// Returns the seeds that `AIRSIDE_SEEDS` selects, as a count or a range. The default is 50 seeds.
-pub fn seeds() -> std::ops::Range<u64> {
+pub(crate) fn seeds() -> std::ops::Range<u64> {
     let wanted = std::env::var("AIRSIDE_SEEDS").unwrap_or("50".into());
     let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
     first.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Injects random faults, and then restores the network. `start` restarts the member at an index.
-pub async fn inject_faults<T>(
+pub(crate) async fn inject_faults<T>(
     sim: &Simulation,
     severity: Severity,
     members: &mut [T],

@@ -11,19 +11,19 @@ use crate::harness::*;
 
 /// A node, with its handles to the entity type and the singleton.
 #[derive(Clone)]
-pub struct Member {
+pub(crate) struct Member {
     pub node: Node,
     pub entities: Entities<EntityCommand>,
     pub singleton: ActorRef<EntityCommand>,
 }
 
-pub fn with_voters(voters: impl IntoIterator<Item = usize>) -> Config {
+pub(crate) fn with_voters(voters: impl IntoIterator<Item = usize>) -> Config {
     Config::default().with_list("airside.cluster.voters", addresses(voters))
 }
 
 impl Member {
     /// Starts a member. Without `props` it hosts no entities, and only sends messages to them.
-    pub async fn start_with(
+    pub(crate) async fn start_with(
         sim: &Simulation,
         index: usize,
         config: Config,
@@ -40,7 +40,7 @@ impl Member {
     }
 
     /// Starts a member of a cluster in which the first three nodes are the voters.
-    pub async fn start(
+    pub(crate) async fn start(
         sim: &Simulation,
         index: usize,
         props: Option<&EntityProps<LoggingEntity>>,
@@ -48,29 +48,29 @@ impl Member {
         Self::start_with(sim, index, with_voters(0..3), props).await
     }
 
-    pub fn entity(&self, id: usize) -> ActorRef<EntityCommand> {
+    pub(crate) fn entity(&self, id: usize) -> ActorRef<EntityCommand> {
         self.entities.get(&id.to_string())
     }
 
     /// Returns the current instances of the first `count` entities, which must all answer.
-    pub async fn locate_all(&self, count: usize) -> Vec<Instance> {
+    pub(crate) async fn locate_all(&self, count: usize) -> Vec<Instance> {
         let asking = (0..count).map(|id| async move { locate(&self.entity(id)).await.unwrap() });
         join_all(asking).await
     }
 
     /// Returns the index of the node that this member knows as the leader.
-    pub fn leader(&self) -> Option<usize> {
+    pub(crate) fn leader(&self) -> Option<usize> {
         self.node.quorum_leader().map(|address| index_of(&address))
     }
 }
 
-pub fn index_of(address: &str) -> usize {
+pub(crate) fn index_of(address: &str) -> usize {
     (0..).find(|index| addr(*index) == address).unwrap()
 }
 
 /// Starts `count` members, and waits for a leader and for the shards to settle. The members from
 /// index `first_host` on host entities.
-pub async fn start_cluster(
+pub(crate) async fn start_cluster(
     sim: &Simulation,
     first_host: usize,
     count: usize,
@@ -87,12 +87,12 @@ pub async fn start_cluster(
 }
 
 /// Asks `entity` which instance it is.
-pub async fn locate(entity: &ActorRef<EntityCommand>) -> Result<Instance, AskError> {
+pub(crate) async fn locate(entity: &ActorRef<EntityCommand>) -> Result<Instance, AskError> {
     entity.ask(|reply| EntityCommand::Locate(Duration::ZERO, reply), LONG).await
 }
 
 /// Repeats [`locate`] until it succeeds, as a caller would do with an idempotent request.
-pub async fn locate_with_retries(entity: &ActorRef<EntityCommand>) -> Instance {
+pub(crate) async fn locate_with_retries(entity: &ActorRef<EntityCommand>) -> Instance {
     loop {
         if let Ok(instance) = locate(entity).await {
             return instance;

@@ -18,7 +18,7 @@ use crate::harness::*;
 
 /// A command for a [`LoggingEntity`].
 #[derive(Serialize, Deserialize)]
-pub enum EntityCommand {
+pub(crate) enum EntityCommand {
     /// Records the number in the log.
     Record(u64),
     /// Replies with the entity's [`Instance`] after this delay.
@@ -38,7 +38,7 @@ impl RemoteMessage for EntityCommand {
 
 /// One run of an entity on one node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Instance {
+pub(crate) struct Instance {
     pub node: String,
     pub fence: u64,
     /// The position of this instance in the start order of the instances of all entities.
@@ -47,7 +47,7 @@ pub struct Instance {
 
 /// The contents of an [`EventLog`].
 #[derive(Default)]
-pub struct LogState {
+pub(crate) struct LogState {
     /// The latest instance of each path. The simulated store refuses writes with a lower fence.
     latest: BTreeMap<String, Instance>,
     /// The number of instances that have started.
@@ -65,11 +65,11 @@ pub struct LogState {
 
 /// The log that all entities of a test share.
 #[derive(Clone, Default)]
-pub struct EventLog(Arc<Mutex<LogState>>);
+pub(crate) struct EventLog(Arc<Mutex<LogState>>);
 
 /// How the entities of a test behave.
 #[derive(Clone, Copy, Default)]
-pub struct EntityOptions {
+pub(crate) struct EntityOptions {
     /// Whether each entity sends itself a `Tick` every 300 ms.
     pub ticks: bool,
     /// How long the `stopped` hook takes.
@@ -79,11 +79,11 @@ pub struct EntityOptions {
 }
 
 impl EventLog {
-    pub fn lock(&self) -> MutexGuard<'_, LogState> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, LogState> {
         self.0.lock().unwrap()
     }
 
-    pub fn props(&self, options: EntityOptions) -> EntityProps<LoggingEntity> {
+    pub(crate) fn props(&self, options: EntityOptions) -> EntityProps<LoggingEntity> {
         let log = self.clone();
         EntityProps::new(move |entity: Entity| {
             let instance = Instance { node: String::new(), fence: entity.fence(), number: 0 };
@@ -93,7 +93,7 @@ impl EventLog {
     }
 
     #[track_caller]
-    pub fn assert_no_overlap(&self) {
+    pub(crate) fn assert_no_overlap(&self) {
         let violation = self.lock().violations.first().cloned();
         assert_eq!(violation, None);
     }
@@ -101,7 +101,7 @@ impl EventLog {
 
 /// An entity that records each of its steps in an [`EventLog`].
 #[derive(Clone)]
-pub struct LoggingEntity {
+pub(crate) struct LoggingEntity {
     log: EventLog,
     options: EntityOptions,
     path: String,
