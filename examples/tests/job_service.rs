@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 #[test]
-fn a_job_is_answered_over_http() {
+fn job_is_answered_over_http() {
     let flags = ["--bind=127.0.0.1:0", "--http=127.0.0.1:0", "--set=jobs.bind=127.0.0.1:0"];
     let mut command = Command::new(env!("CARGO_BIN_EXE_job-service"));
     command.args(["run", "--exit-with-stdin"]).args(flags).env_clear();

@@ -40,7 +40,7 @@ fn documented() -> Vec<(String, &'static str)> {
 }
 
 #[test]
-fn the_manual_has_every_key_with_its_default_and_no_other() {
+fn manual_lists_exactly_the_default_keys_and_values() {
     let (actual, documented) = (DEFAULTS.map(settings).concat(), documented());
     let missing = Vec::from_iter(actual.iter().filter(|it| !documented.contains(it)));
     let stale = Vec::from_iter(documented.iter().filter(|it| !actual.contains(it)));

@@ -17,7 +17,7 @@ fn rust_sources(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn three_nodes_count_the_repository_as_one_thread_does() {
+fn counts_from_three_nodes_match_single_threaded_count() {
     let sources = rust_sources(Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap());
     let mut expected = BTreeMap::<String, u64>::new();
     for source in &sources {
@@ -27,18 +27,18 @@ fn three_nodes_count_the_repository_as_one_thread_does() {
     }
 
     let output = Command::new(WORD_COUNT).args(&sources).output().unwrap();
-    let (counts, shares) =
+    let (counts, node_totals) =
         (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
-    assert!(output.status.success(), "{shares}");
+    assert!(output.status.success(), "{node_totals}");
     let lines = counts.lines().map(|line| line.split_once(' ').unwrap());
     let counted: BTreeMap<_, _> =
         lines.map(|(count, word)| (word.to_owned(), count.parse().unwrap())).collect();
     assert!(expected.len() > 1000 && counted == expected);
-    assert_eq!(shares.lines().count(), 3, "{shares}");
+    assert_eq!(node_totals.lines().count(), 3, "{node_totals}");
 }
 
 #[test]
-fn a_file_that_cannot_be_read_is_named() {
+fn error_for_unreadable_file_names_the_file() {
     let output = Command::new(WORD_COUNT).arg("no-such-file.txt").output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot read no-such-file.txt"));

@@ -8,20 +8,20 @@ use tempfile::TempDir;
 use workloads::*;
 
 use crate::TIMEOUT;
-use crate::remote::{Post, Sink, config, flood, payload};
+use crate::remote::{Sink, SinkMessage, config, flood, payload};
 
 const ENTITIES: u64 = 1_000_000;
 const HOSTS: usize = 3;
 
 /// Answers with the resident memory of its process.
-struct Scales;
+struct MemoryReporter;
 
-impl Actor for Scales {
-    type Message = Post;
+impl Actor for MemoryReporter {
+    type Message = SinkMessage;
 
-    async fn handle(&mut self, message: Post, _: &mut Context<Self>) -> Result<(), Failure> {
-        if let Post::Total(reply) = message {
-            reply.send(resident() as u64);
+    async fn handle(&mut self, message: SinkMessage, _: &mut Context<Self>) -> Result<(), Failure> {
+        if let SinkMessage::Total(reply) = message {
+            reply.send(resident_bytes() as u64);
         }
         Ok(())
     }
@@ -34,7 +34,7 @@ pub async fn host(voter: &str) -> Result<(), Failure> {
         EntityProps::from(Props::new(Sink::default)).with_idle_timeout(TIMEOUT),
     )?;
     node.expose(&node.system().spawn("sink", Props::new(Sink::default))?);
-    node.expose(&node.system().spawn("scales", Props::new(|| Scales))?);
+    node.expose(&node.system().spawn("memory", Props::new(|| MemoryReporter))?);
     Server::announce(node.address()).await;
     Ok(())
 }
@@ -69,35 +69,35 @@ pub async fn tell(threads: usize) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn weigh(scales: &[ActorRef<Post>]) -> Result<u64, Failure> {
+async fn total_resident_bytes(reporters: &[ActorRef<SinkMessage>]) -> Result<u64, Failure> {
     let mut bytes = 0;
-    for scales in scales {
-        bytes += scales.ask(Post::Total, TIMEOUT).await?;
+    for reporter in reporters {
+        bytes += reporter.ask(SinkMessage::Total, TIMEOUT).await?;
     }
     Ok(bytes)
 }
 
 pub async fn million(threads: usize) -> Result<(), Failure> {
-    let ((node, hosts, _folder), mut scales) = (cluster(HOSTS, threads).await?, Vec::new());
+    let ((node, hosts, _folder), mut reporters) = (cluster(HOSTS, threads).await?, Vec::new());
     for host in &hosts {
-        scales.push(node.lookup(&host.address, "/scales", TIMEOUT).await?);
+        reporters.push(node.lookup(&host.address, "/memory", TIMEOUT).await?);
     }
     let (sinks, before, start) =
-        (node.remote_entities("sinks")?, weigh(&scales).await?, Instant::now());
+        (node.remote_entities("sinks")?, total_resident_bytes(&reporters).await?, Instant::now());
     let mut clients = tokio::task::JoinSet::new();
     for (client, sinks) in (0..1000).zip(std::iter::repeat(sinks)) {
         clients.spawn(async move {
             for id in (client..ENTITIES).step_by(1000) {
                 let sink = sinks.get(&format!("customer-{id}"));
-                sink.send(Post::Take(payload(1))).await.unwrap();
-                assert_eq!(sink.ask(Post::Total, TIMEOUT).await.unwrap(), 1);
+                sink.send(SinkMessage::Take(payload(1))).await.unwrap();
+                assert_eq!(sink.ask(SinkMessage::Total, TIMEOUT).await.unwrap(), 1);
             }
         });
     }
     clients.join_all().await;
     assert!(start.elapsed() < TIMEOUT, "some were passivated");
     report_rate("entities-started/entities-started", ENTITIES, start);
-    let bytes = (weigh(&scales).await? - before) as f64 / ENTITIES as f64;
+    let bytes = (total_resident_bytes(&reporters).await? - before) as f64 / ENTITIES as f64;
     report("bytes-an-entity/bytes-an-entity", bytes);
     Ok(())
 }

@@ -30,26 +30,28 @@ impl Actor for Counter {
     }
 }
 
-enum Relay {
-    Next(ActorRef<Relay>),
+enum RingMessage {
+    Next(ActorRef<RingMessage>),
     /// With the hops that it has made.
     Token(u64),
 }
 
-struct Runner {
-    next: Option<ActorRef<Relay>>,
+struct RingActor {
+    next: Option<ActorRef<RingMessage>>,
     hops: u64,
     finish: UnboundedSender<u64>,
 }
 
-impl Actor for Runner {
-    type Message = Relay;
+impl Actor for RingActor {
+    type Message = RingMessage;
 
-    async fn handle(&mut self, message: Relay, _: &mut Context<Self>) -> Result<(), Failure> {
+    async fn handle(&mut self, message: RingMessage, _: &mut Context<Self>) -> Result<(), Failure> {
         match message {
-            Relay::Next(next) => self.next = Some(next),
-            Relay::Token(hops) if hops == self.hops => self.finish.send(hops)?,
-            Relay::Token(hops) => self.next.as_ref().unwrap().tell(Relay::Token(hops + 1))?,
+            RingMessage::Next(next) => self.next = Some(next),
+            RingMessage::Token(hops) if hops == self.hops => self.finish.send(hops)?,
+            RingMessage::Token(hops) => {
+                self.next.as_ref().unwrap().tell(RingMessage::Token(hops + 1))?
+            }
         }
         Ok(())
     }
@@ -77,17 +79,17 @@ pub async fn ask() -> Result<(), Failure> {
 }
 
 /// Sends `tokens` round a ring of `actors`, and returns when they started.
-async fn relay(actors: usize, tokens: u64, hops: u64) -> Result<Instant, Failure> {
+async fn run_ring(actors: usize, tokens: u64, hops: u64) -> Result<Instant, Failure> {
     let (system, (finish, mut finished)) = (system()?, unbounded_channel());
-    let props = Props::new(move || Runner { next: None, hops, finish: finish.clone() });
+    let props = Props::new(move || RingActor { next: None, hops, finish: finish.clone() });
     let ring = (0..actors).map(|it| system.spawn(&it.to_string(), props.clone()));
     let ring = ring.collect::<Result<Vec<_>, _>>()?;
-    for (runner, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
-        runner.tell(Relay::Next(next.clone()))?;
+    for (actor, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+        actor.tell(RingMessage::Next(next.clone()))?;
     }
     let start = Instant::now();
-    for runner in ring.iter().step_by(actors / tokens as usize) {
-        runner.tell(Relay::Token(0))?;
+    for actor in ring.iter().step_by(actors / tokens as usize) {
+        actor.tell(RingMessage::Token(0))?;
     }
     for _ in 0..tokens {
         assert_eq!(finished.recv().await, Some(hops));
@@ -96,12 +98,16 @@ async fn relay(actors: usize, tokens: u64, hops: u64) -> Result<Instant, Failure
 }
 
 pub async fn pingpong() -> Result<(), Failure> {
-    report_rate("pingpong", RALLIES, relay(2, 1, 2 * RALLIES).await?);
+    report_rate("pingpong", PINGPONG_ROUNDS, run_ring(2, 1, 2 * PINGPONG_ROUNDS).await?);
     Ok(())
 }
 
 pub async fn ring() -> Result<(), Failure> {
-    report_rate("ring", RING_TOKENS * RING_HOPS, relay(RING_ACTORS, RING_TOKENS, RING_HOPS).await?);
+    report_rate(
+        "ring",
+        RING_TOKENS * RING_HOPS,
+        run_ring(RING_ACTORS, RING_TOKENS, RING_HOPS).await?,
+    );
     Ok(())
 }
 

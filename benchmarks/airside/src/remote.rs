@@ -10,14 +10,14 @@ use workloads::*;
 use crate::TIMEOUT;
 
 #[derive(Serialize, Deserialize)]
-pub enum Post {
+pub enum SinkMessage {
     Take(ByteBuf),
     Echo(ByteBuf, ReplyTo<ByteBuf>),
     /// The bytes taken so far.
     Total(ReplyTo<u64>),
 }
 
-impl RemoteMessage for Post {
+impl RemoteMessage for SinkMessage {
     const NAME: &'static str = "bench.post";
 }
 
@@ -25,13 +25,13 @@ impl RemoteMessage for Post {
 pub struct Sink(u64);
 
 impl Actor for Sink {
-    type Message = Post;
+    type Message = SinkMessage;
 
-    async fn handle(&mut self, message: Post, _: &mut Context<Self>) -> Result<(), Failure> {
+    async fn handle(&mut self, message: SinkMessage, _: &mut Context<Self>) -> Result<(), Failure> {
         match message {
-            Post::Take(bytes) => self.0 += bytes.len() as u64,
-            Post::Echo(bytes, reply) => reply.send(bytes),
-            Post::Total(reply) => reply.send(self.0),
+            SinkMessage::Take(bytes) => self.0 += bytes.len() as u64,
+            SinkMessage::Echo(bytes, reply) => reply.send(bytes),
+            SinkMessage::Total(reply) => reply.send(self.0),
         }
         Ok(())
     }
@@ -56,19 +56,23 @@ pub async fn serve() -> Result<(), Failure> {
     Ok(())
 }
 
-pub async fn connect(threads: usize) -> Result<(Server, ActorRef<Post>, Node), Failure> {
+pub async fn connect(threads: usize) -> Result<(Server, ActorRef<SinkMessage>, Node), Failure> {
     let (server, node) = (Server::start("serve", threads), node().await?);
     let sink = node.lookup(&server.address, "/sink", TIMEOUT).await?;
     Ok((server, sink, node))
 }
 
 /// Sends `count` messages of `size` bytes, and returns when that began.
-pub async fn flood(sink: &ActorRef<Post>, count: u64, size: usize) -> Result<Instant, Failure> {
-    let (before, start) = (sink.ask(Post::Total, TIMEOUT).await?, Instant::now());
+pub async fn flood(
+    sink: &ActorRef<SinkMessage>,
+    count: u64,
+    size: usize,
+) -> Result<Instant, Failure> {
+    let (before, start) = (sink.ask(SinkMessage::Total, TIMEOUT).await?, Instant::now());
     for _ in 0..count {
-        sink.send(Post::Take(payload(size))).await?;
+        sink.send(SinkMessage::Take(payload(size))).await?;
     }
-    assert_eq!(sink.ask(Post::Total, TIMEOUT).await? - before, count * size as u64);
+    assert_eq!(sink.ask(SinkMessage::Total, TIMEOUT).await? - before, count * size as u64);
     Ok(start)
 }
 
@@ -83,7 +87,7 @@ pub async fn ask(threads: usize) -> Result<(), Failure> {
     let mut times = Vec::new();
     for _ in 0..WARM_UP + ROUND_TRIPS {
         let start = Instant::now();
-        let echoed = sink.ask(|reply| Post::Echo(payload(PAYLOAD), reply), TIMEOUT).await?;
+        let echoed = sink.ask(|reply| SinkMessage::Echo(payload(PAYLOAD), reply), TIMEOUT).await?;
         times.push(start.elapsed());
         assert_eq!(echoed.len(), PAYLOAD);
     }

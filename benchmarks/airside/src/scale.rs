@@ -8,7 +8,7 @@ use workloads::*;
 
 use crate::TIMEOUT;
 use crate::local::{Count, Counter};
-use crate::remote::{Post, Sink, config, payload};
+use crate::remote::{Sink, SinkMessage, config, payload};
 use crate::variants::{counter, feed};
 
 const REQUESTS: u64 = 300_000;
@@ -32,14 +32,15 @@ pub async fn million() -> Result<(), Failure> {
 /// Makes `REQUESTS` asks, `outstanding` at a time, spread over `sinks`.
 async fn remote_asks(
     name: &str,
-    sinks: &[ActorRef<Post>],
+    sinks: &[ActorRef<SinkMessage>],
     outstanding: u64,
 ) -> Result<(), Failure> {
     let (mut clients, start) = (JoinSet::new(), Instant::now());
     for sink in sinks.iter().cycle().take(outstanding as usize).cloned() {
         clients.spawn(async move {
             for _ in 0..REQUESTS / outstanding {
-                let echoed = sink.ask(|reply| Post::Echo(payload(PAYLOAD), reply), TIMEOUT).await;
+                let echoed =
+                    sink.ask(|reply| SinkMessage::Echo(payload(PAYLOAD), reply), TIMEOUT).await;
                 assert_eq!(echoed.unwrap().len(), PAYLOAD);
             }
         });
@@ -77,10 +78,10 @@ pub async fn all() -> Result<(), Failure> {
 /// On one thread, so that the whole burst is queued before any of it is handled.
 pub async fn burst() -> Result<(), Failure> {
     let counter = ActorSystem::start("bench", Config::default())?.spawn("counter", counter())?;
-    let before = resident();
+    let before = resident_bytes();
     (0..TELLS).try_for_each(|number| counter.tell(Count::Add(number)))?;
-    report("bytes-at-a-burst/bytes-at-a-burst", resident() - before);
+    report("bytes-at-a-burst/bytes-at-a-burst", resident_bytes() - before);
     assert_eq!(counter.ask(Count::Get, TIMEOUT).await?, sum_below(TELLS));
-    report("bytes-after-it/bytes-at-a-burst", resident() - before);
+    report("bytes-after-it/bytes-at-a-burst", resident_bytes() - before);
     Ok(())
 }

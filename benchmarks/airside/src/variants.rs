@@ -8,7 +8,7 @@ use workloads::*;
 
 use crate::TIMEOUT;
 use crate::local::{Count, Counter, get};
-use crate::remote::{self, Post, payload};
+use crate::remote::{self, SinkMessage, payload};
 
 const MESSAGES: u64 = 1_000_000;
 
@@ -100,18 +100,18 @@ pub async fn remote(threads: usize) -> Result<(), Failure> {
     }
 
     let second = Server::start("serve", threads);
-    node.lookup::<Post>(&second.address, "/sink", TIMEOUT).await?;
+    node.lookup::<SinkMessage>(&second.address, "/sink", TIMEOUT).await?;
     node.members_up(3, TIMEOUT).await?;
     let router = Router::round_robin(6).with_spread(Spread::default().with_max_per_node(2));
-    let pool: ActorRef<Post> = node.spawn_kind("pool", "sink", router)?;
+    let pool: ActorRef<SinkMessage> = node.spawn_kind("pool", "sink", router)?;
     pool.routees_ready(6, TIMEOUT).await?;
     let start = Instant::now();
     for _ in 0..MESSAGES {
-        pool.send(Post::Take(payload(PAYLOAD))).await?;
+        pool.send(SinkMessage::Take(payload(PAYLOAD))).await?;
     }
     let mut bytes = 0;
     for routee in pool.routees() {
-        bytes += routee.ask(Post::Total, TIMEOUT).await?;
+        bytes += routee.ask(SinkMessage::Total, TIMEOUT).await?;
     }
     assert_eq!(bytes, MESSAGES * PAYLOAD as u64);
     report_rate("pool-on-three-nodes/100-bytes", bytes, start);

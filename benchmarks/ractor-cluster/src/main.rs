@@ -11,7 +11,7 @@ const GROUP: &str = "sinks";
 const POLL: Duration = Duration::from_millis(10);
 
 #[derive(RactorClusterMessage)]
-enum Post {
+enum SinkMessage {
     Take(Vec<u8>),
     #[rpc]
     Echo(Vec<u8>, RpcReplyPort<Vec<u8>>),
@@ -22,25 +22,29 @@ enum Post {
 struct Sink;
 
 impl Actor for Sink {
-    type Msg = Post;
+    type Msg = SinkMessage;
     type State = u64;
     type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<Post>, (): ()) -> Result<u64, ActorProcessingErr> {
+    async fn pre_start(
+        &self,
+        myself: ActorRef<SinkMessage>,
+        (): (),
+    ) -> Result<u64, ActorProcessingErr> {
         pg::join(GROUP.to_owned(), vec![myself.get_cell()]);
         Ok(0)
     }
 
     async fn handle(
         &self,
-        _: ActorRef<Post>,
-        message: Post,
+        _: ActorRef<SinkMessage>,
+        message: SinkMessage,
         total: &mut u64,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Post::Take(bytes) => *total += bytes.len() as u64,
-            Post::Echo(bytes, reply) => reply.send(bytes)?,
-            Post::Total(reply) => reply.send(*total)?,
+            SinkMessage::Take(bytes) => *total += bytes.len() as u64,
+            SinkMessage::Echo(bytes, reply) => reply.send(bytes)?,
+            SinkMessage::Total(reply) => reply.send(*total)?,
         }
         Ok(())
     }
@@ -59,7 +63,7 @@ async fn node(name: &str) -> (ActorRef<NodeServerMessage>, u16) {
     )
 }
 
-async fn connect(server: &Server) -> ActorRef<Post> {
+async fn connect(server: &Server) -> ActorRef<SinkMessage> {
     ractor_cluster::client_connect(&node("client").await.0, server.address.as_str()).await.unwrap();
     loop {
         match pg::get_members(&GROUP.to_owned()).pop() {
@@ -69,21 +73,24 @@ async fn connect(server: &Server) -> ActorRef<Post> {
     }
 }
 
-async fn tell(sink: ActorRef<Post>) {
+async fn tell(sink: ActorRef<SinkMessage>) {
     let start = Instant::now();
     for _ in 0..REMOTE_TELLS {
-        sink.cast(Post::Take(vec![7; PAYLOAD])).unwrap();
+        sink.cast(SinkMessage::Take(vec![7; PAYLOAD])).unwrap();
         tokio::task::coop::consume_budget().await;
     }
-    assert_eq!(sink.call(Post::Total, None).await.unwrap().unwrap(), REMOTE_TELLS * PAYLOAD as u64);
+    assert_eq!(
+        sink.call(SinkMessage::Total, None).await.unwrap().unwrap(),
+        REMOTE_TELLS * PAYLOAD as u64
+    );
     report_rate("remote-tell", REMOTE_TELLS, start);
 }
 
-async fn ask(sink: ActorRef<Post>) {
+async fn ask(sink: ActorRef<SinkMessage>) {
     let mut times = Vec::new();
     for _ in 0..WARM_UP + ROUND_TRIPS {
         let start = Instant::now();
-        let echoed = sink.call(|reply| Post::Echo(vec![7; PAYLOAD], reply), None).await;
+        let echoed = sink.call(|reply| SinkMessage::Echo(vec![7; PAYLOAD], reply), None).await;
         times.push(start.elapsed());
         assert_eq!(echoed.unwrap().unwrap().len(), PAYLOAD);
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 /// One thread sends the numbers below this to one actor.
 pub const TELLS: u64 = 5_000_000;
 /// Round trips between two actors.
-pub const RALLIES: u64 = 1_000_000;
+pub const PINGPONG_ROUNDS: u64 = 1_000_000;
 /// Requests in sequence from a task.
 pub const ASKS: u64 = 200_000;
 pub const RING_ACTORS: usize = 1000;
@@ -69,7 +69,7 @@ pub fn report_round_trips(mut times: Vec<Duration>) {
 }
 
 /// The resident memory of this process, in bytes.
-pub fn resident() -> f64 {
+pub fn resident_bytes() -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").expect("Linux");
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
     line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0
@@ -105,7 +105,7 @@ pub async fn spawns<C, F: Future<Output = C>>(
     spawn: impl Fn(u64) -> F,
     get: impl AsyncFn(&C) -> u64,
 ) {
-    let (before, start) = (resident(), Instant::now());
+    let (before, start) = (resident_bytes(), Instant::now());
     let (mut counters, mut sum) = (Vec::with_capacity(SPAWNS as usize), 0);
     for number in 0..SPAWNS {
         counters.push(spawn(number).await);
@@ -115,7 +115,7 @@ pub async fn spawns<C, F: Future<Output = C>>(
     }
     assert_eq!(sum, SPAWNS);
     report_rate("spawn", SPAWNS, start);
-    report("idle-bytes", (resident() - before) / SPAWNS as f64);
+    report("idle-bytes", (resident_bytes() - before) / SPAWNS as f64);
     // Tearing down is not measured.
     std::mem::forget(counters);
 }

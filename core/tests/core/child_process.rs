@@ -2,18 +2,18 @@
 
 use std::process::Command;
 
-const MARK: &str = "AIRSIDE_TEST_CHILD";
+const CHILD_MARKER: &str = "AIRSIDE_TEST_CHILD";
 
 /// Runs the current test again in a process with `variables` set, checks that it passes there, and
 /// returns false. In that process it returns true.
-pub fn entered(variables: &[(&str, &str)]) -> bool {
-    if std::env::var_os(MARK).is_some() {
+pub fn is_child_or_rerun(variables: &[(&str, &str)]) -> bool {
+    if std::env::var_os(CHILD_MARKER).is_some() {
         return true;
     }
     let test = std::thread::current().name().expect("the harness names its threads").to_owned();
     let output = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", &test])
-        .env(MARK, "1")
+        .env(CHILD_MARKER, "1")
         .envs(variables.iter().copied())
         .output()
         .unwrap();

@@ -9,13 +9,13 @@ use crate::logs;
 use crate::systems::*;
 use crate::worker::worker;
 
-fn mistake(files: &[(&str, &str)]) -> String {
+fn load_error(files: &[(&str, &str)]) -> String {
     let started = load(files).and_then(|config| try_start(config, Extensions::new()));
     started.expect_err(files[0].1).to_string()
 }
 
 #[tokio::test]
-async fn a_wrong_key_or_value_is_named_with_its_line_and_what_is_allowed() {
+async fn error_for_wrong_key_or_value_names_line_and_allowed_values() {
     let table: [(_, &[_]); 11] = [
         ("throughput = lots", &["mine.throughput", "whole number", "lots"]),
         ("throughput = 1.5", &["mine.throughput"]),
@@ -31,14 +31,14 @@ async fn a_wrong_key_or_value_is_named_with_its_line_and_what_is_allowed() {
     ];
     for (line, parts) in table {
         let text = format!("mine {{\n  type = Dispatcher\n  {line}\n}}\n");
-        assert_mentions(mistake(&[("app.conf", &text)]), &[parts, &["app.conf:3"]].concat());
+        assert_mentions(load_error(&[("app.conf", &text)]), &[parts, &["app.conf:3"]].concat());
         let including = [("app.conf", "\ninclude \"part.conf\""), ("part.conf", &text)];
-        assert_mentions(mistake(&including), &[parts, &["part.conf:3"]].concat());
+        assert_mentions(load_error(&including), &[parts, &["part.conf:3"]].concat());
     }
 }
 
 #[tokio::test]
-async fn a_misspelt_key_under_the_root_is_answered_with_the_nearest() {
+async fn error_for_misspelt_key_under_root_suggests_closest_key() {
     let table = [
         ("airside.actr.deployment {}", "\"actor\""),
         ("akka.actor.deploymnet {}", "\"deployment\""),
@@ -52,24 +52,24 @@ async fn a_misspelt_key_under_the_root_is_answered_with_the_nearest() {
         ("airside = 1", "block"),
     ];
     for (text, part) in table {
-        assert_mentions(mistake(&[("app.conf", text)]), &["app.conf:1", part]);
+        assert_mentions(load_error(&[("app.conf", text)]), &["app.conf:1", part]);
     }
 }
 
 #[tokio::test]
-async fn mistakes_in_toml_name_the_file_and_the_key_or_line() {
+async fn toml_error_names_file_and_key_or_line() {
     let table: [(_, &[_]); 3] = [
         ("[mine]\ntype = 'Dispatcher'\nthroughput = 'lots'", &["mine.throughput", "lots"]),
         ("[mine]\ntype = 'Dispatcher'\nthrougput = 1", &["\"throughput\""]),
         ("[mine]\ntype = 'Dispatcher'\nthroughput = lots", &["line 3"]),
     ];
     for (text, parts) in table {
-        assert_mentions(mistake(&[("app.toml", text)]), &[parts, &["app.toml"]].concat());
+        assert_mentions(load_error(&[("app.toml", text)]), &[parts, &["app.toml"]].concat());
     }
 }
 
 #[tokio::test]
-async fn broken_syntax_names_the_file_and_line() {
+async fn syntax_error_names_file_and_line() {
     let table = [
         "a { b = 1 }\n}\nc = 2",
         "a = 1\nb {\nc = 2",
@@ -91,14 +91,14 @@ async fn broken_syntax_names_the_file_and_line() {
         "a = 1\ninclude \"app.conf\"",
     ];
     for text in table {
-        assert_mentions(mistake(&[("app.conf", text)]), &["app.conf:2"]);
+        assert_mentions(load_error(&[("app.conf", text)]), &["app.conf:2"]);
         let including = [("top.conf", "include \"app.conf\""), ("app.conf", text)];
-        assert_mentions(mistake(&including), &["app.conf:2"]);
+        assert_mentions(load_error(&including), &["app.conf:2"]);
     }
 }
 
 #[test]
-fn a_file_that_cannot_be_read_is_named() {
+fn error_for_unreadable_file_names_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let contents = [("latin.conf", b"# gr\xf6\xdfe".to_vec()), ("big.conf", vec![b' '; 2 << 20])];
     for (name, bytes) in &contents {
@@ -110,7 +110,7 @@ fn a_file_that_cannot_be_read_is_named() {
 }
 
 #[test]
-fn absurd_depth_is_refused_without_overflowing_the_stack() {
+fn very_deep_nesting_is_rejected_without_stack_overflow() {
     let depth = 50_000;
     let chain: String = (0..5_000).map(|link| format!("a{link} = ${{a{}}}\n", link + 1)).collect();
     let texts = [
@@ -128,7 +128,7 @@ fn absurd_depth_is_refused_without_overflowing_the_stack() {
 }
 
 #[test]
-fn substitutions_that_multiply_are_refused_before_they_are_resolved() {
+fn exponentially_growing_substitutions_are_rejected_before_expansion() {
     let table = [
         ("a0 = x", "aNEXT = ${aLAST}${aLAST}"),
         ("a0 = []", "aNEXT = [${aLAST}, ${aLAST}]"),
@@ -141,24 +141,26 @@ fn substitutions_that_multiply_are_refused_before_they_are_resolved() {
         let numbered =
             |n: u32| line.replace("LAST", &n.to_string()).replace("NEXT", &(n + 1).to_string());
         let text = format!("{first}\n{}", Vec::from_iter((0..40).map(numbered)).join("\n"));
-        assert_mentions(mistake(&[("app.conf", &text)]), &["app.conf:", "4 MiB"]);
+        assert_mentions(load_error(&[("app.conf", &text)]), &["app.conf:", "4 MiB"]);
         let including = [("app.conf", "inner { include \"part.conf\" }"), ("part.conf", &text)];
-        assert_mentions(mistake(&including), &["part.conf:", "4 MiB"]);
+        assert_mentions(load_error(&including), &["part.conf:", "4 MiB"]);
     }
-    assert_mentions(refusal(&"a += 1\n".repeat(50_000)), &["1000 substitutions"]);
+    assert_mentions(start_error(&"a += 1\n".repeat(50_000)), &["1000 substitutions"]);
 }
 
 #[test]
-fn a_value_may_be_extended_and_a_block_shared_many_times() {
+fn values_and_blocks_can_be_extended_many_times() {
     let config = Config::parse(&format!("path = x\n{}", "path = ${path}x\n".repeat(100))).unwrap();
     assert_eq!(config.get("path").unwrap(), Some("x".repeat(101)));
-    let heirs = (0..200).map(|n| format!("d{} = ${{d{n}}} {{ throughput = {n} }}\n", n + 1));
-    let config = Config::parse(&format!("d0.type = Dispatcher\n{}", String::from_iter(heirs)));
+    let derived_blocks =
+        (0..200).map(|n| format!("d{} = ${{d{n}}} {{ throughput = {n} }}\n", n + 1));
+    let config =
+        Config::parse(&format!("d0.type = Dispatcher\n{}", String::from_iter(derived_blocks)));
     assert_eq!(config.unwrap().get("d200.type").unwrap(), Some("Dispatcher".to_owned()));
 }
 
 #[tokio::test]
-async fn keys_that_have_no_effect_are_warned_of_once() {
+async fn key_without_effect_logs_one_warning() {
     let table = [
         ("akka.jvm-shutdown-hooks = off", "airside.jvm-shutdown-hooks"),
         ("akka.actor.allow-java-serialization = on", "actor.allow-java-serialization"),
@@ -171,14 +173,14 @@ async fn keys_that_have_no_effect_are_warned_of_once() {
         ("unpicked.fork-join-executor.parallelism-max = 1", "unpicked.fork-join-executor"),
     ];
     for (text, key) in table {
-        threaded(text);
+        threaded_system(text);
         assert_eq!(logs::count(&["WARN", "config text:1", key]), 1, "{text}");
     }
 }
 
 #[tokio::test]
-async fn a_block_that_may_be_the_programs_own_is_checked_when_it_is_used() {
-    let system = threaded(
+async fn block_that_may_belong_to_application_is_validated_on_first_use() {
+    let system = threaded_system(
         "database { type = postgres }
          vague { througput = 1 }
          tardy { throughput = 1, shutdown-timeout = 1s }
@@ -193,7 +195,7 @@ async fn a_block_that_may_be_the_programs_own_is_checked_when_it_is_used() {
     }
 }
 
-const PIECES: &[&str] = &[
+const SYNTAX_PIECES: &[&str] = &[
     "{", "}", "[", "]", "=", ":", "+=", ",", ".", "\n", "\r\n", " ", "\"", "\"\"\"", "#", "//",
     "\\", "${a}", "${?b}", "${", "a", "b", "a = 1\n", "null", "\"\"", "include", "名", "\u{feff}",
     "\0",
@@ -218,10 +220,10 @@ const KEYS: &[&str] = &[
 ];
 
 fn value() -> impl Strategy<Value = String> {
-    let odd = ["", "NaN", "inf", "-inf", "on", "-", "1e999", "1e308d", "NaNs", "名", "\0"];
+    let unusual = ["", "NaN", "inf", "-inf", "on", "-", "1e999", "1e308d", "NaNs", "名", "\0"];
     prop_oneof![
         "-?[0-9]{1,24}(\\.[0-9]{1,3})?(e-?[0-9]{1,3})? ?(ns|us|ms|s|m|h|d|名)?",
-        prop::sample::select(odd.map(String::from).to_vec()),
+        prop::sample::select(unusual.map(String::from).to_vec()),
     ]
 }
 
@@ -229,13 +231,13 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
-        cases: sized(300, 100_000),
+        cases: test_size(300, 100_000),
         ..ProptestConfig::default()
     })]
 
     #[test]
-    fn any_text_is_refused_or_read_to_its_last_line(
-        pieces in prop::collection::vec(prop::sample::select(PIECES), 0..10),
+    fn any_text_is_rejected_or_parsed_to_its_last_line(
+        pieces in prop::collection::vec(prop::sample::select(SYNTAX_PIECES), 0..10),
     ) {
         if let Ok(config) = Config::parse(&format!("first = 1\n{}\nlast = 2", pieces.concat())) {
             prop_assert_eq!((config.get("first"), config.get("last")), (Ok(Some(1)), Ok(Some(2))));
@@ -243,7 +245,7 @@ proptest! {
     }
 
     #[test]
-    fn any_value_is_accepted_or_refused_by_its_key(
+    fn any_value_is_accepted_or_error_names_its_key(
         key in prop::sample::select(KEYS),
         value in value(),
     ) {

@@ -55,14 +55,14 @@ dispatcher = "lane"
 "#;
 
 /// The size of the pool in the samples, once the rest of them is seen to have applied.
-async fn pool_size(config: Config) -> usize {
+async fn checked_pool_size(config: Config) -> usize {
     let system = try_start(config, Extensions::new()).unwrap();
     let pool = system.spawn("Jobs", worker().with_router(Router::from_config())).unwrap();
     let routees = pool.routees();
     assert_eq!(pool.strategy(), Some(Strategy::Random));
     assert_eq!(locate(&pool).await.thread.name(), Some("lane"));
     assert_eq!(capacity_of(&routees[0]).await, Some(7));
-    finish(system).await;
+    shut_down(system).await;
     routees.len()
 }
 
@@ -81,7 +81,7 @@ fn spellings(text: &str) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn every_spelling_of_a_hocon_file_means_the_same() {
+async fn equivalent_hocon_files_give_same_config() {
     let only_hocon = [
         HOCON.replace(" =", ":"),
         HOCON.replace(" = ", "=").replace(" {", "{"),
@@ -95,52 +95,55 @@ async fn every_spelling_of_a_hocon_file_means_the_same() {
     ];
     for text in spellings(HOCON).into_iter().chain(only_hocon) {
         println!("{text:?}");
-        assert_eq!(pool_size(load(&[("app.conf", &text)]).unwrap()).await, 3);
+        assert_eq!(checked_pool_size(load(&[("app.conf", &text)]).unwrap()).await, 3);
         let including = [("app.conf", "include \"parts/all\""), ("parts/all.conf", &text)];
-        assert_eq!(pool_size(load(&including).unwrap()).await, 3);
+        assert_eq!(checked_pool_size(load(&including).unwrap()).await, 3);
     }
 }
 
 #[tokio::test]
-async fn every_spelling_of_a_toml_file_means_the_same() {
+async fn equivalent_toml_files_give_same_config() {
     for text in spellings(TOML) {
         println!("{text:?}");
-        assert_eq!(pool_size(load(&[("app.toml", &text)]).unwrap()).await, 3);
+        assert_eq!(checked_pool_size(load(&[("app.toml", &text)]).unwrap()).await, 3);
     }
 }
 
 #[tokio::test]
-async fn a_section_can_be_the_root_and_is_warned_of_if_it_is_not() {
+async fn section_can_be_selected_as_root_and_unselected_section_logs_warning() {
     let text = format!("Site.Blue {{\n{}}}\nUnchosen.akka {{}}", HOCON.replace("airside", "akka"));
     let config = load(&[("app.conf", &text)]).unwrap();
-    assert_eq!(pool_size(config.clone().section("Site.Blue").unwrap()).await, 3);
+    assert_eq!(checked_pool_size(config.clone().section("Site.Blue").unwrap()).await, 3);
     assert_mentions(config.clone().section("Red").unwrap_err(), &["app.conf", "Red", "Site"]);
     try_start(config, Extensions::new()).unwrap();
     assert_eq!(logs::count(&["Unchosen", "section"]), 1);
 }
 
 #[tokio::test]
-async fn overrides_win_under_any_root_and_the_last_one_most() {
+async fn last_override_wins_under_any_root_name() {
     let (config, key) = (Config::parse(HOCON).unwrap(), "actor.deployment./Jobs.nr-of-instances");
     let set = config.set(&format!("akka.{key} = 4")).unwrap();
-    assert_eq!(pool_size(set.clone()).await, 4);
-    assert_eq!(pool_size(set.clone().with(&format!("pekko.{key}"), 5)).await, 5);
-    assert_eq!(pool_size(set.set(&format!("airside.{key} = null")).unwrap()).await, 1);
+    assert_eq!(checked_pool_size(set.clone()).await, 4);
+    assert_eq!(checked_pool_size(set.clone().with(&format!("pekko.{key}"), 5)).await, 5);
+    assert_eq!(checked_pool_size(set.set(&format!("airside.{key} = null")).unwrap()).await, 1);
 }
 
 #[tokio::test]
-async fn an_override_of_the_root_holds_whether_it_comes_before_or_after_the_section() {
+async fn override_applies_whether_set_before_or_after_selecting_section() {
     let config = Config::parse(&format!("Blue {{\n{HOCON}}}")).unwrap();
     let key = "airside.actor.deployment./Jobs.nr-of-instances";
-    assert_eq!(pool_size(config.clone().section("Blue").unwrap().with(key, 4)).await, 4);
-    assert_eq!(pool_size(config.clone().with(key, 4).section("Blue").unwrap()).await, 4);
-    assert_eq!(pool_size(config.with(&format!("Blue.{key}"), 4).section("Blue").unwrap()).await, 4);
+    assert_eq!(checked_pool_size(config.clone().section("Blue").unwrap().with(key, 4)).await, 4);
+    assert_eq!(checked_pool_size(config.clone().with(key, 4).section("Blue").unwrap()).await, 4);
+    assert_eq!(
+        checked_pool_size(config.with(&format!("Blue.{key}"), 4).section("Blue").unwrap()).await,
+        4
+    );
 }
 
 #[tokio::test]
-async fn the_environment_is_between_the_file_and_the_overrides() {
+async fn environment_wins_over_file_and_overrides_win_over_environment() {
     let variables = [("AIRSIDE__ACTOR__DEFAULT_MAILBOX__MAILBOX_CAPACITY", "2"), ("SITE", "blue")];
-    if !child_process::entered(&variables) {
+    if !child_process::is_child_or_rerun(&variables) {
         return;
     }
     let key = "akka.actor.default-mailbox.mailbox-capacity";
@@ -162,16 +165,16 @@ async fn the_environment_is_between_the_file_and_the_overrides() {
 }
 
 #[tokio::test]
-async fn a_mistake_in_the_environment_names_the_variable() {
+async fn error_in_environment_names_the_variable() {
     let name = "AIRSIDE__ACTOR__DEFAULT_DISPATCHER__THROUGPUT";
-    if child_process::entered(&[(name, "5")]) {
+    if child_process::is_child_or_rerun(&[(name, "5")]) {
         let error = try_start(Config::from_env(), Extensions::new()).unwrap_err();
         assert_mentions(error, &[name, "\"throughput\""]);
     }
 }
 
 #[test]
-fn a_program_reads_its_own_settings() {
+fn application_can_read_its_own_settings() {
     let text = "app { pin = 007, debug = on, ports = [1, 2], limits { a = 1 }, secret = hunter2 }";
     let config = Config::parse(text).unwrap().with_list("app.hosts", ["a, b", "${c}"]);
     assert_eq!(config.get("app.pin").unwrap(), Some("007".to_owned()));

@@ -6,21 +6,21 @@ use crate::logs;
 use crate::systems::*;
 use crate::worker::*;
 
-fn deploying(entries: &str) -> String {
+fn deployment(entries: &str) -> String {
     format!("airside.actor.deployment {{\n{entries}\n}}\n")
 }
 
-fn routed(system: &ActorSystem, name: &str, router: Router) -> ActorRef<Job> {
+fn spawn_router(system: &ActorSystem, name: &str, router: Router) -> ActorRef<Job> {
     let props = worker().cloneable().with_hash_key(|_, _| {});
     system.spawn(name, props.with_router(router)).unwrap()
 }
 
-fn shape(router: &ActorRef<Job>) -> (Option<Strategy>, usize) {
+fn strategy_and_size(router: &ActorRef<Job>) -> (Option<Strategy>, usize) {
     (router.strategy(), router.routees().len())
 }
 
 #[tokio::test]
-async fn every_strategy_is_named_bare_or_as_a_pool_or_a_group() {
+async fn strategy_name_is_accepted_alone_or_with_pool_or_group_suffix() {
     let strategies = [
         Strategy::RoundRobin,
         Strategy::Random,
@@ -30,22 +30,22 @@ async fn every_strategy_is_named_bare_or_as_a_pool_or_a_group() {
         Strategy::ConsistentHashing,
     ];
     for strategy in strategies {
-        let system = folded(&deploying(&format!(
+        let system = single_runtime_system(&deployment(&format!(
             "default.within = 250ms
              /bare {{ router = {strategy}, nr-of-instances = 3 }}
              /pool {{ router = {strategy}-pool }}
              /group {{ router = {strategy}-group, routees.paths = [/bare/1, /user/bare/2] }}"
         )));
         for (name, size) in [("bare", 3), ("pool", 1), ("group", 2)] {
-            let router = routed(&system, name, Router::from_config());
-            assert_eq!(shape(&router), (Some(strategy.clone()), size));
+            let router = spawn_router(&system, name, Router::from_config());
+            assert_eq!(strategy_and_size(&router), (Some(strategy.clone()), size));
         }
     }
 }
 
 #[tokio::test]
-async fn a_router_from_the_config_needs_an_entry_of_the_right_sort() {
-    let system = folded(&deploying("/pool.router = balancing-pool"));
+async fn router_from_config_needs_matching_pool_or_group_entry() {
+    let system = single_runtime_system(&deployment("/pool.router = balancing-pool"));
     let error = system.spawn("orphan", worker().with_router(Router::from_config())).unwrap_err();
     assert_eq!(error.kind(), SpawnErrorKind::Config);
     assert_mentions(error, &["/orphan", "deployment"]);
@@ -54,7 +54,7 @@ async fn a_router_from_the_config_needs_an_entry_of_the_right_sort() {
 }
 
 #[tokio::test]
-async fn an_entry_that_makes_no_sense_stops_the_system_from_starting() {
+async fn invalid_entry_fails_system_start() {
     let table: [(_, &[_]); 12] = [
         ("/a { router = random, nr-of-instances = boom }", &["/a.nr-of-instances", "boom"]),
         ("/a { router = random, nr-of-instances = 0 }", &["/a.nr-of-instances"]),
@@ -70,54 +70,55 @@ async fn an_entry_that_makes_no_sense_stops_the_system_from_starting() {
         ("\"/name**\".router = random", &["wildcards"]),
     ];
     for (entry, parts) in table {
-        assert_mentions(refusal(&deploying(entry)), &[parts, &["config text:2"]].concat());
+        assert_mentions(start_error(&deployment(entry)), &[parts, &["config text:2"]].concat());
     }
 }
 
 #[tokio::test]
-async fn an_entry_overrides_the_router_in_the_code_but_keeps_its_resizer() {
-    let system = folded(&deploying(
+async fn entry_overrides_router_in_code_but_keeps_its_resizer() {
+    let system = single_runtime_system(&deployment(
         "/pool { router = random-pool, nr-of-instances = 4 }
          /group { router = random-group, routees.paths = [/pool/1] }",
     ));
-    let coded = Router::round_robin(12).with_resizer(Resizer::new(2, 6));
-    let pool = routed(&system, "pool", coded.clone());
-    assert_eq!(shape(&pool), (Some(Strategy::Random), 4));
+    let in_code = Router::round_robin(12).with_resizer(Resizer::new(2, 6));
+    let pool = spawn_router(&system, "pool", in_code.clone());
+    assert_eq!(strategy_and_size(&pool), (Some(Strategy::Random), 4));
     assert_eq!(pool.resize(100).await.unwrap(), 6);
-    assert_eq!(routed(&system, "group", coded).routees(), pool.routees()[..1]);
+    assert_eq!(spawn_router(&system, "group", in_code).routees(), pool.routees()[..1]);
 }
 
 #[tokio::test]
-async fn an_entry_makes_no_router_of_a_plain_actor_and_from_code_leaves_the_size_alone() {
-    let system = folded(&deploying(
+async fn entry_does_not_turn_plain_actor_into_router_and_from_code_keeps_pool_size() {
+    let system = single_runtime_system(&deployment(
         "/plain { router = random, nr-of-instances = 4 }
          /as-coded { router = from-code, nr-of-instances = 4 }",
     ));
-    assert_eq!(shape(&system.spawn("plain", worker()).unwrap()), (None, 0));
-    assert_eq!(routed(&system, "as-coded", Router::random(2)).routees().len(), 2);
+    assert_eq!(strategy_and_size(&system.spawn("plain", worker()).unwrap()), (None, 0));
+    assert_eq!(spawn_router(&system, "as-coded", Router::random(2)).routees().len(), 2);
     assert_eq!(logs::count(&["/as-coded.nr-of-instances", "ignored"]), 1);
 }
 
 #[tokio::test]
-async fn an_entrys_dispatcher_wins_over_the_code_and_that_over_a_pool_dispatcher() {
-    let entries = deploying(&format!(
+async fn dispatcher_precedence_is_entry_then_code_then_pool_dispatcher() {
+    let entries = deployment(&format!(
         "/deployed.dispatcher = configured
          \"/pool*\" {{ router = round-robin, pool-dispatcher {{ {} }} }}",
         thread_pool(1)
     ));
-    let system =
-        threaded(&format!("{entries}configured.type = PinnedDispatcher, coded = ${{configured}}"));
-    let (coded, router) = (worker().with_dispatcher("coded"), Router::from_config());
+    let system = threaded_system(&format!(
+        "{entries}configured.type = PinnedDispatcher, coded = ${{configured}}"
+    ));
+    let (in_code, router) = (worker().with_dispatcher("coded"), Router::from_config());
     let table = [
-        ("deployed", coded.clone(), "configured"),
-        ("pool-a", coded.with_router(router.clone()), "coded"),
+        ("deployed", in_code.clone(), "configured"),
+        ("pool-a", in_code.with_router(router.clone()), "coded"),
         ("pool-b", worker().with_router(router), "pool-dispatcher"),
     ];
     for (name, props, thread) in table {
         let actor = system.spawn(name, props).unwrap();
         assert_eq!(locate(&actor).await.thread.name(), Some(thread));
     }
-    finish(system).await;
+    shut_down(system).await;
 }
 
 /// Spawns a plain actor at `path`, and whichever of its ancestors are missing.
@@ -135,14 +136,15 @@ async fn spawn_at(system: &ActorSystem, path: &str) -> ActorRef<Job> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_most_specific_entry_applies_and_no_other() {
+async fn only_most_specific_entry_applies() {
     let patterns = ["/some/*", "/*/some", "/double/**", "/double/more/**", "/some/w*", "/*/y"];
     let entry = |(pattern, size)| {
         let mailbox = format!("box{size}.mailbox-capacity = {size}\n");
-        mailbox + &deploying(&format!("{pattern:?}.mailbox = box{size}"))
+        mailbox + &deployment(&format!("{pattern:?}.mailbox = box{size}"))
     };
     let config: String = patterns.into_iter().zip(1..).map(entry).collect();
-    let system = folded(&(config + &deploying("/some/exact.router = from-code, /a/x {}")));
+    let system =
+        single_runtime_system(&(config + &deployment("/some/exact.router = from-code, /a/x {}")));
     let table = [
         ("/some/thing", Some(1)),
         ("/some/some", Some(1)),
@@ -161,20 +163,23 @@ async fn the_most_specific_entry_applies_and_no_other() {
 }
 
 #[tokio::test]
-async fn any_resizer_key_turns_the_resizer_on_unless_it_is_switched_off() {
-    let system = folded(&deploying(
+async fn any_resizer_key_enables_resizer_unless_enabled_is_off() {
+    let system = single_runtime_system(&deployment(
         "default.router = random
          /implied.resizer.upper-bound = 3
          /off.resizer { enabled = off, upper-bound = 3 }",
     ));
     for (name, size) in [("implied", 3), ("off", 9)] {
-        assert_eq!(routed(&system, name, Router::from_config()).resize(9).await.unwrap(), size);
+        assert_eq!(
+            spawn_router(&system, name, Router::from_config()).resize(9).await.unwrap(),
+            size
+        );
     }
 }
 
 #[tokio::test]
-async fn a_router_that_spans_the_cluster_needs_a_node() {
-    let system = folded(&deploying(
+async fn cluster_router_needs_a_node() {
+    let system = single_runtime_system(&deployment(
         "/jobs {
            router = round-robin
            cluster { enabled = on, max-nr-of-instances-per-node = 2, use-roles = [a] }

@@ -6,31 +6,33 @@ use airside_core::{ActorRef, ActorSystem, ReplyTo};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::event_log::{Event, EventLog};
 use crate::gate::Gate;
-use crate::journal::{Event, Journal};
 use crate::logs;
 use crate::systems::*;
 use crate::worker::*;
 
-fn with_pool(name: &str, settings: &str) -> ActorSystem {
+fn system_with_pool(name: &str, settings: &str) -> ActorSystem {
     let pool = format!("thread-pool-executor {{ {settings} }}");
-    threaded(&format!("{name} {{ executor = thread-pool-executor, throughput = 1, {pool} }}"))
+    threaded_system(&format!(
+        "{name} {{ executor = thread-pool-executor, throughput = 1, {pool} }}"
+    ))
 }
 
 /// Spawns an actor on `dispatcher` whose first turn is `job`.
 fn submit(system: &ActorSystem, dispatcher: &str, number: u32, job: Job) -> ActorRef<Job> {
-    let props = Journal::default().worker_starting_with(job).with_dispatcher(dispatcher);
+    let props = EventLog::default().worker_starting_with(job).with_dispatcher(dispatcher);
     system.spawn(&number.to_string(), props).unwrap()
 }
 
-fn noting_the_thread(journal: &Journal, number: u32) -> Job {
-    let journal = journal.clone();
-    Job::run(move |_| journal.record(thread::current().name().unwrap(), Event::Noted(number)))
+fn record_thread_name(event_log: &EventLog, number: u32) -> Job {
+    let event_log = event_log.clone();
+    Job::run(move |_| event_log.record(thread::current().name().unwrap(), Event::Recorded(number)))
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_pool_with_an_unbounded_queue_stays_at_its_core_size() {
+async fn pool_with_unbounded_queue_stays_at_core_size() {
     let sizes = "core-pool-size-min = 2, core-pool-size-max = 2, max-pool-size-min = 8";
     let table = [
         ("core-only", sizes.to_owned(), 2),
@@ -39,63 +41,64 @@ async fn a_pool_with_an_unbounded_queue_stays_at_its_core_size() {
         ("inverted", "core-pool-size-min = 8, core-pool-size-max = 4".to_owned(), 4),
     ];
     for (name, settings, threads) in table {
-        let (system, gate) = (with_pool(name, &settings), Gate::default());
+        let (system, gate) = (system_with_pool(name, &settings), Gate::default());
         (0..20).for_each(|it| drop(submit(&system, name, it, Job::Block(gate.clone()))));
-        gate.reached_by(threads).await;
-        assert_eq!((threads_called(name), gate.arrivals()), (threads, threads), "{name}");
+        gate.wait_for_arrivals(threads).await;
+        assert_eq!((count_threads_named(name), gate.arrivals()), (threads, threads), "{name}");
         gate.open();
-        gate.reached_by(20).await;
-        finish(system).await;
+        gate.wait_for_arrivals(20).await;
+        shut_down(system).await;
     }
 }
 
-const TIGHT: &str = "core-pool-size-max = 1, max-pool-size-max = 2, task-queue-size = 1";
+const SMALL_POOL: &str = "core-pool-size-max = 1, max-pool-size-max = 2, task-queue-size = 1";
 
 /// Blocks the core thread, fills the queue, and blocks the one further thread.
-async fn saturate(system: &ActorSystem, name: &str, journal: &Journal) -> Gate {
+async fn saturate(system: &ActorSystem, name: &str, event_log: &EventLog) -> Gate {
     let gate = Gate::default();
     submit(system, name, 1, Job::Block(gate.clone()));
-    submit(system, name, 2, noting_the_thread(journal, 2));
+    submit(system, name, 2, record_thread_name(event_log, 2));
     submit(system, name, 3, Job::Block(gate.clone()));
-    gate.reached_by(2).await;
+    gate.wait_for_arrivals(2).await;
     gate
 }
 
 #[tokio::test]
-async fn a_full_queue_grows_the_pool_and_then_the_caller_runs() {
-    let (system, journal) = (with_pool("tight", TIGHT), Journal::default());
-    let gate = saturate(&system, "tight", &journal).await;
-    submit(&system, "tight", 4, noting_the_thread(&journal, 4));
-    assert_eq!(journal.paths_with(&Event::Noted(4)), [thread::current().name().unwrap()]);
+async fn full_queue_grows_pool_and_then_caller_runs_the_turn() {
+    let (system, event_log) = (system_with_pool("tight", SMALL_POOL), EventLog::default());
+    let gate = saturate(&system, "tight", &event_log).await;
+    submit(&system, "tight", 4, record_thread_name(&event_log, 4));
+    assert_eq!(event_log.paths_with(&Event::Recorded(4)), [thread::current().name().unwrap()]);
     gate.open();
-    assert_eq!(journal.await_notes(2).await, [4, 2]);
-    assert_eq!(journal.paths_with(&Event::Noted(2)), ["tight"]);
-    finish(system).await;
+    assert_eq!(event_log.wait_for_numbers(2).await, [4, 2]);
+    assert_eq!(event_log.paths_with(&Event::Recorded(2)), ["tight"]);
+    shut_down(system).await;
 }
 
 #[tokio::test]
-async fn the_other_rejection_policy_queues_and_warns() {
-    let system = with_pool("patient", &format!("{TIGHT}, rejection-policy = queue-and-warn"));
-    let journal = Journal::default();
-    let gate = saturate(&system, "patient", &journal).await;
-    submit(&system, "patient", 4, noting_the_thread(&journal, 4));
+async fn queue_and_warn_policy_queues_turn_and_logs_warning() {
+    let system =
+        system_with_pool("patient", &format!("{SMALL_POOL}, rejection-policy = queue-and-warn"));
+    let event_log = EventLog::default();
+    let gate = saturate(&system, "patient", &event_log).await;
+    submit(&system, "patient", 4, record_thread_name(&event_log, 4));
     assert_eq!(logs::count(&["patient", "over its bound"]), 1);
     gate.open();
-    journal.await_notes(2).await;
-    assert_eq!(journal.paths_with(&Event::Noted(4)), ["patient"]);
-    finish(system).await;
+    event_log.wait_for_numbers(2).await;
+    assert_eq!(event_log.paths_with(&Event::Recorded(4)), ["patient"]);
+    shut_down(system).await;
 }
 
 #[tokio::test]
-async fn the_thread_that_drives_timers_never_runs_a_rejected_turn() {
-    let (system, journal) = (with_pool("timed", TIGHT), Journal::default());
-    let gate = saturate(&system, "timed", &journal).await;
-    let record = journal.clone();
+async fn timer_thread_never_runs_rejected_turn() {
+    let (system, event_log) = (system_with_pool("timed", SMALL_POOL), EventLog::default());
+    let gate = saturate(&system, "timed", &event_log).await;
+    let shared_log = event_log.clone();
     let job = Job::awaiting(move || {
-        let record = record.clone();
+        let shared_log = shared_log.clone();
         async move {
             tokio::time::sleep(ms(20)).await;
-            record.record(thread::current().name().unwrap(), Event::Noted(4));
+            shared_log.record(thread::current().name().unwrap(), Event::Recorded(4));
             Ok(())
         }
     });
@@ -103,75 +106,82 @@ async fn the_thread_that_drives_timers_never_runs_a_rejected_turn() {
     // Time enough for the timer to find the pool full. If it has not, the claim holds all the same.
     tokio::time::sleep(ms(50)).await;
     gate.open();
-    journal.await_notes(2).await;
-    assert_ne!(journal.paths_with(&Event::Noted(4)), ["airside-io"]);
-    finish(system).await;
+    event_log.wait_for_numbers(2).await;
+    assert_ne!(event_log.paths_with(&Event::Recorded(4)), ["airside-io"]);
+    shut_down(system).await;
 }
 
 #[tokio::test]
-async fn a_turn_that_the_caller_ran_is_followed_up_after_the_callers_runtime_has_gone() {
-    let (system, journal) = (with_pool("handed", TIGHT), Journal::default());
-    let gate = saturate(&system, "handed", &journal).await;
-    let actor = submit(&system, "handed", 4, Job::Note(0));
+async fn actor_keeps_running_after_runtime_of_caller_that_ran_its_turn_is_dropped() {
+    let (system, event_log) = (system_with_pool("handed", SMALL_POOL), EventLog::default());
+    let gate = saturate(&system, "handed", &event_log).await;
+    let actor = submit(&system, "handed", 4, Job::Record(0));
     let sender = actor.clone();
     let send = move || {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        runtime.block_on(sender.send(Job::Note(0))).unwrap();
+        runtime.block_on(sender.send(Job::Record(0))).unwrap();
     };
     thread::spawn(send).join().unwrap();
     gate.open();
     assert_eq!(echo(&actor, 1).await.unwrap(), 1);
-    finish(system).await;
+    shut_down(system).await;
 }
 
 #[tokio::test]
-async fn a_pipe_that_the_caller_runs_may_still_ask_its_own_actor() {
-    let (system, journal) = (with_pool("piping", TIGHT), Journal::default());
-    let gate = saturate(&system, "piping", &Journal::default()).await;
+async fn pipe_run_by_caller_can_ask_its_own_actor() {
+    let (system, event_log) = (system_with_pool("piping", SMALL_POOL), EventLog::default());
+    let gate = saturate(&system, "piping", &EventLog::default()).await;
     let job = Job::run(|ctx| {
         let myself = ctx.myself();
-        ctx.pipe(async move { Job::Note(echo(&myself, 7).await.unwrap_or(0)) });
+        ctx.pipe(async move { Job::Record(echo(&myself, 7).await.unwrap_or(0)) });
     });
-    system.spawn("actor", journal.worker_starting_with(job).with_dispatcher("piping")).unwrap();
+    system.spawn("actor", event_log.worker_starting_with(job).with_dispatcher("piping")).unwrap();
     gate.open();
-    assert_eq!(journal.await_notes(1).await, [7]);
-    finish(system).await;
+    assert_eq!(event_log.wait_for_numbers(1).await, [7]);
+    shut_down(system).await;
 }
 
 #[tokio::test]
-async fn waiting_turns_run_in_the_configured_order() {
+async fn queued_turns_run_in_configured_order() {
     for (order, expected) in [("FIFO", [1, 2, 3]), ("LIFO", [3, 2, 1])] {
-        let system = with_pool("ordered", &format!("fixed-pool-size = 1, task-order = {order}"));
-        let (journal, gate) = (Journal::default(), Gate::default());
+        let system =
+            system_with_pool("ordered", &format!("fixed-pool-size = 1, task-order = {order}"));
+        let (event_log, gate) = (EventLog::default(), Gate::default());
         submit(&system, "ordered", 0, Job::Block(gate.clone()));
-        (1..=3)
-            .for_each(|it| drop(submit(&system, "ordered", it, noting_the_thread(&journal, it))));
+        (1..=3).for_each(|it| {
+            drop(submit(&system, "ordered", it, record_thread_name(&event_log, it)))
+        });
         gate.open();
-        assert_eq!(journal.await_notes(3).await, expected);
-        finish(system).await;
+        assert_eq!(event_log.wait_for_numbers(3).await, expected);
+        shut_down(system).await;
     }
 }
 
 #[tokio::test]
-async fn the_queue_type_is_checked_only_for_a_bounded_queue() {
-    let config = |size, sort| {
-        format!("p.thread-pool-executor {{ task-queue-size = {size}, task-queue-type = {sort:?} }}")
+async fn queue_type_is_validated_only_for_bounded_queue() {
+    let config = |size, queue_type| {
+        format!(
+            "p.thread-pool-executor {{ task-queue-size = {size}, task-queue-type = {queue_type:?} }}"
+        )
     };
-    for (size, sort) in [(10, "array"), (10, "linked"), (10, ""), (0, "ring"), (-1, "ring")] {
-        threaded(&config(size, sort));
+    for (size, queue_type) in [(10, "array"), (10, "linked"), (10, ""), (0, "ring"), (-1, "ring")] {
+        threaded_system(&config(size, queue_type));
     }
-    assert_mentions(refusal(&config(10, "ring")), &["task-queue-type", "linked", "array", "ring"]);
+    assert_mentions(
+        start_error(&config(10, "ring")),
+        &["task-queue-type", "linked", "array", "ring"],
+    );
 }
 
 #[tokio::test]
-async fn the_peeking_mode_is_checked_and_then_ignored_with_a_warning() {
-    threaded("peeker.fork-join-executor.task-peeking-mode = LIFO");
+async fn task_peeking_mode_is_validated_and_ignored_with_warning() {
+    threaded_system("peeker.fork-join-executor.task-peeking-mode = LIFO");
     assert_eq!(logs::count(&["peeker.fork-join-executor.task-peeking-mode", "ignored"]), 1);
-    let error = refusal("p.fork-join-executor.task-peeking-mode = lifo");
+    let error = start_error("p.fork-join-executor.task-peeking-mode = lifo");
     assert_mentions(error, &["task-peeking-mode", "FIFO", "LIFO"]);
 }
 
-const OFF_TOKIO: [&str; 2] = ["default-blocking-io-dispatcher", "own"];
+const NON_TOKIO_DISPATCHERS: [&str; 2] = ["default-blocking-io-dispatcher", "own"];
 
 async fn round_trip() -> std::io::Result<u32> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
@@ -185,9 +195,9 @@ async fn round_trip() -> std::io::Result<u32> {
 }
 
 #[tokio::test]
-async fn timers_and_sockets_work_off_tokio_even_while_the_default_executor_is_blocked() {
-    let system = threaded("own.type = PinnedDispatcher");
-    for name in OFF_TOKIO {
+async fn timers_and_sockets_work_on_non_tokio_threads_while_default_executor_is_blocked() {
+    let system = threaded_system("own.type = PinnedDispatcher");
+    for name in NON_TOKIO_DISPATCHERS {
         let actor = system.spawn(name, worker().with_dispatcher(name)).unwrap();
         let request = |reply: ReplyTo<_>| {
             Job::awaiting(move || {
@@ -199,39 +209,39 @@ async fn timers_and_sockets_work_off_tokio_even_while_the_default_executor_is_bl
             })
         };
         // Joining blocks the only thread of the default executor.
-        let asker = thread::spawn(move || actor.blocking_ask(request, PATIENCE).unwrap());
+        let asker = thread::spawn(move || actor.blocking_ask(request, TIMEOUT).unwrap());
         let (number, thread) = asker.join().unwrap();
         assert_eq!((number, thread.name()), (42, Some(name)));
     }
-    finish(system).await;
+    shut_down(system).await;
 }
 
 #[tokio::test]
-async fn handlers_off_tokio_may_block_in_sends_and_asks() {
-    let system = threaded("own.type = PinnedDispatcher");
-    for name in OFF_TOKIO {
-        let journal = Journal::default();
+async fn handlers_on_non_tokio_threads_can_use_blocking_send_and_ask() {
+    let system = threaded_system("own.type = PinnedDispatcher");
+    for name in NON_TOKIO_DISPATCHERS {
+        let event_log = EventLog::default();
         let slow =
-            system.spawn(&format!("{name}-slow"), journal.worker().with_capacity(1)).unwrap();
+            system.spawn(&format!("{name}-slow"), event_log.worker().with_capacity(1)).unwrap();
         let job = Job::run(move |_| {
             for number in 0..20 {
-                let echoed = slow.blocking_ask(|reply| Job::Echo(number, reply), PATIENCE);
-                slow.blocking_send(Job::Note(echoed.unwrap())).unwrap();
+                let echoed = slow.blocking_ask(|reply| Job::Echo(number, reply), TIMEOUT);
+                slow.blocking_send(Job::Record(echoed.unwrap())).unwrap();
                 slow.blocking_send(Job::Sleep(ms(0))).unwrap();
             }
         });
         system.spawn(name, worker().with_dispatcher(name)).unwrap().tell(job).unwrap();
-        assert_eq!(journal.await_notes(20).await, range(0..20));
+        assert_eq!(event_log.wait_for_numbers(20).await, vec_of(0..20));
     }
-    finish(system).await;
+    shut_down(system).await;
 }
 
 #[test]
-fn a_system_that_starts_outside_tokio_makes_its_own_default_executor() {
-    let system = threaded("");
+fn system_started_outside_tokio_creates_its_own_default_executor() {
+    let system = threaded_system("");
     let actor = system.spawn("actor", worker()).unwrap();
     actor.blocking_send(Job::Sleep(ms(1))).unwrap();
-    let place = actor.blocking_ask(Job::Locate, PATIENCE).unwrap();
-    assert_eq!(place.thread.name(), Some("default-dispatcher"));
-    tokio::runtime::Runtime::new().unwrap().block_on(finish(system));
+    let location = actor.blocking_ask(Job::Locate, TIMEOUT).unwrap();
+    assert_eq!(location.thread.name(), Some("default-dispatcher"));
+    tokio::runtime::Runtime::new().unwrap().block_on(shut_down(system));
 }

@@ -8,7 +8,7 @@ use airside_core::{
     Pick, Routees, Router, Rule, SpawnErrorKind, StopReason, Strategy, Ticket, Turn, TurnHooks,
 };
 
-use crate::journal::{Event, Journal};
+use crate::event_log::{Event, EventLog};
 use crate::systems::*;
 use crate::worker::*;
 
@@ -17,15 +17,15 @@ fn start(config: &str, extensions: Extensions) -> ActorSystem {
 }
 
 /// Newest first, except that the note `favourite` goes before all.
-struct Stack {
+struct StackMailbox {
     favourite: Option<u32>,
     tickets: Vec<(bool, Ticket)>,
 }
 
-impl Mailbox for Stack {
+impl Mailbox for StackMailbox {
     fn push(&mut self, ticket: Ticket, message: &dyn Any) {
         let is_favourite =
-            matches!(message.downcast_ref(), Some(Job::Note(it)) if Some(*it) == self.favourite);
+            matches!(message.downcast_ref(), Some(Job::Record(it)) if Some(*it) == self.favourite);
         self.tickets.push((is_favourite, ticket));
         self.tickets.sort_by_key(|(is_favourite, _)| *is_favourite);
     }
@@ -35,13 +35,14 @@ impl Mailbox for Stack {
     }
 }
 
-fn with_stack() -> Extensions {
-    let make = |config: &Config| Ok(Stack { favourite: config.get("favourite")?, tickets: vec![] });
+fn with_stack_mailbox() -> Extensions {
+    let make =
+        |config: &Config| Ok(StackMailbox { favourite: config.get("favourite")?, tickets: vec![] });
     Extensions::new().mailbox("stack", make)
 }
 
 #[tokio::test]
-async fn a_mailbox_orders_messages_while_the_system_bounds_them() {
+async fn custom_mailbox_orders_messages_and_system_enforces_capacity() {
     let settings = "{ mailbox-type = stack, mailbox-capacity = 4, stack.favourite = 2 }";
     let table = [
         (format!("box {settings}"), "box"),
@@ -49,25 +50,26 @@ async fn a_mailbox_orders_messages_while_the_system_bounds_them() {
         (format!("airside.actor.default-mailbox {settings}"), "stack"),
     ];
     for (config, name) in table {
-        let (system, journal) = (start(&config, with_stack()), Journal::default());
-        let actor = system.spawn("actor", journal.worker().with_mailbox(name)).unwrap();
-        note_all(&actor, 1..=4);
-        assert_eq!(actor.tell(Job::Note(5)).unwrap_err().kind(), ErrorKind::Full);
-        assert_eq!(journal.await_notes(4).await, [2, 4, 3, 1], "{config}");
+        let (system, event_log) = (start(&config, with_stack_mailbox()), EventLog::default());
+        let actor = system.spawn("actor", event_log.worker().with_mailbox(name)).unwrap();
+        tell_numbers(&actor, 1..=4);
+        assert_eq!(actor.tell(Job::Record(5)).unwrap_err().kind(), ErrorKind::Full);
+        assert_eq!(event_log.wait_for_numbers(4).await, [2, 4, 3, 1], "{config}");
     }
 }
 
 #[tokio::test]
-async fn a_factory_that_fails_fails_the_spawn() {
-    let system = start("box { mailbox-type = stack, stack.favourite = blue }", with_stack());
+async fn mailbox_factory_error_fails_spawn() {
+    let system =
+        start("box { mailbox-type = stack, stack.favourite = blue }", with_stack_mailbox());
     let error = system.spawn("actor", worker().with_mailbox("box")).unwrap_err();
     assert_eq!(error.kind(), SpawnErrorKind::Config);
     assert_mentions(error, &["favourite", "blue"]);
 }
 
-struct Forgetful;
+struct LossyMailbox;
 
-impl Mailbox for Forgetful {
+impl Mailbox for LossyMailbox {
     fn push(&mut self, _: Ticket, _: &dyn Any) {}
 
     fn pop(&mut self) -> Option<Ticket> {
@@ -76,26 +78,29 @@ impl Mailbox for Forgetful {
 }
 
 #[tokio::test]
-async fn a_mailbox_that_loses_tickets_loses_no_messages() {
-    let system = start("", Extensions::new().mailbox("forgetful", |_| Ok(Forgetful)));
-    let journal = Journal::default();
-    note_all(&system.spawn("actor", journal.worker().with_mailbox("forgetful")).unwrap(), 0..5);
-    finish(system).await;
-    assert_eq!(journal.shares(), [5]);
+async fn no_message_is_lost_if_custom_mailbox_drops_tickets() {
+    let system = start("", Extensions::new().mailbox("forgetful", |_| Ok(LossyMailbox)));
+    let event_log = EventLog::default();
+    tell_numbers(
+        &system.spawn("actor", event_log.worker().with_mailbox("forgetful")).unwrap(),
+        0..5,
+    );
+    shut_down(system).await;
+    assert_eq!(event_log.counts_per_actor(), [5]);
 }
 
 /// One thread, with the name that the config gives it.
-struct Lane(mpsc::Sender<Turn>, Journal);
+struct ThreadExecutor(mpsc::Sender<Turn>, EventLog);
 
-impl Lane {
-    fn start(name: String, journal: &Journal) -> Result<Self, Failure> {
+impl ThreadExecutor {
+    fn start(name: String, event_log: &EventLog) -> Result<Self, Failure> {
         let (turns, waiting) = mpsc::channel();
         std::thread::Builder::new().name(name).spawn(|| waiting.into_iter().for_each(Turn::run))?;
-        Ok(Self(turns, journal.clone()))
+        Ok(Self(turns, event_log.clone()))
     }
 }
 
-impl Executor for Lane {
+impl Executor for ThreadExecutor {
     fn execute(&self, turn: Turn) {
         self.0.send(turn).unwrap();
     }
@@ -106,10 +111,11 @@ impl Executor for Lane {
 }
 
 #[tokio::test]
-async fn an_executor_runs_the_turns_with_timers_and_hears_of_the_shutdown() {
-    let journal = Journal::default();
-    let record = journal.clone();
-    let make = move |it: &Config| Lane::start(it.get("name")?.ok_or("no name")?, &record);
+async fn custom_executor_runs_turns_supports_timers_and_is_shut_down() {
+    let event_log = EventLog::default();
+    let shared_log = event_log.clone();
+    let make =
+        move |it: &Config| ThreadExecutor::start(it.get("name")?.ok_or("no name")?, &shared_log);
     let system = start(
         "airside.actor.default-dispatcher { executor = lane, lane.name = slow-lane }
          fast { lane.name = fast-lane }
@@ -121,50 +127,54 @@ async fn an_executor_runs_the_turns_with_timers_and_hears_of_the_shutdown() {
         actor.tell(Job::Sleep(ms(1))).unwrap();
         assert_eq!(locate(&actor).await.thread.name(), Some(thread));
     }
-    finish(system).await;
-    assert_eq!(journal.events_of("lane").len(), 2);
+    shut_down(system).await;
+    assert_eq!(event_log.events_of("lane").len(), 2);
 }
 
-struct Shredder;
+struct DroppingExecutor;
 
-impl Executor for Shredder {
+impl Executor for DroppingExecutor {
     fn execute(&self, _: Turn) {}
 }
 
 #[tokio::test]
-async fn an_executor_that_drops_a_turn_aborts_the_actor() {
-    let system = start("mine.executor = bin", Extensions::new().executor("bin", |_| Ok(Shredder)));
+async fn actor_is_aborted_if_executor_drops_its_turn() {
+    let system =
+        start("mine.executor = bin", Extensions::new().executor("bin", |_| Ok(DroppingExecutor)));
     let actor = system.spawn("actor", worker().with_dispatcher("mine")).unwrap();
-    assert_eq!(soon(actor.terminated()).await.reason(), &StopReason::Killed);
-    finish(system).await;
+    assert_eq!(with_timeout(actor.terminated()).await.reason(), &StopReason::Killed);
+    shut_down(system).await;
 }
 
 /// Gives actors whose path has a prefix a lane of their own.
-struct Vip(String);
+struct PrefixDispatcher(String);
 
-impl Dispatcher for Vip {
+impl Dispatcher for PrefixDispatcher {
     fn attach(&self, actor: &ActorInfo<'_>) -> Arc<dyn Executor> {
         assert_mentions(actor.actor_type(), &["Worker"]);
         if actor.path().starts_with(&self.0) {
-            return Arc::new(Lane::start(actor.path().into(), &Journal::default()).unwrap());
+            return Arc::new(
+                ThreadExecutor::start(actor.path().into(), &EventLog::default()).unwrap(),
+            );
         }
         actor.configured_executor()
     }
 }
 
 #[tokio::test]
-async fn a_dispatcher_chooses_an_executor_for_each_actor() {
+async fn custom_dispatcher_chooses_executor_for_each_actor() {
     for executor in [fork_join(1), thread_pool(1)] {
-        let make = |config: &Config| Ok(Vip(config.get("prefix")?.unwrap_or_default()));
+        let make =
+            |config: &Config| Ok(PrefixDispatcher(config.get("prefix")?.unwrap_or_default()));
         let config =
             format!("mine {{ type = vip, vip.prefix = /vip, throughput = 2, {executor} }}");
         let system = start(&config, Extensions::new().dispatcher("vip", make));
         for (name, thread) in [("vip-1", "/vip-1"), ("commoner", "mine")] {
             let actor = system.spawn(name, worker().with_dispatcher("mine")).unwrap();
-            note_all(&actor, 0..20);
+            tell_numbers(&actor, 0..20);
             assert_eq!(locate(&actor).await.thread.name(), Some(thread));
         }
-        finish(system).await;
+        shut_down(system).await;
     }
 }
 
@@ -175,42 +185,42 @@ impl Rule for ByNumber {
     fn pick(&self, routees: &Routees<'_>, message: &dyn Any) -> Pick {
         assert_eq!((routees.len(), routees.path(1), routees.node(1)), (3, "/pool/2", None));
         match message.downcast_ref() {
-            Some(Job::Note(100)) => Pick::All,
-            Some(Job::Note(number)) => Pick::One(*number as usize),
+            Some(Job::Record(100)) => Pick::All,
+            Some(Job::Record(number)) => Pick::One(*number as usize),
             _ => Pick::None,
         }
     }
 }
 
 #[tokio::test]
-async fn a_rule_picks_one_all_or_none() {
+async fn custom_rule_picks_one_all_or_no_routees() {
     let system = start(
         "airside.actor.deployment./pool { router = by-number-pool, nr-of-instances = 3 }",
         Extensions::new().rule("by-number", |_| Ok(ByNumber)),
     );
-    let journal = Journal::default();
-    let props = journal.worker().cloneable().with_router(Router::from_config());
+    let event_log = EventLog::default();
+    let props = event_log.worker().cloneable().with_router(Router::from_config());
     let pool = system.spawn("pool", props).unwrap();
-    note_all(&pool, [2, 2, 1, 100]);
-    for job in [Job::Note(3), Job::Panic] {
+    tell_numbers(&pool, [2, 2, 1, 100]);
+    for job in [Job::Record(3), Job::Panic] {
         assert_eq!(pool.tell(job).unwrap_err().kind(), ErrorKind::Unroutable);
     }
-    finish(system).await;
-    assert_eq!(journal.shares(), [1, 2, 3]);
+    shut_down(system).await;
+    assert_eq!(event_log.counts_per_actor(), [1, 2, 3]);
 }
 
 /// Picks the same routee for everything.
-struct Always(usize);
+struct FixedIndex(usize);
 
-impl Rule for Always {
+impl Rule for FixedIndex {
     fn pick(&self, _: &Routees<'_>, _: &dyn Any) -> Pick {
         Pick::One(self.0)
     }
 }
 
 #[tokio::test]
-async fn a_rule_is_made_from_its_block_and_its_failure_fails_the_spawn() {
-    let make = |config: &Config| Ok(Always(config.get("index")?.ok_or("it needs an index")?));
+async fn rule_factory_reads_its_config_block_and_its_error_fails_spawn() {
+    let make = |config: &Config| Ok(FixedIndex(config.get("index")?.ok_or("it needs an index")?));
     let system = start(
         "airside.actor.deployment {
             /pool { router = always, nr-of-instances = 3, always.index = 2 }
@@ -218,53 +228,55 @@ async fn a_rule_is_made_from_its_block_and_its_failure_fails_the_spawn() {
         }",
         Extensions::new().rule("always", make),
     );
-    let journal = Journal::default();
-    let props = journal.worker().with_router(Router::from_config());
-    note_all(&system.spawn("pool", props.clone()).unwrap(), 0..5);
+    let event_log = EventLog::default();
+    let props = event_log.worker().with_router(Router::from_config());
+    tell_numbers(&system.spawn("pool", props.clone()).unwrap(), 0..5);
 
-    let coded = props.clone().with_router(Router::pool(Strategy::Custom("always".into()), 1));
-    for (name, props) in [("bare", props), ("coded", coded)] {
+    let in_code = props.clone().with_router(Router::pool(Strategy::Custom("always".into()), 1));
+    for (name, props) in [("bare", props), ("coded", in_code)] {
         let error = system.spawn(name, props).unwrap_err().to_string();
         assert!(error.contains("the rule \"always\" failed: it needs an index"), "{error}");
     }
-    finish(system).await;
-    assert_eq!(journal.shares(), [5]);
+    shut_down(system).await;
+    assert_eq!(event_log.counts_per_actor(), [5]);
 }
 
-struct Brackets(Journal);
+struct RecordingHooks(EventLog);
 
-impl TurnHooks for Brackets {
+impl TurnHooks for RecordingHooks {
     fn before_turn(&self) {
-        self.0.record("hook", Event::Noted(100));
+        self.0.record("hook", Event::Recorded(100));
         panic!("as told");
     }
 
     fn after_turn(&self) {
-        self.0.record("hook", Event::Noted(200));
+        self.0.record("hook", Event::Recorded(200));
     }
 }
 
 #[tokio::test]
-async fn hooks_run_around_each_turn_and_a_pinned_turn_ignores_throughput() {
+async fn hooks_run_around_each_turn_and_pinned_dispatcher_ignores_throughput() {
     let table = [
         ("Dispatcher", vec![100, 1, 2, 200, 100, 3, 200]),
         ("PinnedDispatcher", vec![100, 1, 2, 3, 200]),
     ];
-    for (sort, expected) in table {
-        let (journal, pool) = (Journal::default(), thread_pool(1));
+    for (dispatcher_type, expected) in table {
+        let (event_log, pool) = (EventLog::default(), thread_pool(1));
         let config = format!(
-            "mine {{ type = {sort}, {pool}, throughput = 2, thread-pool-executor.hooks = log }}"
+            "mine {{ type = {dispatcher_type}, {pool}, throughput = 2, thread-pool-executor.hooks = log }}"
         );
-        let system = start(&config, Extensions::new().hooks("log", Brackets(journal.clone())));
-        let props = journal.worker_starting_with(Job::run(|ctx| note_all(&ctx.myself(), 1..=3)));
+        let system =
+            start(&config, Extensions::new().hooks("log", RecordingHooks(event_log.clone())));
+        let props =
+            event_log.worker_starting_with(Job::run(|ctx| tell_numbers(&ctx.myself(), 1..=3)));
         system.spawn("actor", props.with_dispatcher("mine")).unwrap();
-        assert_eq!(journal.await_notes(expected.len()).await, expected);
-        finish(system).await;
+        assert_eq!(event_log.wait_for_numbers(expected.len()).await, expected);
+        shut_down(system).await;
     }
 }
 
 #[tokio::test]
-async fn a_name_that_is_not_registered_is_answered_with_those_that_are() {
+async fn error_for_unknown_extension_lists_registered_names() {
     let config = Config::parse("box.mailbox-type = stak").unwrap();
-    assert_mentions(try_start(config, with_stack()).unwrap_err(), &["stak", "\"stack\""]);
+    assert_mentions(try_start(config, with_stack_mailbox()).unwrap_err(), &["stak", "\"stack\""]);
 }

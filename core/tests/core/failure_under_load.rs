@@ -10,28 +10,28 @@ use airside_core::{
 };
 use futures_util::future::join_all;
 
-use crate::journal::{Event, Journal};
+use crate::event_log::{Event, EventLog};
 use crate::systems::*;
 use crate::worker::*;
 
 on_every_dispatcher!(
-    queued_asks_tell_the_one_that_failed_from_those_never_started,
-    asks_that_race_the_end_of_their_actor_all_end_truthfully,
-    a_pool_survives_a_panic_on_every_hundredth_ask,
-    a_panic_in_the_factory_a_hook_or_drop_is_contained,
-    restarts_keep_the_order_and_double_nothing,
-    children_come_and_go_without_a_trace,
+    ask_errors_distinguish_failed_request_from_unhandled_requests,
+    asks_racing_with_stop_or_kill_report_delivery_correctly,
+    pool_survives_panic_on_every_hundredth_ask,
+    panic_in_factory_hook_or_drop_is_contained,
+    restarts_keep_message_order_and_do_not_duplicate_children_or_timers,
+    stopped_children_release_their_state_and_names,
 );
 
-const QUICKLY: Supervision = Supervision::restart().with_backoff(ms(0), ms(0));
+const RESTART_AT_ONCE: Supervision = Supervision::restart().with_backoff(ms(0), ms(0));
 
-async fn queued_asks_tell_the_one_that_failed_from_those_never_started(system: &ActorSystem) {
+async fn ask_errors_distinguish_failed_request_from_unhandled_requests(system: &ActorSystem) {
     let props = worker().with_dispatcher("first").with_supervision(Supervision::stop());
     let actor = system.spawn("actor", props).unwrap();
     let gate = occupy(&actor).await;
-    let asks = join_all((0..1_000).map(|_| actor.ask(Job::PanicOn, PATIENCE)));
+    let asks = join_all((0..1_000).map(|_| actor.ask(Job::PanicOn, TIMEOUT)));
     let release = async {
-        until(|| actor.depth() == 1_001).await;
+        wait_until(|| actor.depth() == 1_001).await;
         gate.open();
     };
     let errors = tokio::join!(asks, release).0.into_iter().map(Result::unwrap_err);
@@ -41,8 +41,8 @@ async fn queued_asks_tell_the_one_that_failed_from_those_never_started(system: &
     assert_eq!(system.dead_letter_count(), 999);
 }
 
-async fn asks_that_race_the_end_of_their_actor_all_end_truthfully(system: &ActorSystem) {
-    for round in 0..sized(60, 10_000) {
+async fn asks_racing_with_stop_or_kill_report_delivery_correctly(system: &ActorSystem) {
+    for round in 0..test_size(60, 10_000) {
         let props = worker().with_dispatcher("first");
         let props = if round % 3 == 0 { props.with_capacity(2) } else { props };
         let (actor, handled) = (system.spawn("actor", props).unwrap(), Arc::new(AtomicU32::new(0)));
@@ -57,7 +57,7 @@ async fn asks_that_race_the_end_of_their_actor_all_end_truthfully(system: &Actor
                     let request = |reply: ReplyTo<u32>| {
                         Job::run(move |_| reply.clone().send(handled.fetch_add(1, SeqCst)))
                     };
-                    if let Err(error) = actor.ask(request, PATIENCE).await {
+                    if let Err(error) = actor.ask(request, TIMEOUT).await {
                         assert_eq!(
                             (error.kind(), error.maybe_delivered()),
                             (ErrorKind::Stopped, false)
@@ -71,18 +71,18 @@ async fn asks_that_race_the_end_of_their_actor_all_end_truthfully(system: &Actor
             })
         };
         let answered: u32 = join_all((0..8).map(asker)).await.into_iter().map(Result::unwrap).sum();
-        soon(actor.terminated()).await;
+        with_timeout(actor.terminated()).await;
         assert_eq!(answered, handled.load(SeqCst));
     }
 }
 
-async fn a_pool_survives_a_panic_on_every_hundredth_ask(system: &ActorSystem) {
-    let props = worker().with_dispatcher("first").with_supervision(QUICKLY);
+async fn pool_survives_panic_on_every_hundredth_ask(system: &ActorSystem) {
+    let props = worker().with_dispatcher("first").with_supervision(RESTART_AT_ONCE);
     let pool = system.spawn("pool", props.with_router(Router::round_robin(4))).unwrap();
     let (routees, mut threads) = (pool.routees(), HashSet::new());
-    for number in 1..=sized(1_000, 10_000) {
+    for number in 1..=test_size(1_000, 10_000) {
         if number % 100 == 0 {
-            let error = pool.ask(Job::PanicOn, PATIENCE).await.unwrap_err();
+            let error = pool.ask(Job::PanicOn, TIMEOUT).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Failed);
             assert_mentions(error, &["as told"]);
         } else {
@@ -93,24 +93,25 @@ async fn a_pool_survives_a_panic_on_every_hundredth_ask(system: &ActorSystem) {
     assert!(threads.len() <= 4, "no thread died and was replaced");
 }
 
-/// Panics at one point of each instance's life, until `fuse` has burnt down.
-struct Bomb {
-    at: &'static str,
-    fuse: Arc<AtomicU32>,
+/// Panics at one point of each instance's life, until `panics_left` has burnt down.
+struct PanickingActor {
+    panic_at: &'static str,
+    panics_left: Arc<AtomicU32>,
 }
 
-impl Bomb {
-    fn pass(&self, point: &str) {
-        let burn = || self.fuse.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
-        assert!(self.at != point || !burn(), "as told");
+impl PanickingActor {
+    fn panic_if_at(&self, point: &str) {
+        let burn =
+            || self.panics_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+        assert!(self.panic_at != point || !burn(), "as told");
     }
 }
 
-impl Actor for Bomb {
+impl Actor for PanickingActor {
     type Message = Option<ReplyTo<()>>;
 
     async fn started(&mut self, _: &mut Context<Self>) -> Result<(), Failure> {
-        self.pass("started");
+        self.panic_if_at("started");
         Ok(())
     }
 
@@ -120,39 +121,39 @@ impl Actor for Bomb {
     }
 
     async fn stopped(&mut self, _: &StopReason) {
-        self.pass("stopped");
+        self.panic_if_at("stopped");
     }
 }
 
-impl Drop for Bomb {
+impl Drop for PanickingActor {
     fn drop(&mut self) {
-        self.pass("drop");
+        self.panic_if_at("drop");
     }
 }
 
-async fn a_panic_in_the_factory_a_hook_or_drop_is_contained(system: &ActorSystem) {
-    for at in ["factory", "started", "stopped", "drop"] {
-        let fuse = Arc::new(AtomicU32::new(3));
-        let shared = fuse.clone();
+async fn panic_in_factory_hook_or_drop_is_contained(system: &ActorSystem) {
+    for panic_at in ["factory", "started", "stopped", "drop"] {
+        let panics_left = Arc::new(AtomicU32::new(3));
+        let shared = panics_left.clone();
         let props = Props::new(move || {
-            let bomb = Bomb { at, fuse: shared.clone() };
-            bomb.pass("factory");
-            bomb
+            let instance = PanickingActor { panic_at, panics_left: shared.clone() };
+            instance.panic_if_at("factory");
+            instance
         });
-        let props = props.with_dispatcher("first").with_supervision(QUICKLY);
-        let actor = system.spawn("bomb", props).unwrap();
+        let props = props.with_dispatcher("first").with_supervision(RESTART_AT_ONCE);
+        let actor = system.spawn("actor", props).unwrap();
         (0..2).for_each(|_| actor.tell(None).unwrap());
-        actor.ask(Some, PATIENCE).await.unwrap();
-        assert_eq!(soon(actor.stop()).await.reason(), &StopReason::Stopped, "{at}");
-        assert_eq!(fuse.load(SeqCst), 0, "{at}");
+        actor.ask(Some, TIMEOUT).await.unwrap();
+        assert_eq!(with_timeout(actor.stop()).await.reason(), &StopReason::Stopped, "{panic_at}");
+        assert_eq!(panics_left.load(SeqCst), 0, "{panic_at}");
     }
 }
 
-async fn restarts_keep_the_order_and_double_nothing(system: &ActorSystem) {
-    let (journal, children, timers) = (Journal::default(), Journal::default(), Arc::new(()));
+async fn restarts_keep_message_order_and_do_not_duplicate_children_or_timers(system: &ActorSystem) {
+    let (event_log, children, timers) = (EventLog::default(), EventLog::default(), Arc::new(()));
     let child = children.worker_stopping_in(ms(2)).with_dispatcher("second");
     let timer = Arc::downgrade(&timers);
-    let props = journal.worker_starting_with(Job::run(move |ctx| {
+    let props = event_log.worker_starting_with(Job::run(move |ctx| {
         for name in ["a", "b"] {
             ctx.spawn(name, child.clone()).unwrap();
         }
@@ -163,39 +164,39 @@ async fn restarts_keep_the_order_and_double_nothing(system: &ActorSystem) {
             Job::run(|_| {})
         });
     }));
-    let props = props.with_dispatcher("first").with_supervision(QUICKLY);
+    let props = props.with_dispatcher("first").with_supervision(RESTART_AT_ONCE);
     let actor = system.spawn("actor", props).unwrap();
     for number in 1..=1_000 {
-        actor.tell(if number % 100 == 0 { Job::Panic } else { Job::Note(number) }).unwrap();
+        actor.tell(if number % 100 == 0 { Job::Panic } else { Job::Record(number) }).unwrap();
     }
     echo(&actor, 0).await.unwrap();
-    assert_eq!(journal.notes(), range((1..=1_000).filter(|number| number % 100 != 0)));
-    assert_eq!(journal.paths_with(&Event::Started).len(), 11);
+    assert_eq!(event_log.numbers(), vec_of((1..=1_000).filter(|number| number % 100 != 0)));
+    assert_eq!(event_log.paths_with(&Event::Started).len(), 11);
     assert_eq!(children.paths_with(&Event::Stopped(StopReason::Stopped)).len(), 20);
     assert_eq!(Arc::strong_count(&timers), 2);
 }
 
 /// Has up to a hundred children at a time, each of which stops when its timer fires.
-struct Breeder {
+struct ChildSpawner {
     left: u32,
-    living: u32,
+    running: u32,
     state: Arc<()>,
     done: Option<ReplyTo<()>>,
 }
 
-enum Breed {
-    Children(u32, ReplyTo<()>),
-    Ended(String),
+enum SpawnerMessage {
+    Spawn(u32, ReplyTo<()>),
+    ChildTerminated(String),
 }
 
-struct Mayfly(#[allow(dead_code, reason = "counted by its owner")] Arc<()>);
+struct ShortLivedChild(#[allow(dead_code, reason = "counted by its owner")] Arc<()>);
 
-impl Actor for Mayfly {
+impl Actor for ShortLivedChild {
     type Message = ();
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
         ctx.after("die", ms(0), ());
-        ctx.after("outlive", PATIENCE, ());
+        ctx.after("outlive", TIMEOUT, ());
         Ok(())
     }
 
@@ -205,50 +206,56 @@ impl Actor for Mayfly {
     }
 }
 
-impl Actor for Breeder {
-    type Message = Breed;
+impl Actor for ChildSpawner {
+    type Message = SpawnerMessage;
 
-    async fn handle(&mut self, message: Breed, ctx: &mut Context<Self>) -> Result<(), Failure> {
+    async fn handle(
+        &mut self,
+        message: SpawnerMessage,
+        ctx: &mut Context<Self>,
+    ) -> Result<(), Failure> {
         match message {
-            Breed::Children(count, done) => (self.left, self.done) = (count, Some(done)),
-            Breed::Ended(name) => {
+            SpawnerMessage::Spawn(count, done) => (self.left, self.done) = (count, Some(done)),
+            SpawnerMessage::ChildTerminated(name) => {
                 assert_eq!(ctx.child::<()>(&name), None);
-                self.living -= 1;
+                self.running -= 1;
             }
         }
-        while self.left > 0 && self.living < 100 {
-            (self.left, self.living) = (self.left - 1, self.living + 1);
+        while self.left > 0 && self.running < 100 {
+            (self.left, self.running) = (self.left - 1, self.running + 1);
             let (name, state) = (self.left.to_string(), self.state.clone());
-            let props = Props::new(move || Mayfly(state.clone())).with_dispatcher("second");
+            let props =
+                Props::new(move || ShortLivedChild(state.clone())).with_dispatcher("second");
             let child = ctx.spawn(&name, props)?;
-            ctx.watch(&child, |_| Breed::Ended(name));
+            ctx.watch(&child, |_| SpawnerMessage::ChildTerminated(name));
         }
-        self.done.take_if(|_| self.living == 0).into_iter().for_each(|done| done.send(()));
+        self.done.take_if(|_| self.running == 0).into_iter().for_each(|done| done.send(()));
         Ok(())
     }
 }
 
-/// Breeds `rounds` thousands of children, and calls `between` after each thousand.
-async fn breed(system: &ActorSystem, rounds: u32, mut between: impl FnMut()) {
+/// Breeds `rounds` thousands of children, and calls `after_round` after each thousand.
+async fn churn_children(system: &ActorSystem, rounds: u32, mut after_round: impl FnMut()) {
     let state = Arc::new(());
     let weak = Arc::downgrade(&state);
-    let make = move || Breeder { left: 0, living: 0, state: weak.upgrade().unwrap(), done: None };
+    let make =
+        move || ChildSpawner { left: 0, running: 0, state: weak.upgrade().unwrap(), done: None };
     let parent = system.spawn("parent", Props::new(make).with_dispatcher("first")).unwrap();
     for _ in 0..rounds {
-        parent.ask(|done| Breed::Children(1_000, done), PATIENCE).await.unwrap();
+        parent.ask(|done| SpawnerMessage::Spawn(1_000, done), TIMEOUT).await.unwrap();
         assert_eq!(Arc::strong_count(&state), 2);
-        between();
+        after_round();
     }
 }
 
-async fn children_come_and_go_without_a_trace(system: &ActorSystem) {
-    breed(system, sized(2, 1_000), || {}).await;
+async fn stopped_children_release_their_state_and_names(system: &ActorSystem) {
+    churn_children(system, test_size(2, 1_000), || {}).await;
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn memory_stays_flat_while_children_come_and_go() {
-    if !crate::child_process::entered(&[]) {
+async fn memory_does_not_grow_while_children_start_and_stop() {
+    if !crate::child_process::is_child_or_rerun(&[]) {
         return;
     }
     let resident_kib = || {
@@ -257,7 +264,7 @@ async fn memory_stays_flat_while_children_come_and_go() {
         line.trim_end_matches("kB").trim().parse::<u32>().unwrap()
     };
     let mut samples = Vec::new();
-    let system = threaded("first.type = Dispatcher, second.type = Dispatcher");
-    breed(&system, sized(25, 1_000), || samples.push(resident_kib())).await;
+    let system = threaded_system("first.type = Dispatcher, second.type = Dispatcher");
+    churn_children(&system, test_size(25, 1_000), || samples.push(resident_kib())).await;
     assert!(*samples.last().unwrap() < samples[4] + 1_024, "{samples:?}");
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex};
 
 use tokio::sync::watch;
 
-use crate::systems::{PATIENCE, soon};
+use crate::systems::{TIMEOUT, with_timeout};
 
 #[derive(Clone, Debug, Default)]
 pub struct Gate(Arc<Shared>);
@@ -21,7 +21,7 @@ impl Gate {
     pub fn block(&self) {
         self.0.arrivals.send_modify(|count| *count += 1);
         let (open, changed) = &self.0.for_threads;
-        drop(changed.wait_timeout_while(open.lock().unwrap(), 2 * PATIENCE, |open| !*open));
+        drop(changed.wait_timeout_while(open.lock().unwrap(), 2 * TIMEOUT, |open| !*open));
     }
 
     pub async fn wait(&self) {
@@ -33,8 +33,10 @@ impl Gate {
         *self.0.arrivals.borrow()
     }
 
-    pub async fn reached_by(&self, count: usize) {
-        soon(self.0.arrivals.subscribe().wait_for(|arrivals| *arrivals >= count)).await.unwrap();
+    pub async fn wait_for_arrivals(&self, count: usize) {
+        with_timeout(self.0.arrivals.subscribe().wait_for(|arrivals| *arrivals >= count))
+            .await
+            .unwrap();
     }
 
     pub fn open(&self) {

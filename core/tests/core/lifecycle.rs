@@ -6,14 +6,14 @@ use airside_core::{
     Actor, ActorSystem, Context, ErrorKind, Failure, Props, SpawnErrorKind, StopReason, Supervision,
 };
 
+use crate::event_log::{Event, EventLog};
 use crate::gate::Gate;
-use crate::journal::{Event, Journal};
 use crate::systems::*;
 use crate::worker::*;
 
 #[tokio::test(start_paused = true)]
-async fn a_name_is_valid_and_unique_among_the_living() {
-    let system = folded("");
+async fn name_must_be_valid_and_unique_among_running_actors() {
+    let system = single_runtime_system("");
     for name in ["", "a/b", &"x".repeat(256)] {
         assert_eq!(system.spawn(name, worker()).unwrap_err().kind(), SpawnErrorKind::InvalidName);
     }
@@ -24,14 +24,14 @@ async fn a_name_is_valid_and_unique_among_the_living() {
     for path in ["", "/", "名字", "/名字/", "//名字"] {
         assert_eq!(system.lookup::<Job>(path), None);
     }
-    soon(first.stop()).await;
+    with_timeout(first.stop()).await;
     assert_ne!(system.spawn("名字", worker()).unwrap(), first);
-    assert_eq!(first.tell(Job::Note(0)).unwrap_err().kind(), ErrorKind::Stopped);
+    assert_eq!(first.tell(Job::Record(0)).unwrap_err().kind(), ErrorKind::Stopped);
 }
 
 struct LockHolder {
     _locked: tokio::sync::OwnedMutexGuard<()>,
-    journal: Journal,
+    event_log: EventLog,
     gate: Gate,
 }
 
@@ -44,119 +44,129 @@ impl Actor for LockHolder {
     }
 
     async fn handle(&mut self, number: u32, _: &mut Context<Self>) -> Result<(), Failure> {
-        self.journal.record("", Event::Noted(number));
+        self.event_log.record("", Event::Recorded(number));
         Ok(())
     }
 }
 
-async fn once_stopped_an_actor_has_let_go_of_its_state_and_name(system: &ActorSystem) {
+async fn stopped_actor_has_released_its_state_and_name(system: &ActorSystem) {
     // A lock within the process: a child process of another test could inherit a file's.
     let lock = Arc::new(tokio::sync::Mutex::new(()));
     for round in 0..40 {
-        let (journal, gate) = (Journal::default(), Gate::default());
-        let parts = (lock.clone(), journal.clone(), gate.clone());
+        let (event_log, gate) = (EventLog::default(), Gate::default());
+        let parts = (lock.clone(), event_log.clone(), gate.clone());
         let props = Props::new(move || {
-            let (lock, journal, gate) = parts.clone();
-            LockHolder { _locked: lock.try_lock_owned().unwrap(), journal, gate }
+            let (lock, event_log, gate) = parts.clone();
+            LockHolder { _locked: lock.try_lock_owned().unwrap(), event_log, gate }
         });
         let props = props.with_dispatcher("first").with_supervision(Supervision::stop());
-        let (actor, lost) = (system.spawn("holder", props).unwrap(), system.dead_letter_count());
-        gate.reached_by(1).await;
+        let (actor, dead_letters_before) =
+            (system.spawn("holder", props).unwrap(), system.dead_letter_count());
+        gate.wait_for_arrivals(1).await;
         (0..100).for_each(|number| actor.tell(number).unwrap());
         let is_killed = round % 2 == 1;
         let stopping = if is_killed { actor.kill() } else { actor.stop() };
         gate.open();
-        soon(stopping).await;
+        with_timeout(stopping).await;
         assert_eq!(Arc::strong_count(&lock), 1, "the state and the factory are dropped");
-        let expected = if is_killed { (vec![], 100) } else { (range(0..100), 0) };
-        assert_eq!((journal.notes(), system.dead_letter_count() - lost), expected);
+        let expected = if is_killed { (vec![], 100) } else { (vec_of(0..100), 0) };
+        assert_eq!(
+            (event_log.numbers(), system.dead_letter_count() - dead_letters_before),
+            expected
+        );
     }
 }
 
-on_every_dispatcher!(once_stopped_an_actor_has_let_go_of_its_state_and_name);
+on_every_dispatcher!(stopped_actor_has_released_its_state_and_name);
 
 #[tokio::test(start_paused = true)]
-async fn a_kill_cancels_the_handler_but_runs_the_hook() {
-    let journal = Journal::default();
-    let actor = folded("").spawn("actor", journal.worker_stopping_in(ms(50))).unwrap();
+async fn kill_cancels_handler_but_runs_stopped_hook() {
+    let event_log = EventLog::default();
+    let actor =
+        single_runtime_system("").spawn("actor", event_log.worker_stopping_in(ms(50))).unwrap();
     occupy(&actor).await;
     actor.stop();
-    assert_eq!(soon(actor.kill()).await.reason(), &StopReason::Killed);
+    assert_eq!(with_timeout(actor.kill()).await.reason(), &StopReason::Killed);
     let expected = [Event::Started, Event::Stopped(StopReason::Killed), Event::Dropped];
-    assert_eq!(journal.events_of("/actor"), expected);
+    assert_eq!(event_log.events_of("/actor"), expected);
 }
 
 #[tokio::test(start_paused = true)]
-async fn children_end_before_their_parent_and_in_the_same_way() {
+async fn children_stop_before_parent_with_same_reason() {
     for reason in [StopReason::Stopped, StopReason::Killed] {
-        let (system, journal) = (folded(""), Journal::default());
-        let slow = journal.worker_stopping_in(ms(100));
-        let child = journal.worker_starting_with(Job::run(move |ctx| {
+        let (system, event_log) = (single_runtime_system(""), EventLog::default());
+        let slow = event_log.worker_stopping_in(ms(100));
+        let child = event_log.worker_starting_with(Job::run(move |ctx| {
             ctx.spawn("grandchild", slow.clone()).unwrap();
         }));
-        let parent = journal.worker_starting_with(Job::run(move |ctx| {
+        let parent = event_log.worker_starting_with(Job::run(move |ctx| {
             assert_eq!(Some(ctx.spawn("child", child.clone()).unwrap()), ctx.child("child"));
         }));
         let parent = system.spawn("parent", parent).unwrap();
         settle().await;
-        soon(if reason == StopReason::Killed { parent.kill() } else { parent.stop() }).await;
+        with_timeout(if reason == StopReason::Killed { parent.kill() } else { parent.stop() })
+            .await;
         let order = ["/parent/child/grandchild", "/parent/child", "/parent"];
-        assert_eq!(journal.paths_with(&Event::Stopped(reason)), order);
+        assert_eq!(event_log.paths_with(&Event::Stopped(reason)), order);
         assert_eq!(system.lookup::<Job>("/parent/child"), None);
     }
 }
 
-fn watching(actor: &airside_core::ActorRef<Job>, note: u32) -> Job {
+fn watch_job(actor: &airside_core::ActorRef<Job>, number: u32) -> Job {
     let actor = actor.clone();
-    Job::run(move |ctx| ctx.watch(&actor, move |_| Job::Note(note)))
+    Job::run(move |ctx| ctx.watch(&actor, move |_| Job::Record(number)))
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_notice_comes_once_after_the_last_words_and_needs_no_room() {
-    let (system, journal) = (folded(""), Journal::default());
-    let watcher = system.spawn("watcher", journal.worker().with_capacity(3)).unwrap();
+async fn terminated_follows_last_message_and_ignores_capacity() {
+    let (system, event_log) = (single_runtime_system(""), EventLog::default());
+    let watcher = system.spawn("watcher", event_log.worker().with_capacity(3)).unwrap();
     let watched = system.spawn("watched", worker()).unwrap();
-    watcher.tell(watching(&watched, 99)).unwrap();
+    watcher.tell(watch_job(&watched, 99)).unwrap();
     let (gate, listener) = (occupy(&watcher).await, watcher.clone());
-    watched.tell(Job::run(move |_| note_all(&listener, 0..3))).unwrap();
-    soon(watched.stop()).await;
+    watched.tell(Job::run(move |_| tell_numbers(&listener, 0..3))).unwrap();
+    with_timeout(watched.stop()).await;
     gate.open();
     settle().await;
-    assert_eq!(journal.notes(), [0, 1, 2, 99]);
-    watcher.tell(watching(&watched, 100)).unwrap();
+    assert_eq!(event_log.numbers(), [0, 1, 2, 99]);
+    watcher.tell(watch_job(&watched, 100)).unwrap();
     settle().await;
-    assert_eq!(journal.notes(), [0, 1, 2, 99, 100], "an actor that has ended is noticed at once");
+    assert_eq!(
+        event_log.numbers(),
+        [0, 1, 2, 99, 100],
+        "an actor that has ended is noticed at once"
+    );
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_notice_that_is_on_its_way_is_withdrawn_by_unwatch_or_a_new_watch() {
-    let system = folded("");
+async fn pending_terminated_is_cancelled_by_unwatch_or_new_watch() {
+    let system = single_runtime_system("");
     let ended = system.spawn("ended", worker()).unwrap();
-    soon(ended.stop()).await;
+    with_timeout(ended.stop()).await;
     let target = ended.clone();
     let unwatch = Job::run(move |ctx| ctx.unwatch(&target));
-    for (second, expected) in [(unwatch, vec![0]), (watching(&ended, 2), vec![0, 2])] {
-        let journal = Journal::default();
-        let watcher = system.spawn("watcher", journal.worker()).unwrap();
-        for job in [watching(&ended, 1), second, Job::Note(0)] {
+    for (second, expected) in [(unwatch, vec![0]), (watch_job(&ended, 2), vec![0, 2])] {
+        let event_log = EventLog::default();
+        let watcher = system.spawn("watcher", event_log.worker()).unwrap();
+        for job in [watch_job(&ended, 1), second, Job::Record(0)] {
             watcher.tell(job).unwrap();
         }
         settle().await;
-        assert_eq!(journal.notes(), expected);
-        soon(watcher.stop()).await;
+        assert_eq!(event_log.numbers(), expected);
+        with_timeout(watcher.stop()).await;
     }
 }
 
 #[test]
-fn an_actor_ends_with_the_runtime_that_it_ran_on() {
+fn actor_is_dropped_when_its_runtime_is_dropped() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let journal = Journal::default();
+    let event_log = EventLog::default();
     let actor = runtime.block_on(async {
-        let actor = threaded("").spawn("actor", journal.worker()).unwrap();
+        let actor = threaded_system("").spawn("actor", event_log.worker()).unwrap();
         occupy(&actor).await;
         actor
     });
     drop(runtime);
-    assert_eq!(journal.events_of("/actor"), [Event::Started, Event::Dropped]);
-    assert_eq!(actor.blocking_ask(Job::Locate, PATIENCE).unwrap_err().kind(), ErrorKind::Stopped);
+    assert_eq!(event_log.events_of("/actor"), [Event::Started, Event::Dropped]);
+    assert_eq!(actor.blocking_ask(Job::Locate, TIMEOUT).unwrap_err().kind(), ErrorKind::Stopped);
 }

@@ -8,36 +8,37 @@ use airside_core::{Actor, ActorRef, ActorSystem, Context, Failure, Props, Router
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
+use crate::event_log::{Event, EventLog};
 use crate::gate::Gate;
-use crate::journal::{Event, Journal};
 use crate::systems::*;
 use crate::worker::*;
 
 on_every_dispatcher!(
-    many_threads_are_served_one_message_at_a_time_and_each_in_its_order,
-    a_lone_message_always_wakes_its_actor,
-    many_askers_share_a_mailbox_of_one,
-    senders_that_wait_for_a_slow_start_hold_nobody_up,
+    concurrent_sends_are_handled_one_at_a_time_in_per_sender_order,
+    single_message_always_wakes_idle_actor,
+    many_askers_make_progress_with_mailbox_capacity_one,
+    senders_waiting_for_slow_starting_actor_do_not_block_other_actors,
     two_actors_that_flood_each_other_can_be_stopped,
 );
-on_every_dispatcher!(a_full_mailbox_starves_neither_a_timer_nor_a_neighbour, threads = 1);
+on_every_dispatcher!(full_mailbox_does_not_starve_timers_or_other_actors, threads = 1);
 
 /// Passes on each message, with whether it had started and was alone at the time.
-struct Witness<M> {
+struct ExclusionChecker<M> {
     has_started: bool,
-    inside: Arc<AtomicBool>,
+    in_handler: Arc<AtomicBool>,
     seen: mpsc::Sender<(M, bool)>,
 }
 
-impl<M: Send + 'static> Witness<M> {
+impl<M: Send + 'static> ExclusionChecker<M> {
     fn props() -> (Props<Self>, mpsc::Receiver<(M, bool)>) {
-        let ((seen, received), inside) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
-        let make = move || Self { has_started: false, inside: inside.clone(), seen: seen.clone() };
+        let ((seen, received), in_handler) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+        let make =
+            move || Self { has_started: false, in_handler: in_handler.clone(), seen: seen.clone() };
         (Props::new(make).with_dispatcher("first"), received)
     }
 }
 
-impl<M: Send + 'static> Actor for Witness<M> {
+impl<M: Send + 'static> Actor for ExclusionChecker<M> {
     type Message = M;
 
     async fn started(&mut self, _: &mut Context<Self>) -> Result<(), Failure> {
@@ -47,23 +48,23 @@ impl<M: Send + 'static> Actor for Witness<M> {
     }
 
     async fn handle(&mut self, message: M, _: &mut Context<Self>) -> Result<(), Failure> {
-        let was_alone = !self.inside.swap(true, SeqCst);
+        let was_alone = !self.in_handler.swap(true, SeqCst);
         if fastrand::u8(..16) == 0 {
             tokio::task::yield_now().await;
         }
-        self.inside.store(false, SeqCst);
+        self.in_handler.store(false, SeqCst);
         self.seen.send((message, was_alone && self.has_started)).map_err(|_| "unheard".into())
     }
 }
 
-fn mailboxes<A: Actor>(props: Props<A>) -> [Props<A>; 4] {
+fn with_each_mailbox<A: Actor>(props: Props<A>) -> [Props<A>; 4] {
     let ranked = props.clone().with_priority(|_| 0);
     [props.clone(), props.with_capacity(1), ranked.clone(), ranked.with_capacity(1)]
 }
 
-async fn many_threads_are_served_one_message_at_a_time_and_each_in_its_order(system: &ActorSystem) {
-    let (props, seen) = Witness::props();
-    for props in mailboxes(props) {
+async fn concurrent_sends_are_handled_one_at_a_time_in_per_sender_order(system: &ActorSystem) {
+    let (props, seen) = ExclusionChecker::props();
+    for props in with_each_mailbox(props) {
         let actor = system.spawn("actor", props).unwrap();
         std::thread::scope(|scope| {
             for sender in 0..10 {
@@ -73,50 +74,53 @@ async fn many_threads_are_served_one_message_at_a_time_and_each_in_its_order(sys
                 });
             }
         });
-        soon(actor.stop()).await;
+        with_timeout(actor.stop()).await;
         let mut next = [0; 10];
-        for ((sender, number), is_proper) in seen.try_iter() {
-            assert_eq!((number, is_proper), (next[sender], true));
+        for ((sender, number), was_started_and_alone) in seen.try_iter() {
+            assert_eq!((number, was_started_and_alone), (next[sender], true));
             next[sender] += 1;
         }
         assert_eq!(next, [20; 10]);
     }
 }
 
-async fn a_lone_message_always_wakes_its_actor(system: &ActorSystem) {
-    let (props, seen) = Witness::props();
-    for props in mailboxes(props) {
+async fn single_message_always_wakes_idle_actor(system: &ActorSystem) {
+    let (props, seen) = ExclusionChecker::props();
+    for props in with_each_mailbox(props) {
         let actor = system.spawn("actor", props).unwrap();
-        for number in 0..sized(1_000, 1_000_000) {
+        for number in 0..test_size(1_000, 1_000_000) {
             actor.tell(number).unwrap();
-            assert_eq!(seen.recv_timeout(PATIENCE), Ok((number, true)));
+            assert_eq!(seen.recv_timeout(TIMEOUT), Ok((number, true)));
             (0..fastrand::u32(..100)).for_each(|_| std::hint::spin_loop());
         }
-        soon(actor.stop()).await;
+        with_timeout(actor.stop()).await;
     }
 }
 
-async fn many_askers_share_a_mailbox_of_one(system: &ActorSystem) {
+async fn many_askers_make_progress_with_mailbox_capacity_one(system: &ActorSystem) {
     let target = system.spawn("echo", worker().with_dispatcher("first").with_capacity(1)).unwrap();
-    let (journal, rounds) = (Journal::default(), sized(5, 100));
-    let record = journal.clone();
+    let (event_log, rounds) = (EventLog::default(), test_size(5, 100));
+    let shared_log = event_log.clone();
     let job = Job::awaiting(move || {
-        let (target, record) = (target.clone(), record.clone());
+        let (target, shared_log) = (target.clone(), shared_log.clone());
         async move {
             for number in 0..rounds {
-                record.record("", Event::Noted(echo(&target, number).await?));
+                shared_log.record("", Event::Recorded(echo(&target, number).await?));
             }
             Ok(())
         }
     });
     let askers = worker().with_dispatcher("second").with_router(Router::round_robin(160));
     system.spawn("askers", askers).unwrap().broadcast(job).unwrap();
-    assert_eq!(journal.await_notes(160 * rounds as usize).await.len(), 160 * rounds as usize);
+    assert_eq!(
+        event_log.wait_for_numbers(160 * rounds as usize).await.len(),
+        160 * rounds as usize
+    );
 }
 
-async fn senders_that_wait_for_a_slow_start_hold_nobody_up(system: &ActorSystem) {
-    let (journal, gate, sending) = (Journal::default(), Gate::default(), Gate::default());
-    let slow = journal.worker_starting_with(Job::Wait(gate.clone())).with_capacity(1);
+async fn senders_waiting_for_slow_starting_actor_do_not_block_other_actors(system: &ActorSystem) {
+    let (event_log, gate, sending) = (EventLog::default(), Gate::default(), Gate::default());
+    let slow = event_log.worker_starting_with(Job::Wait(gate.clone())).with_capacity(1);
     let slow = system.spawn("slow", slow.with_dispatcher("first")).unwrap();
     let (senders, arrived) = (worker().with_dispatcher("second"), sending.clone());
     sending.open();
@@ -124,15 +128,15 @@ async fn senders_that_wait_for_a_slow_start_hold_nobody_up(system: &ActorSystem)
         let (slow, arrived) = (slow.clone(), arrived.clone());
         async move {
             arrived.wait().await;
-            Ok(slow.send(Job::Note(0)).await?)
+            Ok(slow.send(Job::Record(0)).await?)
         }
     });
     let pool = system.spawn("senders", senders.clone().with_router(Router::round_robin(8)));
     pool.unwrap().broadcast(job).unwrap();
-    sending.reached_by(8).await;
+    sending.wait_for_arrivals(8).await;
     assert_eq!(echo(&system.spawn("other", senders).unwrap(), 1).await.unwrap(), 1);
     gate.open();
-    assert_eq!(journal.await_notes(8).await.len(), 8);
+    assert_eq!(event_log.wait_for_numbers(8).await.len(), 8);
 }
 
 async fn two_actors_that_flood_each_other_can_be_stopped(system: &ActorSystem) {
@@ -144,15 +148,15 @@ async fn two_actors_that_flood_each_other_can_be_stopped(system: &ActorSystem) {
             let (to, gate) = (to.clone(), gate.clone());
             async move {
                 gate.wait().await;
-                while to.send(Job::Note(0)).await.is_ok() {}
+                while to.send(Job::Record(0)).await.is_ok() {}
                 Ok(())
             }
         });
         from.tell(flood).unwrap();
     }
-    gate.reached_by(2).await;
+    gate.wait_for_arrivals(2).await;
     gate.open();
-    until(|| a.depth() == 2 && b.depth() == 2).await;
+    wait_until(|| a.depth() == 2 && b.depth() == 2).await;
     // Well within the push timeout, which would free them too.
     let both = join_all([a.stop().into_future(), b.stop().into_future()]);
     tokio::time::timeout(ms(8_000), both).await.unwrap();
@@ -166,27 +170,27 @@ fn refill(handled: Arc<AtomicU32>) -> Job {
     })
 }
 
-async fn a_full_mailbox_starves_neither_a_timer_nor_a_neighbour(system: &ActorSystem) {
-    let (period, ticks) = (ms(sized(10, 100).into()), sized(10, 100));
-    let (journal, handled, began) = (Journal::default(), Arc::default(), Instant::now());
-    let props = journal.worker().with_dispatcher("first").with_capacity(100);
+async fn full_mailbox_does_not_starve_timers_or_other_actors(system: &ActorSystem) {
+    let (period, ticks) = (ms(test_size(10, 100).into()), test_size(10, 100));
+    let (event_log, handled, start_time) = (EventLog::default(), Arc::default(), Instant::now());
+    let props = event_log.worker().with_dispatcher("first").with_capacity(100);
     let actor: ActorRef<Job> = system.spawn("flooded", props).unwrap();
     let gate = occupy(&actor).await;
-    actor.tell(Job::run(move |ctx| ctx.every((), period, || Job::Note(0)))).unwrap();
+    actor.tell(Job::run(move |ctx| ctx.every((), period, || Job::Record(0)))).unwrap();
     (1..100).for_each(|_| actor.tell(refill(Arc::clone(&handled))).unwrap());
     gate.open();
     let neighbour = Props::new(|| Neighbour).with_dispatcher("first");
     // A balancing dispatcher has room for no other type.
     let neighbour = system.spawn("neighbour", neighbour).ok();
     for tick in 1..=ticks {
-        journal.await_notes(tick as usize).await;
+        event_log.wait_for_numbers(tick as usize).await;
         if let Some(neighbour) = &neighbour {
-            neighbour.ask(|reply| reply, PATIENCE).await.unwrap();
+            neighbour.ask(|reply| reply, TIMEOUT).await.unwrap();
         }
     }
-    soon(actor.stop()).await;
-    let periods = began.elapsed().div_duration_f64(period);
-    assert!(journal.notes().len() as f64 <= periods, "no tick comes early or twice");
+    with_timeout(actor.stop()).await;
+    let periods = start_time.elapsed().div_duration_f64(period);
+    assert!(event_log.numbers().len() as f64 <= periods, "no tick comes early or twice");
     assert!(handled.load(SeqCst) >= 99);
     if is_full_size() {
         assert!(f64::from(ticks) >= 0.9 * periods, "{ticks} ticks in {periods} periods");

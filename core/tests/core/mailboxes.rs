@@ -4,20 +4,20 @@ use airside_core::{Actor, Context, DeadLetter, ErrorKind, Failure, Props, SpawnE
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
-use crate::journal::Journal;
+use crate::event_log::EventLog;
 use crate::logs;
 use crate::systems::*;
 use crate::worker::*;
 
 fn shuffled(numbers: impl IntoIterator<Item = u32>) -> Vec<u32> {
-    let mut numbers = range(numbers);
+    let mut numbers = vec_of(numbers);
     fastrand::Rng::with_seed(7).shuffle(&mut numbers);
     numbers
 }
 
 #[tokio::test(start_paused = true)]
-async fn depth_counts_what_is_queued_or_running() {
-    let actor = folded("").spawn("actor", worker()).unwrap();
+async fn depth_counts_queued_and_running_messages() {
+    let actor = single_runtime_system("").spawn("actor", worker()).unwrap();
     for depth in 1..=100 {
         actor.tell(Job::Sleep(ms(10))).unwrap();
         assert_eq!(actor.depth(), depth);
@@ -30,28 +30,28 @@ async fn depth_counts_what_is_queued_or_running() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_mailbox_refuses_a_tell_and_hands_the_message_back() {
-    let (system, journal) = (folded(""), Journal::default());
-    let actor = system.spawn("actor", journal.worker().with_capacity(10)).unwrap();
-    note_all(&actor, 0..10);
-    let error = actor.tell(Job::Note(10)).unwrap_err();
+async fn full_mailbox_rejects_tell_and_returns_the_message() {
+    let (system, event_log) = (single_runtime_system(""), EventLog::default());
+    let actor = system.spawn("actor", event_log.worker().with_capacity(10)).unwrap();
+    tell_numbers(&actor, 0..10);
+    let error = actor.tell(Job::Record(10)).unwrap_err();
     assert_eq!((error.kind(), error.maybe_delivered()), (ErrorKind::Full, false));
-    assert!(matches!(error.into_message(), Some(Job::Note(10))));
-    soon(actor.stop()).await;
-    assert_eq!((journal.notes(), system.dead_letter_count()), (range(0..10), 0));
+    assert!(matches!(error.into_message(), Some(Job::Record(10))));
+    with_timeout(actor.stop()).await;
+    assert_eq!((event_log.numbers(), system.dead_letter_count()), (vec_of(0..10), 0));
 }
 
 #[tokio::test(start_paused = true)]
-async fn messages_that_the_actor_took_in_a_batch_still_take_room() {
-    let actor = folded("").spawn("actor", worker().with_capacity(3)).unwrap();
-    (0..3).for_each(|_| actor.tell(Job::Sleep(PATIENCE)).unwrap());
+async fn messages_dequeued_in_batch_still_count_against_capacity() {
+    let actor = single_runtime_system("").spawn("actor", worker().with_capacity(3)).unwrap();
+    (0..3).for_each(|_| actor.tell(Job::Sleep(TIMEOUT)).unwrap());
     settle().await;
-    note_all(&actor, [0]);
-    assert_eq!(actor.tell(Job::Note(1)).unwrap_err().kind(), ErrorKind::Full);
+    tell_numbers(&actor, [0]);
+    assert_eq!(actor.tell(Job::Record(1)).unwrap_err().kind(), ErrorKind::Full);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_send_waits_for_room_as_long_as_the_push_timeout() {
+async fn send_waits_for_capacity_until_push_timeout() {
     let key = "mailbox-push-timeout-time";
     let table = [
         (format!("box.{key} = 10ms"), Some(10)),
@@ -62,81 +62,87 @@ async fn a_send_waits_for_room_as_long_as_the_push_timeout() {
     ];
     for (setting, millis) in table {
         for props in [worker().with_mailbox("box"), worker().with_dispatcher("box")] {
-            let system = folded(&format!("box.mailbox-capacity = 1\n{setting}"));
+            let system = single_runtime_system(&format!("box.mailbox-capacity = 1\n{setting}"));
             let actor = system.spawn("actor", props).unwrap();
-            let _never = occupy(&actor).await;
-            note_all(&actor, [0]);
-            let began = Instant::now();
-            let sent = timeout(ms(3_600_000), actor.send(Job::Note(1))).await.ok();
-            let refused = sent.map(|sent| (sent.unwrap_err().kind(), began.elapsed()));
+            let _closed_gate = occupy(&actor).await;
+            tell_numbers(&actor, [0]);
+            let start_time = Instant::now();
+            let sent = timeout(ms(3_600_000), actor.send(Job::Record(1))).await.ok();
+            let refused = sent.map(|sent| (sent.unwrap_err().kind(), start_time.elapsed()));
             assert_eq!(refused, millis.map(|it| (ErrorKind::Full, ms(it))), "{setting}");
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn waiting_sends_go_in_their_order_and_a_cancelled_one_goes_unsent() {
-    let journal = Journal::default();
-    let actor = folded("").spawn("actor", journal.worker().with_capacity(1)).unwrap();
+async fn waiting_sends_keep_order_and_cancelled_send_is_not_delivered() {
+    let event_log = EventLog::default();
+    let actor =
+        single_runtime_system("").spawn("actor", event_log.worker().with_capacity(1)).unwrap();
     actor.tell(Job::Sleep(ms(100))).unwrap();
-    actor.send(Job::Note(0)).await.unwrap();
-    assert!(timeout(ms(10), actor.send(Job::Note(99))).await.is_err());
-    let sends = join_all((1..10).map(|number| actor.send(Job::Note(number)))).await;
+    actor.send(Job::Record(0)).await.unwrap();
+    assert!(timeout(ms(10), actor.send(Job::Record(99))).await.is_err());
+    let sends = join_all((1..10).map(|number| actor.send(Job::Record(number)))).await;
     assert!(sends.iter().all(Result::is_ok));
-    assert_eq!(journal.await_notes(10).await, range(0..10));
+    assert_eq!(event_log.wait_for_numbers(10).await, vec_of(0..10));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_waiting_send_is_refused_when_the_actor_stops() {
-    let actor = folded("").spawn("actor", worker().with_capacity(1)).unwrap();
-    let _never = occupy(&actor).await;
-    note_all(&actor, [0]);
-    let (sent, _) = tokio::join!(biased; actor.send(Job::Note(1)), async { drop(actor.stop()) });
+async fn waiting_send_fails_when_actor_stops() {
+    let actor = single_runtime_system("").spawn("actor", worker().with_capacity(1)).unwrap();
+    let _closed_gate = occupy(&actor).await;
+    tell_numbers(&actor, [0]);
+    let (sent, _) = tokio::join!(biased; actor.send(Job::Record(1)), async { drop(actor.stop()) });
     assert_eq!(sent.unwrap_err().kind(), ErrorKind::Stopped);
 }
 
 #[tokio::test]
-async fn a_bounded_type_with_a_capacity_that_bounds_nothing_is_refused() {
-    for sort in ["bounded", "bounded-priority"] {
-        let error = refusal(&format!("box {{ mailbox-type = {sort}, mailbox-capacity = -1 }}"));
+async fn bounded_mailbox_with_negative_capacity_is_rejected() {
+    for mailbox_type in ["bounded", "bounded-priority"] {
+        let error =
+            start_error(&format!("box {{ mailbox-type = {mailbox_type}, mailbox-capacity = -1 }}"));
         assert_mentions(error, &["box.mailbox-capacity"]);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_lowest_priority_goes_first_and_equals_keep_their_order() {
+async fn lowest_priority_value_goes_first_and_ties_keep_send_order() {
     let ranked = |job: &Job| job.priority().min(101);
     for mailbox in ["unbounded-priority", "bounded-priority", "default-mailbox"] {
-        let journal = Journal::default();
-        let props = journal.worker().with_mailbox(mailbox).with_priority(ranked);
-        note_all(&folded("").spawn("actor", props).unwrap(), shuffled(1..=200));
+        let event_log = EventLog::default();
+        let props = event_log.worker().with_mailbox(mailbox).with_priority(ranked);
+        tell_numbers(&single_runtime_system("").spawn("actor", props).unwrap(), shuffled(1..=200));
         let equals = shuffled(1..=200).into_iter().filter(|number| *number > 100);
-        assert_eq!(journal.await_notes(200).await, range((1..=100).chain(equals)), "{mailbox}");
+        assert_eq!(
+            event_log.wait_for_numbers(200).await,
+            vec_of((1..=100).chain(equals)),
+            "{mailbox}"
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_urgent_message_overtakes_those_that_were_waiting_but_evicts_none() {
-    let journal = Journal::default();
-    let props = journal.worker().with_priority(Job::priority).with_capacity(3);
-    let actor = folded("").spawn("actor", props).unwrap();
+async fn urgent_message_overtakes_queued_messages_but_does_not_evict_them() {
+    let event_log = EventLog::default();
+    let props = event_log.worker().with_priority(Job::priority).with_capacity(3);
+    let actor = single_runtime_system("").spawn("actor", props).unwrap();
     let gate = occupy(&actor).await;
-    note_all(&actor, [8, 9, 1]);
-    assert_eq!(actor.tell(Job::Note(0)).unwrap_err().kind(), ErrorKind::Full);
+    tell_numbers(&actor, [8, 9, 1]);
+    assert_eq!(actor.tell(Job::Record(0)).unwrap_err().kind(), ErrorKind::Full);
     gate.open();
-    assert_eq!(journal.await_notes(3).await, [1, 8, 9]);
+    assert_eq!(event_log.wait_for_numbers(3).await, [1, 8, 9]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fifo_type_that_is_named_wins_over_a_priority_function() {
-    let journal = Journal::default();
-    let props = journal.worker().with_priority(Job::priority).with_mailbox("unbounded");
-    note_all(&folded("").spawn("actor", props).unwrap(), [3, 1, 2]);
-    assert_eq!(journal.await_notes(3).await, [3, 1, 2]);
+async fn explicit_fifo_mailbox_ignores_priority_function() {
+    let event_log = EventLog::default();
+    let props = event_log.worker().with_priority(Job::priority).with_mailbox("unbounded");
+    tell_numbers(&single_runtime_system("").spawn("actor", props).unwrap(), [3, 1, 2]);
+    assert_eq!(event_log.wait_for_numbers(3).await, [3, 1, 2]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dispatchers_type_and_capacity_make_its_mailbox() {
+async fn dispatcher_block_sets_mailbox_type_and_capacity() {
     let table = [
         ("mailbox-capacity = 5", Some(5)),
         ("mailbox-capacity = 0", None),
@@ -146,15 +152,15 @@ async fn a_dispatchers_type_and_capacity_make_its_mailbox() {
         ("mailbox-capacity = 5, mailbox-type = akka.dispatch.BoundedMailbox", Some(5)),
     ];
     for (settings, capacity) in table {
-        let system = folded(&format!("mine {{ {settings} }}"));
+        let system = single_runtime_system(&format!("mine {{ {settings} }}"));
         let actor = system.spawn("actor", worker().with_dispatcher("mine")).unwrap();
         assert_eq!(capacity_of(&actor).await, capacity, "{settings}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_deployment_wins_over_the_code_the_dispatcher_and_the_default_in_that_order() {
-    let system = folded(
+async fn mailbox_precedence_is_deployment_then_code_then_dispatcher_then_default() {
+    let system = single_runtime_system(
         "one.mailbox-capacity = 1, two.mailbox-capacity = 2, three.mailbox-capacity = 3
          airside.actor { default-mailbox.mailbox-capacity = 4, deployment./deployed.mailbox = one }",
     );
@@ -171,20 +177,21 @@ async fn the_deployment_wins_over_the_code_the_dispatcher_and_the_default_in_tha
 }
 
 #[tokio::test]
-async fn a_mailbox_that_is_unknown_or_lacks_its_function_fails_the_spawn() {
+async fn unknown_mailbox_or_missing_priority_function_fails_spawn() {
     for (mailbox, part) in [("nowhere", "nowhere"), ("bounded-priority", "with_priority")] {
-        let error = folded("").spawn("actor", worker().with_mailbox(mailbox)).unwrap_err();
+        let error =
+            single_runtime_system("").spawn("actor", worker().with_mailbox(mailbox)).unwrap_err();
         assert_eq!(error.kind(), SpawnErrorKind::Config);
         assert_mentions(error, &[part]);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_a_killed_actor_had_queued_is_dead_letters_in_queue_order() {
-    let system = folded("");
+async fn messages_of_killed_actor_become_dead_letters_in_queue_order() {
+    let system = single_runtime_system("");
     let (mut letters, order) = (system.dead_letters(), std::sync::Mutex::new(Vec::new()));
     let actor = system.spawn("actor", worker()).unwrap();
-    let _never = occupy(&actor).await;
+    let _closed_gate = occupy(&actor).await;
     let mut asks = Vec::new();
     for number in 0..5 {
         let actor = actor.clone();
@@ -198,18 +205,18 @@ async fn what_a_killed_actor_had_queued_is_dead_letters_in_queue_order() {
     });
     for (number, ended) in (0..5).zip(order.into_inner().unwrap()) {
         assert_eq!(ended, (number, ErrorKind::Stopped));
-        let letter = soon(letters.next()).await.unwrap().unwrap();
+        let letter = with_timeout(letters.next()).await.unwrap().unwrap();
         assert_eq!((letter.recipient(), letter.reason()), ("/actor", ErrorKind::Stopped));
         assert_mentions(letter.message_type(), &["Job"]);
     }
-    assert_eq!(actor.tell(Job::Note(5)).unwrap_err().kind(), ErrorKind::Stopped);
+    assert_eq!(actor.tell(Job::Record(5)).unwrap_err().kind(), ErrorKind::Stopped);
     assert_eq!(system.dead_letter_count(), 5);
 }
 
 #[derive(Default)]
-struct Undertaker;
+struct DeadLetterListener;
 
-impl Actor for Undertaker {
+impl Actor for DeadLetterListener {
     type Message = DeadLetter;
 
     async fn handle(&mut self, _: DeadLetter, _: &mut Context<Self>) -> Result<(), Failure> {
@@ -217,30 +224,30 @@ impl Actor for Undertaker {
     }
 }
 
-async fn lose(system: &airside_core::ActorSystem, name: &str, count: u32) {
+async fn make_dead_letters(system: &airside_core::ActorSystem, name: &str, count: u32) {
     let actor = system.spawn(name, worker()).unwrap();
-    note_all(&actor, 0..count);
-    soon(actor.kill()).await;
+    tell_numbers(&actor, 0..count);
+    with_timeout(actor.kill()).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dead_letter_that_is_lost_is_not_published_again() {
-    let system = folded("");
+async fn undelivered_dead_letter_is_not_published_again() {
+    let system = single_runtime_system("");
     let mut letters = system.dead_letters();
-    lose(&system, "actor", 1).await;
-    let letter = soon(letters.next()).await.unwrap().unwrap();
-    let undertaker = system.spawn("undertaker", Props::<Undertaker>::default()).unwrap();
-    undertaker.tell(letter).unwrap();
-    soon(undertaker.kill()).await;
-    assert!(timeout(PATIENCE, letters.next()).await.is_err());
+    make_dead_letters(&system, "actor", 1).await;
+    let letter = with_timeout(letters.next()).await.unwrap().unwrap();
+    let listener = system.spawn("listener", Props::<DeadLetterListener>::default()).unwrap();
+    listener.tell(letter).unwrap();
+    with_timeout(listener.kill()).await;
+    assert!(timeout(TIMEOUT, letters.next()).await.is_err());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fast_subscriber_gets_every_dead_letter_and_a_slow_one_learns_of_its_gap() {
-    let system = folded("");
+async fn fast_subscriber_gets_every_dead_letter_and_slow_subscriber_gets_missed_count() {
+    let system = single_runtime_system("");
     let (mut fast, mut slow) = (system.dead_letters(), system.dead_letters());
     for _ in 0..2 {
-        lose(&system, "flooded", 10_000).await;
+        make_dead_letters(&system, "flooded", 10_000).await;
         for _ in 0..10_000 {
             fast.next().await.unwrap().unwrap();
         }
@@ -249,15 +256,20 @@ async fn a_fast_subscriber_gets_every_dead_letter_and_a_slow_one_learns_of_its_g
     for _ in missed..20_000 {
         slow.next().await.unwrap().unwrap();
     }
-    assert!(timeout(PATIENCE, slow.next()).await.is_err());
+    assert!(timeout(TIMEOUT, slow.next()).await.is_err());
     assert_eq!(logs::count(&["dead letter", "/flooded"]), 10);
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_number_of_dead_letters_that_are_logged_is_configured() {
+async fn log_dead_letters_setting_limits_logged_dead_letters() {
     for (setting, lines) in [("off", 0), ("on", 30), ("0", 0), ("1", 1), ("3", 3)] {
         let name = format!("logged-{setting}");
-        lose(&folded(&format!("airside.log-dead-letters = {setting}")), &name, 30).await;
+        make_dead_letters(
+            &single_runtime_system(&format!("airside.log-dead-letters = {setting}")),
+            &name,
+            30,
+        )
+        .await;
         assert_eq!(logs::count(&["dead letter", &name]), lines, "{setting}");
     }
 }

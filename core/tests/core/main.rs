@@ -4,8 +4,8 @@
 
 // What the tests are built from.
 mod child_process;
+mod event_log;
 mod gate;
-mod journal;
 mod logs;
 #[macro_use]
 mod systems;
@@ -19,7 +19,6 @@ mod config_errors;
 mod config_sources;
 mod deployment;
 mod dispatcher;
-mod errands;
 mod executors;
 mod extensions;
 mod failure_under_load;
@@ -29,6 +28,7 @@ mod liveness;
 mod mailboxes;
 mod pinned;
 mod pools;
+mod self_events;
 mod shutdown;
 mod strategies;
 mod supervision;

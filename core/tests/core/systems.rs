@@ -8,7 +8,7 @@ use airside_core::{ActorSystem, Config, ConfigError, Extensions, testkit};
 use crate::logs;
 
 /// Longer than anything takes that is not stuck.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -18,7 +18,7 @@ pub fn is_full_size() -> bool {
     std::env::var_os("AIRSIDE_FULL_SIZE").is_some_and(|value| value == "1")
 }
 
-pub fn sized(reduced: u32, full: u32) -> u32 {
+pub fn test_size(reduced: u32, full: u32) -> u32 {
     if is_full_size() { full } else { reduced }
 }
 
@@ -28,38 +28,38 @@ pub fn try_start(config: Config, extensions: Extensions) -> Result<ActorSystem, 
 }
 
 /// A system with real threads.
-pub fn threaded(config: &str) -> ActorSystem {
+pub fn threaded_system(config: &str) -> ActorSystem {
     try_start(Config::parse(config).unwrap(), Extensions::new()).unwrap()
 }
 
 /// A system on the test's own runtime.
-pub fn folded(config: &str) -> ActorSystem {
+pub fn single_runtime_system(config: &str) -> ActorSystem {
     logs::capture();
     testkit::system(Config::parse(config).unwrap()).unwrap()
 }
 
 /// Why no system starts with `config`.
-pub fn refusal(config: &str) -> ConfigError {
+pub fn start_error(config: &str) -> ConfigError {
     Config::parse(config).and_then(|it| try_start(it, Extensions::new())).expect_err(config)
 }
 
 /// Shuts `system` down, and checks that nothing was stuck.
-pub async fn finish(system: ActorSystem) {
-    assert_eq!(system.shutdown(PATIENCE).await.aborted(), [""; 0]);
+pub async fn shut_down(system: ActorSystem) {
+    assert_eq!(system.shutdown(TIMEOUT).await.aborted(), [""; 0]);
 }
 
 #[track_caller]
-pub fn soon<F: IntoFuture>(future: F) -> impl Future<Output = F::Output> {
+pub fn with_timeout<F: IntoFuture>(future: F) -> impl Future<Output = F::Output> {
     let caller = std::panic::Location::caller();
     async move {
-        let outcome = tokio::time::timeout(PATIENCE, future).await;
+        let outcome = tokio::time::timeout(TIMEOUT, future).await;
         outcome.unwrap_or_else(|_| panic!("the wait at {caller} never ended"))
     }
 }
 
 #[track_caller]
-pub fn until(mut condition: impl FnMut() -> bool) -> impl Future<Output = ()> {
-    soon(async move {
+pub fn wait_until(mut condition: impl FnMut() -> bool) -> impl Future<Output = ()> {
+    with_timeout(async move {
         while !condition() {
             tokio::time::sleep(ms(1)).await;
         }
@@ -81,7 +81,7 @@ pub fn assert_mentions(text: impl Display, parts: &[&str]) {
 
 /// How many threads of this process are called `name`.
 #[cfg(target_os = "linux")]
-pub fn threads_called(name: &str) -> usize {
+pub fn count_threads_named(name: &str) -> usize {
     let tasks = std::fs::read_dir("/proc/self/task").unwrap().flatten();
     let names = tasks.filter_map(|task| std::fs::read_to_string(task.path().join("comm")).ok());
     names.filter(|it| it.trim_end() == name).count()
@@ -109,12 +109,12 @@ macro_rules! on_every_dispatcher {
             use crate::systems::{fork_join, thread_pool};
 
             on_every_dispatcher!(@each $test, $threads,
-                on_the_default_executor: "type = Dispatcher",
+                on_default_executor: "type = Dispatcher",
                 on_fork_join: fork_join($threads),
-                on_a_thread_pool: thread_pool($threads),
+                on_thread_pool: thread_pool($threads),
                 on_pinned: "type = PinnedDispatcher",
                 on_balancing: format!("type = BalancingDispatcher, {}", fork_join($threads)),
-                on_the_calling_thread: "type = CallingThreadDispatcher",
+                on_calling_thread: "type = CallingThreadDispatcher",
             );
         }
     };
@@ -122,9 +122,9 @@ macro_rules! on_every_dispatcher {
         #[tokio::test(flavor = "multi_thread", worker_threads = $threads)]
         async fn $name() {
             let config = format!("first {{ {0} }}, second {{ {0} }}", $settings);
-            let system = crate::systems::threaded(&config);
+            let system = crate::systems::threaded_system(&config);
             super::$test(&system).await;
-            crate::systems::finish(system).await;
+            crate::systems::shut_down(system).await;
         }
     )+};
 }

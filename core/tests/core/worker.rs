@@ -7,18 +7,18 @@ use std::time::Duration;
 use airside_core::{Actor, ActorRef, AskError, Context, Failure, Props, ReplyTo, StopReason};
 use futures_util::future::BoxFuture;
 
+use crate::event_log::{Event, EventLog};
 use crate::gate::Gate;
-use crate::journal::{Event, Journal};
-use crate::systems::PATIENCE;
+use crate::systems::TIMEOUT;
 
 type Script =
     dyn for<'a> Fn(&'a mut Context<Worker>) -> BoxFuture<'a, Result<(), Failure>> + Send + Sync;
 
 #[derive(Clone)]
 pub enum Job {
-    Note(u32),
+    Record(u32),
     Echo(u32, ReplyTo<u32>),
-    Locate(ReplyTo<Place>),
+    Locate(ReplyTo<Location>),
     /// Holds the thread.
     Block(Gate),
     /// Holds the actor, but not the thread.
@@ -30,7 +30,7 @@ pub enum Job {
 }
 
 #[derive(Debug)]
-pub struct Place {
+pub struct Location {
     pub path: String,
     pub thread: Thread,
 }
@@ -53,25 +53,25 @@ impl Job {
 
     /// Ranks notes by their number, after all other jobs.
     pub fn priority(&self) -> i64 {
-        if let Self::Note(number) = self { i64::from(*number) } else { -1 }
+        if let Self::Record(number) = self { i64::from(*number) } else { -1 }
     }
 }
 
 pub struct Worker {
-    journal: Journal,
+    event_log: EventLog,
     path: String,
     on_start: Option<Job>,
     time_to_stop: Duration,
 }
 
 impl Worker {
-    pub fn new(journal: &Journal) -> Self {
-        let (journal, path) = (journal.clone(), String::new());
-        Self { journal, path, on_start: None, time_to_stop: Duration::ZERO }
+    pub fn new(event_log: &EventLog) -> Self {
+        let (event_log, path) = (event_log.clone(), String::new());
+        Self { event_log, path, on_start: None, time_to_stop: Duration::ZERO }
     }
 }
 
-impl Journal {
+impl EventLog {
     pub fn worker(&self) -> Props<Worker> {
         self.worker_with(None, Duration::ZERO)
     }
@@ -86,9 +86,9 @@ impl Journal {
     }
 
     fn worker_with(&self, on_start: Option<Job>, time_to_stop: Duration) -> Props<Worker> {
-        let journal = self.clone();
+        let event_log = self.clone();
         Props::new(move || {
-            let mut worker = Worker::new(&journal);
+            let mut worker = Worker::new(&event_log);
             (worker.on_start, worker.time_to_stop) = (on_start.clone(), time_to_stop);
             worker
         })
@@ -97,7 +97,7 @@ impl Journal {
 
 /// A worker whose journal nobody reads.
 pub fn worker() -> Props<Worker> {
-    Journal::default().worker()
+    EventLog::default().worker()
 }
 
 impl Actor for Worker {
@@ -108,16 +108,16 @@ impl Actor for Worker {
         if let Some(job) = self.on_start.take() {
             self.handle(job, ctx).await?;
         }
-        self.journal.record(&self.path, Event::Started);
+        self.event_log.record(&self.path, Event::Started);
         Ok(())
     }
 
     async fn handle(&mut self, job: Job, ctx: &mut Context<Self>) -> Result<(), Failure> {
         match job {
-            Job::Note(number) => self.journal.record(&self.path, Event::Noted(number)),
+            Job::Record(number) => self.event_log.record(&self.path, Event::Recorded(number)),
             Job::Echo(number, reply) => reply.send(number),
             Job::Locate(reply) => {
-                reply.send(Place { path: self.path.clone(), thread: std::thread::current() });
+                reply.send(Location { path: self.path.clone(), thread: std::thread::current() });
             }
             Job::Block(gate) => gate.block(),
             Job::Wait(gate) => gate.wait().await,
@@ -133,28 +133,28 @@ impl Actor for Worker {
         if !self.time_to_stop.is_zero() {
             tokio::time::sleep(self.time_to_stop).await;
         }
-        self.journal.record(&self.path, Event::Stopped(reason.clone()));
+        self.event_log.record(&self.path, Event::Stopped(reason.clone()));
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.journal.record(&self.path, Event::Dropped);
+        self.event_log.record(&self.path, Event::Dropped);
     }
 }
 
 pub async fn echo(actor: &ActorRef<Job>, number: u32) -> Result<u32, AskError> {
-    actor.ask(|reply| Job::Echo(number, reply), PATIENCE).await
+    actor.ask(|reply| Job::Echo(number, reply), TIMEOUT).await
 }
 
-pub async fn locate(actor: &ActorRef<Job>) -> Place {
-    actor.ask(Job::Locate, PATIENCE).await.unwrap()
+pub async fn locate(actor: &ActorRef<Job>) -> Location {
+    actor.ask(Job::Locate, TIMEOUT).await.unwrap()
 }
 
 #[track_caller]
-pub fn note_all(actor: &ActorRef<Job>, numbers: impl IntoIterator<Item = u32>) {
+pub fn tell_numbers(actor: &ActorRef<Job>, numbers: impl IntoIterator<Item = u32>) {
     for number in numbers {
-        actor.tell(Job::Note(number)).unwrap();
+        actor.tell(Job::Record(number)).unwrap();
     }
 }
 
@@ -162,26 +162,26 @@ pub fn note_all(actor: &ActorRef<Job>, numbers: impl IntoIterator<Item = u32>) {
 pub async fn occupy(actor: &ActorRef<Job>) -> Gate {
     let gate = Gate::default();
     actor.tell(Job::Wait(gate.clone())).unwrap();
-    gate.reached_by(1).await;
+    gate.wait_for_arrivals(1).await;
     gate
 }
 
 /// As [`occupy`], and its thread too.
-pub async fn block(actor: &ActorRef<Job>) -> Gate {
+pub async fn occupy_thread(actor: &ActorRef<Job>) -> Gate {
     let gate = Gate::default();
     actor.tell(Job::Block(gate.clone())).unwrap();
-    gate.reached_by(1).await;
+    gate.wait_for_arrivals(1).await;
     gate
 }
 
 /// How many messages `actor` accepts while it is busy, or `None` if there seems to be no limit.
 pub async fn capacity_of(actor: &ActorRef<Job>) -> Option<u32> {
     let gate = occupy(actor).await;
-    let capacity = (0..1_500).find(|number| actor.tell(Job::Note(*number)).is_err());
+    let capacity = (0..1_500).find(|number| actor.tell(Job::Record(*number)).is_err());
     gate.open();
     capacity
 }
 
-pub fn range(numbers: impl IntoIterator<Item = u32>) -> Vec<u32> {
+pub fn vec_of(numbers: impl IntoIterator<Item = u32>) -> Vec<u32> {
     numbers.into_iter().collect()
 }

@@ -21,7 +21,7 @@ enum Job {
     /// Answer after this long, unless this is the routee at that path.
     Race {
         delay: Duration,
-        favourite: String,
+        fast_routee: String,
         reply: ReplyTo<String>,
     },
 }
@@ -38,8 +38,8 @@ impl Actor for Worker {
         match job {
             Job::Serve { .. } => self.served += 1,
             Job::Count(reply) => reply.send(self.served),
-            Job::Race { delay, favourite, reply } => {
-                if ctx.path() != favourite {
+            Job::Race { delay, fast_routee, reply } => {
+                if ctx.path() != fast_routee {
                     tokio::time::sleep(delay).await;
                 }
                 reply.send(ctx.path().to_owned());
@@ -49,7 +49,7 @@ impl Actor for Worker {
     }
 }
 
-fn pool(system: &ActorSystem, name: &str, router: Router) -> Result<ActorRef<Job>, Failure> {
+fn spawn_pool(system: &ActorSystem, name: &str, router: Router) -> Result<ActorRef<Job>, Failure> {
     // Broadcast and scatter-gather copy messages; consistent hashing needs their keys.
     let props = Props::new(Worker::default).cloneable().with_hash_key(|job, key| {
         if let Job::Serve { customer } = job {
@@ -59,15 +59,15 @@ fn pool(system: &ActorSystem, name: &str, router: Router) -> Result<ActorRef<Job
     Ok(system.spawn(name, props.with_router(router))?)
 }
 
-async fn show_shares(pool: &ActorRef<Job>) -> Result<(), Failure> {
+async fn show_job_counts(pool: &ActorRef<Job>) -> Result<(), Failure> {
     for _ in 0..12 {
         pool.send(Job::Serve { customer: "ada" }).await?;
     }
-    let mut shares = Vec::new();
+    let mut counts = Vec::new();
     for routee in pool.routees() {
-        shares.push(routee.ask(Job::Count, TIMEOUT).await?);
+        counts.push(routee.ask(Job::Count, TIMEOUT).await?);
     }
-    println!("{}: {shares:?}", pool.path());
+    println!("{}: {counts:?}", pool.path());
     Ok(())
 }
 
@@ -83,15 +83,17 @@ async fn main() -> Result<(), Failure> {
         ("configured", Router::from_config()),
     ];
     for (name, router) in routers {
-        show_shares(&pool(&system, name, router)?).await?;
+        show_job_counts(&spawn_pool(&system, name, router)?).await?;
     }
 
-    let racers = pool(&system, "scatter-gather", Router::scatter_gather(3, TIMEOUT))?;
-    let (delay, favourite) = (Duration::from_secs(5), racers.routees()[1].path().to_owned());
-    let winner = racers.ask(|reply| Job::Race { delay, favourite, reply }, TIMEOUT).await?;
-    println!("{}: the first answer came from {winner}", racers.path());
+    let scatter_gather = spawn_pool(&system, "scatter-gather", Router::scatter_gather(3, TIMEOUT))?;
+    let (delay, fast_routee) =
+        (Duration::from_secs(5), scatter_gather.routees()[1].path().to_owned());
+    let winner =
+        scatter_gather.ask(|reply| Job::Race { delay, fast_routee, reply }, TIMEOUT).await?;
+    println!("{}: the first answer came from {winner}", scatter_gather.path());
     // Stopping would wait for the losers.
-    racers.kill().await;
+    scatter_gather.kill().await;
 
     system.shutdown(TIMEOUT).await;
     Ok(())

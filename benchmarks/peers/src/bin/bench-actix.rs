@@ -38,43 +38,45 @@ impl Handler<Get> for Counter {
     }
 }
 
-struct Runner {
-    next: Option<Addr<Runner>>,
+struct RingActor {
+    next: Option<Addr<RingActor>>,
     hops: u64,
     finish: UnboundedSender<u64>,
 }
 
-enum Relay {
-    Next(Addr<Runner>),
+enum RingMessage {
+    Next(Addr<RingActor>),
     Token(u64),
 }
 
-impl Actor for Runner {
+impl Actor for RingActor {
     type Context = Context<Self>;
 }
 
-impl Message for Relay {
+impl Message for RingMessage {
     type Result = ();
 }
 
-impl Handler<Relay> for Runner {
+impl Handler<RingMessage> for RingActor {
     type Result = ();
 
-    fn handle(&mut self, message: Relay, _: &mut Context<Self>) {
+    fn handle(&mut self, message: RingMessage, _: &mut Context<Self>) {
         match message {
-            Relay::Next(next) => self.next = Some(next),
-            Relay::Token(hops) if hops == self.hops => self.finish.send(hops).unwrap(),
-            Relay::Token(hops) => self.next.as_ref().unwrap().do_send(Relay::Token(hops + 1)),
+            RingMessage::Next(next) => self.next = Some(next),
+            RingMessage::Token(hops) if hops == self.hops => self.finish.send(hops).unwrap(),
+            RingMessage::Token(hops) => {
+                self.next.as_ref().unwrap().do_send(RingMessage::Token(hops + 1))
+            }
         }
     }
 }
 
 /// Starts `actor` on the other arbiter if there is one, and otherwise on this.
 fn start<A: Actor<Context = Context<A>> + Send>(
-    other: Option<&ArbiterHandle>,
+    second_arbiter: Option<&ArbiterHandle>,
     actor: A,
 ) -> Addr<A> {
-    match other {
+    match second_arbiter {
         Some(arbiter) => A::start_in_arbiter(arbiter, |_| actor),
         None => actor.start(),
     }
@@ -85,48 +87,61 @@ async fn get(counter: &Addr<Counter>) -> u64 {
 }
 
 /// Each arbiter has one half of the ring, so that few hops cross threads.
-async fn relay(other: Option<&ArbiterHandle>, actors: usize, tokens: u64, hops: u64) -> Instant {
+async fn run_ring(
+    second_arbiter: Option<&ArbiterHandle>,
+    actors: usize,
+    tokens: u64,
+    hops: u64,
+) -> Instant {
     let (finish, mut finished) = unbounded_channel();
-    let runner = |index| {
+    let ring_actor = |index| {
         start(
-            other.filter(|_| index >= actors / 2),
-            Runner { next: None, hops, finish: finish.clone() },
+            second_arbiter.filter(|_| index >= actors / 2),
+            RingActor { next: None, hops, finish: finish.clone() },
         )
     };
-    let ring = Vec::from_iter((0..actors).map(runner));
-    for (runner, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
-        runner.send(Relay::Next(next.clone())).await.unwrap();
+    let ring = Vec::from_iter((0..actors).map(ring_actor));
+    for (ring_actor, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+        ring_actor.send(RingMessage::Next(next.clone())).await.unwrap();
     }
-    let began = Instant::now();
+    let start_time = Instant::now();
     ring.iter()
         .step_by(actors / tokens as usize)
-        .for_each(|runner| runner.do_send(Relay::Token(0)));
+        .for_each(|ring_actor| ring_actor.do_send(RingMessage::Token(0)));
     for _ in 0..tokens {
         assert_eq!(finished.recv().await, Some(hops));
     }
-    began
+    start_time
 }
 
-async fn run(workload: &str, other: Option<&ArbiterHandle>) {
+async fn run(workload: &str, second_arbiter: Option<&ArbiterHandle>) {
     match workload {
         // This arbiter is the producer's thread.
         "tell" => {
-            let counter = start(other, Counter(0));
+            let counter = start(second_arbiter, Counter(0));
             let producer = counter.clone();
             tells(1, move |it| producer.do_send(Add(it)), get(&counter)).await;
         }
         "ask" => {
-            let counter = start(other, Counter(1));
+            let counter = start(second_arbiter, Counter(1));
             asks(|| get(&counter)).await;
         }
         "spawn" => {
-            spawns(|it| async move { start(other.filter(|_| it % 2 == 1), Counter(1)) }, get).await
+            spawns(
+                |it| async move { start(second_arbiter.filter(|_| it % 2 == 1), Counter(1)) },
+                get,
+            )
+            .await
         }
-        "pingpong" => report_rate("pingpong", RALLIES, relay(other, 2, 1, 2 * RALLIES).await),
+        "pingpong" => report_rate(
+            "pingpong",
+            PINGPONG_ROUNDS,
+            run_ring(second_arbiter, 2, 1, 2 * PINGPONG_ROUNDS).await,
+        ),
         "ring" => report_rate(
             "ring",
             RING_TOKENS * RING_HOPS,
-            relay(other, RING_ACTORS, RING_TOKENS, RING_HOPS).await,
+            run_ring(second_arbiter, RING_ACTORS, RING_TOKENS, RING_HOPS).await,
         ),
         other => panic!("there is no workload {other}"),
     }
@@ -135,8 +150,8 @@ async fn run(workload: &str, other: Option<&ArbiterHandle>) {
 fn main() {
     let (workload, threads) = arguments();
     System::new().block_on(async move {
-        let other = (threads > 1).then(|| Arbiter::new().handle());
-        actix::spawn(async move { run(&workload, other.as_ref()).await }).await.unwrap();
+        let second_arbiter = (threads > 1).then(|| Arbiter::new().handle());
+        actix::spawn(async move { run(&workload, second_arbiter.as_ref()).await }).await.unwrap();
         std::process::exit(0);
     })
 }

@@ -38,38 +38,40 @@ impl Message<Get> for Counter {
     }
 }
 
-struct Runner {
-    next: Option<ActorRef<Runner>>,
+struct RingActor {
+    next: Option<ActorRef<RingActor>>,
     hops: u64,
     finish: UnboundedSender<u64>,
 }
 
-enum Relay {
-    Next(ActorRef<Runner>),
+enum RingMessage {
+    Next(ActorRef<RingActor>),
     Token(u64),
 }
 
-impl Actor for Runner {
+impl Actor for RingActor {
     type Args = Self;
     type Error = Infallible;
 
-    async fn on_start(runner: Self, _: ActorRef<Self>) -> Result<Self, Infallible> {
-        Ok(runner)
+    async fn on_start(ring_actor: Self, _: ActorRef<Self>) -> Result<Self, Infallible> {
+        Ok(ring_actor)
     }
 }
 
-fn pass(runner: &ActorRef<Runner>, message: Relay) {
-    assert!(runner.tell(message).try_send().is_ok());
+fn pass(ring_actor: &ActorRef<RingActor>, message: RingMessage) {
+    assert!(ring_actor.tell(message).try_send().is_ok());
 }
 
-impl Message<Relay> for Runner {
+impl Message<RingMessage> for RingActor {
     type Reply = ();
 
-    async fn handle(&mut self, message: Relay, _: &mut Context<Self, ()>) {
+    async fn handle(&mut self, message: RingMessage, _: &mut Context<Self, ()>) {
         match message {
-            Relay::Next(next) => self.next = Some(next),
-            Relay::Token(hops) if hops == self.hops => self.finish.send(hops).unwrap(),
-            Relay::Token(hops) => pass(self.next.as_ref().unwrap(), Relay::Token(hops + 1)),
+            RingMessage::Next(next) => self.next = Some(next),
+            RingMessage::Token(hops) if hops == self.hops => self.finish.send(hops).unwrap(),
+            RingMessage::Token(hops) => {
+                pass(self.next.as_ref().unwrap(), RingMessage::Token(hops + 1))
+            }
         }
     }
 }
@@ -82,20 +84,22 @@ async fn get(counter: &ActorRef<Counter>) -> u64 {
     counter.ask(Get).await.ok().unwrap()
 }
 
-async fn relay(actors: usize, tokens: u64, hops: u64) -> Instant {
+async fn run_ring(actors: usize, tokens: u64, hops: u64) -> Instant {
     let (finish, mut finished) = unbounded_channel();
-    let runner = |_| {
-        Runner::spawn_with_mailbox(
-            Runner { next: None, hops, finish: finish.clone() },
+    let ring_actor = |_| {
+        RingActor::spawn_with_mailbox(
+            RingActor { next: None, hops, finish: finish.clone() },
             mailbox::unbounded(),
         )
     };
-    let ring = Vec::from_iter((0..actors).map(runner));
-    for (runner, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
-        assert!(runner.ask(Relay::Next(next.clone())).await.is_ok());
+    let ring = Vec::from_iter((0..actors).map(ring_actor));
+    for (ring_actor, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+        assert!(ring_actor.ask(RingMessage::Next(next.clone())).await.is_ok());
     }
     let start = Instant::now();
-    ring.iter().step_by(actors / tokens as usize).for_each(|runner| pass(runner, Relay::Token(0)));
+    ring.iter()
+        .step_by(actors / tokens as usize)
+        .for_each(|ring_actor| pass(ring_actor, RingMessage::Token(0)));
     for _ in 0..tokens {
         assert_eq!(finished.recv().await, Some(hops));
     }
@@ -121,11 +125,13 @@ fn main() {
                 asks(|| get(&counter)).await;
             }
             "spawn" => spawns(|_| async { counter(1) }, get).await,
-            "pingpong" => report_rate("pingpong", RALLIES, relay(2, 1, 2 * RALLIES).await),
+            "pingpong" => {
+                report_rate("pingpong", PINGPONG_ROUNDS, run_ring(2, 1, 2 * PINGPONG_ROUNDS).await)
+            }
             "ring" => report_rate(
                 "ring",
                 RING_TOKENS * RING_HOPS,
-                relay(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
+                run_ring(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
             ),
             other => panic!("there is no workload {other}"),
         }

@@ -15,8 +15,8 @@ use workloads::*;
 const TAKE: u8 = 0;
 const ECHO: u8 = 1;
 const TOTAL: u8 = 2;
-const PREFIX: usize = 5;
-const WRITE: usize = 64 << 10;
+const HEADER_BYTES: usize = 5;
+const WRITE_BYTES: usize = 64 << 10;
 
 fn endpoint(server: Option<ServerConfig>) -> Endpoint {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -25,7 +25,7 @@ fn endpoint(server: Option<ServerConfig>) -> Endpoint {
     Endpoint::new(EndpointConfig::default(), server, socket, Arc::new(TokioRuntime)).unwrap()
 }
 
-fn frame(kind: u8, out: &mut Vec<u8>) {
+fn push_frame(kind: u8, out: &mut Vec<u8>) {
     out.push(kind);
     out.extend((PAYLOAD as u32).to_le_bytes());
     out.extend([7; PAYLOAD]);
@@ -34,11 +34,11 @@ fn frame(kind: u8, out: &mut Vec<u8>) {
 async fn answer(endpoint: Endpoint) {
     let connection = endpoint.accept().await.unwrap().await.unwrap();
     let (mut send, mut receive) = connection.accept_bi().await.unwrap();
-    let (mut buffer, mut filled, mut total) = (vec![0; WRITE], 0, 0u64);
+    let (mut buffer, mut filled, mut total) = (vec![0; WRITE_BYTES], 0, 0u64);
     while let Ok(Some(read)) = receive.read(&mut buffer[filled..]).await {
         filled += read;
         let mut rest = &buffer[..filled];
-        while let Some(([kind, length @ ..], after)) = rest.split_first_chunk::<PREFIX>()
+        while let Some(([kind, length @ ..], after)) = rest.split_first_chunk::<HEADER_BYTES>()
             && let Some((payload, after)) =
                 after.split_at_checked(u32::from_le_bytes(*length) as usize)
         {
@@ -56,14 +56,15 @@ async fn answer(endpoint: Endpoint) {
 }
 
 async fn serve() {
-    let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
+    let certified = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let key = PrivatePkcs8KeyDer::from(certified.signing_key.serialize_der());
     let endpoint = endpoint(Some(
-        ServerConfig::with_single_cert(vec![own.cert.der().clone()], key.into()).unwrap(),
+        ServerConfig::with_single_cert(vec![certified.cert.der().clone()], key.into()).unwrap(),
     ));
-    let greeting = format!("{} {}", endpoint.local_addr().unwrap(), hex::encode(own.cert.der()));
+    let announcement =
+        format!("{} {}", endpoint.local_addr().unwrap(), hex::encode(certified.cert.der()));
     tokio::spawn(answer(endpoint));
-    Server::announce(&greeting).await;
+    Server::announce(&announcement).await;
 }
 
 async fn connect(server: &Server) -> (SendStream, RecvStream) {
@@ -79,13 +80,13 @@ async fn connect(server: &Server) -> (SendStream, RecvStream) {
 async fn tell(mut send: SendStream, mut receive: RecvStream) {
     let (mut out, mut total, start) = (Vec::new(), [0; 8], Instant::now());
     for _ in 0..REMOTE_TELLS {
-        frame(TAKE, &mut out);
-        if out.len() >= WRITE {
+        push_frame(TAKE, &mut out);
+        if out.len() >= WRITE_BYTES {
             send.write_all(&out).await.unwrap();
             out.clear();
         }
     }
-    frame(TOTAL, &mut out);
+    push_frame(TOTAL, &mut out);
     send.write_all(&out).await.unwrap();
     receive.read_exact(&mut total).await.unwrap();
     assert_eq!(u64::from_le_bytes(total), REMOTE_TELLS * PAYLOAD as u64);
@@ -94,7 +95,7 @@ async fn tell(mut send: SendStream, mut receive: RecvStream) {
 
 async fn ask(mut send: SendStream, mut receive: RecvStream) {
     let (mut request, mut times) = (Vec::new(), Vec::new());
-    frame(ECHO, &mut request);
+    push_frame(ECHO, &mut request);
     for _ in 0..WARM_UP + ROUND_TRIPS {
         let (start, mut echoed) = (Instant::now(), [0; PAYLOAD]);
         send.write_all(&request).await.unwrap();

@@ -33,32 +33,34 @@ impl Actor for Counter {
     }
 }
 
-struct Runner(u64, UnboundedSender<u64>);
+struct RingActor(u64, UnboundedSender<u64>);
 
-enum Relay {
-    Next(ActorRef<Relay>),
+enum RingMessage {
+    Next(ActorRef<RingMessage>),
     Token(u64),
 }
 
-impl Actor for Runner {
-    type Msg = Relay;
-    type State = Option<ActorRef<Relay>>;
+impl Actor for RingActor {
+    type Msg = RingMessage;
+    type State = Option<ActorRef<RingMessage>>;
     type Arguments = ();
 
-    async fn pre_start(&self, _: ActorRef<Relay>, (): ()) -> Outcome<Self::State> {
+    async fn pre_start(&self, _: ActorRef<RingMessage>, (): ()) -> Outcome<Self::State> {
         Ok(None)
     }
 
     async fn handle(
         &self,
-        _: ActorRef<Relay>,
-        message: Relay,
+        _: ActorRef<RingMessage>,
+        message: RingMessage,
         next: &mut Self::State,
     ) -> Outcome<()> {
         match message {
-            Relay::Next(runner) => *next = Some(runner),
-            Relay::Token(hops) if hops == self.0 => self.1.send(hops)?,
-            Relay::Token(hops) => next.as_ref().unwrap().cast(Relay::Token(hops + 1))?,
+            RingMessage::Next(actor) => *next = Some(actor),
+            RingMessage::Token(hops) if hops == self.0 => self.1.send(hops)?,
+            RingMessage::Token(hops) => {
+                next.as_ref().unwrap().cast(RingMessage::Token(hops + 1))?
+            }
         }
         Ok(())
     }
@@ -72,16 +74,18 @@ async fn get(counter: &ActorRef<Count>) -> u64 {
     counter.call(Count::Get, None).await.unwrap().unwrap()
 }
 
-async fn relay(actors: usize, tokens: u64, hops: u64) -> Instant {
+async fn run_ring(actors: usize, tokens: u64, hops: u64) -> Instant {
     let ((finish, mut finished), mut ring) = (unbounded_channel(), Vec::new());
     for _ in 0..actors {
-        ring.push(Actor::spawn(None, Runner(hops, finish.clone()), ()).await.unwrap().0);
+        ring.push(Actor::spawn(None, RingActor(hops, finish.clone()), ()).await.unwrap().0);
     }
-    for (runner, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
-        runner.cast(Relay::Next(next.clone())).unwrap();
+    for (actor, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+        actor.cast(RingMessage::Next(next.clone())).unwrap();
     }
     let start = Instant::now();
-    ring.iter().step_by(actors / tokens as usize).for_each(|it| it.cast(Relay::Token(0)).unwrap());
+    ring.iter()
+        .step_by(actors / tokens as usize)
+        .for_each(|it| it.cast(RingMessage::Token(0)).unwrap());
     for _ in 0..tokens {
         assert_eq!(finished.recv().await, Some(hops));
     }
@@ -103,11 +107,13 @@ fn main() {
                 asks(|| get(&counter)).await;
             }
             "spawn" => spawns(|_| counter(1), get).await,
-            "pingpong" => report_rate("pingpong", RALLIES, relay(2, 1, 2 * RALLIES).await),
+            "pingpong" => {
+                report_rate("pingpong", PINGPONG_ROUNDS, run_ring(2, 1, 2 * PINGPONG_ROUNDS).await)
+            }
             "ring" => report_rate(
                 "ring",
                 RING_TOKENS * RING_HOPS,
-                relay(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
+                run_ring(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
             ),
             other => panic!("there is no workload {other}"),
         }

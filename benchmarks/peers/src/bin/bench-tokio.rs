@@ -30,7 +30,7 @@ async fn get(counter: &UnboundedSender<Count>) -> u64 {
     answer.await.unwrap()
 }
 
-async fn relay(actors: usize, tokens: u64, hops: u64) -> Instant {
+async fn run_ring(actors: usize, tokens: u64, hops: u64) -> Instant {
     let (finish, mut finished) = unbounded_channel();
     let (ring, mailboxes): (Vec<_>, Vec<_>) = (0..actors).map(|_| unbounded_channel()).unzip();
     for (mut mailbox, next) in mailboxes.into_iter().zip(ring.iter().cycle().skip(1).cloned()) {
@@ -42,7 +42,7 @@ async fn relay(actors: usize, tokens: u64, hops: u64) -> Instant {
         });
     }
     let start = Instant::now();
-    ring.iter().step_by(actors / tokens as usize).for_each(|runner| runner.send(0).unwrap());
+    ring.iter().step_by(actors / tokens as usize).for_each(|actor| actor.send(0).unwrap());
     for _ in 0..tokens {
         assert_eq!(finished.recv().await, Some(hops));
     }
@@ -64,11 +64,13 @@ fn main() {
                 asks(|| get(&counter)).await;
             }
             "spawn" => spawns(|_| async { counter(1) }, get).await,
-            "pingpong" => report_rate("pingpong", RALLIES, relay(2, 1, 2 * RALLIES).await),
+            "pingpong" => {
+                report_rate("pingpong", PINGPONG_ROUNDS, run_ring(2, 1, 2 * PINGPONG_ROUNDS).await)
+            }
             "ring" => report_rate(
                 "ring",
                 RING_TOKENS * RING_HOPS,
-                relay(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
+                run_ring(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
             ),
             other => panic!("there is no workload {other}"),
         }

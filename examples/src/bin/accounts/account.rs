@@ -25,16 +25,16 @@ impl RemoteMessage for Book {
 }
 
 pub struct Account {
-    me: Entity,
+    entity: Entity,
     ledger: Ledger,
     balance: i64,
 }
 
 /// SQLite blocks, so accounts run on threads that may.
 pub fn props(ledger: Ledger) -> EntityProps<Account> {
-    let open = move |me: Entity| {
+    let open = move |entity: Entity| {
         let ledger = ledger.clone();
-        async move { Ok(Account { balance: ledger.take_over(&me)?, me, ledger }) }
+        async move { Ok(Account { balance: ledger.take_over(&entity)?, entity, ledger }) }
     };
     EntityProps::new(open).with_dispatcher("airside.actor.default-blocking-io-dispatcher")
 }
@@ -49,7 +49,7 @@ impl Actor for Account {
     ) -> Result<(), Failure> {
         let balance = self.balance.checked_add(booking.amount).filter(|balance| *balance >= 0);
         if let Some(balance) = balance {
-            self.ledger.save(&self.me, balance)?;
+            self.ledger.save(&self.entity, balance)?;
             self.balance = balance;
         }
         reply.send(Receipt { booked: balance.is_some(), balance: self.balance });

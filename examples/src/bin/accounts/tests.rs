@@ -28,7 +28,7 @@ async fn book(accounts: &Entities<Book>, amount: i64) -> Result<i64, AskError> {
 }
 
 #[test]
-fn a_balance_survives_the_crash_of_its_node() {
+fn balance_survives_node_crash() {
     Simulation::run(0..3, async |sim| {
         let ledger = Ledger::open(":memory:".as_ref()).unwrap();
         start(&sim, VOTER).await;
@@ -41,7 +41,7 @@ fn a_balance_survives_the_crash_of_its_node() {
 }
 
 #[test]
-fn the_fence_stops_a_node_that_does_not_know_it_has_lost_the_account() {
+fn fence_rejects_write_from_stale_owner() {
     Simulation::run(0..3, async |sim| {
         let ledger = Ledger::open(":memory:".as_ref()).unwrap();
         start(&sim, VOTER).await;

@@ -7,8 +7,8 @@ use airside::{ActorRef, AskError, Node, Router, SpawnError, Spread};
 use crate::worker::{Job, Receipt, Run, Worker};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const ATTEMPTS: u32 = 5;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const MAX_ATTEMPTS: u32 = 5;
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub enum JobError {
@@ -36,14 +36,14 @@ impl Jobs {
                 Err(error) => error,
             };
             may_have_run |= error.maybe_delivered();
-            if attempt == ATTEMPTS || (may_have_run && job.at_most_once) {
+            if attempt == MAX_ATTEMPTS || (may_have_run && job.at_most_once) {
                 return Err(if may_have_run {
                     JobError::PerhapsRun(error)
                 } else {
                     JobError::NotRun(error)
                 });
             }
-            tokio::time::sleep(FIRST_PAUSE * 2u32.pow(attempt - 1)).await;
+            tokio::time::sleep(FIRST_BACKOFF * 2u32.pow(attempt - 1)).await;
             attempt += 1;
         }
     }

@@ -14,7 +14,7 @@ use crate::worker::{Job, Worker};
 const NODES: [&str; 3] = ["10.0.0.1:2551", "10.0.0.2:2551", "10.0.0.3:2551"];
 
 #[test]
-fn a_lost_node_repeats_only_the_jobs_that_may_be_repeated() {
+fn unreachable_node_causes_retries_only_of_repeatable_jobs() {
     Simulation::run(0..10, async |sim| {
         let runs = Arc::new(Mutex::new(vec![0; 60]));
         let audit = runs.clone();

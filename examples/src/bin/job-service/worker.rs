@@ -5,7 +5,7 @@ use std::sync::Arc;
 use airside::{Actor, Context, Failure, Props, RemoteMessage, ReplyTo};
 use serde::{Deserialize, Serialize};
 
-const LARGEST: usize = 100_000_000;
+const MAX_PRIMES_BELOW: usize = 100_000_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -52,8 +52,8 @@ impl Actor for Worker {
         Run(job, reply): Run,
         ctx: &mut Context<Self>,
     ) -> Result<(), Failure> {
-        if job.primes_below > LARGEST {
-            reply.send(Err(format!("primes_below is at most {LARGEST}")));
+        if job.primes_below > MAX_PRIMES_BELOW {
+            reply.send(Err(format!("primes_below is at most {MAX_PRIMES_BELOW}")));
         } else if !reply.is_closed() {
             (self.audit)(&job);
             let node = ctx.node().unwrap_or_default().to_owned();

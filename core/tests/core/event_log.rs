@@ -6,30 +6,30 @@ use std::sync::Arc;
 use airside_core::StopReason;
 use tokio::sync::watch;
 
-use crate::systems::soon;
+use crate::systems::with_timeout;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Started,
-    Noted(u32),
+    Recorded(u32),
     Stopped(StopReason),
     Dropped,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Journal(Arc<watch::Sender<Entries>>);
+pub struct EventLog(Arc<watch::Sender<Entries>>);
 
 #[derive(Debug, Default)]
 struct Entries {
     all: Vec<(String, Event)>,
-    notes: Vec<u32>,
+    numbers: Vec<u32>,
 }
 
-impl Journal {
+impl EventLog {
     pub fn record(&self, path: &str, event: Event) {
         self.0.send_modify(|entries| {
-            if let Event::Noted(number) = event {
-                entries.notes.push(number);
+            if let Event::Recorded(number) = event {
+                entries.numbers.push(number);
             }
             entries.all.push((path.to_owned(), event));
         });
@@ -45,24 +45,26 @@ impl Journal {
         entries.all.iter().filter(|(_, it)| it == event).map(|(path, _)| path.clone()).collect()
     }
 
-    pub fn notes(&self) -> Vec<u32> {
-        self.0.borrow().notes.clone()
+    pub fn numbers(&self) -> Vec<u32> {
+        self.0.borrow().numbers.clone()
     }
 
     /// All notes, once there are at least `count`.
-    pub async fn await_notes(&self, count: usize) -> Vec<u32> {
-        soon(self.0.subscribe().wait_for(|entries| entries.notes.len() >= count)).await.unwrap();
-        self.notes()
+    pub async fn wait_for_numbers(&self, count: usize) -> Vec<u32> {
+        with_timeout(self.0.subscribe().wait_for(|entries| entries.numbers.len() >= count))
+            .await
+            .unwrap();
+        self.numbers()
     }
 
     /// How many notes each actor made, in the order of their paths. Those with none are left out.
-    pub fn shares(&self) -> Vec<usize> {
-        let mut shares = BTreeMap::new();
+    pub fn counts_per_actor(&self) -> Vec<usize> {
+        let mut counts = BTreeMap::new();
         for (path, event) in &self.0.borrow().all {
-            if let Event::Noted(_) = event {
-                *shares.entry(path.clone()).or_default() += 1;
+            if let Event::Recorded(_) = event {
+                *counts.entry(path.clone()).or_default() += 1;
             }
         }
-        shares.into_values().collect()
+        counts.into_values().collect()
     }
 }
