@@ -1,4 +1,4 @@
-//! The programs are in `src/bin`. This library only makes doc tests of the manual's samples.
+//! The examples are in `src/bin`. This library only runs the manual's samples as doc tests.
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

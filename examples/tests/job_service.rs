@@ -1,4 +1,4 @@
-//! The job service, as a process.
+//! Runs the job-service example as a process.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};

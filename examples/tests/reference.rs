@@ -1,4 +1,4 @@
-//! The manual's reference of config keys keeps up with the defaults.
+//! Checks that the config reference in the manual matches the `reference.conf` files.
 
 const PAGE: &str = include_str!("../../docs/configuration.md");
 const DEFAULTS: [&str; 4] = [
@@ -8,10 +8,14 @@ const DEFAULTS: [&str; 4] = [
     include_str!("../../node/src/http/reference.conf"),
 ];
 
-/// The full keys and the values of a file that has one setting or brace to a line.
+/// Returns the full key and the value of each setting. Each line of `text` must hold at most one
+/// setting or one brace.
 fn settings(text: &str) -> Vec<(String, &str)> {
-    let (mut blocks, mut settings) = (Vec::new(), Vec::new());
-    for line in text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#')) {
+    let mut blocks = Vec::new();
+    let mut settings = Vec::new();
+    for line in
+        text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
         if let Some(block) = line.strip_suffix(" {") {
             blocks.push(block);
         } else if line == "}" {
@@ -24,16 +28,19 @@ fn settings(text: &str) -> Vec<(String, &str)> {
     settings
 }
 
-/// The rows below each heading that is the path of a block, with their keys in full.
+/// Returns the full key and the default of each table row in the manual. Only tables under a
+/// heading that names a config block are read.
 fn documented() -> Vec<(String, &'static str)> {
-    let (mut block, mut rows) = (None, Vec::new());
+    let mut block = None;
+    let mut rows = Vec::new();
     for line in PAGE.lines() {
         if line.starts_with("##") {
-            block = line.split('`').nth(1).filter(|it| it.starts_with("airside"));
-        } else if let (Some(block), ["| ", key, " | ", default, ..]) =
-            (block, &Vec::from_iter(line.split('`'))[..])
-        {
-            rows.push((format!("{block}.{key}"), *default));
+            block = line.split('`').nth(1).filter(|name| name.starts_with("airside"));
+        } else if let Some(block) = block {
+            let parts: Vec<_> = line.split('`').collect();
+            if let ["| ", key, " | ", default, ..] = parts[..] {
+                rows.push((format!("{block}.{key}"), default));
+            }
         }
     }
     rows
@@ -41,9 +48,10 @@ fn documented() -> Vec<(String, &'static str)> {
 
 #[test]
 fn manual_lists_exactly_the_default_keys_and_values() {
-    let (actual, documented) = (DEFAULTS.map(settings).concat(), documented());
-    let missing = Vec::from_iter(actual.iter().filter(|it| !documented.contains(it)));
-    let stale = Vec::from_iter(documented.iter().filter(|it| !actual.contains(it)));
+    let actual = DEFAULTS.map(settings).concat();
+    let documented = documented();
+    let missing: Vec<_> = actual.iter().filter(|row| !documented.contains(row)).collect();
+    let stale: Vec<_> = documented.iter().filter(|row| !actual.contains(row)).collect();
     assert!(actual.len() > 70, "{actual:?}");
     assert!(
         missing.is_empty() && stale.is_empty(),

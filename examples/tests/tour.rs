@@ -1,4 +1,4 @@
-//! The examples of dispatchers, mailboxes and routers, run as a user would.
+//! Runs the dispatchers, mailboxes and routers examples, and checks their output.
 
 use std::process::Command;
 

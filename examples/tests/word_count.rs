@@ -1,4 +1,4 @@
-//! The word-count example, run as a user would.
+//! Runs the word-count example, and checks its output.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,13 +7,18 @@ use std::process::Command;
 const WORD_COUNT: &str = env!("CARGO_BIN_EXE_word-count");
 
 fn rust_sources(folder: &Path) -> Vec<PathBuf> {
-    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let visit = |path: PathBuf| match path.is_dir() {
-        true if path.ends_with("target") || path.ends_with(".git") => Vec::new(),
-        true => rust_sources(&path),
-        false => Vec::from_iter(path.extension().is_some_and(|it| it == "rs").then_some(path)),
-    };
-    paths.flat_map(visit).collect()
+    let mut sources = Vec::new();
+    for entry in folder.read_dir().unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            if !path.ends_with("target") && !path.ends_with(".git") {
+                sources.extend(rust_sources(&path));
+            }
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            sources.push(path);
+        }
+    }
+    sources
 }
 
 #[test]
@@ -27,8 +32,8 @@ fn counts_from_three_nodes_match_single_threaded_count() {
     }
 
     let output = Command::new(WORD_COUNT).args(&sources).output().unwrap();
-    let (counts, node_totals) =
-        (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    let counts = String::from_utf8(output.stdout).unwrap();
+    let node_totals = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success(), "{node_totals}");
     let lines = counts.lines().map(|line| line.split_once(' ').unwrap());
     let counted: BTreeMap<_, _> =

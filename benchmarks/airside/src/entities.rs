@@ -1,4 +1,4 @@
-//! Entities, against plain remote actors.
+//! The workloads for entities, compared with plain remote actors.
 
 use std::net::UdpSocket;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use crate::remote::{Sink, SinkMessage, config, flood, payload};
 const ENTITIES: u64 = 1_000_000;
 const HOSTS: usize = 3;
 
-/// Answers with the resident memory of its process.
+/// An actor that replies with the resident memory of its process, in bytes.
 struct MemoryReporter;
 
 impl Actor for MemoryReporter {
@@ -39,15 +39,16 @@ pub async fn host(voter: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-/// A node that is the voter, and `count` processes that host entities.
+/// Starts a node that is the only voter, and `count` processes that host entities.
 async fn cluster(count: usize, threads: usize) -> Result<(Node, Vec<Server>, TempDir), Failure> {
-    let (voter, folder) = (UdpSocket::bind("127.0.0.1:0")?.local_addr()?, tempfile::tempdir()?);
+    let voter = UdpSocket::bind("127.0.0.1:0")?.local_addr()?;
+    let folder = tempfile::tempdir()?;
     let config = config().with("airside.remote.bind", voter);
     let config = config.with("airside.cluster.data-dir", folder.path().display());
     let node = Node::builder(config.with_list("airside.cluster.voters", [voter])).start().await?;
     let hosts = (0..count).map(|_| Server::start(&format!("host {voter}"), threads)).collect();
     node.members_up(count + 1, TIMEOUT).await?;
-    // The shards settle meanwhile.
+    // Give the cluster time to allocate the shards.
     tokio::time::sleep(Duration::from_secs(1)).await;
     Ok((node, hosts, folder))
 }
@@ -56,8 +57,9 @@ pub async fn tell(threads: usize) -> Result<(), Failure> {
     let (node, hosts, _folder) = cluster(1, threads).await?;
     let plain = node.lookup(&hosts[0].address, "/sink", TIMEOUT).await?;
     let entity = node.remote_entities("sinks")?.get("customer-1");
-    // In turns, so that a change in the machine's speed hits both.
-    let (rounds, mut times) = (8, [Duration::ZERO; 2]);
+    // Alternate between the two targets, so that a change in the machine's speed affects both.
+    let rounds = 8;
+    let mut times = [Duration::ZERO; 2];
     for _ in 0..rounds {
         for (time, sink) in times.iter_mut().zip([&plain, &entity]) {
             *time += flood(sink, REMOTE_TELLS / rounds, PAYLOAD).await?.elapsed();
@@ -78,12 +80,14 @@ async fn total_resident_bytes(reporters: &[ActorRef<SinkMessage>]) -> Result<u64
 }
 
 pub async fn million(threads: usize) -> Result<(), Failure> {
-    let ((node, hosts, _folder), mut reporters) = (cluster(HOSTS, threads).await?, Vec::new());
+    let (node, hosts, _folder) = cluster(HOSTS, threads).await?;
+    let mut reporters = Vec::new();
     for host in &hosts {
         reporters.push(node.lookup(&host.address, "/memory", TIMEOUT).await?);
     }
-    let (sinks, before, start) =
-        (node.remote_entities("sinks")?, total_resident_bytes(&reporters).await?, Instant::now());
+    let sinks = node.remote_entities("sinks")?;
+    let before = total_resident_bytes(&reporters).await?;
+    let start = Instant::now();
     let mut clients = tokio::task::JoinSet::new();
     for (client, sinks) in (0..1000).zip(std::iter::repeat(sinks)) {
         clients.spawn(async move {

@@ -9,6 +9,7 @@ use workloads::*;
 
 use crate::TIMEOUT;
 
+/// The message type of [`Counter`].
 #[derive(Clone)]
 pub enum Count {
     Add(u64),
@@ -30,12 +31,14 @@ impl Actor for Counter {
     }
 }
 
+/// The message type of [`RingActor`].
 enum RingMessage {
     Next(ActorRef<RingMessage>),
-    /// With the hops that it has made.
+    /// A token, with the number of hops that it has made.
     Token(u64),
 }
 
+/// Passes each token to the next actor, until the token has made `hops` hops.
 struct RingActor {
     next: Option<ActorRef<RingMessage>>,
     hops: u64,
@@ -68,7 +71,7 @@ pub async fn get(counter: &ActorRef<Count>) -> u64 {
 pub async fn tell(threads: usize) -> Result<(), Failure> {
     let counter = system()?.spawn("counter", Props::new(Counter::default))?;
     let producer = counter.clone();
-    tells(threads, move |it| producer.tell(Count::Add(it)).unwrap(), get(&counter)).await;
+    tells(threads, move |number| producer.tell(Count::Add(number)).unwrap(), get(&counter)).await;
     Ok(())
 }
 
@@ -78,11 +81,13 @@ pub async fn ask() -> Result<(), Failure> {
     Ok(())
 }
 
-/// Sends `tokens` round a ring of `actors`, and returns when they started.
+/// Sends `tokens` around a ring of `actors`, waits until all have finished, and returns the time
+/// at which they started.
 async fn run_ring(actors: usize, tokens: u64, hops: u64) -> Result<Instant, Failure> {
-    let (system, (finish, mut finished)) = (system()?, unbounded_channel());
+    let system = system()?;
+    let (finish, mut finished) = unbounded_channel();
     let props = Props::new(move || RingActor { next: None, hops, finish: finish.clone() });
-    let ring = (0..actors).map(|it| system.spawn(&it.to_string(), props.clone()));
+    let ring = (0..actors).map(|index| system.spawn(&index.to_string(), props.clone()));
     let ring = ring.collect::<Result<Vec<_>, _>>()?;
     for (actor, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
         actor.tell(RingMessage::Next(next.clone()))?;
@@ -112,7 +117,8 @@ pub async fn ring() -> Result<(), Failure> {
 }
 
 pub async fn spawn() -> Result<(), Failure> {
-    let (system, props) = (system()?, Props::new(|| Counter(1)));
-    spawns(|it| ready(system.spawn(&it.to_string(), props.clone()).unwrap()), get).await;
+    let system = system()?;
+    let props = Props::new(|| Counter(1));
+    spawns(|index| ready(system.spawn(&index.to_string(), props.clone()).unwrap()), get).await;
     Ok(())
 }

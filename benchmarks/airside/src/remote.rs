@@ -9,11 +9,12 @@ use workloads::*;
 
 use crate::TIMEOUT;
 
+/// The message type of [`Sink`].
 #[derive(Serialize, Deserialize)]
 pub enum SinkMessage {
     Take(ByteBuf),
     Echo(ByteBuf, ReplyTo<ByteBuf>),
-    /// The bytes taken so far.
+    /// Asks for the number of bytes that `Take` messages have delivered so far.
     Total(ReplyTo<u64>),
 }
 
@@ -21,6 +22,7 @@ impl RemoteMessage for SinkMessage {
     const NAME: &'static str = "bench.post";
 }
 
+/// An actor that counts the bytes that it receives.
 #[derive(Default)]
 pub struct Sink(u64);
 
@@ -57,18 +59,21 @@ pub async fn serve() -> Result<(), Failure> {
 }
 
 pub async fn connect(threads: usize) -> Result<(Server, ActorRef<SinkMessage>, Node), Failure> {
-    let (server, node) = (Server::start("serve", threads), node().await?);
+    let server = Server::start("serve", threads);
+    let node = node().await?;
     let sink = node.lookup(&server.address, "/sink", TIMEOUT).await?;
     Ok((server, sink, node))
 }
 
-/// Sends `count` messages of `size` bytes, and returns when that began.
+/// Sends `count` messages of `size` bytes, waits until all are handled, and returns the time at
+/// which sending started.
 pub async fn flood(
     sink: &ActorRef<SinkMessage>,
     count: u64,
     size: usize,
 ) -> Result<Instant, Failure> {
-    let (before, start) = (sink.ask(SinkMessage::Total, TIMEOUT).await?, Instant::now());
+    let before = sink.ask(SinkMessage::Total, TIMEOUT).await?;
+    let start = Instant::now();
     for _ in 0..count {
         sink.send(SinkMessage::Take(payload(size))).await?;
     }

@@ -1,4 +1,4 @@
-//! Ten times as many of a thing, which should leave the cost of each as it was.
+//! Checks that the cost per actor, routee, ask or peer stays the same with ten times as many.
 
 use std::time::Instant;
 
@@ -14,7 +14,8 @@ use crate::variants::{counter, feed};
 const REQUESTS: u64 = 300_000;
 
 async fn actors(count: u64, name: &str) -> Result<(), Failure> {
-    let (system, start) = (ActorSystem::start("bench", Config::default())?, Instant::now());
+    let system = ActorSystem::start("bench", Config::default())?;
+    let start = Instant::now();
     let props = Props::new(Counter::default);
     let spawn = |number: u64| system.spawn(&number.to_string(), props.clone());
     for actor in (0..count).map(spawn).collect::<Result<Vec<_>, _>>()? {
@@ -35,7 +36,8 @@ async fn remote_asks(
     sinks: &[ActorRef<SinkMessage>],
     outstanding: u64,
 ) -> Result<(), Failure> {
-    let (mut clients, start) = (JoinSet::new(), Instant::now());
+    let mut clients = JoinSet::new();
+    let start = Instant::now();
     for sink in sinks.iter().cycle().take(outstanding as usize).cloned() {
         clients.spawn(async move {
             for _ in 0..REQUESTS / outstanding {
@@ -57,7 +59,8 @@ pub async fn all() -> Result<(), Failure> {
         feed(&format!("{size}-routees/10-routees"), pool, 1).await?;
     }
 
-    let (client, mut sinks) = (Node::builder(config()).start().await?, Vec::new());
+    let client = Node::builder(config()).start().await?;
+    let mut sinks = Vec::new();
     for peers in 1..=20 {
         let peer = Node::builder(config()).start().await?;
         peer.expose(&peer.system().spawn("sink", Props::new(Sink::default))?);
@@ -75,7 +78,8 @@ pub async fn all() -> Result<(), Failure> {
     Ok(())
 }
 
-/// On one thread, so that the whole burst is queued before any of it is handled.
+/// Measures memory during and after a burst of messages. Run it on one thread, so that the whole
+/// burst is queued before any message is handled.
 pub async fn burst() -> Result<(), Failure> {
     let counter = ActorSystem::start("bench", Config::default())?.spawn("counter", counter())?;
     let before = resident_bytes();

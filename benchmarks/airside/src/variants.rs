@@ -1,4 +1,4 @@
-//! Each way to set an actor up, against the plain one.
+//! Compares each mailbox, router and dispatcher with an actor that has the default settings.
 
 use std::time::Instant;
 
@@ -22,7 +22,8 @@ const DISPATCHERS: &str = "
 
 /// Sends `MESSAGES` from `producers` tasks, and reports how fast they were handled.
 pub async fn feed(name: &str, target: ActorRef<Count>, producers: u64) -> Result<(), Failure> {
-    let (routees, start) = (target.routees(), Instant::now());
+    let routees = target.routees();
+    let start = Instant::now();
     let produce = |_| {
         let target = target.clone();
         tokio::spawn(async move {
@@ -86,7 +87,8 @@ pub async fn local() -> Result<(), Failure> {
     feed("tracing-on/plain", system.spawn("traced", counter())?, 1).await
 }
 
-/// Rates are in bytes of payload.
+/// Measures remote sends of different sizes, and a cluster pool. Rates are in bytes of payload per
+/// second.
 pub async fn remote(threads: usize) -> Result<(), Failure> {
     let (_first, sink, node) = remote::connect(threads).await?;
     for (name, count, size) in
@@ -118,16 +120,17 @@ pub async fn remote(threads: usize) -> Result<(), Failure> {
     Ok(())
 }
 
-/// What the length of a turn buys and costs, on one thread: the rate of an actor with a full
-/// mailbox, and how long others wait for the thread meanwhile.
+/// Measures the effect of the `throughput` setting on one thread: the message rate of an actor
+/// with a full mailbox, and how long another actor waits for the thread.
 pub async fn throughput() -> Result<(), Failure> {
     for turn in [1, 16, 64, 256, 1024, 4096] {
         let config = Config::default().with("airside.actor.default-dispatcher.throughput", turn);
         let system = ActorSystem::start("bench", config)?;
-        let (busy, neighbour) =
-            (system.spawn("busy", counter())?, system.spawn("near", counter())?);
+        let busy = system.spawn("busy", counter())?;
+        let neighbour = system.spawn("near", counter())?;
         (0..MESSAGES).try_for_each(|number| busy.tell(Count::Add(number)))?;
-        let (start, mut answers) = (Instant::now(), 0);
+        let start = Instant::now();
+        let mut answers = 0;
         while busy.depth() > 0 {
             answers += 1 + get(&neighbour).await;
             tokio::task::yield_now().await;

@@ -19,6 +19,7 @@ enum SinkMessage {
     Total(RpcReplyPort<u64>),
 }
 
+/// An actor that counts the bytes that it receives.
 struct Sink;
 
 impl Actor for Sink {
@@ -54,13 +55,9 @@ async fn node(name: &str) -> (ActorRef<NodeServerMessage>, u16) {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let server =
         NodeServer::new(port, "cookie".into(), name.into(), "localhost".into(), None, None);
-    (
-        Actor::spawn(None, server.with_listen_addr(Ipv4Addr::LOCALHOST.into()), ())
-            .await
-            .unwrap()
-            .0,
-        port,
-    )
+    let server = server.with_listen_addr(Ipv4Addr::LOCALHOST.into());
+    let (node, _) = Actor::spawn(None, server, ()).await.unwrap();
+    (node, port)
 }
 
 async fn connect(server: &Server) -> ActorRef<SinkMessage> {

@@ -1,28 +1,28 @@
-//! What every contestant shares.
+//! The workload sizes and helpers that all benchmark programs share.
 //!
-//! A contestant is a program that takes the name of a workload, runs it once, checks its count,
-//! and prints each result as a line of `NAME NUMBER`.
+//! Each program takes the name of a workload, runs it once, checks that no message was lost, and
+//! prints each result as a line of `NAME NUMBER`.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// One thread sends the numbers below this to one actor.
+/// The number of messages that one thread sends to one actor.
 pub const TELLS: u64 = 5_000_000;
-/// Round trips between two actors.
+/// The number of round trips between two actors.
 pub const PINGPONG_ROUNDS: u64 = 1_000_000;
-/// Requests in sequence from a task.
+/// The number of asks that one task makes, one after another.
 pub const ASKS: u64 = 200_000;
 pub const RING_ACTORS: usize = 1000;
 pub const RING_TOKENS: u64 = 100;
-/// For each token.
+/// The number of hops that each token makes.
 pub const RING_HOPS: u64 = 50_000;
-/// Actors that are started, and then each asked once.
+/// The number of actors that are started, and then each asked once.
 pub const SPAWNS: u64 = 200_000;
-/// Messages of `PAYLOAD` bytes to an actor in another process.
+/// The number of messages of `PAYLOAD` bytes that are sent to an actor in another process.
 pub const REMOTE_TELLS: u64 = 2_000_000;
 pub const PAYLOAD: usize = 100;
-/// Remote requests in sequence, after `WARM_UP` that are not timed.
+/// The number of timed remote asks, made one after another. `WARM_UP` untimed asks come first.
 pub const ROUND_TRIPS: usize = 20_000;
 pub const WARM_UP: usize = 2000;
 
@@ -31,11 +31,12 @@ pub const fn sum_below(count: u64) -> u64 {
     count * (count - 1) / 2
 }
 
-/// The workload, and the number of threads: two unless the second argument says otherwise.
+/// Returns the workload and the number of threads from the command line. The default is two
+/// threads.
 pub fn arguments() -> (String, usize) {
     let mut arguments = std::env::args().skip(1);
     let workload = arguments.next().expect("the first argument is a workload");
-    (workload, arguments.next().map_or(2, |it| it.parse().expect("a number of threads")))
+    (workload, arguments.next().map_or(2, |threads| threads.parse().expect("a number of threads")))
 }
 
 /// Runs `work` as a task of a new runtime with `threads` workers.
@@ -46,7 +47,7 @@ pub fn on_tokio(threads: usize, work: impl Future<Output = ()> + Send + 'static)
     };
     let runtime = builder.worker_threads(threads).enable_all().build().unwrap();
     runtime.block_on(runtime.spawn(work)).unwrap();
-    // Tearing down is not measured, and is slow for some.
+    // Tearing down is not measured, and it is slow in some of the libraries.
     std::mem::forget(runtime);
 }
 
@@ -54,7 +55,7 @@ pub fn report(name: &str, value: f64) {
     println!("{name} {value}");
 }
 
-/// Reports `count` things done since `start`, per second.
+/// Reports the rate per second of `count` operations that began at `start`.
 pub fn report_rate(name: &str, count: u64, start: Instant) {
     report(name, count as f64 / start.elapsed().as_secs_f64());
 }
@@ -81,7 +82,8 @@ pub async fn tells(
     add: impl Fn(u64) + Send + 'static,
     total: impl Future<Output = u64>,
 ) {
-    let (producer, start) = (move || (0..TELLS).for_each(add), Instant::now());
+    let producer = move || (0..TELLS).for_each(add);
+    let start = Instant::now();
     match threads {
         1 => producer(),
         _ => tokio::task::spawn_blocking(producer).await.unwrap(),
@@ -90,9 +92,10 @@ pub async fn tells(
     report_rate("tell", TELLS, start);
 }
 
-/// The ask workload: `get` asks a counter that stands at 1.
+/// The ask workload: `get` asks a counter whose value is 1.
 pub async fn asks<F: Future<Output = u64>>(get: impl Fn() -> F) {
-    let (mut sum, start) = (0, Instant::now());
+    let mut sum = 0;
+    let start = Instant::now();
     for _ in 0..ASKS {
         sum += get().await;
     }
@@ -100,13 +103,16 @@ pub async fn asks<F: Future<Output = u64>>(get: impl Fn() -> F) {
     report_rate("ask", ASKS, start);
 }
 
-/// The spawn workload: `spawn` starts the nth counter at 1, and `get` asks one.
+/// The spawn workload: `spawn` starts the nth counter with the value 1, and `get` asks a counter
+/// for its value.
 pub async fn spawns<C, F: Future<Output = C>>(
     spawn: impl Fn(u64) -> F,
     get: impl AsyncFn(&C) -> u64,
 ) {
-    let (before, start) = (resident_bytes(), Instant::now());
-    let (mut counters, mut sum) = (Vec::with_capacity(SPAWNS as usize), 0);
+    let before = resident_bytes();
+    let start = Instant::now();
+    let mut counters = Vec::with_capacity(SPAWNS as usize);
+    let mut sum = 0;
     for number in 0..SPAWNS {
         counters.push(spawn(number).await);
     }
@@ -120,10 +126,10 @@ pub async fn spawns<C, F: Future<Output = C>>(
     std::mem::forget(counters);
 }
 
-/// This program again, as the other end of a remote workload.
+/// A child process that runs this same program as the other end of a remote workload.
 pub struct Server {
     child: Child,
-    /// The first line that it printed.
+    /// The first line that the child printed.
     pub address: String,
 }
 
@@ -131,12 +137,14 @@ impl Server {
     pub fn start(workload: &str, threads: usize) -> Self {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args([workload, &threads.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let (mut child, mut line) = (command.spawn().unwrap(), String::new());
+        let mut child = command.spawn().unwrap();
+        let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         Self { child, address: line.trim().to_owned() }
     }
 
-    /// In the server: announces `address`, and serves until the client has gone.
+    /// Called in the child process. Prints `address`, and waits until the parent closes standard
+    /// input.
     pub async fn announce(address: &str) {
         println!("{address}");
         let _ = tokio::task::spawn_blocking(|| std::io::stdin().lines().count()).await;

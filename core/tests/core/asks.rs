@@ -1,4 +1,4 @@
-//! Every ask ends, with a reason.
+//! Asks: every ask ends with a reply or with an error that gives the cause.
 
 use std::time::Duration;
 
@@ -9,24 +9,30 @@ use crate::event_log::EventLog;
 use crate::systems::*;
 use crate::worker::*;
 
-/// A job that asks `target` with `request`, and answers with the outcome's text.
+/// Builds a request whose job asks `target` with `request`, and then replies with the answer or
+/// with the text of the error.
 fn ask_and_reply(
     target: ActorRef<Job>,
     request: impl Fn(ReplyTo<String>) -> Job + Clone + Send + Sync + 'static,
     timeout: Duration,
 ) -> impl Fn(ReplyTo<String>) -> Job + Clone + Send + Sync + 'static {
     move |reply| {
-        let (target, request) = (target.clone(), request.clone());
+        let target = target.clone();
+        let request = request.clone();
         Job::awaiting(move || {
-            let (target, request, reply) = (target.clone(), request.clone(), reply.clone());
+            let target = target.clone();
+            let request = request.clone();
+            let reply = reply.clone();
             async move {
-                reply.send(target.ask(request, timeout).await.unwrap_or_else(|it| it.to_string()));
+                let outcome = target.ask(request, timeout).await;
+                reply.send(outcome.unwrap_or_else(|error| error.to_string()));
                 Ok(())
             }
         })
     }
 }
 
+/// Builds a job that never replies, and asserts that the ask has already ended when the job runs.
 fn expect_closed_reply(reply: ReplyTo<String>) -> Job {
     Job::run(move |_| assert!(reply.is_closed()))
 }
@@ -60,8 +66,8 @@ async fn failed_ask_returns_its_cause_at_once() {
         (dropping, ErrorKind::ReplyDropped, "/actor"),
     ];
     for (request, kind, part) in table {
-        let (actor, start_time) =
-            (single_runtime_system("").spawn("actor", worker()).unwrap(), Instant::now());
+        let actor = single_runtime_system("").spawn("actor", worker()).unwrap();
+        let start_time = Instant::now();
         let error = actor.ask(request, Duration::MAX).await.unwrap_err();
         assert_eq!(
             (error.kind(), error.maybe_delivered(), start_time.elapsed()),
@@ -75,6 +81,7 @@ async fn failed_ask_returns_its_cause_at_once() {
 async fn ask_timeout_reports_whether_request_was_enqueued() {
     let actor = single_runtime_system("").spawn("actor", worker().with_capacity(1)).unwrap();
     occupy(&actor).await;
+    // The first request fills the mailbox, so the second request is never enqueued.
     for delivered in [true, false] {
         let error = actor.ask(Job::Locate, ms(100)).await.unwrap_err();
         assert_eq!((error.kind(), error.maybe_delivered()), (ErrorKind::Timeout, delivered));
@@ -95,7 +102,8 @@ async fn forwarded_ask_is_answered_or_fails_as_maybe_delivered() {
         settle().await;
         back.kill().await
     };
-    let error = tokio::join!(front.ask(forward, TIMEOUT), kill).0.unwrap_err();
+    let (outcome, _) = tokio::join!(front.ask(forward, TIMEOUT), kill);
+    let error = outcome.unwrap_err();
     assert_eq!((error.kind(), error.maybe_delivered()), (ErrorKind::Stopped, true));
 }
 
@@ -109,8 +117,9 @@ async fn first_reply_wins_and_dropped_ask_closes_reply_to() {
         assert!(reply.is_closed());
         reply.send(2);
     };
-    assert_eq!(tokio::join!(target.ask(|it| it, TIMEOUT), answer_twice).0.unwrap(), 1);
-    assert!(tokio::time::timeout(ms(5), target.ask(|it| it, TIMEOUT)).await.is_err());
+    let (outcome, ()) = tokio::join!(target.ask(|reply| reply, TIMEOUT), answer_twice);
+    assert_eq!(outcome.unwrap(), 1);
+    assert!(tokio::time::timeout(ms(5), target.ask(|reply| reply, TIMEOUT)).await.is_err());
     assert!(probe.receive().await.is_closed());
 }
 
@@ -119,7 +128,8 @@ async fn mapped_ref_reaches_same_actor_with_another_message_type() {
     let event_log = EventLog::default();
     let actor =
         single_runtime_system("").spawn("actor", event_log.worker().with_capacity(1)).unwrap();
-    let (numbers, echoes) = (actor.map(Job::Record), actor.map(|reply| Job::Echo(3, reply)));
+    let numbers = actor.map(Job::Record);
+    let echoes = actor.map(|reply| Job::Echo(3, reply));
     numbers.tell(1).unwrap();
     assert_eq!(numbers.tell(9).unwrap_err().kind(), ErrorKind::Full);
     numbers.send(2).await.unwrap();

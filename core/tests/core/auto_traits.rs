@@ -1,4 +1,4 @@
-//! The auto traits of the public types, which a private change could take away unnoticed.
+//! Checks the auto traits of the public types, which a change to a private field could remove.
 
 use std::cell::Cell;
 use std::error::Error;
@@ -8,7 +8,7 @@ use airside_core::*;
 
 use crate::systems::{TIMEOUT, single_runtime_system};
 
-/// `Send`, but neither `Sync`, `Clone` nor `Debug`.
+/// An actor and message type that is `Send`, but not `Sync`, `Clone` or `Debug`.
 struct SendOnly(Cell<u8>);
 
 impl Actor for SendOnly {
@@ -47,7 +47,8 @@ fn public_types_are_send_and_sync_for_any_message_type() {
 
 #[tokio::test]
 async fn public_futures_are_send_for_any_message_type() {
-    let (system, send_only) = (single_runtime_system(""), || SendOnly(Cell::new(0)));
+    let system = single_runtime_system("");
+    let send_only = || SendOnly(Cell::new(0));
     let actor = system.spawn("actor", Props::new(send_only)).unwrap();
     assert_send(actor.send(send_only()));
     assert_send(actor.ask(|_: ReplyTo<SendOnly>| send_only(), TIMEOUT));

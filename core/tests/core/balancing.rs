@@ -1,7 +1,8 @@
-//! Actors that share one mailbox.
+//! The balancing dispatcher and the balancing pool, whose actors share one mailbox.
 
 use airside_core::{
-    Actor, ActorRef, Context, ErrorKind, Failure, Props, Resizer, Router, SpawnErrorKind, Strategy,
+    Actor, ActorRef, ActorSystem, Context, ErrorKind, Failure, Props, Resizer, Router,
+    SpawnErrorKind, Strategy,
 };
 
 use crate::event_log::{Event, EventLog};
@@ -11,10 +12,8 @@ use crate::worker::*;
 
 const BALANCING: &str = "team { type = BalancingDispatcher, throughput = 1 }";
 
-async fn spawn_pair(
-    system: &airside_core::ActorSystem,
-    props: Props<Worker>,
-) -> [ActorRef<Job>; 2] {
+/// Spawns the actors `a` and `b` on the dispatcher `team`.
+async fn spawn_pair(system: &ActorSystem, props: Props<Worker>) -> [ActorRef<Job>; 2] {
     let props = props.with_dispatcher("team");
     let members = ["a", "b"].map(|name| system.spawn(name, props.clone()).unwrap());
     settle().await;
@@ -23,7 +22,8 @@ async fn spawn_pair(
 
 #[tokio::test(start_paused = true)]
 async fn fast_actor_takes_messages_sent_to_slow_actor() {
-    let (system, event_log) = (single_runtime_system(BALANCING), EventLog::default());
+    let system = single_runtime_system(BALANCING);
+    let event_log = EventLog::default();
     let [slow, fast] = spawn_pair(&system, worker()).await;
     let shared_log = event_log.clone();
     let job = Job::Run(std::sync::Arc::new(move |ctx| {
@@ -35,7 +35,8 @@ async fn fast_actor_takes_messages_sent_to_slow_actor() {
         })
     }));
     for number in 0..110 {
-        (if number % 11 == 0 { &fast } else { &slow }).tell(job.clone()).unwrap();
+        let recipient = if number % 11 == 0 { &fast } else { &slow };
+        recipient.tell(job.clone()).unwrap();
     }
     event_log.wait_for_numbers(110).await;
     let counts = event_log.counts_per_actor();
@@ -44,13 +45,15 @@ async fn fast_actor_takes_messages_sent_to_slow_actor() {
 
 #[tokio::test]
 async fn only_unblocked_routee_handles_all_messages() {
-    let (system, event_log) =
-        (threaded_system(&format!("five {{ {} }}", thread_pool(5))), EventLog::default());
+    let system = threaded_system(&format!("five {{ {} }}", thread_pool(5)));
+    let event_log = EventLog::default();
     let props = event_log.worker().with_dispatcher("five");
     let pool =
         system.spawn("pool", props.with_router(Router::pool(Strategy::Balancing, 5))).unwrap();
     let gate = Gate::default();
-    (0..4).for_each(|_| pool.tell(Job::Block(gate.clone())).unwrap());
+    for _ in 0..4 {
+        pool.tell(Job::Block(gate.clone())).unwrap();
+    }
     tell_numbers(&pool, 0..96);
     assert_eq!(event_log.wait_for_numbers(96).await, vec_of(0..96));
     assert_eq!(event_log.counts_per_actor(), [96]);
@@ -60,9 +63,11 @@ async fn only_unblocked_routee_handles_all_messages() {
 
 #[tokio::test(start_paused = true)]
 async fn killed_actor_leaves_its_messages_to_other_actors() {
-    let (system, event_log) = (single_runtime_system(BALANCING), EventLog::default());
+    let system = single_runtime_system(BALANCING);
+    let event_log = EventLog::default();
     let [a, b] = spawn_pair(&system, event_log.worker()).await;
-    let (_closed_gate, gate) = (occupy(&a).await, occupy(&b).await);
+    let _closed_gate = occupy(&a).await;
+    let gate = occupy(&b).await;
     tell_numbers(&a, 0..10);
     with_timeout(a.kill()).await;
     assert_eq!(a.tell(Job::Record(99)).unwrap_err().kind(), ErrorKind::Stopped);
@@ -73,7 +78,8 @@ async fn killed_actor_leaves_its_messages_to_other_actors() {
 
 #[tokio::test(start_paused = true)]
 async fn terminating_actor_does_not_drop_messages_of_draining_actor() {
-    let (system, event_log) = (single_runtime_system(BALANCING), EventLog::default());
+    let system = single_runtime_system(BALANCING);
+    let event_log = EventLog::default();
     let [a, b] = spawn_pair(&system, event_log.worker_stopping_in(ms(50))).await;
     let gate = occupy(&b).await;
     a.stop();
@@ -97,6 +103,7 @@ async fn queued_messages_become_dead_letters_when_last_actor_is_killed() {
     assert_eq!(system.dead_letter_count(), 10);
 }
 
+/// A second actor type with the same message type as [`Worker`].
 #[derive(Default)]
 struct OtherActor;
 
@@ -153,7 +160,8 @@ async fn waiting_send_to_killed_actor_reaches_another_actor_without_attempt_team
 
 #[tokio::test(start_paused = true)]
 async fn broadcast_to_pool_enqueues_one_copy_per_routee() {
-    let (system, event_log) = (single_runtime_system(""), EventLog::default());
+    let system = single_runtime_system("");
+    let event_log = EventLog::default();
     let router = Router::pool(Strategy::Balancing, 3);
     let pool = system.spawn("pool", event_log.worker().with_router(router)).unwrap();
     pool.broadcast(Job::Record(7)).unwrap();
@@ -177,7 +185,8 @@ async fn akka_class_name_is_accepted_as_dispatcher_type() {
 
 #[tokio::test(start_paused = true)]
 async fn pool_depth_counts_shared_mailbox_once() {
-    let (system, gate) = (single_runtime_system(""), Gate::default());
+    let system = single_runtime_system("");
+    let gate = Gate::default();
     let props = worker().with_router(Router::pool(Strategy::Balancing, 3));
     let pool = system.spawn("pool", props).unwrap();
     pool.tell(Job::Wait(gate.clone())).unwrap();
@@ -189,7 +198,9 @@ async fn pool_depth_counts_shared_mailbox_once() {
     }
     let added_routee = system.spawn("outsider", worker()).unwrap();
     pool.add_routee(added_routee.clone()).await.unwrap();
-    (0..20).for_each(|_| added_routee.tell(Job::Wait(gate.clone())).unwrap());
+    for _ in 0..20 {
+        added_routee.tell(Job::Wait(gate.clone())).unwrap();
+    }
     assert_eq!(pool.depth(), 29);
     gate.open();
     wait_until(|| pool.depth() == 0).await;

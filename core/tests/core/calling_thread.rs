@@ -1,4 +1,4 @@
-//! Handlers that run inside the send.
+//! The calling-thread dispatcher, which runs the handler inside the call that sends the message.
 
 use std::sync::Arc;
 use std::thread;
@@ -31,10 +31,13 @@ async fn handler_runs_on_sender_thread_before_send_returns() {
 
 #[tokio::test]
 async fn reentrant_send_is_handled_before_outer_send_returns() {
-    let (system, event_log) = (threaded_system(INLINE), EventLog::default());
-    let (a, b) = (spawn(&system, "a", &event_log), spawn(&system, "b", &event_log));
+    let system = threaded_system(INLINE);
+    let event_log = EventLog::default();
+    let a = spawn(&system, "a", &event_log);
+    let b = spawn(&system, "b", &event_log);
     let record_around_tell = |before, to: &ActorRef<Job>, job: Job, after| {
-        let (event_log, to) = (event_log.clone(), to.clone());
+        let event_log = event_log.clone();
+        let to = to.clone();
         Job::run(move |_| {
             event_log.record("", Event::Recorded(before));
             to.tell(job.clone()).unwrap();
@@ -64,9 +67,10 @@ async fn long_chain_of_actors_does_not_overflow_stack() {
         }
         Job::run(move |_| chain[index].tell(relay(chain.clone(), index + 1)).unwrap())
     }
-    let (system, event_log) = (threaded_system(INLINE), EventLog::default());
+    let system = threaded_system(INLINE);
+    let event_log = EventLog::default();
     let chain: Arc<[_]> =
-        (0..3_000).map(|it| spawn(&system, &it.to_string(), &event_log)).collect();
+        (0..3_000).map(|index| spawn(&system, &index.to_string(), &event_log)).collect();
     chain[0].tell(relay(chain.clone(), 1)).unwrap();
     assert_eq!(event_log.wait_for_numbers(1).await, [0]);
 }
@@ -102,8 +106,8 @@ async fn handler_resumes_if_it_yields_after_answering_blocking_ask() {
 #[test]
 fn blocking_asks_can_be_nested() {
     let system = threaded_system(INLINE);
-    let (outer, inner) =
-        (spawn(&system, "outer", &EventLog::default()), system.spawn("inner", worker()).unwrap());
+    let outer = spawn(&system, "outer", &EventLog::default());
+    let inner = system.spawn("inner", worker()).unwrap();
     let request = |reply: airside_core::ReplyTo<u32>| {
         Job::run(move |_| {
             reply.clone().send(inner.blocking_ask(|reply| Job::Echo(7, reply), TIMEOUT).unwrap());

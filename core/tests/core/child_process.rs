@@ -1,11 +1,14 @@
-//! For tests that need an environment, or a heap, of their own.
+//! Runs a test in its own process, for tests that set environment variables or measure memory.
 
 use std::process::Command;
 
+/// This environment variable is set only in the child process.
 const CHILD_MARKER: &str = "AIRSIDE_TEST_CHILD";
 
-/// Runs the current test again in a process with `variables` set, checks that it passes there, and
-/// returns false. In that process it returns true.
+/// Returns true in the child process, where the caller should run the body of the test.
+///
+/// In the parent process, it runs the current test again in a child with `variables` set, asserts
+/// that the test passes there, and returns false.
 pub fn is_child_or_rerun(variables: &[(&str, &str)]) -> bool {
     if std::env::var_os(CHILD_MARKER).is_some() {
         return true;
@@ -17,7 +20,8 @@ pub fn is_child_or_rerun(variables: &[(&str, &str)]) -> bool {
         .envs(variables.iter().copied())
         .output()
         .unwrap();
-    let (out, err) = (String::from_utf8_lossy(&output.stdout), output.stderr.escape_ascii());
+    let out = String::from_utf8_lossy(&output.stdout);
+    let err = output.stderr.escape_ascii();
     assert!(output.status.success() && out.contains(" 1 passed"), "{out}{err}");
     false
 }

@@ -1,4 +1,4 @@
-//! A mistake in a config is named, and nothing in one is dropped silently.
+//! Config errors: each error says where the mistake is, and no setting is ignored silently.
 
 use airside_core::{Config, Extensions};
 use proptest::prelude::*;
@@ -9,6 +9,7 @@ use crate::logs;
 use crate::systems::*;
 use crate::worker::worker;
 
+/// Asserts that loading `files` or starting a system with them fails, and returns the error text.
 fn load_error(files: &[(&str, &str)]) -> String {
     let started = load(files).and_then(|config| try_start(config, Extensions::new()));
     started.expect_err(files[0].1).to_string()
@@ -140,7 +141,8 @@ fn exponentially_growing_substitutions_are_rejected_before_expansion() {
     for (first, line) in table {
         let numbered =
             |n: u32| line.replace("LAST", &n.to_string()).replace("NEXT", &(n + 1).to_string());
-        let text = format!("{first}\n{}", Vec::from_iter((0..40).map(numbered)).join("\n"));
+        let lines: Vec<_> = (0..40).map(numbered).collect();
+        let text = format!("{first}\n{}", lines.join("\n"));
         assert_mentions(load_error(&[("app.conf", &text)]), &["app.conf:", "4 MiB"]);
         let including = [("app.conf", "inner { include \"part.conf\" }"), ("part.conf", &text)];
         assert_mentions(load_error(&including), &["part.conf:", "4 MiB"]);
@@ -152,10 +154,9 @@ fn exponentially_growing_substitutions_are_rejected_before_expansion() {
 fn values_and_blocks_can_be_extended_many_times() {
     let config = Config::parse(&format!("path = x\n{}", "path = ${path}x\n".repeat(100))).unwrap();
     assert_eq!(config.get("path").unwrap(), Some("x".repeat(101)));
-    let derived_blocks =
-        (0..200).map(|n| format!("d{} = ${{d{n}}} {{ throughput = {n} }}\n", n + 1));
-    let config =
-        Config::parse(&format!("d0.type = Dispatcher\n{}", String::from_iter(derived_blocks)));
+    let derived_blocks: String =
+        (0..200).map(|n| format!("d{} = ${{d{n}}} {{ throughput = {n} }}\n", n + 1)).collect();
+    let config = Config::parse(&format!("d0.type = Dispatcher\n{derived_blocks}"));
     assert_eq!(config.unwrap().get("d200.type").unwrap(), Some("Dispatcher".to_owned()));
 }
 
@@ -195,12 +196,14 @@ async fn block_that_may_belong_to_application_is_validated_on_first_use() {
     }
 }
 
+/// The fragments from which random config texts are built.
 const SYNTAX_PIECES: &[&str] = &[
     "{", "}", "[", "]", "=", ":", "+=", ",", ".", "\n", "\r\n", " ", "\"", "\"\"\"", "#", "//",
     "\\", "${a}", "${?b}", "${", "a", "b", "a = 1\n", "null", "\"\"", "include", "名", "\u{feff}",
     "\0",
 ];
 
+/// The keys that are set to random values.
 const KEYS: &[&str] = &[
     "airside.log-dead-letters",
     "airside.log-dead-letters-suspend-duration",
@@ -219,6 +222,7 @@ const KEYS: &[&str] = &[
     "airside.actor.deployment./a.resizer.rampup-rate",
 ];
 
+/// Generates numbers and durations of any size, and some unusual strings.
 fn value() -> impl Strategy<Value = String> {
     let unusual = ["", "NaN", "inf", "-inf", "on", "-", "1e999", "1e308d", "NaNs", "名", "\0"];
     prop_oneof![
@@ -252,7 +256,9 @@ proptest! {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let _entered = runtime.enter();
         match try_start(Config::default().with(key, value), Extensions::new()) {
-            Ok(system) => drop(system.spawn("a", worker()).unwrap()),
+            Ok(system) => {
+                system.spawn("a", worker()).unwrap();
+            }
             Err(error) => assert_mentions(error, &["override", key]),
         }
     }

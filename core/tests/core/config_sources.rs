@@ -1,4 +1,4 @@
-//! Files, the environment and overrides, in the spellings that people use.
+//! Config sources: files in their different spellings, environment variables and overrides.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::systems::*;
 use crate::worker::*;
 use crate::{child_process, logs};
 
-/// Writes `files` to a folder, and loads the first.
+/// Writes `files` to a temporary folder, and loads the first file.
 pub fn load(files: &[(&str, &str)]) -> Result<Config, ConfigError> {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
@@ -54,7 +54,8 @@ nr-of-instances = 3
 dispatcher = "lane"
 "#;
 
-/// The size of the pool in the samples, once the rest of them is seen to have applied.
+/// Spawns the pool that [`HOCON`] and [`TOML`] describe, checks its strategy, dispatcher and
+/// mailbox capacity, and returns its size.
 async fn checked_pool_size(config: Config) -> usize {
     let system = try_start(config, Extensions::new()).unwrap();
     let pool = system.spawn("Jobs", worker().with_router(Router::from_config())).unwrap();
@@ -66,6 +67,7 @@ async fn checked_pool_size(config: Config) -> usize {
     routees.len()
 }
 
+/// Returns variants of `text` that have the same meaning, in both HOCON and TOML.
 fn spellings(text: &str) -> Vec<String> {
     vec![
         text.to_owned(),
@@ -121,7 +123,8 @@ async fn section_can_be_selected_as_root_and_unselected_section_logs_warning() {
 
 #[tokio::test]
 async fn last_override_wins_under_any_root_name() {
-    let (config, key) = (Config::parse(HOCON).unwrap(), "actor.deployment./Jobs.nr-of-instances");
+    let config = Config::parse(HOCON).unwrap();
+    let key = "actor.deployment./Jobs.nr-of-instances";
     let set = config.set(&format!("akka.{key} = 4")).unwrap();
     assert_eq!(checked_pool_size(set.clone()).await, 4);
     assert_eq!(checked_pool_size(set.clone().with(&format!("pekko.{key}"), 5)).await, 5);

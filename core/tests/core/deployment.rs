@@ -1,4 +1,4 @@
-//! What deployment entries do to the actors at their paths.
+//! Deployment entries, which configure actors by their path.
 
 use airside_core::{ActorRef, ActorSystem, Group, Resizer, Router, SpawnErrorKind, Strategy};
 
@@ -6,6 +6,7 @@ use crate::logs;
 use crate::systems::*;
 use crate::worker::*;
 
+/// Wraps `entries` in the deployment block.
 fn deployment(entries: &str) -> String {
     format!("airside.actor.deployment {{\n{entries}\n}}\n")
 }
@@ -108,7 +109,8 @@ async fn dispatcher_precedence_is_entry_then_code_then_pool_dispatcher() {
     let system = threaded_system(&format!(
         "{entries}configured.type = PinnedDispatcher, coded = ${{configured}}"
     ));
-    let (in_code, router) = (worker().with_dispatcher("coded"), Router::from_config());
+    let in_code = worker().with_dispatcher("coded");
+    let router = Router::from_config();
     let table = [
         ("deployed", in_code.clone(), "configured"),
         ("pool-a", in_code.with_router(router.clone()), "coded"),
@@ -121,14 +123,17 @@ async fn dispatcher_precedence_is_entry_then_code_then_pool_dispatcher() {
     shut_down(system).await;
 }
 
-/// Spawns a plain actor at `path`, and whichever of its ancestors are missing.
+/// Returns the actor at `path`. It first spawns that actor and its ancestors if they are missing.
 async fn spawn_at(system: &ActorSystem, path: &str) -> ActorRef<Job> {
     if system.lookup::<Job>(path).is_none() {
-        let (parent, name) = path.rsplit_once('/').map(|(a, b)| (a, b.to_owned())).unwrap();
+        let (parent, name) = path.rsplit_once('/').unwrap();
+        let name = name.to_owned();
         if parent.is_empty() {
             return system.spawn(&name, worker()).unwrap();
         }
-        let spawn = Job::run(move |ctx| drop(ctx.spawn(&name, worker()).unwrap()));
+        let spawn = Job::run(move |ctx| {
+            ctx.spawn(&name, worker()).unwrap();
+        });
         Box::pin(spawn_at(system, parent)).await.tell(spawn).unwrap();
         settle().await;
     }
@@ -138,6 +143,7 @@ async fn spawn_at(system: &ActorSystem, path: &str) -> ActorRef<Job> {
 #[tokio::test(start_paused = true)]
 async fn only_most_specific_entry_applies() {
     let patterns = ["/some/*", "/*/some", "/double/**", "/double/more/**", "/some/w*", "/*/y"];
+    // Each pattern gets a mailbox with a different capacity, which shows the entry that applied.
     let entry = |(pattern, size)| {
         let mailbox = format!("box{size}.mailbox-capacity = {size}\n");
         mailbox + &deployment(&format!("{pattern:?}.mailbox = box{size}"))

@@ -1,4 +1,4 @@
-//! The shared dispatcher: turns, and finding a dispatcher by name.
+//! The shared dispatcher: the length of a turn, its threads, and lookup by name.
 
 use airside_core::{ActorSystem, SpawnErrorKind, StopReason};
 
@@ -12,7 +12,7 @@ async fn blocked_actor_does_not_block_other_threads() {
     for executor in [fork_join(2), thread_pool(2)] {
         let system = threaded_system(&format!("two {{ {executor} }}"));
         let [a, b] =
-            ["a", "b"].map(|it| system.spawn(it, worker().with_dispatcher("two")).unwrap());
+            ["a", "b"].map(|name| system.spawn(name, worker().with_dispatcher("two")).unwrap());
         let gate = occupy_thread(&a).await;
         assert_eq!(echo(&b, 1).await.unwrap(), 1);
         gate.open();
@@ -20,15 +20,18 @@ async fn blocked_actor_does_not_block_other_threads() {
     }
 }
 
-/// How many of the 100 messages that wait behind a blocking one are handled before the one message
-/// of another actor, on a single thread. The blocking one lasts for at least `millis`.
+/// Measures how long a turn is on a dispatcher with one thread.
+///
+/// Actor `a` blocks for at least `millis`, with 100 more messages in its mailbox, while actor `b`
+/// has one message. Returns how many of the 100 are handled before the message of `b`.
 async fn handled_before_other_actor(settings: &str, millis: u64) -> usize {
-    let (system, event_log) =
-        (threaded_system(&format!("one {{ {settings} }}")), EventLog::default());
+    let system = threaded_system(&format!("one {{ {settings} }}"));
+    let event_log = EventLog::default();
     let props = event_log.worker().with_dispatcher("one");
     let a = system.spawn("a", props.clone()).unwrap();
     let b = system.spawn("b", props).unwrap();
-    // Answered once the only thread has started `a` and left it idle, so `a` begins a new turn.
+    // When `b` answers, the only thread has already started `a` and left it idle. So the blocking
+    // message is the first message of a new turn.
     echo(&b, 0).await.unwrap();
     let gate = occupy_thread(&a).await;
     tell_numbers(&a, 0..100);
@@ -118,7 +121,8 @@ async fn dispatcher_aliases_resolve_up_to_twenty_hops() {
     let hops: String = (1..=21).map(|hop| format!("hop{hop} = hop{}\n", hop - 1)).collect();
     let system = threaded_system(&format!("hop0 {{ {} }}\n{hops}ring = ring", thread_pool(1)));
     let spawn = |name| system.spawn(name, worker().with_dispatcher(name));
-    let (direct, aliased) = (spawn("hop0").unwrap(), spawn("hop20").unwrap());
+    let direct = spawn("hop0").unwrap();
+    let aliased = spawn("hop20").unwrap();
     assert_eq!(locate(&direct).await.thread.id(), locate(&aliased).await.thread.id());
     assert_mentions(spawn("hop21").unwrap_err(), &["aliases"]);
     assert_mentions(spawn("ring").unwrap_err(), &["aliases"]);

@@ -1,4 +1,4 @@
-//! What actors did, in the order in which they did it.
+//! A log of what actors did, for tests to check.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,20 +8,25 @@ use tokio::sync::watch;
 
 use crate::systems::with_timeout;
 
+/// One thing that an actor did.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Started,
+    /// The actor recorded this number, usually because it handled a `Job::Record`.
     Recorded(u32),
     Stopped(StopReason),
     Dropped,
 }
 
+/// The events of any number of actors, in the order in which they happened.
 #[derive(Clone, Debug, Default)]
 pub struct EventLog(Arc<watch::Sender<Entries>>);
 
 #[derive(Debug, Default)]
 struct Entries {
+    /// Every event, with the path of its actor.
     all: Vec<(String, Event)>,
+    /// The number of every `Recorded` event.
     numbers: Vec<u32>,
 }
 
@@ -37,19 +42,31 @@ impl EventLog {
 
     pub fn events_of(&self, path: &str) -> Vec<Event> {
         let entries = self.0.borrow();
-        entries.all.iter().filter(|(of, _)| of == path).map(|(_, event)| event.clone()).collect()
+        entries
+            .all
+            .iter()
+            .filter(|(actor, _)| actor == path)
+            .map(|(_, event)| event.clone())
+            .collect()
     }
 
+    /// Returns the path of the actor for each occurrence of `event`, in order.
     pub fn paths_with(&self, event: &Event) -> Vec<String> {
         let entries = self.0.borrow();
-        entries.all.iter().filter(|(_, it)| it == event).map(|(path, _)| path.clone()).collect()
+        entries
+            .all
+            .iter()
+            .filter(|(_, logged)| logged == event)
+            .map(|(path, _)| path.clone())
+            .collect()
     }
 
+    /// Returns the numbers that have been recorded so far.
     pub fn numbers(&self) -> Vec<u32> {
         self.0.borrow().numbers.clone()
     }
 
-    /// All notes, once there are at least `count`.
+    /// Waits until at least `count` numbers are recorded, and returns all recorded numbers.
     pub async fn wait_for_numbers(&self, count: usize) -> Vec<u32> {
         with_timeout(self.0.subscribe().wait_for(|entries| entries.numbers.len() >= count))
             .await
@@ -57,7 +74,8 @@ impl EventLog {
         self.numbers()
     }
 
-    /// How many notes each actor made, in the order of their paths. Those with none are left out.
+    /// Returns how many numbers each actor recorded, sorted by path. Actors that recorded no number
+    /// are left out.
     pub fn counts_per_actor(&self) -> Vec<usize> {
         let mut counts = BTreeMap::new();
         for (path, event) in &self.0.borrow().all {

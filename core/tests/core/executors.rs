@@ -1,4 +1,4 @@
-//! Thread pools, and what works on threads that are not tokio's.
+//! The thread-pool executor, and actors on threads that do not belong to tokio.
 
 use std::thread;
 
@@ -41,8 +41,11 @@ async fn pool_with_unbounded_queue_stays_at_core_size() {
         ("inverted", "core-pool-size-min = 8, core-pool-size-max = 4".to_owned(), 4),
     ];
     for (name, settings, threads) in table {
-        let (system, gate) = (system_with_pool(name, &settings), Gate::default());
-        (0..20).for_each(|it| drop(submit(&system, name, it, Job::Block(gate.clone()))));
+        let system = system_with_pool(name, &settings);
+        let gate = Gate::default();
+        for number in 0..20 {
+            submit(&system, name, number, Job::Block(gate.clone()));
+        }
         gate.wait_for_arrivals(threads).await;
         assert_eq!((count_threads_named(name), gate.arrivals()), (threads, threads), "{name}");
         gate.open();
@@ -51,9 +54,10 @@ async fn pool_with_unbounded_queue_stays_at_core_size() {
     }
 }
 
+/// A pool with one core thread, at most one extra thread, and a queue for one turn.
 const SMALL_POOL: &str = "core-pool-size-max = 1, max-pool-size-max = 2, task-queue-size = 1";
 
-/// Blocks the core thread, fills the queue, and blocks the one further thread.
+/// Fills a [`SMALL_POOL`]: blocks the core thread, fills the queue, and blocks the extra thread.
 async fn saturate(system: &ActorSystem, name: &str, event_log: &EventLog) -> Gate {
     let gate = Gate::default();
     submit(system, name, 1, Job::Block(gate.clone()));
@@ -65,7 +69,8 @@ async fn saturate(system: &ActorSystem, name: &str, event_log: &EventLog) -> Gat
 
 #[tokio::test]
 async fn full_queue_grows_pool_and_then_caller_runs_the_turn() {
-    let (system, event_log) = (system_with_pool("tight", SMALL_POOL), EventLog::default());
+    let system = system_with_pool("tight", SMALL_POOL);
+    let event_log = EventLog::default();
     let gate = saturate(&system, "tight", &event_log).await;
     submit(&system, "tight", 4, record_thread_name(&event_log, 4));
     assert_eq!(event_log.paths_with(&Event::Recorded(4)), [thread::current().name().unwrap()]);
@@ -91,7 +96,8 @@ async fn queue_and_warn_policy_queues_turn_and_logs_warning() {
 
 #[tokio::test]
 async fn timer_thread_never_runs_rejected_turn() {
-    let (system, event_log) = (system_with_pool("timed", SMALL_POOL), EventLog::default());
+    let system = system_with_pool("timed", SMALL_POOL);
+    let event_log = EventLog::default();
     let gate = saturate(&system, "timed", &event_log).await;
     let shared_log = event_log.clone();
     let job = Job::awaiting(move || {
@@ -103,7 +109,7 @@ async fn timer_thread_never_runs_rejected_turn() {
         }
     });
     submit(&system, "timed", 4, job);
-    // Time enough for the timer to find the pool full. If it has not, the claim holds all the same.
+    // Give the timer time to fire while the pool is full. If it fires later, the test still passes.
     tokio::time::sleep(ms(50)).await;
     gate.open();
     event_log.wait_for_numbers(2).await;
@@ -113,7 +119,8 @@ async fn timer_thread_never_runs_rejected_turn() {
 
 #[tokio::test]
 async fn actor_keeps_running_after_runtime_of_caller_that_ran_its_turn_is_dropped() {
-    let (system, event_log) = (system_with_pool("handed", SMALL_POOL), EventLog::default());
+    let system = system_with_pool("handed", SMALL_POOL);
+    let event_log = EventLog::default();
     let gate = saturate(&system, "handed", &event_log).await;
     let actor = submit(&system, "handed", 4, Job::Record(0));
     let sender = actor.clone();
@@ -129,7 +136,8 @@ async fn actor_keeps_running_after_runtime_of_caller_that_ran_its_turn_is_droppe
 
 #[tokio::test]
 async fn pipe_run_by_caller_can_ask_its_own_actor() {
-    let (system, event_log) = (system_with_pool("piping", SMALL_POOL), EventLog::default());
+    let system = system_with_pool("piping", SMALL_POOL);
+    let event_log = EventLog::default();
     let gate = saturate(&system, "piping", &EventLog::default()).await;
     let job = Job::run(|ctx| {
         let myself = ctx.myself();
@@ -146,11 +154,12 @@ async fn queued_turns_run_in_configured_order() {
     for (order, expected) in [("FIFO", [1, 2, 3]), ("LIFO", [3, 2, 1])] {
         let system =
             system_with_pool("ordered", &format!("fixed-pool-size = 1, task-order = {order}"));
-        let (event_log, gate) = (EventLog::default(), Gate::default());
+        let event_log = EventLog::default();
+        let gate = Gate::default();
         submit(&system, "ordered", 0, Job::Block(gate.clone()));
-        (1..=3).for_each(|it| {
-            drop(submit(&system, "ordered", it, record_thread_name(&event_log, it)))
-        });
+        for number in 1..=3 {
+            submit(&system, "ordered", number, record_thread_name(&event_log, number));
+        }
         gate.open();
         assert_eq!(event_log.wait_for_numbers(3).await, expected);
         shut_down(system).await;
@@ -160,9 +169,8 @@ async fn queued_turns_run_in_configured_order() {
 #[tokio::test]
 async fn queue_type_is_validated_only_for_bounded_queue() {
     let config = |size, queue_type| {
-        format!(
-            "p.thread-pool-executor {{ task-queue-size = {size}, task-queue-type = {queue_type:?} }}"
-        )
+        let queue = format!("task-queue-size = {size}, task-queue-type = {queue_type:?}");
+        format!("p.thread-pool-executor {{ {queue} }}")
     };
     for (size, queue_type) in [(10, "array"), (10, "linked"), (10, ""), (0, "ring"), (-1, "ring")] {
         threaded_system(&config(size, queue_type));
@@ -183,6 +191,7 @@ async fn task_peeking_mode_is_validated_and_ignored_with_warning() {
 
 const NON_TOKIO_DISPATCHERS: [&str; 2] = ["default-blocking-io-dispatcher", "own"];
 
+/// Sends 42 over a loopback TCP connection after a short sleep, so it needs timers and I/O.
 async fn round_trip() -> std::io::Result<u32> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let mut client = TcpStream::connect(listener.local_addr()?).await?;
@@ -191,7 +200,8 @@ async fn round_trip() -> std::io::Result<u32> {
         tokio::time::sleep(ms(2)).await;
         client.write_u32(42).await
     };
-    Ok(tokio::try_join!(server.read_u32(), late_write)?.0)
+    let (number, ()) = tokio::try_join!(server.read_u32(), late_write)?;
+    Ok(number)
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! A user's own mailbox, executor, dispatcher, routing rule and hooks.
+//! Custom mailboxes, executors, dispatchers, routing rules and turn hooks.
 
 use std::any::Any;
 use std::sync::{Arc, mpsc};
@@ -16,16 +16,19 @@ fn start(config: &str, extensions: Extensions) -> ActorSystem {
     try_start(Config::parse(config).unwrap(), extensions).unwrap()
 }
 
-/// Newest first, except that the note `favourite` goes before all.
+/// A last-in, first-out mailbox, except that the job that records `favourite` always goes first.
 struct StackMailbox {
     favourite: Option<u32>,
+    /// Each ticket, and whether its message is the favourite.
     tickets: Vec<(bool, Ticket)>,
 }
 
 impl Mailbox for StackMailbox {
     fn push(&mut self, ticket: Ticket, message: &dyn Any) {
-        let is_favourite =
-            matches!(message.downcast_ref(), Some(Job::Record(it)) if Some(*it) == self.favourite);
+        let is_favourite = match message.downcast_ref() {
+            Some(Job::Record(number)) => Some(*number) == self.favourite,
+            _ => false,
+        };
         self.tickets.push((is_favourite, ticket));
         self.tickets.sort_by_key(|(is_favourite, _)| *is_favourite);
     }
@@ -50,7 +53,8 @@ async fn custom_mailbox_orders_messages_and_system_enforces_capacity() {
         (format!("airside.actor.default-mailbox {settings}"), "stack"),
     ];
     for (config, name) in table {
-        let (system, event_log) = (start(&config, with_stack_mailbox()), EventLog::default());
+        let system = start(&config, with_stack_mailbox());
+        let event_log = EventLog::default();
         let actor = system.spawn("actor", event_log.worker().with_mailbox(name)).unwrap();
         tell_numbers(&actor, 1..=4);
         assert_eq!(actor.tell(Job::Record(5)).unwrap_err().kind(), ErrorKind::Full);
@@ -67,6 +71,7 @@ async fn mailbox_factory_error_fails_spawn() {
     assert_mentions(error, &["favourite", "blue"]);
 }
 
+/// A faulty mailbox that drops every ticket.
 struct LossyMailbox;
 
 impl Mailbox for LossyMailbox {
@@ -89,24 +94,31 @@ async fn no_message_is_lost_if_custom_mailbox_drops_tickets() {
     assert_eq!(event_log.counts_per_actor(), [5]);
 }
 
-/// One thread, with the name that the config gives it.
-struct ThreadExecutor(mpsc::Sender<Turn>, EventLog);
+/// An executor with one named thread. It records its shutdown in the event log.
+struct ThreadExecutor {
+    turns: mpsc::Sender<Turn>,
+    event_log: EventLog,
+}
 
 impl ThreadExecutor {
     fn start(name: String, event_log: &EventLog) -> Result<Self, Failure> {
-        let (turns, waiting) = mpsc::channel();
-        std::thread::Builder::new().name(name).spawn(|| waiting.into_iter().for_each(Turn::run))?;
-        Ok(Self(turns, event_log.clone()))
+        let (turns, waiting) = mpsc::channel::<Turn>();
+        std::thread::Builder::new().name(name).spawn(|| {
+            for turn in waiting {
+                turn.run();
+            }
+        })?;
+        Ok(Self { turns, event_log: event_log.clone() })
     }
 }
 
 impl Executor for ThreadExecutor {
     fn execute(&self, turn: Turn) {
-        self.0.send(turn).unwrap();
+        self.turns.send(turn).unwrap();
     }
 
     fn shutdown(&self) {
-        self.1.record("lane", Event::Dropped);
+        self.event_log.record("lane", Event::Dropped);
     }
 }
 
@@ -114,8 +126,9 @@ impl Executor for ThreadExecutor {
 async fn custom_executor_runs_turns_supports_timers_and_is_shut_down() {
     let event_log = EventLog::default();
     let shared_log = event_log.clone();
-    let make =
-        move |it: &Config| ThreadExecutor::start(it.get("name")?.ok_or("no name")?, &shared_log);
+    let make = move |config: &Config| {
+        ThreadExecutor::start(config.get("name")?.ok_or("no name")?, &shared_log)
+    };
     let system = start(
         "airside.actor.default-dispatcher { executor = lane, lane.name = slow-lane }
          fast { lane.name = fast-lane }
@@ -131,6 +144,7 @@ async fn custom_executor_runs_turns_supports_timers_and_is_shut_down() {
     assert_eq!(event_log.events_of("lane").len(), 2);
 }
 
+/// A faulty executor that drops every turn without running it.
 struct DroppingExecutor;
 
 impl Executor for DroppingExecutor {
@@ -146,7 +160,7 @@ async fn actor_is_aborted_if_executor_drops_its_turn() {
     shut_down(system).await;
 }
 
-/// Gives actors whose path has a prefix a lane of their own.
+/// Gives an actor its own thread if its path starts with this prefix.
 struct PrefixDispatcher(String);
 
 impl Dispatcher for PrefixDispatcher {
@@ -178,7 +192,8 @@ async fn custom_dispatcher_chooses_executor_for_each_actor() {
     }
 }
 
-/// Sends a note to the routee with its number; 100 is for all, and other jobs are for nobody.
+/// Routes `Record(n)` to the routee at index `n`, `Record(100)` to all routees, and other jobs to
+/// no routee.
 struct ByNumber;
 
 impl Rule for ByNumber {
@@ -209,7 +224,7 @@ async fn custom_rule_picks_one_all_or_no_routees() {
     assert_eq!(event_log.counts_per_actor(), [1, 2, 3]);
 }
 
-/// Picks the same routee for everything.
+/// Routes every message to the routee at this index.
 struct FixedIndex(usize);
 
 impl Rule for FixedIndex {
@@ -241,6 +256,8 @@ async fn rule_factory_reads_its_config_block_and_its_error_fails_spawn() {
     assert_eq!(event_log.counts_per_actor(), [5]);
 }
 
+/// Records 100 before each turn and 200 after it. `before_turn` also panics, which must not
+/// prevent the turn.
 struct RecordingHooks(EventLog);
 
 impl TurnHooks for RecordingHooks {
@@ -261,10 +278,11 @@ async fn hooks_run_around_each_turn_and_pinned_dispatcher_ignores_throughput() {
         ("PinnedDispatcher", vec![100, 1, 2, 3, 200]),
     ];
     for (dispatcher_type, expected) in table {
-        let (event_log, pool) = (EventLog::default(), thread_pool(1));
-        let config = format!(
-            "mine {{ type = {dispatcher_type}, {pool}, throughput = 2, thread-pool-executor.hooks = log }}"
-        );
+        let event_log = EventLog::default();
+        let pool = thread_pool(1);
+        let hooks = "thread-pool-executor.hooks = log";
+        let config =
+            format!("mine {{ type = {dispatcher_type}, {pool}, throughput = 2, {hooks} }}");
         let system =
             start(&config, Extensions::new().hooks("log", RecordingHooks(event_log.clone())));
         let props =

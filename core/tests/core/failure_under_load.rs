@@ -1,4 +1,4 @@
-//! Accounting and order while actors fail and stop, on any dispatcher.
+//! Message order and delivery reports while actors fail and stop, on every dispatcher.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -34,7 +34,8 @@ async fn ask_errors_distinguish_failed_request_from_unhandled_requests(system: &
         wait_until(|| actor.depth() == 1_001).await;
         gate.open();
     };
-    let errors = tokio::join!(asks, release).0.into_iter().map(Result::unwrap_err);
+    let (results, ()) = tokio::join!(asks, release);
+    let errors = results.into_iter().map(Result::unwrap_err);
     let outcomes: Vec<_> = errors.map(|error| (error.kind(), error.maybe_delivered())).collect();
     assert_eq!(outcomes[0], (ErrorKind::Failed, true));
     assert_eq!(outcomes[1..], [(ErrorKind::Stopped, false); 999]);
@@ -45,13 +46,19 @@ async fn asks_racing_with_stop_or_kill_report_delivery_correctly(system: &ActorS
     for round in 0..test_size(60, 10_000) {
         let props = worker().with_dispatcher("first");
         let props = if round % 3 == 0 { props.with_capacity(2) } else { props };
-        let (actor, handled) = (system.spawn("actor", props).unwrap(), Arc::new(AtomicU32::new(0)));
+        let actor = system.spawn("actor", props).unwrap();
+        let handled = Arc::new(AtomicU32::new(0));
         let asker = |index| {
-            let (actor, handled) = (actor.clone(), handled.clone());
+            let actor = actor.clone();
+            let handled = handled.clone();
             tokio::spawn(async move {
                 for answered in 0.. {
                     if index == 0 && answered == round % 5 {
-                        drop(if round % 2 == 0 { actor.stop() } else { actor.kill() });
+                        if round % 2 == 0 {
+                            actor.stop();
+                        } else {
+                            actor.kill();
+                        }
                     }
                     let handled = handled.clone();
                     let request = |reply: ReplyTo<u32>| {
@@ -64,7 +71,8 @@ async fn asks_racing_with_stop_or_kill_report_delivery_correctly(system: &ActorS
                         );
                         return answered;
                     }
-                    // An actor on the calling thread answers without making its asker wait.
+                    // On the calling-thread dispatcher an ask never suspends, so yield here to let
+                    // the other askers run.
                     tokio::task::yield_now().await;
                 }
                 unreachable!()
@@ -79,7 +87,8 @@ async fn asks_racing_with_stop_or_kill_report_delivery_correctly(system: &ActorS
 async fn pool_survives_panic_on_every_hundredth_ask(system: &ActorSystem) {
     let props = worker().with_dispatcher("first").with_supervision(RESTART_AT_ONCE);
     let pool = system.spawn("pool", props.with_router(Router::round_robin(4))).unwrap();
-    let (routees, mut threads) = (pool.routees(), HashSet::new());
+    let routees = pool.routees();
+    let mut threads = HashSet::new();
     for number in 1..=test_size(1_000, 10_000) {
         if number % 100 == 0 {
             let error = pool.ask(Job::PanicOn, TIMEOUT).await.unwrap_err();
@@ -93,17 +102,22 @@ async fn pool_survives_panic_on_every_hundredth_ask(system: &ActorSystem) {
     assert!(threads.len() <= 4, "no thread died and was replaced");
 }
 
-/// Panics at one point of each instance's life, until `panics_left` has burnt down.
+/// An actor that panics at the point of its lifecycle that `panic_at` names.
 struct PanickingActor {
     panic_at: &'static str,
+    /// How many more times to panic. All instances share this counter.
     panics_left: Arc<AtomicU32>,
 }
 
 impl PanickingActor {
     fn panic_if_at(&self, point: &str) {
-        let burn =
-            || self.panics_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
-        assert!(self.panic_at != point || !burn(), "as told");
+        if self.panic_at != point {
+            return;
+        }
+        let decremented = self.panics_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+        if decremented.is_ok() {
+            panic!("as told");
+        }
     }
 }
 
@@ -142,7 +156,10 @@ async fn panic_in_factory_hook_or_drop_is_contained(system: &ActorSystem) {
         });
         let props = props.with_dispatcher("first").with_supervision(RESTART_AT_ONCE);
         let actor = system.spawn("actor", props).unwrap();
-        (0..2).for_each(|_| actor.tell(None).unwrap());
+        // Each `None` fails the handler, so that the `stopped` hook and `drop` run.
+        for _ in 0..2 {
+            actor.tell(None).unwrap();
+        }
         actor.ask(Some, TIMEOUT).await.unwrap();
         assert_eq!(with_timeout(actor.stop()).await.reason(), &StopReason::Stopped, "{panic_at}");
         assert_eq!(panics_left.load(SeqCst), 0, "{panic_at}");
@@ -150,7 +167,9 @@ async fn panic_in_factory_hook_or_drop_is_contained(system: &ActorSystem) {
 }
 
 async fn restarts_keep_message_order_and_do_not_duplicate_children_or_timers(system: &ActorSystem) {
-    let (event_log, children, timers) = (EventLog::default(), EventLog::default(), Arc::new(()));
+    let event_log = EventLog::default();
+    let children = EventLog::default();
+    let timers = Arc::new(());
     let child = children.worker_stopping_in(ms(2)).with_dispatcher("second");
     let timer = Arc::downgrade(&timers);
     let props = event_log.worker_starting_with(Job::run(move |ctx| {
@@ -158,7 +177,7 @@ async fn restarts_keep_message_order_and_do_not_duplicate_children_or_timers(sys
             ctx.spawn(name, child.clone()).unwrap();
         }
         let held = timer.upgrade().unwrap();
-        // Each instance has a key of its own, so that only the restart can end the old timer.
+        // Each instance uses a different key, so that only the restart can cancel the old timer.
         ctx.every(fastrand::u64(..), ms(1), move || {
             let _held = &held;
             Job::run(|_| {})
@@ -176,27 +195,31 @@ async fn restarts_keep_message_order_and_do_not_duplicate_children_or_timers(sys
     assert_eq!(Arc::strong_count(&timers), 2);
 }
 
-/// Has up to a hundred children at a time, each of which stops when its timer fires.
+/// Spawns `left` more children, and keeps up to 100 of them running at a time.
 struct ChildSpawner {
     left: u32,
     running: u32,
+    /// Each child holds a clone, so the reference count shows whether a child has leaked.
     state: Arc<()>,
     done: Option<ReplyTo<()>>,
 }
 
+/// The message type of [`ChildSpawner`].
 enum SpawnerMessage {
+    /// Spawns this many children, and replies when all of them have stopped.
     Spawn(u32, ReplyTo<()>),
     ChildTerminated(String),
 }
 
-struct ShortLivedChild(#[allow(dead_code, reason = "counted by its owner")] Arc<()>);
+/// Stops when its first timer fires, while its second timer is still pending.
+struct ShortLivedChild(#[allow(dead_code, reason = "the test reads the reference count")] Arc<()>);
 
 impl Actor for ShortLivedChild {
     type Message = ();
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
-        ctx.after("die", ms(0), ());
-        ctx.after("outlive", TIMEOUT, ());
+        ctx.after("stop", ms(0), ());
+        ctx.after("pending", TIMEOUT, ());
         Ok(())
     }
 
@@ -215,26 +238,35 @@ impl Actor for ChildSpawner {
         ctx: &mut Context<Self>,
     ) -> Result<(), Failure> {
         match message {
-            SpawnerMessage::Spawn(count, done) => (self.left, self.done) = (count, Some(done)),
+            SpawnerMessage::Spawn(count, done) => {
+                self.left = count;
+                self.done = Some(done);
+            }
             SpawnerMessage::ChildTerminated(name) => {
                 assert_eq!(ctx.child::<()>(&name), None);
                 self.running -= 1;
             }
         }
         while self.left > 0 && self.running < 100 {
-            (self.left, self.running) = (self.left - 1, self.running + 1);
-            let (name, state) = (self.left.to_string(), self.state.clone());
+            self.left -= 1;
+            self.running += 1;
+            let name = self.left.to_string();
+            let state = self.state.clone();
             let props =
                 Props::new(move || ShortLivedChild(state.clone())).with_dispatcher("second");
             let child = ctx.spawn(&name, props)?;
             ctx.watch(&child, |_| SpawnerMessage::ChildTerminated(name));
         }
-        self.done.take_if(|_| self.running == 0).into_iter().for_each(|done| done.send(()));
+        if self.running == 0
+            && let Some(done) = self.done.take()
+        {
+            done.send(());
+        }
         Ok(())
     }
 }
 
-/// Breeds `rounds` thousands of children, and calls `after_round` after each thousand.
+/// Starts and stops 1,000 children in each of `rounds`, and calls `after_round` after each round.
 async fn churn_children(system: &ActorSystem, rounds: u32, mut after_round: impl FnMut()) {
     let state = Arc::new(());
     let weak = Arc::downgrade(&state);

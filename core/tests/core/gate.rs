@@ -1,4 +1,4 @@
-//! A place where handlers wait until the test lets them go on.
+//! A gate at which handlers wait until the test opens it.
 
 use std::sync::{Arc, Condvar, Mutex};
 
@@ -6,27 +6,32 @@ use tokio::sync::watch;
 
 use crate::systems::{TIMEOUT, with_timeout};
 
+/// Makes tasks or threads wait until it is opened, and counts how many have arrived.
 #[derive(Clone, Debug, Default)]
 pub struct Gate(Arc<Shared>);
 
+/// The state that all clones of a [`Gate`] share.
 #[derive(Debug, Default)]
 struct Shared {
     arrivals: watch::Sender<usize>,
-    for_tasks: watch::Sender<bool>,
-    for_threads: (Mutex<bool>, Condvar),
+    open_for_tasks: watch::Sender<bool>,
+    open_for_threads: Mutex<bool>,
+    opened: Condvar,
 }
 
 impl Gate {
-    /// Holds this thread until the gate opens, or until the test has surely failed.
+    /// Blocks this thread until the gate opens. It gives up after twice [`TIMEOUT`], when the test
+    /// has already failed.
     pub fn block(&self) {
         self.0.arrivals.send_modify(|count| *count += 1);
-        let (open, changed) = &self.0.for_threads;
-        drop(changed.wait_timeout_while(open.lock().unwrap(), 2 * TIMEOUT, |open| !*open));
+        let open = self.0.open_for_threads.lock().unwrap();
+        drop(self.0.opened.wait_timeout_while(open, 2 * TIMEOUT, |open| !*open));
     }
 
+    /// Suspends this task until the gate opens.
     pub async fn wait(&self) {
         self.0.arrivals.send_modify(|count| *count += 1);
-        self.0.for_tasks.subscribe().wait_for(|open| *open).await.unwrap();
+        self.0.open_for_tasks.subscribe().wait_for(|open| *open).await.unwrap();
     }
 
     pub fn arrivals(&self) -> usize {
@@ -40,8 +45,8 @@ impl Gate {
     }
 
     pub fn open(&self) {
-        *self.0.for_threads.0.lock().unwrap() = true;
-        self.0.for_threads.1.notify_all();
-        self.0.for_tasks.send_replace(true);
+        *self.0.open_for_threads.lock().unwrap() = true;
+        self.0.opened.notify_all();
+        self.0.open_for_tasks.send_replace(true);
     }
 }

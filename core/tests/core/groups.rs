@@ -1,4 +1,4 @@
-//! Routers over actors that exist.
+//! Groups: routers over actors that already exist.
 
 use airside_core::{AskError, ErrorKind, Group, Router, SpawnErrorKind, Strategy};
 use tokio::time::Instant;
@@ -19,7 +19,8 @@ async fn router_without_routees_rejects_messages_at_once() {
             .unwrap();
         assert_eq!(group.tell(Job::Record(0)).unwrap_err().kind(), ErrorKind::NoRoutees);
         assert_eq!(group.broadcast(Job::Record(0)).unwrap_err().kind(), ErrorKind::NoRoutees);
-        let (start_time, error) = (Instant::now(), echo(&group, 0).await.unwrap_err());
+        let start_time = Instant::now();
+        let error = echo(&group, 0).await.unwrap_err();
         assert_eq!((error.kind(), error.maybe_delivered()), (ErrorKind::NoRoutees, false));
         assert_eq!(start_time.elapsed(), ms(0));
     }
@@ -58,17 +59,20 @@ async fn invalid_routee_path_fails_spawn() {
 
 #[tokio::test(start_paused = true)]
 async fn group_routes_to_pools_and_mapped_refs() {
-    let (system, event_log) = (single_runtime_system(""), EventLog::default());
+    let system = single_runtime_system("");
+    let event_log = EventLog::default();
     let pool =
         system.spawn("pool", event_log.worker().with_router(Router::round_robin(2))).unwrap();
     let single = system.spawn("single", event_log.worker()).unwrap();
-    let routees = [&single, &pool].map(|it| it.map(Job::Record));
+    let routees = [&single, &pool].map(|actor| actor.map(Job::Record));
     let group = system.spawn_group("group", Group::of(Strategy::RoundRobin, routees)).unwrap();
     for number in 0..8 {
         group.send(number).await.unwrap();
     }
     single.stop();
-    (8..12).for_each(|number| group.tell(number).unwrap());
+    for number in 8..12 {
+        group.tell(number).unwrap();
+    }
     event_log.wait_for_numbers(12).await;
     assert_eq!(event_log.counts_per_actor(), [4, 4, 4]);
 }
@@ -80,7 +84,7 @@ async fn router_never_becomes_its_own_routee() {
     let a = system.spawn_group("a", group_at(&["/b"])).unwrap();
     let b = system.spawn_group("b", group_at(&["/a"])).unwrap();
     tokio::time::sleep(TIMEOUT).await;
-    assert_eq!([&own_routee, &a, &b].map(|it| it.routees().len()), [0, 0, 1]);
+    assert_eq!([&own_routee, &a, &b].map(|group| group.routees().len()), [0, 0, 1]);
     assert_eq!(b.tell(Job::Record(0)).unwrap_err().kind(), ErrorKind::NoRoutees);
     for routee in [a.clone(), b.map(|job| job)] {
         assert_eq!(a.add_routee(routee).await.unwrap_err().kind(), ErrorKind::Unroutable);
@@ -90,19 +94,20 @@ async fn router_never_becomes_its_own_routee() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn exactly_one_add_fails_when_two_groups_add_each_other_concurrently() {
     let system = threaded_system("");
-    // A long list takes long to check and to publish, which makes the two overlap.
-    let routees =
-        Vec::from_iter((0..2_000).map(|it| system.spawn(&it.to_string(), worker()).unwrap()));
+    // A long list of routees is slow to check and to publish, so the two additions overlap.
+    let routees: Vec<_> =
+        (0..2_000).map(|index| system.spawn(&index.to_string(), worker()).unwrap()).collect();
     for _ in 0..test_size(20, 500) {
         let group = |name| system.spawn_group(name, Group::of(Strategy::Random, routees.clone()));
-        let (a, b) = (group("a").unwrap(), group("b").unwrap());
+        let a = group("a").unwrap();
+        let b = group("b").unwrap();
         for group in [&a, &b] {
             group.add_routee(routees[0].clone()).await.unwrap();
         }
-        let added = tokio::join!(a.add_routee(b.clone()), b.add_routee(a.clone()));
-        assert_ne!(added.0.is_ok(), added.1.is_ok(), "{added:?}");
-        assert_eq!(a.routees().contains(&b), added.0.is_ok());
-        assert_eq!(b.routees().contains(&a), added.1.is_ok());
+        let (a_added_b, b_added_a) = tokio::join!(a.add_routee(b.clone()), b.add_routee(a.clone()));
+        assert_ne!(a_added_b.is_ok(), b_added_a.is_ok(), "{a_added_b:?}, {b_added_a:?}");
+        assert_eq!(a.routees().contains(&b), a_added_b.is_ok());
+        assert_eq!(b.routees().contains(&a), b_added_a.is_ok());
         with_timeout(a.stop()).await;
         with_timeout(b.stop()).await;
     }

@@ -1,4 +1,4 @@
-//! Names, children, stopping and watching.
+//! The lifecycle of an actor: names, children, stopping and watching.
 
 use std::sync::Arc;
 
@@ -29,6 +29,7 @@ async fn name_must_be_valid_and_unique_among_running_actors() {
     assert_eq!(first.tell(Job::Record(0)).unwrap_err().kind(), ErrorKind::Stopped);
 }
 
+/// An actor that holds a lock for as long as it exists, and waits at `gate` when it starts.
 struct LockHolder {
     _locked: tokio::sync::OwnedMutexGuard<()>,
     event_log: EventLog,
@@ -50,20 +51,28 @@ impl Actor for LockHolder {
 }
 
 async fn stopped_actor_has_released_its_state_and_name(system: &ActorSystem) {
-    // A lock within the process: a child process of another test could inherit a file's.
+    // This is not a file lock, because the child process of another test could inherit that.
     let lock = Arc::new(tokio::sync::Mutex::new(()));
     for round in 0..40 {
-        let (event_log, gate) = (EventLog::default(), Gate::default());
-        let parts = (lock.clone(), event_log.clone(), gate.clone());
-        let props = Props::new(move || {
-            let (lock, event_log, gate) = parts.clone();
-            LockHolder { _locked: lock.try_lock_owned().unwrap(), event_log, gate }
+        let event_log = EventLog::default();
+        let gate = Gate::default();
+        let props = Props::new({
+            let lock = lock.clone();
+            let event_log = event_log.clone();
+            let gate = gate.clone();
+            move || LockHolder {
+                _locked: lock.clone().try_lock_owned().unwrap(),
+                event_log: event_log.clone(),
+                gate: gate.clone(),
+            }
         });
         let props = props.with_dispatcher("first").with_supervision(Supervision::stop());
-        let (actor, dead_letters_before) =
-            (system.spawn("holder", props).unwrap(), system.dead_letter_count());
+        let actor = system.spawn("holder", props).unwrap();
+        let dead_letters_before = system.dead_letter_count();
         gate.wait_for_arrivals(1).await;
-        (0..100).for_each(|number| actor.tell(number).unwrap());
+        for number in 0..100 {
+            actor.tell(number).unwrap();
+        }
         let is_killed = round % 2 == 1;
         let stopping = if is_killed { actor.kill() } else { actor.stop() };
         gate.open();
@@ -94,7 +103,8 @@ async fn kill_cancels_handler_but_runs_stopped_hook() {
 #[tokio::test(start_paused = true)]
 async fn children_stop_before_parent_with_same_reason() {
     for reason in [StopReason::Stopped, StopReason::Killed] {
-        let (system, event_log) = (single_runtime_system(""), EventLog::default());
+        let system = single_runtime_system("");
+        let event_log = EventLog::default();
         let slow = event_log.worker_stopping_in(ms(100));
         let child = event_log.worker_starting_with(Job::run(move |ctx| {
             ctx.spawn("grandchild", slow.clone()).unwrap();
@@ -112,6 +122,7 @@ async fn children_stop_before_parent_with_same_reason() {
     }
 }
 
+/// Builds a job that watches `actor`, and records `number` when that actor terminates.
 fn watch_job(actor: &airside_core::ActorRef<Job>, number: u32) -> Job {
     let actor = actor.clone();
     Job::run(move |ctx| ctx.watch(&actor, move |_| Job::Record(number)))
@@ -119,11 +130,13 @@ fn watch_job(actor: &airside_core::ActorRef<Job>, number: u32) -> Job {
 
 #[tokio::test(start_paused = true)]
 async fn terminated_follows_last_message_and_ignores_capacity() {
-    let (system, event_log) = (single_runtime_system(""), EventLog::default());
+    let system = single_runtime_system("");
+    let event_log = EventLog::default();
     let watcher = system.spawn("watcher", event_log.worker().with_capacity(3)).unwrap();
     let watched = system.spawn("watched", worker()).unwrap();
     watcher.tell(watch_job(&watched, 99)).unwrap();
-    let (gate, listener) = (occupy(&watcher).await, watcher.clone());
+    let gate = occupy(&watcher).await;
+    let listener = watcher.clone();
     watched.tell(Job::run(move |_| tell_numbers(&listener, 0..3))).unwrap();
     with_timeout(watched.stop()).await;
     gate.open();
@@ -134,7 +147,7 @@ async fn terminated_follows_last_message_and_ignores_capacity() {
     assert_eq!(
         event_log.numbers(),
         [0, 1, 2, 99, 100],
-        "an actor that has ended is noticed at once"
+        "watching a stopped actor delivers Terminated at once"
     );
 }
 

@@ -1,4 +1,4 @@
-//! No lost wake-up, deadlock or starvation, on any dispatcher.
+//! Checks that no dispatcher loses a wake-up, deadlocks or starves an actor.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
@@ -22,7 +22,8 @@ on_every_dispatcher!(
 );
 on_every_dispatcher!(full_mailbox_does_not_starve_timers_or_other_actors, threads = 1);
 
-/// Passes on each message, with whether it had started and was alone at the time.
+/// Forwards each message to the test, with a flag that is true if the `started` hook had finished
+/// and no other handler of this actor was running.
 struct ExclusionChecker<M> {
     has_started: bool,
     in_handler: Arc<AtomicBool>,
@@ -31,7 +32,8 @@ struct ExclusionChecker<M> {
 
 impl<M: Send + 'static> ExclusionChecker<M> {
     fn props() -> (Props<Self>, mpsc::Receiver<(M, bool)>) {
-        let ((seen, received), in_handler) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+        let (seen, received) = mpsc::channel();
+        let in_handler = Arc::new(AtomicBool::new(false));
         let make =
             move || Self { has_started: false, in_handler: in_handler.clone(), seen: seen.clone() };
         (Props::new(make).with_dispatcher("first"), received)
@@ -53,10 +55,13 @@ impl<M: Send + 'static> Actor for ExclusionChecker<M> {
             tokio::task::yield_now().await;
         }
         self.in_handler.store(false, SeqCst);
-        self.seen.send((message, was_alone && self.has_started)).map_err(|_| "unheard".into())
+        self.seen
+            .send((message, was_alone && self.has_started))
+            .map_err(|_| "the test stopped listening".into())
     }
 }
 
+/// Returns `props` with each built-in mailbox: FIFO or priority, and unbounded or bounded.
 fn with_each_mailbox<A: Actor>(props: Props<A>) -> [Props<A>; 4] {
     let ranked = props.clone().with_priority(|_| 0);
     [props.clone(), props.with_capacity(1), ranked.clone(), ranked.with_capacity(1)]
@@ -70,7 +75,9 @@ async fn concurrent_sends_are_handled_one_at_a_time_in_per_sender_order(system: 
             for sender in 0..10 {
                 let actor = &actor;
                 scope.spawn(move || {
-                    (0..20).for_each(|it| actor.blocking_send((sender, it)).unwrap())
+                    for number in 0..20 {
+                        actor.blocking_send((sender, number)).unwrap();
+                    }
                 });
             }
         });
@@ -91,7 +98,10 @@ async fn single_message_always_wakes_idle_actor(system: &ActorSystem) {
         for number in 0..test_size(1_000, 1_000_000) {
             actor.tell(number).unwrap();
             assert_eq!(seen.recv_timeout(TIMEOUT), Ok((number, true)));
-            (0..fastrand::u32(..100)).for_each(|_| std::hint::spin_loop());
+            // Vary the delay, so that the next tell races with different steps of going idle.
+            for _ in 0..fastrand::u32(..100) {
+                std::hint::spin_loop();
+            }
         }
         with_timeout(actor.stop()).await;
     }
@@ -99,10 +109,12 @@ async fn single_message_always_wakes_idle_actor(system: &ActorSystem) {
 
 async fn many_askers_make_progress_with_mailbox_capacity_one(system: &ActorSystem) {
     let target = system.spawn("echo", worker().with_dispatcher("first").with_capacity(1)).unwrap();
-    let (event_log, rounds) = (EventLog::default(), test_size(5, 100));
+    let event_log = EventLog::default();
+    let rounds = test_size(5, 100);
     let shared_log = event_log.clone();
     let job = Job::awaiting(move || {
-        let (target, shared_log) = (target.clone(), shared_log.clone());
+        let target = target.clone();
+        let shared_log = shared_log.clone();
         async move {
             for number in 0..rounds {
                 shared_log.record("", Event::Recorded(echo(&target, number).await?));
@@ -119,13 +131,17 @@ async fn many_askers_make_progress_with_mailbox_capacity_one(system: &ActorSyste
 }
 
 async fn senders_waiting_for_slow_starting_actor_do_not_block_other_actors(system: &ActorSystem) {
-    let (event_log, gate, sending) = (EventLog::default(), Gate::default(), Gate::default());
+    let event_log = EventLog::default();
+    let gate = Gate::default();
+    let sending = Gate::default();
     let slow = event_log.worker_starting_with(Job::Wait(gate.clone())).with_capacity(1);
     let slow = system.spawn("slow", slow.with_dispatcher("first")).unwrap();
-    let (senders, arrived) = (worker().with_dispatcher("second"), sending.clone());
+    let senders = worker().with_dispatcher("second");
+    let arrived = sending.clone();
     sending.open();
     let job = Job::awaiting(move || {
-        let (slow, arrived) = (slow.clone(), arrived.clone());
+        let slow = slow.clone();
+        let arrived = arrived.clone();
         async move {
             arrived.wait().await;
             Ok(slow.send(Job::Record(0)).await?)
@@ -141,11 +157,14 @@ async fn senders_waiting_for_slow_starting_actor_do_not_block_other_actors(syste
 
 async fn two_actors_that_flood_each_other_can_be_stopped(system: &ActorSystem) {
     let spawn = |name| system.spawn(name, worker().with_dispatcher(name).with_capacity(1)).unwrap();
-    let (a, b, gate) = (spawn("first"), spawn("second"), Gate::default());
+    let a = spawn("first");
+    let b = spawn("second");
+    let gate = Gate::default();
     for (from, to) in [(&a, b.clone()), (&b, a.clone())] {
         let gate = gate.clone();
         let flood = Job::awaiting(move || {
-            let (to, gate) = (to.clone(), gate.clone());
+            let to = to.clone();
+            let gate = gate.clone();
             async move {
                 gate.wait().await;
                 while to.send(Job::Record(0)).await.is_ok() {}
@@ -157,12 +176,12 @@ async fn two_actors_that_flood_each_other_can_be_stopped(system: &ActorSystem) {
     gate.wait_for_arrivals(2).await;
     gate.open();
     wait_until(|| a.depth() == 2 && b.depth() == 2).await;
-    // Well within the push timeout, which would free them too.
+    // The limit is below the push timeout of 10 seconds, which would also unblock both actors.
     let both = join_all([a.stop().into_future(), b.stop().into_future()]);
     tokio::time::timeout(ms(8_000), both).await.unwrap();
 }
 
-/// Keeps the mailbox as full as it is: each copy of this job sends the next.
+/// Builds a job that sends a copy of itself, so that the mailbox never gets emptier.
 fn refill(handled: Arc<AtomicU32>) -> Job {
     Job::run(move |ctx| {
         handled.fetch_add(1, SeqCst);
@@ -171,16 +190,21 @@ fn refill(handled: Arc<AtomicU32>) -> Job {
 }
 
 async fn full_mailbox_does_not_starve_timers_or_other_actors(system: &ActorSystem) {
-    let (period, ticks) = (ms(test_size(10, 100).into()), test_size(10, 100));
-    let (event_log, handled, start_time) = (EventLog::default(), Arc::default(), Instant::now());
+    let period = ms(test_size(10, 100).into());
+    let ticks = test_size(10, 100);
+    let event_log = EventLog::default();
+    let handled = Arc::default();
+    let start_time = Instant::now();
     let props = event_log.worker().with_dispatcher("first").with_capacity(100);
     let actor: ActorRef<Job> = system.spawn("flooded", props).unwrap();
     let gate = occupy(&actor).await;
     actor.tell(Job::run(move |ctx| ctx.every((), period, || Job::Record(0)))).unwrap();
-    (1..100).for_each(|_| actor.tell(refill(Arc::clone(&handled))).unwrap());
+    for _ in 1..100 {
+        actor.tell(refill(Arc::clone(&handled))).unwrap();
+    }
     gate.open();
     let neighbour = Props::new(|| Neighbour).with_dispatcher("first");
-    // A balancing dispatcher has room for no other type.
+    // This spawn fails on a balancing dispatcher, which accepts only one actor type.
     let neighbour = system.spawn("neighbour", neighbour).ok();
     for tick in 1..=ticks {
         event_log.wait_for_numbers(tick as usize).await;
@@ -197,6 +221,7 @@ async fn full_mailbox_does_not_starve_timers_or_other_actors(system: &ActorSyste
     }
 }
 
+/// An actor that shares a dispatcher with the flooded actor, and answers every ask.
 struct Neighbour;
 
 impl Actor for Neighbour {

@@ -1,10 +1,13 @@
-//! What the library logs. All tests share one log, so each looks for names of its own.
+//! Captures the library's log output.
+//!
+//! All tests share one log, so each test must search for names that no other test uses.
 
 use std::io;
 use std::sync::{Mutex, Once};
 
 static LOG: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
+/// Appends each log line to [`LOG`].
 struct Writer;
 
 impl io::Write for Writer {
@@ -18,12 +21,13 @@ impl io::Write for Writer {
     }
 }
 
+/// Starts capturing. Only the first call has an effect.
 pub fn capture() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| tracing_subscriber::fmt().with_ansi(false).with_writer(|| Writer).init());
 }
 
-/// How many lines have all of `parts`.
+/// Returns how many log lines contain all of `parts`.
 pub fn count(parts: &[&str]) -> usize {
     let log = LOG.lock().unwrap();
     log.iter().filter(|line| parts.iter().all(|part| line.contains(part))).count()

@@ -1,7 +1,9 @@
-//! The four mailboxes, choosing among them, and dead letters.
+//! The four built-in mailboxes, how the config selects a mailbox, and dead letters.
 
 use airside_core::{Actor, Context, DeadLetter, ErrorKind, Failure, Props, SpawnErrorKind};
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 
 use crate::event_log::EventLog;
@@ -31,7 +33,8 @@ async fn depth_counts_queued_and_running_messages() {
 
 #[tokio::test(start_paused = true)]
 async fn full_mailbox_rejects_tell_and_returns_the_message() {
-    let (system, event_log) = (single_runtime_system(""), EventLog::default());
+    let system = single_runtime_system("");
+    let event_log = EventLog::default();
     let actor = system.spawn("actor", event_log.worker().with_capacity(10)).unwrap();
     tell_numbers(&actor, 0..10);
     let error = actor.tell(Job::Record(10)).unwrap_err();
@@ -44,7 +47,9 @@ async fn full_mailbox_rejects_tell_and_returns_the_message() {
 #[tokio::test(start_paused = true)]
 async fn messages_dequeued_in_batch_still_count_against_capacity() {
     let actor = single_runtime_system("").spawn("actor", worker().with_capacity(3)).unwrap();
-    (0..3).for_each(|_| actor.tell(Job::Sleep(TIMEOUT)).unwrap());
+    for _ in 0..3 {
+        actor.tell(Job::Sleep(TIMEOUT)).unwrap();
+    }
     settle().await;
     tell_numbers(&actor, [0]);
     assert_eq!(actor.tell(Job::Record(1)).unwrap_err().kind(), ErrorKind::Full);
@@ -69,7 +74,7 @@ async fn send_waits_for_capacity_until_push_timeout() {
             let start_time = Instant::now();
             let sent = timeout(ms(3_600_000), actor.send(Job::Record(1))).await.ok();
             let refused = sent.map(|sent| (sent.unwrap_err().kind(), start_time.elapsed()));
-            assert_eq!(refused, millis.map(|it| (ErrorKind::Full, ms(it))), "{setting}");
+            assert_eq!(refused, millis.map(|millis| (ErrorKind::Full, ms(millis))), "{setting}");
         }
     }
 }
@@ -162,7 +167,8 @@ async fn dispatcher_block_sets_mailbox_type_and_capacity() {
 async fn mailbox_precedence_is_deployment_then_code_then_dispatcher_then_default() {
     let system = single_runtime_system(
         "one.mailbox-capacity = 1, two.mailbox-capacity = 2, three.mailbox-capacity = 3
-         airside.actor { default-mailbox.mailbox-capacity = 4, deployment./deployed.mailbox = one }",
+         airside.actor.default-mailbox.mailbox-capacity = 4
+         airside.actor.deployment./deployed.mailbox = one",
     );
     let dispatched = worker().with_dispatcher("three");
     let table = [
@@ -189,7 +195,7 @@ async fn unknown_mailbox_or_missing_priority_function_fails_spawn() {
 #[tokio::test(start_paused = true)]
 async fn messages_of_killed_actor_become_dead_letters_in_queue_order() {
     let system = single_runtime_system("");
-    let (mut letters, order) = (system.dead_letters(), std::sync::Mutex::new(Vec::new()));
+    let mut letters = system.dead_letters();
     let actor = system.spawn("actor", worker()).unwrap();
     let _closed_gate = occupy(&actor).await;
     let mut asks = Vec::new();
@@ -197,14 +203,15 @@ async fn messages_of_killed_actor_become_dead_letters_in_queue_order() {
         let actor = actor.clone();
         asks.push(async move { (number, echo(&actor, number).await.unwrap_err().kind()) });
     }
-    let asks: futures_util::stream::FuturesUnordered<_> = asks.into_iter().collect();
-    let ended = futures_util::StreamExt::for_each(asks, async |it| order.lock().unwrap().push(it));
-    tokio::join!(biased; ended, async {
+    // `FuturesUnordered` yields the asks in the order in which they fail.
+    let asks: FuturesUnordered<_> = asks.into_iter().collect();
+    let kill = async {
         settle().await;
         actor.kill().await
-    });
-    for (number, ended) in (0..5).zip(order.into_inner().unwrap()) {
-        assert_eq!(ended, (number, ErrorKind::Stopped));
+    };
+    let (failures, _) = tokio::join!(biased; asks.collect::<Vec<_>>(), kill);
+    for (number, failure) in (0..5).zip(failures) {
+        assert_eq!(failure, (number, ErrorKind::Stopped));
         let letter = with_timeout(letters.next()).await.unwrap().unwrap();
         assert_eq!((letter.recipient(), letter.reason()), ("/actor", ErrorKind::Stopped));
         assert_mentions(letter.message_type(), &["Job"]);
@@ -213,6 +220,7 @@ async fn messages_of_killed_actor_become_dead_letters_in_queue_order() {
     assert_eq!(system.dead_letter_count(), 5);
 }
 
+/// An actor whose messages are dead letters.
 #[derive(Default)]
 struct DeadLetterListener;
 
@@ -224,6 +232,7 @@ impl Actor for DeadLetterListener {
     }
 }
 
+/// Makes `count` dead letters: spawns an actor, sends it messages, and kills it before it runs.
 async fn make_dead_letters(system: &airside_core::ActorSystem, name: &str, count: u32) {
     let actor = system.spawn(name, worker()).unwrap();
     tell_numbers(&actor, 0..count);
@@ -245,7 +254,8 @@ async fn undelivered_dead_letter_is_not_published_again() {
 #[tokio::test(start_paused = true)]
 async fn fast_subscriber_gets_every_dead_letter_and_slow_subscriber_gets_missed_count() {
     let system = single_runtime_system("");
-    let (mut fast, mut slow) = (system.dead_letters(), system.dead_letters());
+    let mut fast = system.dead_letters();
+    let mut slow = system.dead_letters();
     for _ in 0..2 {
         make_dead_letters(&system, "flooded", 10_000).await;
         for _ in 0..10_000 {

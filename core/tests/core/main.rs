@@ -2,7 +2,7 @@
 //!
 //! The stress tests run at a reduced size unless `AIRSIDE_FULL_SIZE=1` is set.
 
-// What the tests are built from.
+// Helpers that the tests share.
 mod child_process;
 mod event_log;
 mod gate;

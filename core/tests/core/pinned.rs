@@ -1,4 +1,4 @@
-//! A thread for each actor.
+//! The pinned dispatcher, which gives each actor its own thread.
 
 use std::collections::HashSet;
 
@@ -38,7 +38,9 @@ async fn idle_thread_exits_unless_config_keeps_it() {
          misfit = ${brief} { executor = fork-join-executor }",
     );
     let spawn = |name| system.spawn(name, worker().with_dispatcher(name)).unwrap();
-    let (brief, lifelong, misfit) = (spawn("brief"), spawn("lifelong"), spawn("misfit"));
+    let brief = spawn("brief");
+    let lifelong = spawn("lifelong");
+    let misfit = spawn("misfit");
     let kept = (locate(&lifelong).await.thread.id(), locate(&misfit).await.thread.id());
     for _ in 0..3 {
         let released = locate(&brief).await.thread.id();
@@ -57,7 +59,8 @@ async fn pipe_runs_even_if_mailbox_is_never_empty() {
     fn spin() -> Job {
         Job::run(|ctx| drop(ctx.myself().tell(spin())))
     }
-    let (system, event_log) = (threaded_system("own.type = PinnedDispatcher"), EventLog::default());
+    let system = threaded_system("own.type = PinnedDispatcher");
+    let event_log = EventLog::default();
     let actor = system.spawn("actor", event_log.worker().with_dispatcher("own")).unwrap();
     actor.tell(spin()).unwrap();
     actor.tell(Job::run(|ctx| ctx.pipe(async { Job::Record(1) }))).unwrap();

@@ -1,4 +1,4 @@
-//! Routers that own their routees.
+//! Pools: routers that create and own their routees.
 
 use airside_core::{ActorRef, ErrorKind, Resizer, Router, StopReason, Supervision};
 
@@ -150,7 +150,8 @@ async fn shrinking_pool_drains_and_stops_its_newest_routees() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn resizing_under_load_loses_no_messages() {
-    let (system, event_log) = (threaded_system(""), EventLog::default());
+    let system = threaded_system("");
+    let event_log = EventLog::default();
     let props = event_log.worker().with_capacity(2).with_router(Router::round_robin(4));
     let pool = system.spawn("pool", props).unwrap();
     let target = pool.clone();
@@ -177,7 +178,8 @@ async fn resizer_runs_on_every_tenth_message_and_shrinks_idle_pool() {
          }",
     );
     let pool = system.spawn("pool", worker().with_router(Router::from_config())).unwrap();
-    let (gate, mut sizes) = (Gate::default(), Vec::new());
+    let gate = Gate::default();
+    let mut sizes = Vec::new();
     for _ in 0..40 {
         pool.tell(Job::Wait(gate.clone())).unwrap();
         settle().await;

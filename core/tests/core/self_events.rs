@@ -1,6 +1,7 @@
-//! Timers, pipes and the stash.
+//! Timers, pipes and the stash: the messages that an actor delivers to itself.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use airside_core::{
     Actor, ActorRef, ActorSystem, Context, ErrorKind, Failure, Props, ReplyTo, Supervision,
@@ -94,8 +95,10 @@ async fn panic_in_pipe_fails_the_actor() {
 
 #[tokio::test(start_paused = true)]
 async fn restart_cancels_timers_pipes_and_watches() {
-    let (other, held) = (single_runtime_system("").spawn("other", worker()).unwrap(), Arc::new(()));
-    let (watched, weak) = (other.clone(), Arc::downgrade(&held));
+    let other = single_runtime_system("").spawn("other", worker()).unwrap();
+    let held = Arc::new(());
+    let watched = other.clone();
+    let weak = Arc::downgrade(&held);
     let (actor, event_log) = spawn_and_tell(Job::run(move |ctx| {
         ctx.after((), ms(100), Job::Record(1));
         ctx.watch(&watched, |_| Job::Record(2));
@@ -130,6 +133,7 @@ async fn timers_and_pipes_deliver_their_messages(system: &ActorSystem) {
 
 on_every_dispatcher!(timers_and_pipes_deliver_their_messages);
 
+/// The message type of [`StashingActor`].
 enum StashMessage {
     Number(u32),
     Ask(ReplyTo<()>),
@@ -137,8 +141,11 @@ enum StashMessage {
     Fail,
 }
 
-/// Stashes visitors until it is open. Every instance but the first is open from the start.
-struct StashingActor(bool, EventLog);
+/// Stashes `Number` and `Ask` messages until it receives `Unstash`.
+struct StashingActor {
+    is_ready: bool,
+    event_log: EventLog,
+}
 
 impl Actor for StashingActor {
     type Message = StashMessage;
@@ -150,19 +157,19 @@ impl Actor for StashingActor {
     ) -> Result<(), Failure> {
         match message {
             StashMessage::Unstash => {
-                self.0 = true;
+                self.is_ready = true;
                 ctx.unstash();
             }
-            StashMessage::Fail => return Err("collapsed".into()),
-            StashMessage::Number(number) if self.0 => {
-                self.1.record("served", Event::Recorded(number))
+            StashMessage::Fail => return Err("told to fail".into()),
+            StashMessage::Number(number) if self.is_ready => {
+                self.event_log.record("handled", Event::Recorded(number))
             }
-            StashMessage::Ask(reply) if self.0 => reply.send(()),
+            StashMessage::Ask(reply) if self.is_ready => reply.send(()),
             early => {
-                if let Err(StashMessage::Number(number)) =
-                    ctx.stash(early).map_err(|it| it.into_message())
+                if let Err(full) = ctx.stash(early)
+                    && let StashMessage::Number(number) = full.into_message()
                 {
-                    self.1.record("turned away", Event::Recorded(number));
+                    self.event_log.record("rejected", Event::Recorded(number));
                 }
             }
         }
@@ -170,11 +177,14 @@ impl Actor for StashingActor {
     }
 }
 
+/// Spawns a [`StashingActor`]. Only its first instance stashes: after a restart it is ready.
 fn spawn_stashing(system: &ActorSystem) -> (ActorRef<StashMessage>, EventLog) {
-    let (event_log, is_open) = (EventLog::default(), std::sync::Mutex::new(false));
+    let event_log = EventLog::default();
     let shared_log = event_log.clone();
-    let make = move || {
-        StashingActor(std::mem::replace(&mut is_open.lock().unwrap(), true), shared_log.clone())
+    let has_started_before = AtomicBool::new(false);
+    let make = move || StashingActor {
+        is_ready: has_started_before.swap(true, SeqCst),
+        event_log: shared_log.clone(),
     };
     (system.spawn("actor", Props::new(make)).unwrap(), event_log)
 }
@@ -197,9 +207,11 @@ async fn stashed_messages_precede_mailbox_after_unstash_or_restart() {
 async fn full_stash_returns_the_message() {
     let (actor, event_log) =
         spawn_stashing(&single_runtime_system("airside.actor.default-mailbox.stash-capacity = 2"));
-    (1..=3).for_each(|number| actor.tell(StashMessage::Number(number)).unwrap());
+    for number in 1..=3 {
+        actor.tell(StashMessage::Number(number)).unwrap();
+    }
     settle().await;
-    assert_eq!(event_log.events_of("turned away"), [Event::Recorded(3)]);
+    assert_eq!(event_log.events_of("rejected"), [Event::Recorded(3)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,4 +1,4 @@
-//! Ending a whole system.
+//! The shutdown of a whole actor system.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use crate::worker::*;
 
 #[tokio::test(start_paused = true)]
 async fn newest_actor_stops_first_and_can_still_send_to_older_actors() {
-    let (system, event_log) = (single_runtime_system(""), EventLog::default());
+    let system = single_runtime_system("");
+    let event_log = EventLog::default();
     let store = system.spawn("store", event_log.worker()).unwrap();
     let front = system.spawn("front", event_log.worker()).unwrap();
     front.tell(Job::Sleep(ms(100))).unwrap();
@@ -25,7 +26,8 @@ async fn newest_actor_stops_first_and_can_still_send_to_older_actors() {
 
 #[tokio::test(start_paused = true)]
 async fn stuck_actors_are_aborted_and_reported_while_others_stop_normally() {
-    let (system, event_log) = (single_runtime_system(""), EventLog::default());
+    let system = single_runtime_system("");
+    let event_log = EventLog::default();
     system.spawn("fine", event_log.worker()).unwrap();
     let in_hook = system.spawn("in-hook", event_log.worker_stopping_in(TIMEOUT)).unwrap();
     let in_handler = system.spawn("in-handler", event_log.worker()).unwrap();
@@ -72,5 +74,6 @@ async fn system_is_freed_after_shutdown_and_drop() {
         echo(&system.spawn(name, props).unwrap(), 0).await.unwrap();
     }
     shut_down(system).await;
+    // The stream of dead letters ends only when nothing keeps the system alive.
     assert!(with_timeout(letters.next()).await.is_none());
 }

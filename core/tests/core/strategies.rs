@@ -1,4 +1,4 @@
-//! How each strategy picks, in a pool and in a group.
+//! How each routing strategy picks a routee, in a pool and in a group.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ fn hash_key(job: &Job, key: &mut Vec<u8>) {
     key.extend(job.priority().to_le_bytes());
 }
 
-/// A pool and a group of `size` started routees, each in a system of its own.
+/// Spawns a pool and a group, each in its own system and with `size` started routees.
 async fn pool_and_group(strategy: Strategy, size: usize) -> [(ActorRef<Job>, EventLog); 2] {
     let event_log = EventLog::default();
     let props = event_log.worker().cloneable().with_hash_key(hash_key);
@@ -23,8 +23,10 @@ async fn pool_and_group(strategy: Strategy, size: usize) -> [(ActorRef<Job>, Eve
         .spawn("pool", props.with_router(Router::pool(strategy.clone(), size)));
     let pool = (pool.unwrap(), event_log);
 
-    let (system, event_log) = (single_runtime_system(""), EventLog::default());
-    let routees = (0..size).map(|it| system.spawn(&it.to_string(), event_log.worker()).unwrap());
+    let system = single_runtime_system("");
+    let event_log = EventLog::default();
+    let routees =
+        (0..size).map(|index| system.spawn(&index.to_string(), event_log.worker()).unwrap());
     let group = Group::of(strategy, routees).cloneable().with_hash_key(hash_key);
     let group = (system.spawn_group("group", group).unwrap(), event_log);
     settle().await;
@@ -42,11 +44,14 @@ async fn round_robin_is_exactly_even() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn round_robin_is_exactly_even_with_concurrent_senders() {
-    let (system, event_log) = (threaded_system(""), EventLog::default());
+    let system = threaded_system("");
+    let event_log = EventLog::default();
     let pool =
         system.spawn("pool", event_log.worker().with_router(Router::round_robin(5))).unwrap();
     std::thread::scope(|scope| {
-        (0..4).for_each(|_| drop(scope.spawn(|| tell_numbers(&pool, 0..501))))
+        for _ in 0..4 {
+            scope.spawn(|| tell_numbers(&pool, 0..501));
+        }
     });
     tell_numbers(&pool, [0]);
     shut_down(system).await;
@@ -60,7 +65,7 @@ async fn random_is_roughly_even() {
         event_log.wait_for_numbers(5_000).await;
         let counts = event_log.counts_per_actor();
         assert!(
-            counts.len() == 10 && counts.iter().all(|it| (400..600).contains(it)),
+            counts.len() == 10 && counts.iter().all(|count| (400..600).contains(count)),
             "{counts:?}"
         );
     }
@@ -149,10 +154,12 @@ async fn blocking_send_to_broadcast_router_works_in_async_code_if_it_need_not_wa
 #[tokio::test(start_paused = true)]
 async fn scatter_gather_returns_first_reply_and_closes_reply_to_of_slower_routee() {
     for (router, _) in pool_and_group(Strategy::ScatterGather(ms(3_000)), 2).await {
-        let (routees, closed) = (router.routees(), EventLog::default());
+        let routees = router.routees();
+        let closed = EventLog::default();
         routees[0].tell(Job::Sleep(ms(1_400))).unwrap();
         routees[1].tell(Job::Sleep(ms(100))).unwrap();
-        let (start_time, shared_log) = (Instant::now(), closed.clone());
+        let start_time = Instant::now();
+        let shared_log = closed.clone();
         let request = |reply: ReplyTo<String>| {
             Job::run(move |ctx| {
                 shared_log.record("", Event::Recorded(reply.is_closed().into()));
@@ -201,13 +208,14 @@ async fn scatter_gather_does_not_wait_for_full_routee() {
     let props = worker().with_capacity(1).cloneable();
     let pool = single_runtime_system("")
         .spawn("pool", props.with_router(Router::scatter_gather(2, TIMEOUT)));
-    let (pool, start_time) = (pool.unwrap(), Instant::now());
+    let pool = pool.unwrap();
+    let start_time = Instant::now();
     occupy(&pool.routees()[0]).await;
     tell_numbers(&pool.routees()[0], [0]);
     assert_eq!((echo(&pool, 1).await.unwrap(), start_time.elapsed()), (1, ms(0)));
 }
 
-/// The routee that gets each of 400 keys.
+/// Sends 400 keys through `router`, and returns the path of the routee that received each key.
 async fn owners(router: &ActorRef<Job>, event_log: &EventLog) -> HashMap<u32, String> {
     tell_numbers(router, 0..400);
     settle().await;

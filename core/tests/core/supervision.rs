@@ -1,4 +1,4 @@
-//! What a failure leads to.
+//! Supervision: restarts, backoff, restart limits and escalation.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -50,11 +50,15 @@ async fn backoff_doubles_up_to_maximum_and_resets_after_handled_message() {
         single_runtime_system("").spawn("actor", worker().with_supervision(supervision)).unwrap();
     for (failures, millis) in [(4, 100 + 200 + 300 + 300), (1, 100)] {
         let start_time = Instant::now();
-        (0..failures).for_each(|_| actor.tell(Job::Panic).unwrap());
+        for _ in 0..failures {
+            actor.tell(Job::Panic).unwrap();
+        }
         echo(&actor, 0).await.unwrap();
         assert_eq!(start_time.elapsed(), ms(millis));
     }
-    (0..5).for_each(|_| actor.tell(Job::Panic).unwrap());
+    for _ in 0..5 {
+        actor.tell(Job::Panic).unwrap();
+    }
     let error = echo(&actor, 0).await.unwrap_err();
     assert_eq!((error.kind(), error.maybe_delivered()), (ErrorKind::Stopped, false));
     assert_mentions(with_timeout(actor.terminated()).await.reason(), &["as told"]);
@@ -80,7 +84,7 @@ async fn failing_async_factory_is_retried_up_to_restart_limit_while_messages_wai
             let is_ready = counter.fetch_add(1, SeqCst) >= failures;
             async move {
                 tokio::time::sleep(ms(500)).await;
-                is_ready.then(|| Worker::new(&EventLog::default())).ok_or("no database")
+                if is_ready { Ok(Worker::new(&EventLog::default())) } else { Err("no database") }
             }
         });
         let props = props.with_supervision(Supervision::restart().with_limit(2));
@@ -96,7 +100,8 @@ async fn stop_or_kill_skips_backoff_unless_messages_must_be_drained() {
     for (queued, is_killed, millis, handled) in
         [(0, false, 1, 0), (2, true, 1, 0), (2, false, 5_000, 2)]
     {
-        let (event_log, start_time) = (EventLog::default(), Instant::now());
+        let event_log = EventLog::default();
+        let start_time = Instant::now();
         let actor = single_runtime_system("")
             .spawn("actor", event_log.worker().with_supervision(backoff))
             .unwrap();
@@ -111,7 +116,8 @@ async fn stop_or_kill_skips_backoff_unless_messages_must_be_drained() {
 #[tokio::test(start_paused = true)]
 async fn child_failure_restarts_parent_only_if_escalated() {
     for (supervision, starts) in [(Supervision::escalate(), 2), (Supervision::stop(), 1)] {
-        let (system, event_log) = (single_runtime_system(""), EventLog::default());
+        let system = single_runtime_system("");
+        let event_log = EventLog::default();
         let parent = event_log.worker_starting_with(Job::run(move |ctx| {
             ctx.spawn("child", worker().with_supervision(supervision)).unwrap();
         }));

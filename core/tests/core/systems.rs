@@ -1,4 +1,4 @@
-//! Systems to test on, and ways to wait for them.
+//! Helpers that start actor systems and wait for conditions.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use airside_core::{ActorSystem, Config, ConfigError, Extensions, testkit};
 
 use crate::logs;
 
-/// Longer than anything takes that is not stuck.
+/// The limit for every wait. A wait that takes this long is stuck.
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub const fn ms(millis: u64) -> Duration {
@@ -18,6 +18,7 @@ pub fn is_full_size() -> bool {
     std::env::var_os("AIRSIDE_FULL_SIZE").is_some_and(|value| value == "1")
 }
 
+/// Returns `full` if `AIRSIDE_FULL_SIZE=1` is set, and `reduced` otherwise.
 pub fn test_size(reduced: u32, full: u32) -> u32 {
     if is_full_size() { full } else { reduced }
 }
@@ -27,27 +28,28 @@ pub fn try_start(config: Config, extensions: Extensions) -> Result<ActorSystem, 
     ActorSystem::start_with("test", config, extensions)
 }
 
-/// A system with real threads.
+/// Starts a system whose dispatchers use real threads.
 pub fn threaded_system(config: &str) -> ActorSystem {
     try_start(Config::parse(config).unwrap(), Extensions::new()).unwrap()
 }
 
-/// A system on the test's own runtime.
+/// Starts a system that runs all actors on the test's own runtime, so that paused time works.
 pub fn single_runtime_system(config: &str) -> ActorSystem {
     logs::capture();
     testkit::system(Config::parse(config).unwrap()).unwrap()
 }
 
-/// Why no system starts with `config`.
+/// Asserts that a system cannot start with `config`, and returns the error.
 pub fn start_error(config: &str) -> ConfigError {
-    Config::parse(config).and_then(|it| try_start(it, Extensions::new())).expect_err(config)
+    Config::parse(config).and_then(|parsed| try_start(parsed, Extensions::new())).expect_err(config)
 }
 
-/// Shuts `system` down, and checks that nothing was stuck.
+/// Shuts `system` down, and asserts that no actor had to be aborted.
 pub async fn shut_down(system: ActorSystem) {
     assert_eq!(system.shutdown(TIMEOUT).await.aborted(), [""; 0]);
 }
 
+/// Awaits `future`, and panics with the caller's location if that takes longer than [`TIMEOUT`].
 #[track_caller]
 pub fn with_timeout<F: IntoFuture>(future: F) -> impl Future<Output = F::Output> {
     let caller = std::panic::Location::caller();
@@ -57,6 +59,7 @@ pub fn with_timeout<F: IntoFuture>(future: F) -> impl Future<Output = F::Output>
     }
 }
 
+/// Polls `condition` until it is true, and panics after [`TIMEOUT`].
 #[track_caller]
 pub fn wait_until(mut condition: impl FnMut() -> bool) -> impl Future<Output = ()> {
     with_timeout(async move {
@@ -66,7 +69,7 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) -> impl Future<Output = (
     })
 }
 
-/// Under paused time, returns once every actor has done all that it can do now.
+/// Waits until no actor can make progress. This is reliable only when time is paused.
 pub async fn settle() {
     tokio::time::sleep(ms(1)).await;
 }
@@ -79,28 +82,29 @@ pub fn assert_mentions(text: impl Display, parts: &[&str]) {
     }
 }
 
-/// How many threads of this process are called `name`.
+/// Returns how many threads of this process are named `name`.
 #[cfg(target_os = "linux")]
 pub fn count_threads_named(name: &str) -> usize {
     let tasks = std::fs::read_dir("/proc/self/task").unwrap().flatten();
     let names = tasks.filter_map(|task| std::fs::read_to_string(task.path().join("comm")).ok());
-    names.filter(|it| it.trim_end() == name).count()
+    names.filter(|thread_name| thread_name.trim_end() == name).count()
 }
 
-/// The settings of a dispatcher with `threads` threads of its own.
+/// Returns the dispatcher settings for a fork-join executor with `threads` threads.
 pub fn fork_join(threads: usize) -> String {
     let size = format!("parallelism-min = {threads}, parallelism-max = {threads}");
     format!("executor = fork-join-executor, fork-join-executor {{ {size} }}")
 }
 
-/// As [`fork_join`].
+/// Returns the dispatcher settings for a thread-pool executor with `threads` threads.
 pub fn thread_pool(threads: usize) -> String {
     format!("executor = thread-pool-executor, thread-pool-executor.fixed-pool-size = {threads}")
 }
 
-/// Runs each `async fn(&ActorSystem)` on each sort of dispatcher, with two threads unless stated.
+/// Runs each `async fn(&ActorSystem)` as a test on each kind of dispatcher. The default number of
+/// threads is two.
 ///
-/// The system has two dispatchers of that sort, `first` and `second`, since actors on the same
+/// The system has two dispatchers of that kind, `first` and `second`, because actors on the same
 /// balancing dispatcher would take each other's messages.
 macro_rules! on_every_dispatcher {
     ($($test:ident),+ $(,)?) => { $(on_every_dispatcher!($test, threads = 2);)+ };

@@ -1,4 +1,4 @@
-//! The test kit itself.
+//! The test kit: paused time, deterministic routing and probes.
 
 use airside_core::Router;
 use airside_core::testkit::Probe;
@@ -10,7 +10,8 @@ use crate::worker::*;
 
 #[tokio::test(start_paused = true)]
 async fn paused_time_works_with_every_dispatcher_type() {
-    let types = ["Pinned", "Balancing", "CallingThread"].map(|it| format!("type = {it}Dispatcher"));
+    let types =
+        ["Pinned", "Balancing", "CallingThread"].map(|kind| format!("type = {kind}Dispatcher"));
     for settings in types.into_iter().chain([fork_join(2), thread_pool(2)]) {
         let system = single_runtime_system(&format!("mine {{ {settings} }}"));
         let actor = system.spawn("actor", worker().with_dispatcher("mine")).unwrap();
@@ -51,7 +52,9 @@ async fn random_router_is_deterministic() {
 async fn probe_returns_received_messages_and_stops_when_dropped() {
     let mut probe = Probe::new(&single_runtime_system(""));
     let actor = probe.actor_ref();
-    (1..=3).for_each(|number| actor.tell(number).unwrap());
+    for number in 1..=3 {
+        actor.tell(number).unwrap();
+    }
     assert_eq!((probe.receive().await, probe.receive_many(2).await), (1, vec![2, 3]));
     assert_eq!(probe.receive_within(ms(100)).await, None);
     drop(probe);

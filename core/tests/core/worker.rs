@@ -1,4 +1,4 @@
-//! An actor that does as it is told, and keeps a journal.
+//! A general test actor: each message is a job for it to do, and it records its events.
 
 use std::sync::Arc;
 use std::thread::Thread;
@@ -11,24 +11,31 @@ use crate::event_log::{Event, EventLog};
 use crate::gate::Gate;
 use crate::systems::TIMEOUT;
 
+/// Async code that runs inside the worker's handler.
 type Script =
     dyn for<'a> Fn(&'a mut Context<Worker>) -> BoxFuture<'a, Result<(), Failure>> + Send + Sync;
 
+/// The message type of [`Worker`].
 #[derive(Clone)]
 pub enum Job {
+    /// Records the number in the event log.
     Record(u32),
+    /// Replies with the number.
     Echo(u32, ReplyTo<u32>),
+    /// Replies with the worker's path and current thread.
     Locate(ReplyTo<Location>),
-    /// Holds the thread.
+    /// Blocks the thread until the gate opens.
     Block(Gate),
-    /// Holds the actor, but not the thread.
+    /// Suspends the handler until the gate opens. The thread stays free.
     Wait(Gate),
     Sleep(Duration),
     Panic,
+    /// Panics while it holds the `ReplyTo` of an ask.
     PanicOn(ReplyTo<u32>),
     Run(Arc<Script>),
 }
 
+/// The actor that handled a job, and the thread that it ran on.
 #[derive(Debug)]
 pub struct Location {
     pub path: String,
@@ -36,6 +43,7 @@ pub struct Location {
 }
 
 impl Job {
+    /// Creates a job that calls `work` inside the handler.
     pub fn run(work: impl Fn(&mut Context<Worker>) + Send + Sync + 'static) -> Self {
         Self::Run(Arc::new(move |ctx| {
             work(ctx);
@@ -43,7 +51,7 @@ impl Job {
         }))
     }
 
-    /// Awaits what `work` makes, inside the handler.
+    /// Creates a job that calls `work` and awaits its future inside the handler.
     pub fn awaiting<F>(work: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
@@ -51,12 +59,13 @@ impl Job {
         Self::Run(Arc::new(move |_| Box::pin(work())))
     }
 
-    /// Ranks notes by their number, after all other jobs.
+    /// Orders `Record` jobs by their number. All other jobs come before them.
     pub fn priority(&self) -> i64 {
         if let Self::Record(number) = self { i64::from(*number) } else { -1 }
     }
 }
 
+/// An actor that does each [`Job`] and writes its lifecycle events to an [`EventLog`].
 pub struct Worker {
     event_log: EventLog,
     path: String,
@@ -66,21 +75,27 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(event_log: &EventLog) -> Self {
-        let (event_log, path) = (event_log.clone(), String::new());
-        Self { event_log, path, on_start: None, time_to_stop: Duration::ZERO }
+        Self {
+            event_log: event_log.clone(),
+            path: String::new(),
+            on_start: None,
+            time_to_stop: Duration::ZERO,
+        }
     }
 }
 
 impl EventLog {
+    /// Returns the props of a worker that writes to this log.
     pub fn worker(&self) -> Props<Worker> {
         self.worker_with(None, Duration::ZERO)
     }
 
-    /// A worker that does `job` in its `started` hook.
+    /// Returns the props of a worker that does `job` in its `started` hook.
     pub fn worker_starting_with(&self, job: Job) -> Props<Worker> {
         self.worker_with(Some(job), Duration::ZERO)
     }
 
+    /// Returns the props of a worker whose `stopped` hook sleeps for `time`.
     pub fn worker_stopping_in(&self, time: Duration) -> Props<Worker> {
         self.worker_with(None, time)
     }
@@ -89,13 +104,14 @@ impl EventLog {
         let event_log = self.clone();
         Props::new(move || {
             let mut worker = Worker::new(&event_log);
-            (worker.on_start, worker.time_to_stop) = (on_start.clone(), time_to_stop);
+            worker.on_start = on_start.clone();
+            worker.time_to_stop = time_to_stop;
             worker
         })
     }
 }
 
-/// A worker whose journal nobody reads.
+/// Returns the props of a worker for tests that do not check its events.
 pub fn worker() -> Props<Worker> {
     EventLog::default().worker()
 }
@@ -151,6 +167,7 @@ pub async fn locate(actor: &ActorRef<Job>) -> Location {
     actor.ask(Job::Locate, TIMEOUT).await.unwrap()
 }
 
+/// Tells `actor` one `Job::Record` for each of `numbers`.
 #[track_caller]
 pub fn tell_numbers(actor: &ActorRef<Job>, numbers: impl IntoIterator<Item = u32>) {
     for number in numbers {
@@ -158,7 +175,7 @@ pub fn tell_numbers(actor: &ActorRef<Job>, numbers: impl IntoIterator<Item = u32
     }
 }
 
-/// Keeps `actor` inside a handler until the gate is opened.
+/// Keeps `actor` inside a handler until the returned gate is opened.
 pub async fn occupy(actor: &ActorRef<Job>) -> Gate {
     let gate = Gate::default();
     actor.tell(Job::Wait(gate.clone())).unwrap();
@@ -166,7 +183,7 @@ pub async fn occupy(actor: &ActorRef<Job>) -> Gate {
     gate
 }
 
-/// As [`occupy`], and its thread too.
+/// Like [`occupy`], but also blocks the thread that the actor runs on.
 pub async fn occupy_thread(actor: &ActorRef<Job>) -> Gate {
     let gate = Gate::default();
     actor.tell(Job::Block(gate.clone())).unwrap();
@@ -174,7 +191,7 @@ pub async fn occupy_thread(actor: &ActorRef<Job>) -> Gate {
     gate
 }
 
-/// How many messages `actor` accepts while it is busy, or `None` if there seems to be no limit.
+/// Returns how many messages `actor` accepts while it is busy, or `None` if it accepts 1,500.
 pub async fn capacity_of(actor: &ActorRef<Job>) -> Option<u32> {
     let gate = occupy(actor).await;
     let capacity = (0..1_500).find(|number| actor.tell(Job::Record(*number)).is_err());

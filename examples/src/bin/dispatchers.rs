@@ -1,5 +1,5 @@
-//! Shows where each sort of dispatcher runs its actors, and that blocking work on a thread pool
-//! holds nobody else up.
+//! Shows which threads each kind of dispatcher uses, and that blocking work on a thread pool does
+//! not delay actors on other dispatchers.
 //!
 //!     cargo run -p airside-examples --bin dispatchers
 
@@ -31,9 +31,11 @@ const CONFIG: &str = "
     }
 ";
 
+/// The message type of [`Worker`].
 enum Job {
+    /// Replies with the thread that runs the handler.
     Locate(ReplyTo<Thread>),
-    /// Holds the thread until the channel's sender is dropped, as a slow driver would.
+    /// Blocks the thread until the channel's sender is dropped, as a slow database driver would.
     Block(Receiver<()>),
 }
 

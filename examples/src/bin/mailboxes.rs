@@ -1,4 +1,4 @@
-//! Sends the same five jobs to a busy actor with each sort of mailbox, and with one of our own.
+//! Sends the same five jobs to a busy actor with each built-in mailbox and with a custom mailbox.
 //!
 //!     cargo run -p airside-examples --bin mailboxes
 
@@ -15,6 +15,7 @@ const CONFIG: &str = "
     urgent-three { mailbox-type = bounded-priority, mailbox-capacity = 3 }
 ";
 
+/// An actor that waits for `may_begin`, and then reports each job to `done`.
 #[derive(Clone)]
 struct Worker {
     may_begin: watch::Receiver<bool>,
@@ -26,7 +27,7 @@ impl Actor for Worker {
 
     /// Jobs wait in the mailbox until this returns.
     async fn started(&mut self, _: &mut Context<Self>) -> Result<(), Failure> {
-        self.may_begin.wait_for(|may| *may).await?;
+        self.may_begin.wait_for(|may_begin| *may_begin).await?;
         Ok(())
     }
 
@@ -35,6 +36,7 @@ impl Actor for Worker {
     }
 }
 
+/// A custom mailbox that works as a stack.
 #[derive(Default)]
 struct NewestFirst(Vec<Ticket>);
 
@@ -49,15 +51,20 @@ impl Mailbox for NewestFirst {
 }
 
 async fn show(system: &ActorSystem, mailbox: &str) -> Result<(), Failure> {
-    let ((begin, may_begin), (done, mut log)) = (watch::channel(false), mpsc::unbounded_channel());
+    let (begin, may_begin) = watch::channel(false);
+    let (done, mut log) = mpsc::unbounded_channel();
     let worker = Worker { may_begin, done };
-    // Only the priority mailboxes use the function.
+    // Only the priority mailboxes use the priority function.
     let props = Props::new(move || worker.clone()).with_mailbox(mailbox).with_priority(|job| *job);
     let worker = system.spawn(mailbox, props)?;
 
-    // A full mailbox hands the job back. `send` would wait for room instead.
-    let refused: Vec<_> =
-        JOBS.into_iter().filter_map(|job| worker.tell(job).err()?.into_message()).collect();
+    // If the mailbox is full, `tell` returns the job in its error. `send` would wait instead.
+    let mut refused = Vec::new();
+    for job in JOBS {
+        if let Err(error) = worker.tell(job) {
+            refused.extend(error.into_message());
+        }
+    }
     begin.send(true)?;
     worker.stop().await;
 

@@ -1,4 +1,4 @@
-//! Sends twelve jobs through a pool of three with each strategy, and shows who got how many.
+//! Sends twelve jobs through a pool with each strategy, and prints how many each routee received.
 //!
 //!     cargo run -p airside-examples --bin routers
 
@@ -12,13 +12,15 @@ const CONFIG: &str = "
     airside.actor.deployment./configured { router = round-robin, nr-of-instances = 4 }
 ";
 
+/// The message type of [`Worker`].
 #[derive(Clone)]
 enum Job {
     Serve {
         customer: &'static str,
     },
+    /// Replies with the number of `Serve` jobs that this routee has handled.
     Count(ReplyTo<usize>),
-    /// Answer after this long, unless this is the routee at that path.
+    /// Replies with the routee's path. Every routee except `fast_routee` first sleeps for `delay`.
     Race {
         delay: Duration,
         fast_routee: String,
@@ -87,12 +89,12 @@ async fn main() -> Result<(), Failure> {
     }
 
     let scatter_gather = spawn_pool(&system, "scatter-gather", Router::scatter_gather(3, TIMEOUT))?;
-    let (delay, fast_routee) =
-        (Duration::from_secs(5), scatter_gather.routees()[1].path().to_owned());
+    let delay = Duration::from_secs(5);
+    let fast_routee = scatter_gather.routees()[1].path().to_owned();
     let winner =
         scatter_gather.ask(|reply| Job::Race { delay, fast_routee, reply }, TIMEOUT).await?;
     println!("{}: the first answer came from {winner}", scatter_gather.path());
-    // Stopping would wait for the losers.
+    // `stop` would wait for the slow routees to finish sleeping.
     scatter_gather.kill().await;
 
     system.shutdown(TIMEOUT).await;

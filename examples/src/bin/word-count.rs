@@ -3,7 +3,8 @@
 //!     cargo run -p airside-examples --bin word-count -- README.md docs/*.md
 //!
 //! The nodes share this process to keep the example short, but they talk over QUIC as any others
-//! would. Counts go to standard output, most frequent first, and each node's share to standard error.
+//! would. The counts go to standard output, most frequent first. The total of each node goes to
+//! standard error.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -22,6 +23,7 @@ const WORKERS: usize = 6;
 const CHUNK_BYTES: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Asks a worker to count the words in `text`.
 #[derive(Serialize, Deserialize)]
 struct Count {
     text: String,
@@ -32,6 +34,7 @@ impl RemoteMessage for Count {
     const NAME: &'static str = "words.count";
 }
 
+/// The word counts of one chunk, and the node that counted them.
 #[derive(Serialize, Deserialize)]
 struct Counted {
     node: String,
@@ -53,6 +56,7 @@ impl Actor for Counter {
     }
 }
 
+/// The sums over all chunks.
 #[derive(Default)]
 struct Totals {
     by_word: HashMap<String, u64>,
@@ -76,22 +80,23 @@ async fn start_node(seeds: &[&str]) -> Result<Node, Failure> {
     Ok(Node::builder(config).kind("counter", Props::new(|| Counter)).start().await?)
 }
 
-/// The next whole lines of a file, or `None` at its end.
+/// Reads about [`CHUNK_BYTES`] of whole lines. Returns `None` at the end of the file.
 fn next_chunk(file: &mut impl BufRead) -> std::io::Result<Option<String>> {
     let mut text = String::new();
     while text.len() < CHUNK_BYTES && file.read_line(&mut text)? > 0 {}
-    Ok(Some(text).filter(|text| !text.is_empty()))
+    Ok(if text.is_empty() { None } else { Some(text) })
 }
 
 async fn count_files(counters: &ActorRef<Count>, paths: &[PathBuf]) -> Result<Totals, Failure> {
-    let (mut totals, mut asks) = (Totals::default(), JoinSet::new());
+    let mut totals = Totals::default();
+    let mut asks = JoinSet::new();
     for path in paths {
         let unreadable = |error| format!("cannot read {}: {error}", path.display());
         let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
         while let Some(text) = next_chunk(&mut file).map_err(unreadable)? {
             let counters = counters.clone();
             asks.spawn(async move { counters.ask(|reply| Count { text, reply }, TIMEOUT).await });
-            // Enough to keep every worker busy, and no more, however large the files are.
+            // Limit the pending asks, so that every worker is busy but memory use stays bounded.
             if asks.len() > 2 * WORKERS
                 && let Some(answer) = asks.join_next().await
             {
@@ -105,25 +110,36 @@ async fn count_files(counters: &ActorRef<Count>, paths: &[PathBuf]) -> Result<To
     Ok(totals)
 }
 
+/// Prints the words, most frequent first. Words with the same count are sorted by their text.
+fn print_words(counts: HashMap<String, u64>) -> std::io::Result<()> {
+    let mut words: Vec<_> = counts.into_iter().collect();
+    words.sort_by(|(word_a, count_a), (word_b, count_b)| {
+        count_b.cmp(count_a).then(word_a.cmp(word_b))
+    });
+    let mut output = BufWriter::new(std::io::stdout());
+    for (word, count) in words {
+        writeln!(output, "{count} {word}")?;
+    }
+    output.flush()
+}
+
 async fn run(paths: &[PathBuf]) -> Result<(), Failure> {
     let first = start_node(&[]).await?;
-    let (second, third) =
-        (start_node(&[first.address()]).await?, start_node(&[first.address()]).await?);
+    let second = start_node(&[first.address()]).await?;
+    let third = start_node(&[first.address()]).await?;
     first.members_up(3, TIMEOUT).await?;
     let counters = first.spawn_kind("counters", "counter", Router::smallest_mailbox(WORKERS))?;
     counters.routees_ready(WORKERS, TIMEOUT).await?;
 
     let totals = count_files(&counters, paths).await?;
-    let mut words: Vec<_> = totals.by_word.into_iter().collect();
-    words.sort_by(|one, other| other.1.cmp(&one.1).then(one.0.cmp(&other.0)));
-    let mut output = BufWriter::new(std::io::stdout());
-    let written = words.iter().try_for_each(|(word, count)| writeln!(output, "{count} {word}"));
-    match written.and_then(|()| output.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => totals
-            .by_node
-            .iter()
-            .for_each(|(node, count)| eprintln!("{node} counted {count} words")),
+    // A reader such as `head` may close the pipe early, which is not an error.
+    if let Err(error) = print_words(totals.by_word)
+        && error.kind() != std::io::ErrorKind::BrokenPipe
+    {
+        return Err(error.into());
+    }
+    for (node, count) in &totals.by_node {
+        eprintln!("{node} counted {count} words");
     }
     tokio::try_join!(first.leave(), second.leave(), third.leave())?;
     Ok(())

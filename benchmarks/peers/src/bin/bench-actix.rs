@@ -38,6 +38,7 @@ impl Handler<Get> for Counter {
     }
 }
 
+/// Passes each token to the next actor, until the token has made `hops` hops.
 struct RingActor {
     next: Option<Addr<RingActor>>,
     hops: u64,
@@ -71,7 +72,7 @@ impl Handler<RingMessage> for RingActor {
     }
 }
 
-/// Starts `actor` on the other arbiter if there is one, and otherwise on this.
+/// Starts `actor` on the second arbiter if there is one, and otherwise on the current arbiter.
 fn start<A: Actor<Context = Context<A>> + Send>(
     second_arbiter: Option<&ArbiterHandle>,
     actor: A,
@@ -100,7 +101,7 @@ async fn run_ring(
             RingActor { next: None, hops, finish: finish.clone() },
         )
     };
-    let ring = Vec::from_iter((0..actors).map(ring_actor));
+    let ring: Vec<_> = (0..actors).map(ring_actor).collect();
     for (ring_actor, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
         ring_actor.send(RingMessage::Next(next.clone())).await.unwrap();
     }
@@ -116,11 +117,11 @@ async fn run_ring(
 
 async fn run(workload: &str, second_arbiter: Option<&ArbiterHandle>) {
     match workload {
-        // This arbiter is the producer's thread.
+        // The producer runs on the thread of the current arbiter.
         "tell" => {
             let counter = start(second_arbiter, Counter(0));
             let producer = counter.clone();
-            tells(1, move |it| producer.do_send(Add(it)), get(&counter)).await;
+            tells(1, move |number| producer.do_send(Add(number)), get(&counter)).await;
         }
         "ask" => {
             let counter = start(second_arbiter, Counter(1));
@@ -128,7 +129,7 @@ async fn run(workload: &str, second_arbiter: Option<&ArbiterHandle>) {
         }
         "spawn" => {
             spawns(
-                |it| async move { start(second_arbiter.filter(|_| it % 2 == 1), Counter(1)) },
+                |index| async move { start(second_arbiter.filter(|_| index % 2 == 1), Counter(1)) },
                 get,
             )
             .await

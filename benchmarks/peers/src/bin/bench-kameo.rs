@@ -38,6 +38,7 @@ impl Message<Get> for Counter {
     }
 }
 
+/// Passes each token to the next actor, until the token has made `hops` hops.
 struct RingActor {
     next: Option<ActorRef<RingActor>>,
     hops: u64,
@@ -92,7 +93,7 @@ async fn run_ring(actors: usize, tokens: u64, hops: u64) -> Instant {
             mailbox::unbounded(),
         )
     };
-    let ring = Vec::from_iter((0..actors).map(ring_actor));
+    let ring: Vec<_> = (0..actors).map(ring_actor).collect();
     for (ring_actor, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
         assert!(ring_actor.ask(RingMessage::Next(next.clone())).await.is_ok());
     }
@@ -115,7 +116,7 @@ fn main() {
                 let producer = counter.clone();
                 tells(
                     threads,
-                    move |it| assert!(producer.tell(Add(it)).try_send().is_ok()),
+                    move |number| assert!(producer.tell(Add(number)).try_send().is_ok()),
                     get(&counter),
                 )
                 .await;

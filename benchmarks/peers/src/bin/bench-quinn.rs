@@ -1,4 +1,6 @@
-//! The remote workloads on raw quinn: frames in 64 KB writes, and no actors. It is the ceiling.
+//! The remote workloads on plain quinn, with no actors and with frames batched into 64 KB writes.
+//!
+//! The results are an upper bound for an actor system that uses quinn.
 
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
@@ -11,7 +13,7 @@ use quinn::{
 };
 use workloads::*;
 
-/// A frame is one of these, a length of four bytes, and a payload.
+// A frame is one byte for its kind (`TAKE`, `ECHO` or `TOTAL`), a four-byte length, and a payload.
 const TAKE: u8 = 0;
 const ECHO: u8 = 1;
 const TOTAL: u8 = 2;
@@ -34,7 +36,9 @@ fn push_frame(kind: u8, out: &mut Vec<u8>) {
 async fn answer(endpoint: Endpoint) {
     let connection = endpoint.accept().await.unwrap().await.unwrap();
     let (mut send, mut receive) = connection.accept_bi().await.unwrap();
-    let (mut buffer, mut filled, mut total) = (vec![0; WRITE_BYTES], 0, 0u64);
+    let mut buffer = vec![0; WRITE_BYTES];
+    let mut filled = 0;
+    let mut total = 0u64;
     while let Ok(Some(read)) = receive.read(&mut buffer[filled..]).await {
         filled += read;
         let mut rest = &buffer[..filled];
@@ -78,7 +82,9 @@ async fn connect(server: &Server) -> (SendStream, RecvStream) {
 }
 
 async fn tell(mut send: SendStream, mut receive: RecvStream) {
-    let (mut out, mut total, start) = (Vec::new(), [0; 8], Instant::now());
+    let mut out = Vec::new();
+    let mut total = [0; 8];
+    let start = Instant::now();
     for _ in 0..REMOTE_TELLS {
         push_frame(TAKE, &mut out);
         if out.len() >= WRITE_BYTES {
@@ -94,10 +100,12 @@ async fn tell(mut send: SendStream, mut receive: RecvStream) {
 }
 
 async fn ask(mut send: SendStream, mut receive: RecvStream) {
-    let (mut request, mut times) = (Vec::new(), Vec::new());
+    let mut request = Vec::new();
+    let mut times = Vec::new();
     push_frame(ECHO, &mut request);
     for _ in 0..WARM_UP + ROUND_TRIPS {
-        let (start, mut echoed) = (Instant::now(), [0; PAYLOAD]);
+        let start = Instant::now();
+        let mut echoed = [0; PAYLOAD];
         send.write_all(&request).await.unwrap();
         receive.read_exact(&mut echoed).await.unwrap();
         times.push(start.elapsed());

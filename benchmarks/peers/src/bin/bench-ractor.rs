@@ -33,7 +33,11 @@ impl Actor for Counter {
     }
 }
 
-struct RingActor(u64, UnboundedSender<u64>);
+/// Passes each token to the next actor, until the token has made `hops` hops.
+struct RingActor {
+    hops: u64,
+    finish: UnboundedSender<u64>,
+}
 
 enum RingMessage {
     Next(ActorRef<RingMessage>),
@@ -57,7 +61,7 @@ impl Actor for RingActor {
     ) -> Outcome<()> {
         match message {
             RingMessage::Next(actor) => *next = Some(actor),
-            RingMessage::Token(hops) if hops == self.0 => self.1.send(hops)?,
+            RingMessage::Token(hops) if hops == self.hops => self.finish.send(hops)?,
             RingMessage::Token(hops) => {
                 next.as_ref().unwrap().cast(RingMessage::Token(hops + 1))?
             }
@@ -75,9 +79,12 @@ async fn get(counter: &ActorRef<Count>) -> u64 {
 }
 
 async fn run_ring(actors: usize, tokens: u64, hops: u64) -> Instant {
-    let ((finish, mut finished), mut ring) = (unbounded_channel(), Vec::new());
+    let (finish, mut finished) = unbounded_channel();
+    let mut ring = Vec::new();
     for _ in 0..actors {
-        ring.push(Actor::spawn(None, RingActor(hops, finish.clone()), ()).await.unwrap().0);
+        ring.push(
+            Actor::spawn(None, RingActor { hops, finish: finish.clone() }, ()).await.unwrap().0,
+        );
     }
     for (actor, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
         actor.cast(RingMessage::Next(next.clone())).unwrap();
@@ -85,7 +92,7 @@ async fn run_ring(actors: usize, tokens: u64, hops: u64) -> Instant {
     let start = Instant::now();
     ring.iter()
         .step_by(actors / tokens as usize)
-        .for_each(|it| it.cast(RingMessage::Token(0)).unwrap());
+        .for_each(|actor| actor.cast(RingMessage::Token(0)).unwrap());
     for _ in 0..tokens {
         assert_eq!(finished.recv().await, Some(hops));
     }
@@ -99,8 +106,12 @@ fn main() {
             "tell" => {
                 let counter = counter(0).await;
                 let producer = counter.clone();
-                tells(threads, move |it| producer.cast(Count::Add(it)).unwrap(), get(&counter))
-                    .await;
+                tells(
+                    threads,
+                    move |number| producer.cast(Count::Add(number)).unwrap(),
+                    get(&counter),
+                )
+                .await;
             }
             "ask" => {
                 let counter = counter(1).await;

@@ -56,8 +56,12 @@ fn main() {
             "tell" => {
                 let counter = counter(0);
                 let producer = counter.clone();
-                tells(threads, move |it| producer.send(Count::Add(it)).unwrap(), get(&counter))
-                    .await;
+                tells(
+                    threads,
+                    move |number| producer.send(Count::Add(number)).unwrap(),
+                    get(&counter),
+                )
+                .await;
             }
             "ask" => {
                 let counter = counter(1);

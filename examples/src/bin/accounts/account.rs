@@ -1,22 +1,25 @@
-//! The entity.
+//! The account entity and its messages.
 
 use airside::{Actor, Context, Entity, EntityProps, Failure, RemoteMessage, ReplyTo};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::Ledger;
 
+/// A deposit or a withdrawal.
 #[derive(Serialize, Deserialize)]
 pub struct Booking {
-    /// Below 0 for a withdrawal.
+    /// The amount to add to the balance. It is negative for a withdrawal.
     pub amount: i64,
 }
 
+/// The reply to a booking: whether it was made, and the balance afterwards.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub booked: bool,
     pub balance: i64,
 }
 
+/// Asks an account to make a booking.
 #[derive(Serialize, Deserialize)]
 pub struct Book(pub Booking, pub ReplyTo<Receipt>);
 
@@ -24,13 +27,14 @@ impl RemoteMessage for Book {
     const NAME: &'static str = "accounts.book";
 }
 
+/// The entity for one account. It keeps the balance in memory and saves each change.
 pub struct Account {
     entity: Entity,
     ledger: Ledger,
     balance: i64,
 }
 
-/// SQLite blocks, so accounts run on threads that may.
+/// Returns the props of an account. SQLite calls block, so accounts use the blocking dispatcher.
 pub fn props(ledger: Ledger) -> EntityProps<Account> {
     let open = move |entity: Entity| {
         let ledger = ledger.clone();

@@ -1,4 +1,4 @@
-//! The balances, in a table that refuses writes from an instance that has been replaced.
+//! Stores the balances in SQLite, and rejects writes from an entity instance that was replaced.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -8,6 +8,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 const REPLACED: &str = "a later instance has this account";
 
+/// The table of accounts. Each row holds a balance and the fencing number of its latest owner.
 #[derive(Clone)]
 pub struct Ledger(Arc<Mutex<Connection>>);
 
@@ -21,16 +22,18 @@ impl Ledger {
         Ok(Self(Arc::new(Mutex::new(connection))))
     }
 
-    /// Reads the balance, and raises the fence in the same step. Were it raised only by the first
-    /// write, an earlier instance could still change the balance after it was read.
+    /// Reads the balance and raises the fencing number in one statement. If only the first write
+    /// raised the number, an earlier instance could still change the balance after this read.
     pub fn take_over(&self, account: &Entity) -> Result<i64, Failure> {
         let statement = "INSERT INTO accounts VALUES (?1, 0, ?2)
             ON CONFLICT DO UPDATE SET fence = ?2 WHERE fence <= ?2 RETURNING balance";
         let key = (account.id(), i64::try_from(account.fence())?);
         let connection = self.0.lock().map_err(|error| error.to_string())?;
-        Ok(connection.query_row(statement, key, |row| row.get(0)).optional()?.ok_or(REPLACED)?)
+        let balance = connection.query_row(statement, key, |row| row.get(0)).optional()?;
+        Ok(balance.ok_or(REPLACED)?)
     }
 
+    /// Writes the balance. It fails if a later instance has taken over the account.
     pub fn save(&self, account: &Entity, balance: i64) -> Result<(), Failure> {
         let statement = "UPDATE accounts SET balance = ?3 WHERE id = ?1 AND fence = ?2";
         let row = (account.id(), i64::try_from(account.fence())?, balance);

@@ -1,4 +1,4 @@
-//! Account balances that survive a move: an entity for each account, and SQLite behind them.
+//! Bank accounts as entities, with balances in SQLite that survive a move to another node.
 //!
 //! ```sh
 //! accounts run --voter 127.0.0.1:2551 --data-dir data
@@ -6,8 +6,8 @@
 //! accounts ask accounts --entity alice '{"amount": 100}'
 //! ```
 //!
-//! The nodes share the file `accounts.sqlite`, so they have to be on one machine. On several, a
-//! database server takes its place, with the same two statements.
+//! The nodes share the file `accounts.sqlite`, so they must run on one machine. For several
+//! machines, use a database server with the same two SQL statements.
 
 mod account;
 mod ledger;

@@ -18,12 +18,15 @@ async fn start(sim: &Simulation, address: &str) -> Node {
     sim.start(address, Node::builder(config)).await.unwrap()
 }
 
+/// Starts a node that hosts accounts.
 async fn host(sim: &Simulation, address: &str, ledger: &Ledger) -> Entities<Book> {
     start(sim, address).await.entities("accounts", props(ledger.clone())).unwrap()
 }
 
+/// Books `amount` on Alice's account, and returns the balance afterwards.
 async fn book(accounts: &Entities<Book>, amount: i64) -> Result<i64, AskError> {
-    let (alice, timeout) = (accounts.get("alice"), Duration::from_secs(20));
+    let alice = accounts.get("alice");
+    let timeout = Duration::from_secs(20);
     Ok(alice.ask(|reply| Book(Booking { amount }, reply), timeout).await?.balance)
 }
 
@@ -47,6 +50,7 @@ fn fence_rejects_write_from_stale_owner() {
         start(&sim, VOTER).await;
         let stale = host(&sim, FIRST, &ledger).await;
         book(&stale, 100).await.unwrap();
+        // With its lease clock stopped, the first node does not notice that its lease expires.
         sim.stop_lease_clock(FIRST);
         sim.partition(&[FIRST], &[VOTER, SECOND]);
         let accounts = host(&sim, SECOND, &ledger).await;

@@ -30,7 +30,7 @@ async fn serve(node: Node) -> Result<(), Failure> {
     let routes = Router::new().route("/jobs", post(submit)).with_state(Jobs::start(&node)?);
     let bind = node.config().get("jobs.bind")?.unwrap_or("127.0.0.1:8080".to_owned());
     let listener =
-        tokio::net::TcpListener::bind(&bind).await.map_err(|it| format!("{bind}: {it}"))?;
+        tokio::net::TcpListener::bind(&bind).await.map_err(|error| format!("{bind}: {error}"))?;
     println!("taking jobs at http://{}/jobs", listener.local_addr()?);
     let serving = axum::serve(listener, routes);
     tokio::spawn(serving.with_graceful_shutdown(async move { node.leaving().await }).into_future());

@@ -1,4 +1,4 @@
-//! The service in the simulator: three nodes, of which one is cut off with jobs under way.
+//! Tests the service on three simulated nodes, of which one cannot send while jobs are running.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -27,15 +27,18 @@ fn unreachable_node_causes_retries_only_of_repeatable_jobs() {
         }
         sleep(Duration::from_secs(2)).await;
 
-        // The third node still gets jobs and runs them, but no answer of its arrives.
-        NODES.iter().for_each(|other| sim.cut(NODES[2], other));
+        // The third node still receives jobs and runs them, but its replies are lost.
+        for other in NODES {
+            sim.cut(NODES[2], other);
+        }
         let mut clients = JoinSet::new();
         for number in 0..60 {
-            let (jobs, job) =
-                (jobs.clone(), Job { primes_below: number, at_most_once: number % 4 < 2 });
+            let jobs = jobs.clone();
+            let job = Job { primes_below: number, at_most_once: number % 4 < 2 };
             clients.spawn(async move { (job.clone(), jobs.run(job).await) });
         }
-        let (outcomes, runs) = (clients.join_all().await, runs.lock().unwrap().clone());
+        let outcomes = clients.join_all().await;
+        let runs = runs.lock().unwrap().clone();
         for (job, outcome) in &outcomes {
             match outcome {
                 Ok(_) => assert!(runs[job.primes_below] == 1 || !job.at_most_once),

@@ -7,21 +7,24 @@ use serde::{Deserialize, Serialize};
 
 const MAX_PRIMES_BELOW: usize = 100_000_000;
 
+/// A request to count the primes below a number.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub primes_below: usize,
-    /// Stands for an effect that must not be repeated, such as a charge.
+    /// Whether the job must not run twice. A real example is a job that charges a credit card.
     #[serde(default)]
     pub at_most_once: bool,
 }
 
+/// The result of a job, and the node that ran it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Receipt {
     pub primes: usize,
     pub node: String,
 }
 
-/// A job that is refused is no failure of the worker, so the refusal travels in the reply.
+/// Asks a worker to run a job. An invalid job is not a failure of the worker, so that error is
+/// sent in the reply.
 #[derive(Serialize, Deserialize)]
 pub struct Run(pub Job, pub ReplyTo<Result<Receipt, String>>);
 
@@ -29,6 +32,7 @@ impl RemoteMessage for Run {
     const NAME: &'static str = "jobs.run";
 }
 
+/// An actor that runs one job at a time.
 pub struct Worker {
     audit: Arc<dyn Fn(&Job) + Send + Sync>,
 }
@@ -36,7 +40,7 @@ pub struct Worker {
 impl Worker {
     pub const KIND: &str = "worker";
 
-    /// `audit` is told of each job that starts.
+    /// Returns the props of a worker that calls `audit` at the start of each job.
     pub fn props(audit: impl Fn(&Job) + Send + Sync + 'static) -> Props<Self> {
         let audit = Arc::new(audit);
         Props::new(move || Self { audit: audit.clone() })
@@ -67,9 +71,9 @@ fn count_primes(below: usize) -> usize {
     let mut is_prime = vec![true; below];
     for number in 2..=below.isqrt() {
         if is_prime[number] {
-            (number * number..below)
-                .step_by(number)
-                .for_each(|multiple| is_prime[multiple] = false);
+            for multiple in (number * number..below).step_by(number) {
+                is_prime[multiple] = false;
+            }
         }
     }
     is_prime.iter().skip(2).filter(|is_prime| **is_prime).count()
