@@ -9,7 +9,7 @@ const CHILD_MARKER: &str = "AIRSIDE_TEST_CHILD";
 ///
 /// In the parent process, it runs the current test again in a child with `variables` set, asserts
 /// that the test passes there, and returns false.
-pub fn is_child_or_rerun(variables: &[(&str, &str)]) -> bool {
+pub(crate) fn is_child_or_rerun(variables: &[(&str, &str)]) -> bool {
     if std::env::var_os(CHILD_MARKER).is_some() {
         return true;
     }

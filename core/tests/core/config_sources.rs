@@ -9,7 +9,7 @@ use crate::worker::*;
 use crate::{child_process, logs};
 
 /// Writes `files` to a temporary folder, and loads the first file.
-pub fn load(files: &[(&str, &str)]) -> Result<Config, ConfigError> {
+pub(crate) fn load(files: &[(&str, &str)]) -> Result<Config, ConfigError> {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = folder.path().join(name);

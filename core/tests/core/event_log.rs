@@ -10,7 +10,7 @@ use crate::systems::with_timeout;
 
 /// One thing that an actor did.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Event {
+pub(crate) enum Event {
     Started,
     /// The actor recorded this number, usually because it handled a `Job::Record`.
     Recorded(u32),
@@ -20,7 +20,7 @@ pub enum Event {
 
 /// The events of any number of actors, in the order in which they happened.
 #[derive(Clone, Debug, Default)]
-pub struct EventLog(Arc<watch::Sender<Entries>>);
+pub(crate) struct EventLog(Arc<watch::Sender<Entries>>);
 
 #[derive(Debug, Default)]
 struct Entries {
@@ -31,7 +31,7 @@ struct Entries {
 }
 
 impl EventLog {
-    pub fn record(&self, path: &str, event: Event) {
+    pub(crate) fn record(&self, path: &str, event: Event) {
         self.0.send_modify(|entries| {
             if let Event::Recorded(number) = event {
                 entries.numbers.push(number);
@@ -40,7 +40,7 @@ impl EventLog {
         });
     }
 
-    pub fn events_of(&self, path: &str) -> Vec<Event> {
+    pub(crate) fn events_of(&self, path: &str) -> Vec<Event> {
         let entries = self.0.borrow();
         entries
             .all
@@ -51,7 +51,7 @@ impl EventLog {
     }
 
     /// Returns the path of the actor for each occurrence of `event`, in order.
-    pub fn paths_with(&self, event: &Event) -> Vec<String> {
+    pub(crate) fn paths_with(&self, event: &Event) -> Vec<String> {
         let entries = self.0.borrow();
         entries
             .all
@@ -62,12 +62,12 @@ impl EventLog {
     }
 
     /// Returns the numbers that have been recorded so far.
-    pub fn numbers(&self) -> Vec<u32> {
+    pub(crate) fn numbers(&self) -> Vec<u32> {
         self.0.borrow().numbers.clone()
     }
 
     /// Waits until at least `count` numbers are recorded, and returns all recorded numbers.
-    pub async fn wait_for_numbers(&self, count: usize) -> Vec<u32> {
+    pub(crate) async fn wait_for_numbers(&self, count: usize) -> Vec<u32> {
         with_timeout(self.0.subscribe().wait_for(|entries| entries.numbers.len() >= count))
             .await
             .unwrap();
@@ -76,7 +76,7 @@ impl EventLog {
 
     /// Returns how many numbers each actor recorded, sorted by path. Actors that recorded no number
     /// are left out.
-    pub fn counts_per_actor(&self) -> Vec<usize> {
+    pub(crate) fn counts_per_actor(&self) -> Vec<usize> {
         let mut counts = BTreeMap::new();
         for (path, event) in &self.0.borrow().all {
             if let Event::Recorded(_) = event {

@@ -22,13 +22,13 @@ impl io::Write for Writer {
 }
 
 /// Starts capturing. Only the first call has an effect.
-pub fn capture() {
+pub(crate) fn capture() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| tracing_subscriber::fmt().with_ansi(false).with_writer(|| Writer).init());
 }
 
 /// Returns how many log lines contain all of `parts`.
-pub fn count(parts: &[&str]) -> usize {
+pub(crate) fn count(parts: &[&str]) -> usize {
     let log = LOG.lock().unwrap();
     log.iter().filter(|line| parts.iter().all(|part| line.contains(part))).count()
 }

@@ -17,7 +17,7 @@ type Script =
 
 /// The message type of [`Worker`].
 #[derive(Clone)]
-pub enum Job {
+pub(crate) enum Job {
     /// Records the number in the event log.
     Record(u32),
     /// Replies with the number.
@@ -37,14 +37,14 @@ pub enum Job {
 
 /// The actor that handled a job, and the thread that it ran on.
 #[derive(Debug)]
-pub struct Location {
+pub(crate) struct Location {
     pub path: String,
     pub thread: Thread,
 }
 
 impl Job {
     /// Creates a job that calls `work` inside the handler.
-    pub fn run(work: impl Fn(&mut Context<Worker>) + Send + Sync + 'static) -> Self {
+    pub(crate) fn run(work: impl Fn(&mut Context<Worker>) + Send + Sync + 'static) -> Self {
         Self::Run(Arc::new(move |ctx| {
             work(ctx);
             Box::pin(async { Ok(()) })
@@ -52,7 +52,7 @@ impl Job {
     }
 
     /// Creates a job that calls `work` and awaits its future inside the handler.
-    pub fn awaiting<F>(work: impl Fn() -> F + Send + Sync + 'static) -> Self
+    pub(crate) fn awaiting<F>(work: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
@@ -60,13 +60,13 @@ impl Job {
     }
 
     /// Orders `Record` jobs by their number. All other jobs come before them.
-    pub fn priority(&self) -> i64 {
+    pub(crate) fn priority(&self) -> i64 {
         if let Self::Record(number) = self { i64::from(*number) } else { -1 }
     }
 }
 
 /// An actor that does each [`Job`] and writes its lifecycle events to an [`EventLog`].
-pub struct Worker {
+pub(crate) struct Worker {
     event_log: EventLog,
     path: String,
     on_start: Option<Job>,
@@ -74,7 +74,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(event_log: &EventLog) -> Self {
+    pub(crate) fn new(event_log: &EventLog) -> Self {
         Self {
             event_log: event_log.clone(),
             path: String::new(),
@@ -86,17 +86,17 @@ impl Worker {
 
 impl EventLog {
     /// Returns the props of a worker that writes to this log.
-    pub fn worker(&self) -> Props<Worker> {
+    pub(crate) fn worker(&self) -> Props<Worker> {
         self.worker_with(None, Duration::ZERO)
     }
 
     /// Returns the props of a worker that does `job` in its `started` hook.
-    pub fn worker_starting_with(&self, job: Job) -> Props<Worker> {
+    pub(crate) fn worker_starting_with(&self, job: Job) -> Props<Worker> {
         self.worker_with(Some(job), Duration::ZERO)
     }
 
     /// Returns the props of a worker whose `stopped` hook sleeps for `time`.
-    pub fn worker_stopping_in(&self, time: Duration) -> Props<Worker> {
+    pub(crate) fn worker_stopping_in(&self, time: Duration) -> Props<Worker> {
         self.worker_with(None, time)
     }
 
@@ -112,7 +112,7 @@ impl EventLog {
 }
 
 /// Returns the props of a worker for tests that do not check its events.
-pub fn worker() -> Props<Worker> {
+pub(crate) fn worker() -> Props<Worker> {
     EventLog::default().worker()
 }
 
@@ -159,24 +159,24 @@ impl Drop for Worker {
     }
 }
 
-pub async fn echo(actor: &ActorRef<Job>, number: u32) -> Result<u32, AskError> {
+pub(crate) async fn echo(actor: &ActorRef<Job>, number: u32) -> Result<u32, AskError> {
     actor.ask(|reply| Job::Echo(number, reply), TIMEOUT).await
 }
 
-pub async fn locate(actor: &ActorRef<Job>) -> Location {
+pub(crate) async fn locate(actor: &ActorRef<Job>) -> Location {
     actor.ask(Job::Locate, TIMEOUT).await.unwrap()
 }
 
 /// Tells `actor` one `Job::Record` for each of `numbers`.
 #[track_caller]
-pub fn tell_numbers(actor: &ActorRef<Job>, numbers: impl IntoIterator<Item = u32>) {
+pub(crate) fn tell_numbers(actor: &ActorRef<Job>, numbers: impl IntoIterator<Item = u32>) {
     for number in numbers {
         actor.tell(Job::Record(number)).unwrap();
     }
 }
 
 /// Keeps `actor` inside a handler until the returned gate is opened.
-pub async fn occupy(actor: &ActorRef<Job>) -> Gate {
+pub(crate) async fn occupy(actor: &ActorRef<Job>) -> Gate {
     let gate = Gate::default();
     actor.tell(Job::Wait(gate.clone())).unwrap();
     gate.wait_for_arrivals(1).await;
@@ -184,7 +184,7 @@ pub async fn occupy(actor: &ActorRef<Job>) -> Gate {
 }
 
 /// Like [`occupy`], but also blocks the thread that the actor runs on.
-pub async fn occupy_thread(actor: &ActorRef<Job>) -> Gate {
+pub(crate) async fn occupy_thread(actor: &ActorRef<Job>) -> Gate {
     let gate = Gate::default();
     actor.tell(Job::Block(gate.clone())).unwrap();
     gate.wait_for_arrivals(1).await;
@@ -192,13 +192,13 @@ pub async fn occupy_thread(actor: &ActorRef<Job>) -> Gate {
 }
 
 /// Returns how many messages `actor` accepts while it is busy, or `None` if it accepts 1,500.
-pub async fn capacity_of(actor: &ActorRef<Job>) -> Option<u32> {
+pub(crate) async fn capacity_of(actor: &ActorRef<Job>) -> Option<u32> {
     let gate = occupy(actor).await;
     let capacity = (0..1_500).find(|number| actor.tell(Job::Record(*number)).is_err());
     gate.open();
     capacity
 }
 
-pub fn vec_of(numbers: impl IntoIterator<Item = u32>) -> Vec<u32> {
+pub(crate) fn vec_of(numbers: impl IntoIterator<Item = u32>) -> Vec<u32> {
     numbers.into_iter().collect()
 }

@@ -7,35 +7,35 @@ use crate::ledger::Ledger;
 
 /// A deposit or a withdrawal.
 #[derive(Serialize, Deserialize)]
-pub struct Booking {
+pub(crate) struct Booking {
     /// The amount to add to the balance. It is negative for a withdrawal.
     pub amount: i64,
 }
 
 /// The reply to a booking: whether it was made, and the balance afterwards.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Receipt {
+pub(crate) struct Receipt {
     pub booked: bool,
     pub balance: i64,
 }
 
 /// Asks an account to make a booking.
 #[derive(Serialize, Deserialize)]
-pub struct Book(pub Booking, pub ReplyTo<Receipt>);
+pub(crate) struct Book(pub Booking, pub ReplyTo<Receipt>);
 
 impl RemoteMessage for Book {
     const NAME: &'static str = "accounts.book";
 }
 
 /// The entity for one account. It keeps the balance in memory and saves each change.
-pub struct Account {
+pub(crate) struct Account {
     entity: Entity,
     ledger: Ledger,
     balance: i64,
 }
 
 /// Returns the props of an account. SQLite calls block, so accounts use the blocking dispatcher.
-pub fn props(ledger: Ledger) -> EntityProps<Account> {
+pub(crate) fn props(ledger: Ledger) -> EntityProps<Account> {
     let open = move |entity: Entity| {
         let ledger = ledger.clone();
         async move { Ok(Account { balance: ledger.take_over(&entity)?, entity, ledger }) }

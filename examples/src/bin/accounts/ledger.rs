@@ -10,10 +10,10 @@ const REPLACED: &str = "a later instance has this account";
 
 /// The table of accounts. Each row holds a balance and the fencing number of its latest owner.
 #[derive(Clone)]
-pub struct Ledger(Arc<Mutex<Connection>>);
+pub(crate) struct Ledger(Arc<Mutex<Connection>>);
 
 impl Ledger {
-    pub fn open(path: &Path) -> Result<Self, Failure> {
+    pub(crate) fn open(path: &Path) -> Result<Self, Failure> {
         let connection = Connection::open(path)?;
         connection.execute_batch(
             "CREATE TABLE IF NOT EXISTS accounts
@@ -24,7 +24,7 @@ impl Ledger {
 
     /// Reads the balance and raises the fencing number in one statement. If only the first write
     /// raised the number, an earlier instance could still change the balance after this read.
-    pub fn take_over(&self, account: &Entity) -> Result<i64, Failure> {
+    pub(crate) fn take_over(&self, account: &Entity) -> Result<i64, Failure> {
         let statement = "INSERT INTO accounts VALUES (?1, 0, ?2)
             ON CONFLICT DO UPDATE SET fence = ?2 WHERE fence <= ?2 RETURNING balance";
         let key = (account.id(), i64::try_from(account.fence())?);
@@ -34,7 +34,7 @@ impl Ledger {
     }
 
     /// Writes the balance. It fails if a later instance has taken over the account.
-    pub fn save(&self, account: &Entity, balance: i64) -> Result<(), Failure> {
+    pub(crate) fn save(&self, account: &Entity, balance: i64) -> Result<(), Failure> {
         let statement = "UPDATE accounts SET balance = ?3 WHERE id = ?1 AND fence = ?2";
         let row = (account.id(), i64::try_from(account.fence())?, balance);
         let connection = self.0.lock().map_err(|error| error.to_string())?;

@@ -12,7 +12,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 
 /// The reason why a job has no result.
 #[derive(Debug)]
-pub enum JobError {
+pub(crate) enum JobError {
     /// A worker rejected the job.
     Invalid(String),
     /// The job did not reach a worker.
@@ -23,12 +23,12 @@ pub enum JobError {
 
 /// A handle to the cluster-wide pool of workers.
 #[derive(Clone)]
-pub struct Jobs(ActorRef<Run>);
+pub(crate) struct Jobs(ActorRef<Run>);
 
 impl Jobs {
     /// Starts a pool with two workers on each member. A deployment entry for `/jobs` can override
     /// this.
-    pub fn start(node: &Node) -> Result<Self, SpawnError> {
+    pub(crate) fn start(node: &Node) -> Result<Self, SpawnError> {
         let router =
             Router::smallest_mailbox(100).with_spread(Spread::default().with_max_per_node(2));
         node.spawn_kind("jobs", Worker::KIND, router).map(Self)
@@ -36,7 +36,7 @@ impl Jobs {
 
     /// Runs `job`, and retries with exponential backoff. An `at_most_once` job is retried only if
     /// no earlier attempt can have reached a worker.
-    pub async fn run(&self, job: Job) -> Result<Receipt, JobError> {
+    pub(crate) async fn run(&self, job: Job) -> Result<Receipt, JobError> {
         let mut attempt = 1;
         let mut may_have_run = false;
         loop {

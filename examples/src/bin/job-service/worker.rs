@@ -9,7 +9,7 @@ const MAX_PRIMES_BELOW: usize = 100_000_000;
 
 /// A request to count the primes below a number.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Job {
+pub(crate) struct Job {
     pub primes_below: usize,
     /// Whether the job must not run twice. A real example is a job that charges a credit card.
     #[serde(default)]
@@ -18,7 +18,7 @@ pub struct Job {
 
 /// The result of a job, and the node that ran it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Receipt {
+pub(crate) struct Receipt {
     pub primes: usize,
     pub node: String,
 }
@@ -26,22 +26,22 @@ pub struct Receipt {
 /// Asks a worker to run a job. An invalid job is not a failure of the worker, so that error is
 /// sent in the reply.
 #[derive(Serialize, Deserialize)]
-pub struct Run(pub Job, pub ReplyTo<Result<Receipt, String>>);
+pub(crate) struct Run(pub Job, pub ReplyTo<Result<Receipt, String>>);
 
 impl RemoteMessage for Run {
     const NAME: &'static str = "jobs.run";
 }
 
 /// An actor that runs one job at a time.
-pub struct Worker {
+pub(crate) struct Worker {
     audit: Arc<dyn Fn(&Job) + Send + Sync>,
 }
 
 impl Worker {
-    pub const KIND: &str = "worker";
+    pub(crate) const KIND: &str = "worker";
 
     /// Returns the props of a worker that calls `audit` at the start of each job.
-    pub fn props(audit: impl Fn(&Job) + Send + Sync + 'static) -> Props<Self> {
+    pub(crate) fn props(audit: impl Fn(&Job) + Send + Sync + 'static) -> Props<Self> {
         let audit = Arc::new(audit);
         Props::new(move || Self { audit: audit.clone() })
             .with_dispatcher("airside.actor.default-blocking-io-dispatcher")
