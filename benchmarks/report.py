@@ -58,7 +58,7 @@ def tables(results: Results, extras: dict[str, float]) -> str:
         ratios.append([name, short(value), f"{value / extras[f'{base}/{base}']:.2f}× {base}"])
     parts = [
         (["System", *results], [row for row in figures if any(row[1:])]),
-        (["Workload", "Against the best peer", "Ratio", "Target", ""], targets(results)),
+        (["Workload", "Against the best peer", "Ratio", "Target", "Result"], targets(results)),
         (["Airside against itself", "Figure", "Ratio"], ratios),
     ]
     return "\n".join(table(heads, rows) for heads, rows in parts if rows)

@@ -3,7 +3,7 @@
 -export([main/1, remote/2, sink/1]).
 
 -define(TELLS, 5_000_000).
--define(RALLIES, 1_000_000).
+-define(PINGPONG_ROUNDS, 1_000_000).
 -define(ASKS, 200_000).
 -define(RING_ACTORS, 1000).
 -define(RING_TOKENS, 100).
@@ -29,7 +29,7 @@ run("ask", _) ->
     Counter = spawn(fun() -> counter(1) end),
     rate(ask, ?ASKS, fun() -> times(?ASKS, fun(_) -> 1 = ask(Counter) end) end);
 run("pingpong", _) ->
-    rate(pingpong, ?RALLIES, relay(2, 1, 2 * ?RALLIES));
+    rate(pingpong, ?PINGPONG_ROUNDS, relay(2, 1, 2 * ?PINGPONG_ROUNDS));
 run("ring", _) ->
     rate(ring, ?RING_TOKENS * ?RING_HOPS, relay(?RING_ACTORS, ?RING_TOKENS, ?RING_HOPS));
 run("spawn", _) ->

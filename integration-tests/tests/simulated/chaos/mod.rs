@@ -15,6 +15,7 @@ use self::journal::{Bug, Journal};
 use self::load::{Member, POOL_SIZE};
 use self::schedule::{NODES, Severity};
 use crate::harness::*;
+use crate::logs::{assert_logged, take_log};
 
 /// Runs one schedule of faults under load. Returns the error that the journal finds, if any.
 async fn run_trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
@@ -49,7 +50,11 @@ fn under_random_faults_delivery_guarantees_hold_and_the_cluster_converges() {
 
 #[test]
 fn delivery_guarantees_hold_when_a_partition_leaves_the_congestion_window_full() {
-    Simulation::run([999, 1240], async |sim| run_trial(&sim, None).await.unwrap());
+    Simulation::run([999, 1240], async |sim| {
+        take_log();
+        run_trial(&sim, None).await.unwrap();
+        assert_logged(&["the congestion window is full and nothing is acknowledged"]);
+    });
 }
 
 #[test]

@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 use super::entity_cluster::*;
 use super::event_log::{EntityOptions, EventLog};
 use crate::harness::*;
-use crate::logs::take_warnings;
+use crate::logs::{assert_logged, take_log, take_warnings};
 
 fn have_no_leader(members: &[Member]) -> bool {
     members.iter().all(|member| member.leader().is_none())
@@ -70,7 +70,11 @@ fn a_voter_with_an_empty_disk_waits_during_a_partition_and_then_votes_again() {
         let props = log.props(EntityOptions { ticks: true, ..EntityOptions::default() });
         let mut members = start_cluster(&sim, 0, 3, &props).await;
         // Seed 0 waits until the Raft log is compacted, so that a wiped voter needs a snapshot.
-        sleep(secs(if sim.seed() == 0 { 250 } else { 0 })).await;
+        if sim.seed() == 0 {
+            take_log();
+            sleep(secs(600)).await;
+            assert_logged(&["compacted the Raft log"]);
+        }
         // The quorum survives the loss of each voter only if the previous one votes again.
         for index in 0..3 {
             sim.kill(&addr(index));
@@ -85,6 +89,9 @@ fn a_voter_with_an_empty_disk_waits_during_a_partition_and_then_votes_again() {
         }
         members[0].locate_all(20).await;
         log.assert_no_overlap();
+        if sim.seed() == 0 {
+            assert_logged(&["installed a snapshot from the leader"]);
+        }
     });
 }
 
@@ -231,13 +238,16 @@ fn a_leader_that_was_partitioned_until_the_log_was_compacted_can_lead_again() {
             start_cluster(&sim, 0, 3, &EventLog::default().props(EntityOptions::default())).await;
         let first = members[0].leader().unwrap();
         sim.partition(&[addr(first)], &addresses(0..3));
-        sleep(secs(400)).await;
+        take_log();
+        sleep(secs(600)).await;
+        assert_logged(&["compacted the Raft log"]);
         for _ in 0..20 {
             sim.heal();
             sleep(secs(10)).await;
             let leader = members[first].leader().unwrap();
             if leader == first {
                 members[first].locate_all(20).await;
+                assert_logged(&["installed a snapshot from the leader"]);
                 return;
             }
             // Force another election.
