@@ -1,4 +1,4 @@
-//! What all router actors have in common: those of local routers, cluster pools and cluster groups.
+//! The code that the router actors of local routers, cluster pools and cluster groups share.
 
 use std::mem;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ impl<M: Send + 'static> RouteePublisher<M> {
 
     /// Replaces the routees that senders pick from.
     pub fn publish(&self, routees: Vec<ActorRef<M>>) {
-        self.router.set(routees);
+        self.router.set_routees(routees);
     }
 
     /// Sends the router actor a [`RouterCommand::Review`] regularly, if the router has a resizer.

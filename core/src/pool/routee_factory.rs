@@ -1,4 +1,4 @@
-//! Props without their actor type.
+//! Props whose actor type is erased, so that a router needs to know only the message type.
 
 use std::sync::Arc;
 
@@ -10,17 +10,18 @@ use crate::routing::MessageOps;
 type SpawnRoutee<M> =
     dyn Fn(&Spawner, &str, ParentPool<'_>) -> Result<ActorRef<M>, SpawnError> + Send + Sync;
 
-/// How to make routees that take `M`.
+/// Spawns routees that accept messages of type `M`.
 pub struct RouteeFactory<M> {
     pub(super) spawn: Arc<SpawnRoutee<M>>,
-    /// What a router may do with the messages.
+    /// The operations that a router may apply to the messages.
     pub message_ops: MessageOps<M>,
 }
 
 impl<M: Send + 'static> RouteeFactory<M> {
-    /// Routees made from `props`.
+    /// Creates a factory that spawns routees from `props`.
     pub fn new<A: Actor<Message = M>>(props: Props<A>) -> Self {
-        let message_ops = props.options().map(|it| it.message_ops.clone()).unwrap_or_default();
+        let message_ops =
+            props.options().map(|options| options.message_ops.clone()).unwrap_or_default();
         let spawn = move |parent: &Spawner, name: &str, pool: ParentPool<'_>| {
             parent.spawn_plain(name, props.clone(), Some(pool))
         };

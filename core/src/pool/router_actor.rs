@@ -1,4 +1,4 @@
-//! The actor that keeps a local router's list of routees true.
+//! The actor that keeps a local router's list of routees up to date.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -14,47 +14,59 @@ use crate::routing::{RouteeChange, RouteeSource, RouterCommand, Strategy};
 /// How often a group looks for routees at paths where there is none.
 const SEARCH_PERIOD: Duration = Duration::from_millis(100);
 
+/// The messages of a [`RouterActor`].
 pub(super) enum RouterEvent<M> {
     Command(RouterCommand<M>),
+    /// This routee has terminated.
     Terminated(ActorRef<M>),
+    /// It is time to look for actors at the group's paths.
     Search,
+    /// Routees have terminated, so the list must be published again.
     Publish,
 }
 
+/// The keys of a [`RouterActor`]'s timers.
 #[derive(Hash, PartialEq, Eq)]
 enum RouterTimer {
     Search,
 }
 
+/// The actor that owns and watches the routees of a local pool or group.
 pub(super) struct RouterActor<M: Send + 'static> {
     publisher: RouteePublisher<M>,
-    /// The router's path, and the place under it.
+    /// The router's path.
     path: Arc<str>,
-    children: Spawner,
-    /// `None` for a group.
+    /// Spawns routees as children of the router.
+    child_spawner: Spawner,
+    /// The factory of a pool. A group has none.
     routee_factory: Option<RouteeFactory<M>>,
+    /// The mailbox that the routees of a balancing pool share.
     shared_mailbox: Option<SharedMailbox>,
-    /// A group's paths.
+    /// The paths at which a group looks for routees.
     paths: Vec<String>,
-    /// In the order in which they came.
+    /// The routees by number. They are numbered in the order in which they were added.
     routees: BTreeMap<u64, RouteeEntry<M>>,
+    /// The number of each routee in `routees`.
     numbers: HashMap<ActorRef<M>, u64>,
     last_number: u64,
     /// Routees up to this number are watched.
-    watched: u64,
+    watched_up_to: u64,
 }
 
+/// One routee of a local router.
 struct RouteeEntry<M> {
     actor: ActorRef<M>,
+    /// True if the pool spawned this routee, and so must stop it when it is removed.
     is_child: bool,
 }
 
 impl<M: Send + 'static> RouterActor<M> {
-    /// Fills `table` at once, so that the router works as soon as it is spawned.
+    /// Creates the actor and publishes its first routees, so that the router works as soon as it is
+    /// spawned.
     pub(super) fn new(
         publisher: RouteePublisher<M>,
         path: Arc<str>,
-        children: Spawner,
+        child_spawner: Spawner,
         routee_factory: Option<RouteeFactory<M>>,
         refs: Vec<ActorRef<M>>,
     ) -> Result<Self, SpawnError> {
@@ -62,7 +74,7 @@ impl<M: Send + 'static> RouterActor<M> {
         let mut router_actor = Self {
             publisher,
             path,
-            children,
+            child_spawner,
             routee_factory,
             shared_mailbox: (router_config.strategy == Strategy::Balancing)
                 .then(SharedMailbox::default),
@@ -70,13 +82,16 @@ impl<M: Send + 'static> RouterActor<M> {
             routees: BTreeMap::new(),
             numbers: HashMap::new(),
             last_number: 0,
-            watched: 0,
+            watched_up_to: 0,
         };
-        refs.into_iter().for_each(|actor| router_actor.add(actor, false));
+        for actor in refs {
+            router_actor.add(actor, false);
+        }
         match &router_config.routees {
             RouteeSource::Pool(size) => router_actor.resize(router_config.clamp(*size))?,
             RouteeSource::Group(paths) => {
-                (router_actor.paths, router_actor.routee_factory) = (paths.clone(), None)
+                router_actor.paths = paths.clone();
+                router_actor.routee_factory = None;
             }
         }
         router_actor.search();
@@ -92,20 +107,23 @@ impl<M: Send + 'static> RouterActor<M> {
         }
     }
 
-    /// Whether a message to `actor` could come back to this router, and go round for ever.
+    /// Returns whether a message to `actor` could come back to this router, and so loop forever.
     fn leads_back(&self, actor: &ActorRef<M>) -> bool {
         actor.0.passes_through(self.publisher.router().actor_handle().id())
     }
 
     fn remove(&mut self, actor: &ActorRef<M>) -> Option<RouteeEntry<M>> {
-        self.routees.remove(&self.numbers.remove(actor)?)
+        let number = self.numbers.remove(actor)?;
+        self.routees.remove(&number)
     }
 
     fn publish(&self) {
+        debug_assert_eq!(self.routees.len(), self.numbers.len(), "each routee has one number");
         self.publisher.publish(self.routees.values().map(|routee| routee.actor.clone()).collect());
     }
 
-    /// Stops those that the pool created, once nobody picks them any more.
+    /// Stops the removed routees that the pool spawned. The list is published first, so that
+    /// senders no longer pick them.
     fn stop_routees(&self, leaving: impl IntoIterator<Item = RouteeEntry<M>>) {
         self.publish();
         for routee in leaving.into_iter().filter(|routee| routee.is_child) {
@@ -115,33 +133,43 @@ impl<M: Send + 'static> RouterActor<M> {
 
     fn resize(&mut self, size: usize) -> Result<(), SpawnError> {
         let Some(routee_factory) = self.routee_factory.clone() else { return Ok(()) };
-        // Their notices may still be on the way.
+        // Stopped routees must not count, even if their `Terminated` has not arrived yet.
         self.routees.retain(|_, routee| routee.actor.0.actor_handle().is_open());
         self.numbers.retain(|_, number| self.routees.contains_key(number));
         while self.routees.len() < size {
             let pool =
                 ParentPool { path: &self.path, shared_mailbox: self.shared_mailbox.as_ref() };
             let name = (self.last_number + 1).to_string();
-            let routee = (routee_factory.spawn)(&self.children, &name, pool)?;
+            let routee = (routee_factory.spawn)(&self.child_spawner, &name, pool)?;
             self.add(routee, true);
         }
-        let surplus: Vec<_> = self.routees.values().skip(size).map(|it| it.actor.clone()).collect();
+        let surplus: Vec<_> =
+            self.routees.values().skip(size).map(|routee| routee.actor.clone()).collect();
         let leaving: Vec<_> = surplus.iter().filter_map(|actor| self.remove(actor)).collect();
         self.stop_routees(leaving);
         Ok(())
     }
 
-    /// Adds the actors that are at the group's paths, and says whether any is missing.
+    /// Adds the actors that are at the group's paths. Returns true if any path has no such actor.
     fn search(&mut self) -> bool {
-        let root = self.children.system.root.clone();
-        let find = |path: &String| root.find(path).filter(|it| it.local_actor().is_open())?.typed();
-        let find = |path| find(path).filter(|actor| !self.leads_back(actor));
-        let found: Vec<Option<ActorRef<M>>> = self.paths.iter().map(find).collect();
+        let found: Vec<_> = self.paths.iter().map(|path| self.find_routee(path)).collect();
         let is_missing = found.iter().any(Option::is_none);
-        found.into_iter().flatten().for_each(|actor| self.add(actor, false));
+        for actor in found.into_iter().flatten() {
+            self.add(actor, false);
+        }
         is_missing
     }
 
+    /// Returns the actor at `path`, if it accepts messages of type `M` and does not lead back here.
+    fn find_routee(&self, path: &str) -> Option<ActorRef<M>> {
+        let actor = self.child_spawner.system.root.find(path)?;
+        if !actor.local_actor().is_open() {
+            return None;
+        }
+        actor.typed().filter(|actor| !self.leads_back(actor))
+    }
+
+    /// Applies `change`, and returns the new number of routees or the reason why it failed.
     fn change(&mut self, change: RouteeChange<M>) -> Result<usize, String> {
         match change {
             RouteeChange::Resize(_) if self.routee_factory.is_none() => {
@@ -165,23 +193,26 @@ impl<M: Send + 'static> RouterActor<M> {
         Ok(self.routees.len())
     }
 
+    /// Searches the group's paths and publishes the routees. A pool that has lost its last routee
+    /// stops, unless it has a resizer, which will spawn new routees.
     fn refresh(&mut self, ctx: &mut Context<Self>) {
         if self.search() {
             ctx.after(RouterTimer::Search, SEARCH_PERIOD, RouterEvent::Search);
         }
         self.publish();
-        let is_spent = self.routee_factory.is_some() && self.publisher.config().resizer.is_none();
-        if is_spent && self.routees.is_empty() {
+        let is_fixed_pool =
+            self.routee_factory.is_some() && self.publisher.config().resizer.is_none();
+        if is_fixed_pool && self.routees.is_empty() {
             ctx.stop();
         }
     }
 
     fn watch_new_routees(&mut self, ctx: &mut Context<Self>) {
-        for (_, routee) in self.routees.range(self.watched + 1..) {
+        for (_, routee) in self.routees.range(self.watched_up_to + 1..) {
             let actor = routee.actor.clone();
             ctx.watch(&routee.actor, |_| RouterEvent::Terminated(actor));
         }
-        self.watched = self.last_number;
+        self.watched_up_to = self.last_number;
     }
 }
 
@@ -204,7 +235,9 @@ impl<M: Send + 'static> Actor for RouterActor<M> {
                 reply.send(self.change(change))
             }
             RouterEvent::Command(RouterCommand::Review) => {
-                self.publisher.reviewed_size().map(|size| self.resize(size)).transpose()?;
+                if let Some(size) = self.publisher.reviewed_size() {
+                    self.resize(size)?;
+                }
             }
             RouterEvent::Terminated(actor) => {
                 if self.remove(&actor).is_some() && self.publisher.schedule_update() {

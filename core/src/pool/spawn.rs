@@ -1,4 +1,4 @@
-//! Spawning whatever props or a group describe.
+//! Spawning the actor, pool or group that a `Props` or a `Group` describes.
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use crate::routing::{
 use crate::sync::Lock;
 
 impl Spawner {
+    /// Spawns a pool if `props` has a router, and otherwise a single actor.
     pub(crate) fn spawn<A: Actor>(
         &self,
         name: &str,
@@ -28,7 +29,7 @@ impl Spawner {
         }
     }
 
-    /// What `router` comes to under the name `name`.
+    /// Returns the effective config of `router` if it is spawned under the name `name`.
     pub fn router_config(&self, name: &str, router: &Router) -> Result<RouterConfig, SpawnError> {
         let path = self.path_of(name)?;
         self.system
@@ -37,16 +38,17 @@ impl Spawner {
             .map_err(|why| SpawnError::config(&path, why))
     }
 
-    /// As `router_config`, for a node. A router that comes from the code spans the cluster.
+    /// Like `router_config`, for a cluster node. If the router is defined in code and not by a
+    /// deployment entry, it spans the cluster by default.
     pub fn cluster_router_config(
         &self,
         name: &str,
         router: &Router,
     ) -> Result<RouterConfig, SpawnError> {
         let entry = self.system.settings.deployment(&self.path_of(name)?);
-        let is_coded =
+        let is_defined_in_code =
             router.routing.is_some() && entry.is_none_or(|entry| entry.router_config.is_none());
-        let spread = router.spread.clone().or(is_coded.then(Spread::default));
+        let spread = router.spread.clone().or(is_defined_in_code.then(Spread::default));
         self.router_config(name, &Router { spread, ..router.clone() })
     }
 
@@ -66,7 +68,7 @@ impl Spawner {
         )
     }
 
-    /// The plan of `group` and what it can do with messages, if it spans the cluster.
+    /// Returns the config and the message operations of `group`, if the group spans the cluster.
     pub fn cluster_group<M: Send + 'static>(
         &self,
         name: &str,
@@ -75,8 +77,11 @@ impl Spawner {
         let router_config = self.cluster_router_config(name, &group.router)?;
         let has_paths =
             matches!(&router_config.routees, RouteeSource::Group(paths) if !paths.is_empty());
-        Ok((has_paths && router_config.spread.is_some())
-            .then(|| (router_config, group.message_ops.clone())))
+        if has_paths && router_config.spread.is_some() {
+            Ok(Some((router_config, group.message_ops.clone())))
+        } else {
+            Ok(None)
+        }
     }
 
     pub(crate) fn spawn_group<M: Send + 'static>(
@@ -110,8 +115,10 @@ impl Spawner {
         self.spawn_router(name, router_config, message_ops, RouterEvent::Command, router_actor)
     }
 
-    /// Spawns a router. `keeper` is given its table and the place under it, and returns the actor
-    /// that fills the table. The router lives as long as that actor.
+    /// Spawns a router, which lives as long as its router actor.
+    ///
+    /// `router_actor` creates that actor from the publisher of the router's routees and a spawner
+    /// for the router's children. `command` wraps a command as a message for that actor.
     pub fn spawn_router<M: Send + 'static, K: Actor>(
         &self,
         name: &str,
@@ -120,29 +127,37 @@ impl Spawner {
         command: fn(RouterCommand<M>) -> K::Message,
         router_actor: impl FnOnce(RouteePublisher<M>, Spawner) -> Result<K, SpawnError>,
     ) -> Result<ActorRef<M>, SpawnError> {
-        let (system, path) = (&self.system, self.path_of(name)?);
+        let system = &self.system;
+        let path = self.path_of(name)?;
         let rules = &system.settings.extensions.rules;
-        let (entry, none) = (system.settings.deployment(&path), ConfigBlock::default());
-        let entry = entry.map_or(&none, |entry| &entry.block);
-        let rule = rule_for(&router_config.strategy, message_ops, rules, entry, system.next_seed());
-        let rule = rule.map_err(|why| SpawnError::config(&path, why))?;
+        let deployment = system.settings.deployment(&path);
+        let empty_block = ConfigBlock::default();
+        let entry = deployment.map_or(&empty_block, |entry| &entry.block);
+        let rule = rule_for(&router_config.strategy, message_ops, rules, entry, system.next_seed())
+            .map_err(|why| SpawnError::config(&path, why))?;
+
         let mut unstarted = self.prepare_internal(path);
-        let commands = (unstarted.actor_ref().map(command), unstarted.child_spawner().children);
-        let table = Arc::new(RouterState::new(
+        let commands = unstarted.actor_ref().map(command);
+        let children = unstarted.child_spawner().children;
+        let state = Arc::new(RouterState::new(
             router_config,
             rule,
             message_ops,
             commands,
+            children,
             system.dead_letters.clone(),
         ));
-        let router = ActorRef(table.clone());
-        unstarted.register(self, table.clone())?;
-        let router_actor =
-            Lock::new(Some(router_actor(RouteePublisher::new(table), unstarted.child_spawner())?));
-        let once = move || {
-            router_actor.lock().take().expect("a keeper escalates, so it is made only once")
+        let router = ActorRef(state.clone());
+        unstarted.register(self, state.clone())?;
+
+        // `Props` needs a factory that can be called again for a restart, but there is only one
+        // instance of the router actor.
+        let instance = router_actor(RouteePublisher::new(state), unstarted.child_spawner())?;
+        let instance = Lock::new(Some(instance));
+        let take_instance = move || {
+            instance.lock().take().expect("a router actor escalates, so it is never restarted")
         };
-        unstarted.run(Props::new(once).with_supervision(Supervision::escalate()));
+        unstarted.run(Props::new(take_instance).with_supervision(Supervision::escalate()));
         Ok(router)
     }
 }

@@ -1,4 +1,4 @@
-//! The recipe for a router over actors that exist.
+//! The description of a group: a router over actors that already exist.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use crate::reference::ActorRef;
 
 /// A router over actors that it does not own: stopping it leaves them running.
 ///
-/// It routes only to routees that are alive. One that is given by path is picked up whenever an
-/// actor is there.
+/// A group routes only to routees that are alive. A routee that is given by path is used whenever
+/// an actor exists at that path.
 pub struct Group<M> {
     pub(crate) router: Router,
     pub(crate) refs: Vec<ActorRef<M>>,
@@ -17,18 +17,18 @@ pub struct Group<M> {
 }
 
 impl<M: Send + 'static> Group<M> {
-    /// A group as [`Router::group`] or [`Router::from_config`] describes it.
+    /// Creates a group as [`Router::group`] or [`Router::from_config`] describes it.
     pub fn new(router: Router) -> Self {
         Self { router, refs: Vec::new(), message_ops: MessageOps::default() }
     }
 
-    /// A group of these actors, which may be on any node.
+    /// Creates a group of these actors, which may be on any node.
     pub fn of(strategy: Strategy, routees: impl IntoIterator<Item = ActorRef<M>>) -> Self {
         let router = Router::group(strategy, Vec::<String>::new());
         Self { refs: routees.into_iter().collect(), ..Self::new(router) }
     }
 
-    /// As [`Props::cloneable`](crate::Props::cloneable).
+    /// Lets the router clone messages, like [`Props::cloneable`](crate::Props::cloneable).
     #[must_use]
     pub fn cloneable(mut self) -> Self
     where
@@ -38,7 +38,8 @@ impl<M: Send + 'static> Group<M> {
         self
     }
 
-    /// As [`Props::with_hash_key`](crate::Props::with_hash_key).
+    /// Sets the key for consistent hashing, like
+    /// [`Props::with_hash_key`](crate::Props::with_hash_key).
     #[must_use]
     pub fn with_hash_key(mut self, key: impl Fn(&M, &mut Vec<u8>) + Send + Sync + 'static) -> Self {
         self.message_ops.hash_key = Some(Arc::new(key));

@@ -6,7 +6,8 @@ use crate::config::{ConfigBlock, ConfigError};
 
 /// Grows a pool while every routee is busy, and shrinks it while few are.
 ///
-/// It looks after every tenth message and once a second, so an idle pool shrinks too.
+/// By default, the resizer reviews the size after every tenth message. It also does so once a
+/// second, so an idle pool shrinks too.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resizer {
     lower: usize,
@@ -19,6 +20,7 @@ pub struct Resizer {
 }
 
 impl Resizer {
+    /// How often the size is reviewed, whether or not messages arrive.
     pub(crate) const IDLE_REVIEW: Duration = Duration::from_secs(1);
 
     /// Keeps a pool between `lower` and `upper` routees, with the config's default rates.
@@ -34,26 +36,27 @@ impl Resizer {
         }
     }
 
-    /// A routee is busy with `waiting` messages behind the one that it handles. The default is 1.
+    /// Counts a routee as busy if at least `waiting` messages are queued behind the message that it
+    /// is handling. The default is 1.
     #[must_use]
     pub fn with_pressure_threshold(self, waiting: usize) -> Self {
         Self { pressure_threshold: waiting, ..self }
     }
 
-    /// Grows by this share of the pool at a time. The default is 0.2.
+    /// Grows the pool by the fraction `rate` of its size at a time. The default is 0.2.
     #[must_use]
     pub fn with_rampup(self, rate: f64) -> Self {
         Self { rampup_rate: rate, ..self }
     }
 
-    /// Shrinks by the share `rate` when less than the share `threshold` is busy. The defaults are
-    /// 0.3 and 0.1.
+    /// Shrinks the pool by the fraction `rate` of its size when less than the fraction `threshold`
+    /// of its routees is busy. The default threshold is 0.3, and the default rate is 0.1.
     #[must_use]
     pub fn with_backoff(self, threshold: f64, rate: f64) -> Self {
         Self { backoff_threshold: threshold, backoff_rate: rate, ..self }
     }
 
-    /// Looks after every `messages` messages. The default is 10.
+    /// Reviews the size after every `messages` messages. The default is 10.
     #[must_use]
     pub fn with_messages_per_resize(self, messages: u64) -> Self {
         Self { messages_per_resize: messages.max(1), ..self }
@@ -76,21 +79,24 @@ impl Resizer {
         (self.lower, self.upper)
     }
 
+    /// Returns what is wrong with the bounds, if anything.
     pub(super) fn validate(&self) -> Option<String> {
-        let (lower, upper) = self.bounds();
-        (lower == 0 || upper < lower)
-            .then(|| format!("a resizer needs 1 <= lower <= upper, not {lower} and {upper}"))
+        let Self { lower, upper, .. } = *self;
+        if lower == 0 || upper < lower {
+            return Some(format!("a resizer needs 1 <= lower <= upper, not {lower} and {upper}"));
+        }
+        None
     }
 
-    /// The size for a pool whose routees have these depths.
+    /// Returns the size for a pool whose routees have these depths.
     pub(super) fn size_for(&self, depths: impl ExactSizeIterator<Item = usize>) -> usize {
         let size = depths.len();
         let busy = depths.filter(|depth| *depth > self.pressure_threshold).count();
-        let share = |rate: f64| (rate * size as f64).ceil() as usize;
+        let step = |rate: f64| (rate * size as f64).ceil() as usize;
         let wanted = if busy == size {
-            size.saturating_add(share(self.rampup_rate))
+            size.saturating_add(step(self.rampup_rate))
         } else if (busy as f64 / size as f64) < self.backoff_threshold {
-            size.saturating_sub(share(self.backoff_rate))
+            size.saturating_sub(step(self.backoff_rate))
         } else {
             size
         };
@@ -108,8 +114,8 @@ mod tests {
 
     #[test]
     fn a_pool_grows_when_all_are_busy_and_shrinks_when_few_are() {
-        let table = [(9, 10, 10), (5, 5, 6), (6, 6, 8), (3, 10, 10), (2, 10, 9), (0, 9, 8)];
-        for (busy, size, wanted) in table {
+        let cases = [(9, 10, 10), (5, 5, 6), (6, 6, 8), (3, 10, 10), (2, 10, 9), (0, 9, 8)];
+        for (busy, size, wanted) in cases {
             assert_eq!(size_for(&Resizer::new(1, 100), busy, size), wanted, "{busy} of {size}");
         }
     }

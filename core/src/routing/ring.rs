@@ -4,20 +4,22 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use hashring::DefaultHashBuilder;
 
-/// The hash that the ring uses.
+/// Hashes `bytes` as the ring does. The result is the same on every node and in every release.
 pub fn stable_hash(bytes: &[u8]) -> u64 {
     DefaultHashBuilder.hash_one(RawKey(bytes))
 }
 
-/// Names, each with many points on a circle.
+/// A consistent hash ring, on which each routee has many points (virtual nodes).
 pub struct HashRing(hashring::HashRing<VirtualNode>);
 
+/// One of a routee's points on the ring.
 struct VirtualNode {
     name: Vec<u8>,
     routee: usize,
 }
 
-/// Hashes as its bytes alone. The `Hash` of a slice adds a length that depends on the platform.
+/// A key of which only the bytes are hashed. The `Hash` of a slice would add the length, in a form
+/// that depends on the platform.
 struct RawKey<'a>(&'a [u8]);
 
 impl Hash for RawKey<'_> {
@@ -33,18 +35,21 @@ impl Hash for VirtualNode {
 }
 
 impl HashRing {
-    /// A ring with `points` points for each of the routees, which go by node address and path.
+    /// Creates a ring with `points` points for each name. The name of a routee is its node's
+    /// address followed by its path.
     pub fn new(names: impl Iterator<Item = String>, points: usize) -> Self {
-        let points_of = |(routee, name): (usize, String)| {
-            (0..points)
-                .map(move |point| VirtualNode { name: format!("{name}#{point}").into(), routee })
-        };
+        let mut nodes = Vec::new();
+        for (routee, name) in names.enumerate() {
+            for point in 0..points {
+                nodes.push(VirtualNode { name: format!("{name}#{point}").into(), routee });
+            }
+        }
         let mut ring = hashring::HashRing::new();
-        ring.batch_add(names.enumerate().flat_map(points_of).collect());
+        ring.batch_add(nodes);
         Self(ring)
     }
 
-    /// The index of the name that has `key`.
+    /// Returns the index of the name that owns `key`, or `None` if the ring is empty.
     pub fn owner(&self, key: &[u8]) -> Option<usize> {
         self.0.get(&RawKey(key)).map(|point| point.routee)
     }

@@ -1,4 +1,4 @@
-//! What a router should be.
+//! The description of a router: its strategy, its routees and their place in a cluster.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,26 +9,28 @@ use super::Resizer;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// Each in turn, exactly evenly.
+    /// Picks each routee in turn, exactly evenly.
     RoundRobin,
-    /// Uniformly at random.
+    /// Picks a routee uniformly at random.
     Random,
-    /// The one with the fewest messages queued or running, on any node. Ties rotate.
+    /// Picks the routee with the fewest messages queued or being handled, on any node. Routees that
+    /// tie are picked in turn.
     SmallestMailbox,
-    /// All of them. Needs [`Props::cloneable`](crate::Props::cloneable).
+    /// Sends to every routee. This needs [`Props::cloneable`](crate::Props::cloneable).
     Broadcast,
-    /// All of them; the first reply wins. The duration caps the timeout of an ask. Needs
-    /// [`Props::cloneable`](crate::Props::cloneable).
+    /// Sends to every routee, and the first reply wins. The duration caps the timeout of an ask.
+    /// This needs [`Props::cloneable`](crate::Props::cloneable).
     ScatterGather(Duration),
-    /// The same routee for the same key. Needs [`Props::with_hash_key`](crate::Props::with_hash_key).
+    /// Picks the same routee for the same key. This needs
+    /// [`Props::with_hash_key`](crate::Props::with_hash_key).
     ConsistentHashing,
-    /// The routees of a local pool share one mailbox, and an idle one takes the next message.
+    /// The routees of a local pool share one mailbox, and an idle routee takes the next message.
     Balancing,
-    /// The [`Rule`](crate::Rule) that is registered under this name.
+    /// Uses the [`Rule`](crate::Rule) that is registered under this name.
     Custom(String),
 }
 
-/// The name that the strategy has in a config.
+/// Shows the name that the strategy has in a config.
 impl fmt::Display for Strategy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -53,12 +55,13 @@ pub struct Router {
 }
 
 impl Router {
-    /// Whatever the deployment entry for the router's path says. Without one, the spawn fails.
+    /// A router that the deployment entry for its path describes. If there is no such entry,
+    /// spawning the router fails.
     pub fn from_config() -> Self {
         Self { routing: None, resizer: None, spread: None }
     }
 
-    /// A pool, which creates and supervises `size` routees: at most 1,000,000.
+    /// A pool, which creates and supervises `size` routees. The size is at most 1,000,000.
     pub fn pool(strategy: Strategy, size: usize) -> Self {
         Self { routing: Some((strategy, RouteeSource::Pool(size))), ..Self::from_config() }
     }
@@ -112,7 +115,10 @@ impl Router {
     }
 }
 
-/// Which members of a cluster may have a router's routees. By default, all, and any number each.
+/// Limits which members of a cluster may have a router's routees, and how many each may have.
+///
+/// By default, every member may have any number of routees.
+#[doc(alias = "ClusterRouterSettings")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spread {
     pub(crate) per_node: usize,
@@ -127,19 +133,20 @@ impl Default for Spread {
 }
 
 impl Spread {
-    /// At most `limit` of a pool's routees on each member.
+    /// Allows at most `limit` of a pool's routees on each member.
     #[must_use]
     pub fn with_max_per_node(self, limit: usize) -> Self {
         Self { per_node: limit, ..self }
     }
 
-    /// None on the router's own node.
+    /// Allows no routees on the router's own node.
     #[must_use]
     pub fn without_local(self) -> Self {
         Self { allow_local: false, ..self }
     }
 
-    /// Only on members that have `role`, and every other role given.
+    /// Allows routees only on members that have `role`. If this is called several times, a member
+    /// must have all of the roles.
     #[must_use]
     pub fn with_role(mut self, role: impl Into<String>) -> Self {
         self.roles.push(role.into());
@@ -150,24 +157,24 @@ impl Spread {
 /// Where a router's routees come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RouteeSource {
-    /// It creates this many.
+    /// The router creates this many routees.
     Pool(usize),
-    /// It looks for them at these paths.
+    /// The router looks for its routees at these paths.
     Group(Vec<String>),
 }
 
-/// A router, once code and config are reconciled.
+/// The effective settings of a router, after its deployment entry is applied to its [`Router`].
 #[derive(Clone, Debug)]
 pub struct RouterConfig {
-    /// How it picks.
+    /// How the router picks routees.
     pub strategy: Strategy,
-    /// Whom it picks from.
+    /// Where the routees come from.
     pub routees: RouteeSource,
-    /// Points on the hash ring for each routee.
+    /// How many points each routee has on the hash ring.
     pub ring_points: usize,
     /// How a pool adapts its size.
     pub resizer: Option<Resizer>,
-    /// Set if the router spans the cluster.
+    /// Where the routees may be, if the router spans the cluster.
     pub spread: Option<Spread>,
 }
 
@@ -175,24 +182,24 @@ impl RouterConfig {
     pub(crate) const MAX_ROUTEES: usize = 1_000_000;
     pub(crate) const RING_POINTS: usize = 256;
 
-    /// The size of a pool that is asked to have `wanted` routees.
+    /// Returns the allowed pool size that is closest to `wanted`.
     pub fn clamp(&self, wanted: usize) -> usize {
         let (lower, upper) = self.resizer.as_ref().map_or((1, usize::MAX), Resizer::bounds);
         wanted.clamp(lower, upper).min(Self::MAX_ROUTEES)
     }
 
-    /// How many routees a member with `roles` may have.
+    /// Returns how many routees a member with `roles` may have.
     pub fn capacity_on(&self, roles: &[String], is_local: bool) -> usize {
-        let admits = |spread: &&Spread| {
-            (spread.allow_local || !is_local) && spread.roles.iter().all(|it| roles.contains(it))
-        };
-        self.spread.as_ref().filter(admits).map_or(0, |spread| spread.per_node)
+        let Some(spread) = &self.spread else { return 0 };
+        let is_allowed = (spread.allow_local || !is_local)
+            && spread.roles.iter().all(|role| roles.contains(role));
+        if is_allowed { spread.per_node } else { 0 }
     }
 
-    /// What is contradictory about this plan, if anything.
+    /// Returns what is invalid or contradictory in these settings, if anything.
     pub(crate) fn validate(&self) -> Option<String> {
         let is_group = matches!(self.routees, RouteeSource::Group(_));
-        let needs_more = is_group || self.resizer.is_some() || self.spread.is_some();
+        let is_fixed_local_pool = !is_group && self.resizer.is_none() && self.spread.is_none();
         match &self.routees {
             RouteeSource::Pool(size) if !(1..=Self::MAX_ROUTEES).contains(size) => {
                 Some(format!("a pool has 1 to {} routees, not {size}", Self::MAX_ROUTEES))
@@ -200,7 +207,7 @@ impl RouterConfig {
             RouteeSource::Group(paths) if let Some(path) = paths.iter().find(|it| !is_path(it)) => {
                 Some(format!("{path:?} is no actor path, such as \"/orders/writer\""))
             }
-            _ if self.strategy == Strategy::Balancing && needs_more => {
+            _ if self.strategy == Strategy::Balancing && !is_fixed_local_pool => {
                 Some("a balancing router is a local pool without a resizer".to_owned())
             }
             _ if is_group && self.resizer.is_some() => Some("a group has no resizer".to_owned()),

@@ -1,4 +1,4 @@
-//! The methods of a ref that are for routers.
+//! The methods of `ActorRef` that apply to routers.
 
 use std::any::Any;
 use std::fmt::Display;
@@ -17,30 +17,34 @@ impl<M: Send + 'static> ActorRef<M> {
         (&*self.0 as &dyn Any).downcast_ref().ok_or_else(|| self.unroutable("it is not a router"))
     }
 
-    /// The strategy, if this is a router. A ref that is mapped, or that came from another node,
-    /// does not count as one, here and in the methods below.
+    /// Returns the strategy, if this is a router.
+    ///
+    /// A ref that is mapped, or that came from another node, does not count as a router. The same
+    /// holds for the other router methods.
     pub fn strategy(&self) -> Option<Strategy> {
         Some(self.router_state().ok()?.router_config().strategy.clone())
     }
 
-    /// The routees that can be picked now. Empty if this is no router.
+    /// Returns the routees that can be picked now. The list is empty if this is not a router.
     pub fn routees(&self) -> Vec<ActorRef<M>> {
-        self.router_state().map(|table| table.list.load().refs.clone()).unwrap_or_default()
+        self.router_state().map(|router| router.list.load().refs.clone()).unwrap_or_default()
     }
 
-    /// Tells `message` to every routee, whatever the strategy. To any other ref it is a `tell`.
+    /// Sends `message` to every routee without waiting, whatever the strategy is. If this is not a
+    /// router, it does the same as `tell`.
     ///
     /// # Errors
-    /// If no routee accepts it. Otherwise the copies that are refused are dead letters.
+    /// Fails if no routee accepts the message. If some do, the rejected copies become dead letters.
     pub fn broadcast(&self, message: M) -> Result<(), SendError<M>>
     where
         M: Clone,
     {
-        let Ok(table) = self.router_state() else { return self.tell(message) };
-        let (list, envelope) = (table.list.load_full(), Envelope::new(message));
-        let sent = match table.check_routable(&list) {
-            Some(error) => Err(envelope.reject(error)),
-            None => table.tell_all(&list, envelope, M::clone),
+        let Ok(router) = self.router_state() else { return self.tell(message) };
+        let list = router.list.load_full();
+        let envelope = Envelope::new(message);
+        let sent = match router.check_routable(&list) {
+            Ok(()) => router.tell_all(&list, envelope, M::clone),
+            Err(error) => Err(envelope.reject(error)),
         };
         sent.map_err(|rejected| SendError::new(self, *rejected))
     }
@@ -48,7 +52,7 @@ impl<M: Send + 'static> ActorRef<M> {
     /// Waits until the router has at least `count` routees, and they have started.
     ///
     /// # Errors
-    /// At the timeout, or if this is no router or it stops.
+    /// Fails at the timeout, if this is not a router, or if the router stops.
     ///
     /// # Cancel safety
     /// Dropping the future only ends the wait.
@@ -58,10 +62,10 @@ impl<M: Send + 'static> ActorRef<M> {
     }
 
     async fn await_routees(&self, count: usize, timeout: Duration) -> Result<(), AskError> {
-        let table = self.router_state()?;
+        let router = self.router_state()?;
         let ready = pin!(async {
-            let enough = || Some(table.list.load_full()).filter(|list| list.refs.len() >= count);
-            for routee in &wait_for(&table.changed, enough).await.refs {
+            let enough = || Some(router.list.load_full()).filter(|list| list.refs.len() >= count);
+            for routee in &wait_for(&router.changed, enough).await.refs {
                 routee.0.actor_handle().started().await;
             }
         });
@@ -71,55 +75,59 @@ impl<M: Send + 'static> ActorRef<M> {
             Ok(Either::Right(_)) => ErrorKind::Stopped,
             Err(_) => ErrorKind::Timeout,
         };
-        let detail = format!("it has {} of {count} routees", table.list.load().refs.len());
+        let detail = format!("it has {} of {count} routees", router.list.load().refs.len());
         Err(DeliveryError::before_delivery(kind).because(detail).asking(self))
     }
 
-    /// Gives a pool `size` routees, and returns the size that it settled on: at least 1, and within
-    /// its resizer's bounds. Routees that leave finish their mailboxes first. A cluster pool
-    /// reaches its size a moment later, as far as its members have room.
+    /// Resizes a pool to `size` routees, and returns the size that was actually set. That size is
+    /// at least 1, and within the bounds of the pool's resizer.
+    ///
+    /// Routees that are removed handle their mailboxes before they stop. A cluster pool reaches its
+    /// size a moment later, as far as the members have room.
     ///
     /// # Errors
-    /// If this is no pool, or it has stopped.
+    /// Fails if this is not a pool, or if the pool has stopped.
     ///
     /// # Cancel safety
     /// Once the request is sent, dropping the future does not undo the change.
     pub async fn resize(&self, size: usize) -> Result<usize, AskError> {
-        let resized = self.change(RouteeChange::Resize(size)).await;
+        let resized = self.request_change(RouteeChange::Resize(size)).await;
         resized.map_err(|error| error.in_attempt_to(format_args!("resize {self}")))
     }
 
     /// Adds an actor to a local router until that actor stops, and returns the new size.
     ///
     /// # Errors
-    /// If this is no local router, if it has stopped, or if `routee` routes back to it.
+    /// Fails if this is not a local router, if the router has stopped, or if `routee` routes
+    /// messages back to this router.
     ///
     /// # Cancel safety
     /// Once the request is sent, dropping the future does not undo the change.
     pub async fn add_routee(&self, routee: ActorRef<M>) -> Result<usize, AskError> {
-        let mut added = self.change(RouteeChange::Add(routee.clone())).await;
-        // It adopted this router at the same moment and came first, so the table left it out.
+        let mut added = self.request_change(RouteeChange::Add(routee.clone())).await;
+        // `routee` may have added this router at the same time and won the race. In that case
+        // `set_routees` has left `routee` out, and the router actor must forget it too.
         if added.is_ok() && routee.0.passes_through(self.0.actor_handle().id()) {
-            let removed = self.change(RouteeChange::Remove(routee.clone())).await;
+            let removed = self.request_change(RouteeChange::Remove(routee.clone())).await;
             added = removed.and(Err(self.unroutable(format!("{routee} leads back to it"))));
         }
         added.map_err(|error| error.in_attempt_to(format_args!("add {routee} to {self}")))
     }
 
-    /// Takes a routee out of a local router, and returns the new size. It is stopped if the
+    /// Removes a routee from a local router, and returns the new size. The routee is stopped if the
     /// router created it.
     ///
     /// # Errors
-    /// If this is no local router, or it has stopped.
+    /// Fails if this is not a local router, or if the router has stopped.
     ///
     /// # Cancel safety
     /// Once the request is sent, dropping the future does not undo the change.
     pub async fn remove_routee(&self, routee: &ActorRef<M>) -> Result<usize, AskError> {
-        let removed = self.change(RouteeChange::Remove(routee.clone())).await;
+        let removed = self.request_change(RouteeChange::Remove(routee.clone())).await;
         removed.map_err(|error| error.in_attempt_to(format_args!("remove {routee} from {self}")))
     }
 
-    async fn change(&self, change: RouteeChange<M>) -> Result<usize, AskError> {
+    async fn request_change(&self, change: RouteeChange<M>) -> Result<usize, AskError> {
         let command = |reply| RouterCommand::Change(change, reply);
         let answer = self.router_state()?.router_actor.ask(command, Duration::MAX).await?;
         answer.map_err(|why| self.unroutable(why))

@@ -1,4 +1,4 @@
-//! What a routing rule is given, and what it answers.
+//! The trait for routing rules, with its input and its result.
 
 use std::any::Any;
 use std::fmt;
@@ -10,9 +10,10 @@ use crate::reference::{ActorHandle, ActorRef};
 /// Picks routees for a message. Register one with [`Extensions::rule`](crate::Extensions::rule).
 ///
 /// The same rule serves pools and groups, local and cluster-wide. It runs on the sender's thread.
+#[doc(alias = "RoutingLogic")]
 pub trait Rule: Send + Sync + 'static {
     /// Picks from `routees`, which is never empty. If the routee that it picks has just stopped,
-    /// it is asked again.
+    /// the rule is asked again.
     fn pick(&self, routees: &Routees<'_>, message: &dyn Any) -> Pick;
 }
 
@@ -22,9 +23,9 @@ pub trait Rule: Send + Sync + 'static {
 pub enum Pick {
     /// The routee at this index.
     One(usize),
-    /// Every routee. Needs [`Props::cloneable`](crate::Props::cloneable).
+    /// Every routee. This needs [`Props::cloneable`](crate::Props::cloneable).
     All,
-    /// Nobody: the message is refused.
+    /// No routee. The message is rejected.
     None,
 }
 
@@ -32,33 +33,33 @@ pub enum Pick {
 pub struct Routees<'a>(pub(super) &'a dyn AnyRouteeList);
 
 impl Routees<'_> {
-    /// How many there are.
+    /// Returns the number of routees.
     #[allow(clippy::len_without_is_empty, reason = "a rule is never given an empty list")]
     pub fn len(&self) -> usize {
         self.0.len()
     }
 
-    /// The messages that a routee has queued or running.
+    /// Returns how many messages a routee has queued or is handling.
     pub fn depth(&self, index: usize) -> usize {
         self.0.load(index).div_ceil(2)
     }
 
-    /// False while a routee starts or restarts.
+    /// Returns false while a routee starts or restarts.
     pub fn is_ready(&self, index: usize) -> bool {
         self.0.actor_handle(index).is_ready()
     }
 
-    /// A routee's path on its node.
+    /// Returns a routee's path on its node.
     pub fn path(&self, index: usize) -> &str {
         self.0.actor_handle(index).path()
     }
 
-    /// The address of a routee's node, or `None` in a system without a network.
+    /// Returns the address of a routee's node, or `None` in a system without a network.
     pub fn node(&self, index: usize) -> Option<&str> {
         self.0.actor_handle(index).node()
     }
 
-    /// The routee that owns `key` on the consistent hash ring.
+    /// Picks the routee that owns `key` on the consistent hash ring.
     pub fn by_key(&self, key: &[u8]) -> Pick {
         self.0.ring().owner(key).map_or(Pick::None, Pick::One)
     }
@@ -70,9 +71,10 @@ impl fmt::Debug for Routees<'_> {
     }
 }
 
-/// One version of a router's routees.
+/// An immutable snapshot of a router's routees.
 pub(super) struct RouteeList<M> {
     pub(super) refs: Vec<ActorRef<M>>,
+    /// The ring is built on first use, because most rules do not need it.
     ring: OnceLock<HashRing>,
     ring_points: usize,
 }
@@ -83,6 +85,7 @@ impl<M> RouteeList<M> {
     }
 }
 
+/// A [`RouteeList`] without its message type, so that a [`Rule`] does not have to be generic.
 pub(super) trait AnyRouteeList {
     fn len(&self) -> usize;
     fn load(&self, index: usize) -> usize;

@@ -1,4 +1,4 @@
-//! The built-in strategies, each written once for every kind of router.
+//! The rules of the built-in strategies. Pools and groups, local and cluster-wide, all share them.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -6,15 +6,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use super::router_state::HashKeyFn;
+use super::message_ops::HashKeyFn;
 use super::{MessageOps, Pick, Routees, Rule, Strategy};
 use crate::config::{Config, ConfigBlock};
 use crate::error::Failure;
 
 type RuleFactory = Arc<dyn Fn(&Config) -> Result<Box<dyn Rule>, Failure> + Send + Sync>;
+/// The factories of the custom rules, by registered name.
 pub(crate) type RuleTypes = BTreeMap<String, RuleFactory>;
 
-/// The rule of `strategy`, or what is missing for it. `entry` is the router's deployment entry.
+/// Creates the rule for `strategy`, or says what is missing for it. `entry` is the router's
+/// deployment entry.
 pub(crate) fn rule_for<M: 'static>(
     strategy: &Strategy,
     message_ops: &MessageOps<M>,
@@ -27,23 +29,28 @@ pub(crate) fn rule_for<M: 'static>(
         Strategy::RoundRobin | Strategy::Balancing => Box::new(RoundRobin::default()),
         Strategy::Random => Box::new(Random(AtomicU64::new(seed))),
         Strategy::SmallestMailbox => Box::new(SmallestMailbox::default()),
-        // An ask takes the first reply and fails with the last copy, so scattering is all that
-        // scatter-gather needs of a rule.
+        // An ask takes the first reply, and fails only when the last copy of its request has
+        // failed. So scatter-gather needs nothing more than a broadcast.
         Strategy::Broadcast | Strategy::ScatterGather(_) => {
-            Box::new(message_ops.clone.map(|_| Broadcast).ok_or_else(|| needs("cloneable()"))?)
+            if message_ops.clone.is_none() {
+                return Err(needs("cloneable()"));
+            }
+            Box::new(Broadcast)
         }
-        Strategy::ConsistentHashing => Box::new(ConsistentHashing(
-            message_ops.hash_key.clone().ok_or_else(|| needs("with_hash_key()"))?,
-        )),
+        Strategy::ConsistentHashing => {
+            let hash_key = message_ops.hash_key.clone().ok_or_else(|| needs("with_hash_key()"))?;
+            Box::new(ConsistentHashing(hash_key))
+        }
         Strategy::Custom(name) => {
-            let make =
+            let factory =
                 registered.get(name).ok_or_else(|| format!("no rule is registered as {name:?}"))?;
             let config = entry.block(name).map_err(|error| error.to_string())?.to_config();
-            make(&config).map_err(|error| format!("the rule {name:?} failed: {error}"))?
+            factory(&config).map_err(|error| format!("the rule {name:?} failed: {error}"))?
         }
     })
 }
 
+/// Picks each routee in turn. The field counts the picks.
 #[derive(Default)]
 struct RoundRobin(AtomicUsize);
 
@@ -53,7 +60,7 @@ impl Rule for RoundRobin {
     }
 }
 
-/// Seeded by the system, so that a simulation replays.
+/// Picks a routee at random. The seed comes from the system, so that a simulation can be replayed.
 struct Random(AtomicU64);
 
 impl Rule for Random {
@@ -64,19 +71,24 @@ impl Rule for Random {
     }
 }
 
-/// Starts looking after the routee that it last picked, so that ties rotate.
+/// Picks the routee with the lowest load. The field is the index at which the next search starts:
+/// one past the last pick, so that routees that tie are picked in turn.
 #[derive(Default)]
 struct SmallestMailbox(AtomicUsize);
 
 impl Rule for SmallestMailbox {
     fn pick(&self, routees: &Routees<'_>, _: &dyn Any) -> Pick {
+        // A rank is (is not ready, load), and the lowest rank wins. So a routee that is ready comes
+        // before every routee that is not.
         const IDLE: (bool, usize) = (false, 0);
         let first = self.0.load(Relaxed) % routees.len();
-        let (mut best, mut lowest) = (first, (true, usize::MAX));
+        let mut best = first;
+        let mut best_rank = (true, usize::MAX);
         for index in (first..routees.len()).chain(0..first) {
             let rank = (!routees.is_ready(index), routees.0.load(index));
-            if rank < lowest {
-                (best, lowest) = (index, rank);
+            if rank < best_rank {
+                best = index;
+                best_rank = rank;
             }
             if rank == IDLE {
                 break;
@@ -87,6 +99,7 @@ impl Rule for SmallestMailbox {
     }
 }
 
+/// Picks every routee.
 struct Broadcast;
 
 impl Rule for Broadcast {
@@ -95,10 +108,12 @@ impl Rule for Broadcast {
     }
 }
 
+/// Picks the routee that owns the message's key on the hash ring.
 struct ConsistentHashing<M>(HashKeyFn<M>);
 
 impl<M: 'static> Rule for ConsistentHashing<M> {
     fn pick(&self, routees: &Routees<'_>, message: &dyn Any) -> Pick {
+        // The buffer is reused, so that a pick does not allocate.
         thread_local!(static KEY: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
         let Some(message) = message.downcast_ref() else { return Pick::None };
         let mut key = KEY.take();

@@ -1,0 +1,160 @@
+//! Routing one message: picking a routee, and picking again if that routee is gone.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::rule::RouteeList;
+use super::{Pick, Routees, RouterState, Strategy};
+use crate::error::{DeliveryError, ErrorKind};
+use crate::reference::{
+    ActorHandle, ActorId, ActorRef, Envelope, LocalActor, Recipient, SendProgress, SendResult,
+};
+
+/// A rule's [`Pick`], after it has been checked against the list of routees.
+enum PickedRoutees<'a, M> {
+    One(&'a ActorRef<M>),
+    /// Every routee gets a copy, which this function makes.
+    All(fn(&M) -> M),
+}
+
+impl<M: Send + 'static> RouterState<M> {
+    /// Returns an error if no message can be routed: the router has stopped, or `list` is empty.
+    pub(super) fn check_routable(&self, list: &RouteeList<M>) -> Result<(), DeliveryError> {
+        if !self.router_actor.0.actor_handle().is_open() {
+            return Err(DeliveryError::before_delivery(ErrorKind::Stopped));
+        }
+        if list.refs.is_empty() {
+            return Err(DeliveryError::before_delivery(ErrorKind::NoRoutees));
+        }
+        Ok(())
+    }
+
+    /// Asks the rule which routees of `list` get `message`.
+    fn pick<'a>(
+        &self,
+        list: &'a RouteeList<M>,
+        message: &M,
+    ) -> Result<PickedRoutees<'a, M>, DeliveryError> {
+        self.check_routable(list)?;
+        let picked = match self.rule.pick(&Routees(list), message) {
+            Pick::One(index) => {
+                list.refs.get(index).map(PickedRoutees::One).ok_or("no such routee")
+            }
+            Pick::All => self.clone.map(PickedRoutees::All).ok_or("picking all needs cloneable()"),
+            Pick::None => Err("the rule picked nobody"),
+        };
+        picked.map_err(|why| DeliveryError::before_delivery(ErrorKind::Unroutable).because(why))
+    }
+
+    /// Picks routees and calls `deliver` with them. If they turn out to be stopped or unreachable,
+    /// it picks again, a limited number of times.
+    fn route(
+        &self,
+        mut envelope: Envelope<M>,
+        mut deliver: impl FnMut(&RouteeList<M>, PickedRoutees<'_, M>, Envelope<M>) -> SendResult<M>,
+    ) -> SendResult<M> {
+        self.count_message();
+        let mut attempts = 0;
+        loop {
+            let list = self.list.load();
+            let rejected = match self.pick(&list, &envelope.message) {
+                Ok(picked) => match deliver(&list, picked, envelope) {
+                    Ok(()) => return Ok(()),
+                    Err(rejected) => rejected,
+                },
+                Err(error) => return Err(envelope.reject(error)),
+            };
+            // With this many attempts, a random rule nearly always finds the last live routee.
+            attempts += 1;
+            if attempts > 8 * list.refs.len().min(64) {
+                return Err(rejected);
+            }
+            envelope = rejected.reroute()?;
+        }
+    }
+
+    /// Waits for room at `routee`. If the routee is gone, the message is routed again.
+    async fn send_to_one(&self, routee: ActorRef<M>, envelope: Envelope<M>) -> SendResult<M> {
+        let Err(rejected) = routee.0.send(envelope).finish().await else { return Ok(()) };
+        let envelope = rejected.reroute()?;
+        // This recursion ends. If a routee may be told first, `send` comes here only when that
+        // routee is full, and a stopped routee is never full. For any other routee `send` always
+        // comes here, so the second attempt is a `tell`.
+        if routee.0.may_tell_first() {
+            self.send(envelope).finish().await
+        } else {
+            self.tell(envelope)
+        }
+    }
+}
+
+impl<M: Send + 'static> Recipient<M> for RouterState<M> {
+    fn tell(&self, envelope: Envelope<M>) -> SendResult<M> {
+        self.route(envelope, |list, picked, envelope| match picked {
+            PickedRoutees::One(routee) => routee.0.tell(envelope),
+            PickedRoutees::All(clone) => self.tell_all(list, envelope, clone),
+        })
+    }
+
+    fn send(&self, envelope: Envelope<M>) -> SendProgress<'_, M> {
+        let mut waiting: Option<BoxFuture<'_, SendResult<M>>> = None;
+        let sent = self.route(envelope, |list, picked, envelope| {
+            waiting = Some(match picked {
+                PickedRoutees::One(routee) if routee.0.may_tell_first() => {
+                    // Trying `tell` first saves the allocation of a future when there is room.
+                    let Err(rejected) = routee.0.tell(envelope) else { return Ok(()) };
+                    Box::pin(self.send_to_one(routee.clone(), rejected.retry()?))
+                }
+                PickedRoutees::One(routee) => Box::pin(self.send_to_one(routee.clone(), envelope)),
+                PickedRoutees::All(clone) => {
+                    Box::pin(self.send_to_all(list.refs.clone(), envelope, clone))
+                }
+            });
+            Ok(())
+        });
+        match waiting {
+            Some(waiting) => SendProgress::Waiting(waiting),
+            None => SendProgress::Done(sent),
+        }
+    }
+
+    fn may_tell_first(&self) -> bool {
+        false
+    }
+
+    fn actor_handle(&self) -> &dyn ActorHandle {
+        self.router_actor.0.actor_handle()
+    }
+
+    fn load(&self) -> usize {
+        // A mailbox that several routees share is counted only once.
+        let mut counted_queues = Vec::new();
+        let mut depth = 0;
+        for routee in &self.list.load().refs {
+            let local_actor = routee.0.actor_handle().as_local();
+            depth += match local_actor.and_then(LocalActor::shared_mailbox_load) {
+                Some(shared) if counted_queues.contains(&shared.queue) => shared.running,
+                Some(shared) => {
+                    counted_queues.push(shared.queue);
+                    shared.running + shared.queued
+                }
+                None => routee.depth(),
+            };
+        }
+        2 * depth
+    }
+
+    fn passes_through(&self, router: ActorId) -> bool {
+        let routees = self.list.load();
+        self.actor_handle().id() == router
+            || routees.refs.iter().any(|routee| routee.0.passes_through(router))
+    }
+
+    fn ask_limit(&self) -> Option<Duration> {
+        match self.router_config().strategy {
+            Strategy::ScatterGather(within) => Some(within),
+            _ => None,
+        }
+    }
+}
