@@ -58,40 +58,42 @@ impl fmt::Display for ErrorKind {
     }
 }
 
-/// A reason, and whether a handler may have seen the request.
+/// Why a message or its reply did not arrive, and whether a handler may have seen the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeliveryError {
     /// The reason.
     pub kind: ErrorKind,
     /// False only if it is certain that no handler saw the request.
     pub maybe_delivered: bool,
-    /// The particulars: a panic message, sizes, a decoder's complaint.
+    /// Further details, such as a panic message, sizes or a decoder's error.
     pub detail: Option<Arc<str>>,
 }
 
 impl DeliveryError {
-    /// A fault that struck before any handler saw the request.
+    /// Creates an error that occurred before any handler saw the request.
     pub fn before_delivery(kind: ErrorKind) -> Self {
         Self { kind, maybe_delivered: false, detail: None }
     }
 
-    /// A fault that struck when a handler may have seen the request.
+    /// Creates an error that occurred when a handler may have seen the request.
     pub fn after_delivery(kind: ErrorKind) -> Self {
         Self { kind, maybe_delivered: true, detail: None }
     }
 
-    /// Adds the particulars.
+    /// Sets the details.
     pub fn because(self, detail: impl fmt::Display) -> Self {
         Self { detail: Some(detail.to_string().into()), ..self }
     }
 
-    /// Marks the request as perhaps delivered if `delivered` is true.
+    /// Marks the request as maybe delivered if `delivered` is true.
     pub fn or_delivered(self, delivered: bool) -> Self {
         Self { maybe_delivered: self.maybe_delivered || delivered, ..self }
     }
 
-    /// Sums up the faults of two copies of one request. A dropped reply says the least, because
-    /// a handler that passes on a clone drops the original.
+    /// Combines the errors of two copies of one request.
+    ///
+    /// The later error wins, unless it is `ReplyDropped`. That kind says the least, because a
+    /// handler that forwards a clone of its `ReplyTo` drops the original.
     pub fn merge(self, earlier: Option<Self>) -> Self {
         match earlier {
             Some(earlier) if self.kind == ErrorKind::ReplyDropped => earlier.or_delivered(true),
@@ -112,39 +114,48 @@ impl fmt::Display for DeliveryError {
 
 /// Why a request got no answer.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{}", .0.0)]
-pub struct AskError(Box<(String, DeliveryError)>);
+#[error("{}", .0.text)]
+pub struct AskError(Box<AskErrorInner>);
+
+/// The contents of an [`AskError`], which are boxed to keep a `Result` small.
+#[derive(Clone, Debug)]
+struct AskErrorInner {
+    text: String,
+    error: DeliveryError,
+}
 
 impl AskError {
-    /// The reason.
+    /// Returns why the request got no answer.
     pub fn kind(&self) -> ErrorKind {
-        self.0.1.kind
+        self.0.error.kind
     }
 
-    /// False if it is certain that no handler saw the request, so that a retry cannot repeat work.
+    /// Returns false if it is certain that no handler saw the request, so that a retry cannot
+    /// repeat work.
     pub fn maybe_delivered(&self) -> bool {
-        self.0.1.maybe_delivered
+        self.0.error.maybe_delivered
     }
 
-    /// The same error, worded as the reason why `attempt` could not be done.
+    /// Returns the same error with the text "cannot `attempt`: reason".
     pub(crate) fn in_attempt_to(self, attempt: impl fmt::Display) -> Self {
-        let (_, error) = *self.0;
+        let error = self.0.error;
         let text = match (error.kind, &error.detail) {
             (ErrorKind::Unroutable, Some(why)) => format!("cannot {attempt}: {why}"),
             _ => format!("cannot {attempt}: {error}"),
         };
-        Self(Box::new((text, error)))
+        Self(Box::new(AskErrorInner { text, error }))
     }
 }
 
 impl DeliveryError {
-    /// The error of an `attempt`, such as "resize /pool", that ended in this fault.
+    /// Turns this into the error of a failed `attempt`, such as "resize /pool".
     pub fn attempting(self, attempt: impl fmt::Display) -> AskError {
         self.asking("").in_attempt_to(attempt)
     }
 
-    /// The error of a request to `target` that ended in this fault.
+    /// Turns this into the error of a failed request to `target`.
     pub fn asking(self, target: impl fmt::Display) -> AskError {
-        AskError(Box::new((format!("no answer from {target}: {self}"), self)))
+        let text = format!("no answer from {target}: {self}");
+        AskError(Box::new(AskErrorInner { text, error: self }))
     }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 
 /// An actor's failure, which its [`Supervision`](crate::Supervision) deals with.
 ///
-/// `?` makes one from any error, a boxed error or a string. Errors that the caller should
+/// `?` converts any error, boxed error or string into a `Failure`. Errors that the caller should
 /// handle belong in the reply instead.
 pub struct Failure(Box<dyn Error + Send + Sync>);
 
@@ -17,7 +17,7 @@ impl Failure {
         format!("panicked: {}", text.unwrap_or("(no message)")).into()
     }
 
-    /// The error inside.
+    /// Returns the underlying error.
     pub fn into_inner(self) -> Box<dyn Error + Send + Sync> {
         self.0
     }
@@ -33,12 +33,14 @@ impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.0)?;
-        std::iter::successors(self.0.source(), |error| (*error).source())
-            .try_for_each(|source| write!(f, ": {source}"))
+        for source in std::iter::successors(self.0.source(), |error| (*error).source()) {
+            write!(f, ": {source}")?;
+        }
+        Ok(())
     }
 }
 
-/// The same as `Display`, because this is what a `main` that returns a `Failure` prints.
+/// Shows the same text as `Display`, because a `main` that returns a `Failure` prints it this way.
 impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -34,7 +34,7 @@ impl SpawnError {
         Self::new(SpawnErrorKind::Config, path, reason)
     }
 
-    /// The class of the error.
+    /// Returns the class of the error.
     pub fn kind(&self) -> SpawnErrorKind {
         self.kind
     }

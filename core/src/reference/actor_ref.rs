@@ -1,4 +1,4 @@
-//! The one handle to everything that takes messages.
+//! The single handle type for everything that accepts messages.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -11,16 +11,17 @@ use crate::time::block_on;
 /// A handle to a local actor, a remote actor, a router, an entity or a test probe.
 ///
 /// Delivery is at most once, and in order for each sender and target. Cloning a ref is cheap, and
-/// dropping one stops nothing. Where `M` is a [`RemoteMessage`](crate::RemoteMessage), the ref
-/// can itself travel in a message to another node.
+/// dropping a ref does not stop the actor. If `M` is a [`RemoteMessage`](crate::RemoteMessage), the
+/// ref can itself be sent in a message to another node.
 pub struct ActorRef<M>(pub(crate) Arc<dyn Recipient<M>>);
 
 impl<M: Send + 'static> ActorRef<M> {
     /// Sends `message` without waiting.
     ///
     /// # Errors
-    /// If the target is full, stopped or unreachable, a router has no routee for the message, or it
-    /// is too large or cannot be encoded. The error hands it back, unless a mapped ref converted it.
+    /// Fails if the target is full, stopped or unreachable, if a router has no routee for the
+    /// message, or if the message is too large or cannot be encoded. The error contains the
+    /// message, unless a mapped ref has converted it.
     #[inline]
     pub fn tell(&self, message: M) -> Result<(), SendError<M>> {
         self.0.tell_unwrapped(message).map_err(|rejected| SendError::new(self, *rejected))
@@ -29,8 +30,9 @@ impl<M: Send + 'static> ActorRef<M> {
     /// Sends `message`, and waits for room if there is none.
     ///
     /// # Errors
-    /// As [`tell`](Self::tell). It is refused as full only if a local mailbox stays so for its
-    /// `mailbox-push-timeout-time`, or an entity's shard for `owner-timeout`.
+    /// Fails for the same reasons as [`tell`](Self::tell). It fails with `Full` only if a local
+    /// mailbox stays full for its `mailbox-push-timeout-time`, or an entity's shard stays full for
+    /// `owner-timeout`.
     ///
     /// # Cancel safety
     /// If the future is dropped, the message is dropped unsent. A broadcast may have reached
@@ -43,14 +45,15 @@ impl<M: Send + 'static> ActorRef<M> {
         sent.map_err(|rejected| SendError::new(self, *rejected))
     }
 
-    /// [`send`](Self::send), for code that is not async.
+    /// Does the same as [`send`](Self::send), for code that is not async.
     ///
     /// # Errors
-    /// As `send`.
+    /// Fails for the same reasons as `send`.
     ///
     /// # Panics
-    /// If it has to wait on a thread of a tokio runtime. Thread-pool and pinned dispatchers may
-    /// call it; a pool with a bounded task queue needs `rejection-policy = queue-and-warn`.
+    /// Panics if it has to wait on a thread of a tokio runtime. Actors on thread-pool and pinned
+    /// dispatchers may call it. A thread pool with a bounded task queue then needs
+    /// `rejection-policy = queue-and-warn`.
     pub fn blocking_send(&self, message: M) -> Result<(), SendError<M>> {
         let sent = match self.0.send_unwrapped(message, 0) {
             SendProgress::Done(sent) => sent,
@@ -59,55 +62,58 @@ impl<M: Send + 'static> ActorRef<M> {
         sent.map_err(|rejected| SendError::new(self, *rejected))
     }
 
-    /// Refuses new messages, lets the actor handle those that it has, and then stops it.
+    /// Stops the actor after it has handled the messages in its mailbox. New messages are rejected.
     ///
-    /// Await the result to wait until it has stopped. Stopping a pool stops its routees.
+    /// Await the result to wait until the actor has stopped. Stopping a pool stops its routees.
     pub fn stop(&self) -> Stopping<M> {
         self.0.actor_handle().stop(StopMode::Stop);
         Stopping(self.clone())
     }
 
-    /// Cancels the running handler at its next `await`, makes dead letters of the mailbox, and
-    /// stops the actor. Its `stopped` hook still runs.
+    /// Cancels the running handler at its next `await`, turns the queued messages into dead
+    /// letters, and stops the actor. Its `stopped` hook still runs.
     ///
-    /// Await the result to wait until it has stopped.
+    /// Await the result to wait until the actor has stopped.
     pub fn kill(&self) -> Stopping<M> {
         self.0.actor_handle().stop(StopMode::Kill);
         Stopping(self.clone())
     }
 
-    /// Waits until the actor has ended: its hook has run, its state is dropped and its name is
-    /// free. Inside an actor, use [`Context::watch`](crate::Context::watch).
+    /// Waits until the actor has terminated: its `stopped` hook has run, its state is dropped and
+    /// its name is free. Inside an actor, use [`Context::watch`](crate::Context::watch).
     ///
-    /// An entity outlives its instances, so its ref ends only after a stop through that same ref.
-    /// The reason is `NodeLost` if its node did not confirm that.
+    /// An entity outlives its instances, so for an entity this returns only after a stop through
+    /// this same ref. The reason is `NodeLost` if the entity's node did not confirm the stop.
     ///
     /// # Cancel safety
     /// Dropping the future only ends the watch.
     pub async fn terminated(&self) -> Terminated {
-        let control = self.0.actor_handle();
-        Terminated { reason: control.terminated().await, path: control.path().clone() }
+        let handle = self.0.actor_handle();
+        Terminated { reason: handle.terminated().await, path: handle.path().clone() }
     }
 
-    /// The actor's path on its own node, such as `/orders/writer`.
+    /// Returns the actor's path on its own node, such as `/orders/writer`.
     pub fn path(&self) -> &str {
         self.0.actor_handle().path()
     }
 
-    /// The advertised address of the actor's node, or `None` in a system without a network and for
-    /// an entity.
+    /// Returns the advertised address of the actor's node. Returns `None` for an entity, and in a
+    /// system without a network.
     pub fn node(&self) -> Option<&str> {
         self.0.actor_handle().node()
     }
 
-    /// How many messages are queued or running; for a router, the sum over its routees. For a
-    /// remote actor it is known only while it is a routee, and for an entity it is 0.
+    /// Returns how many messages are queued or being handled.
+    ///
+    /// For a router, this is the sum over its routees. The depth of a remote actor is known only
+    /// while that actor is a routee. The depth of an entity is 0.
     pub fn depth(&self) -> usize {
         self.0.load().div_ceil(2)
     }
 }
 
-/// An actor that was told to stop. Await it to wait until it has; dropping it changes nothing.
+/// An actor that was told to stop. Await this value to wait until the actor has stopped. Dropping
+/// it has no effect.
 pub struct Stopping<M>(ActorRef<M>);
 
 impl<M: Send + 'static> IntoFuture for Stopping<M> {
@@ -131,8 +137,8 @@ impl<M> Clone for ActorRef<M> {
     }
 }
 
-/// Refs are equal if they name the same actor. One spawned later at the same path is another. Refs
-/// of entities are equal if their type and id are.
+/// Refs are equal if they name the same actor. An actor that is spawned later at the same path is a
+/// different actor. Refs of entities are equal if their entity types and ids are equal.
 impl<M: 'static> PartialEq for ActorRef<M> {
     fn eq(&self, other: &Self) -> bool {
         self.0.actor_handle().id() == other.0.actor_handle().id()
@@ -147,11 +153,11 @@ impl<M: 'static> Hash for ActorRef<M> {
     }
 }
 
-/// The node's address, if there is one, and the path.
+/// Shows the node's address, if there is one, followed by the path.
 impl<M: 'static> fmt::Display for ActorRef<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let control = self.0.actor_handle();
-        write!(f, "{}{}", control.node().unwrap_or_default(), control.path())
+        let handle = self.0.actor_handle();
+        write!(f, "{}{}", handle.node().unwrap_or_default(), handle.path())
     }
 }
 

@@ -18,31 +18,34 @@ impl<M: Send + 'static> ActorRef<M> {
     /// `timeout` covers both the wait for room and the wait for the answer.
     ///
     /// # Errors
-    /// The ask ends as soon as no answer can come: the target stopped, failed, dropped the reply,
-    /// became unreachable or could not decode the request. [`AskError::maybe_delivered`] says
-    /// whether a retry could repeat work.
+    /// Fails at the timeout, or as soon as no answer can come: the target stopped, failed, dropped
+    /// the reply, became unreachable or could not decode the request.
+    /// [`AskError::maybe_delivered`] says whether a retry could repeat work.
     ///
     /// # Cancel safety
-    /// Dropping the future does not recall a request that was sent. Its handler sees
+    /// Dropping the future does not recall a request that was sent. The handler can detect it with
     /// [`ReplyTo::is_closed`].
     pub async fn ask<T: Send + 'static>(
         &self,
         request: impl FnOnce(ReplyTo<T>) -> M,
         timeout: Duration,
     ) -> Result<T, AskError> {
-        let (mut request, mut asking) = (Some(request), None);
-        poll_fn(|cx| match (request.take(), &mut asking) {
+        let mut request = Some(request);
+        let mut pending = None;
+        // The ask begins inside the first poll, because the reply slot needs the task's waker.
+        poll_fn(|cx| match (request.take(), &mut pending) {
             (Some(request), _) => {
-                asking.insert(self.begin(request, timeout, cx)?).poll_first(self, cx)
+                pending.insert(self.begin_ask(request, timeout, cx)?).poll_first(self, cx)
             }
-            (None, Some(asking)) => asking.poll(self, cx),
-            (None, None) => unreachable!("an ask that could not begin has ended"),
+            (None, Some(pending)) => pending.poll(self, cx),
+            (None, None) => unreachable!("an ask that failed to begin is not polled again"),
         })
         .await
     }
 
+    /// Creates the reply slot, builds the request and starts to send it.
     #[inline]
-    fn begin<T: Send + 'static>(
+    fn begin_ask<T: Send + 'static>(
         &self,
         request: impl FnOnce(ReplyTo<T>) -> M,
         timeout: Duration,
@@ -63,13 +66,13 @@ impl<M: Send + 'static> ActorRef<M> {
         Ok(PendingAsk { receiver, timer: AskTimeout::default(), sending, timeout })
     }
 
-    /// [`ask`](Self::ask), for code that is not async.
+    /// Does the same as [`ask`](Self::ask), for code that is not async.
     ///
     /// # Errors
-    /// As `ask`.
+    /// Fails for the same reasons as `ask`.
     ///
     /// # Panics
-    /// As [`blocking_send`](Self::blocking_send).
+    /// Panics in the same cases as [`blocking_send`](Self::blocking_send).
     pub fn blocking_ask<T: Send + 'static>(
         &self,
         request: impl FnOnce(ReplyTo<T>) -> M,
@@ -79,55 +82,62 @@ impl<M: Send + 'static> ActorRef<M> {
     }
 }
 
-/// An ask whose request is sent, or waits for room.
+/// An ask whose request has been sent, or is waiting for room.
 struct PendingAsk<'a, M, T> {
     receiver: ReplyReceiver<T>,
     timer: AskTimeout,
+    /// The send of the request, while it waits for room.
     sending: Option<BoxFuture<'a, SendResult<M>>>,
     timeout: Duration,
 }
 
 impl<M: Send + 'static, T> PendingAsk<'_, M, T> {
-    /// The slot has this task's waker from the start, so it need not be locked to wait.
+    /// Polls for the first time. The slot was created with this task's waker, so in the common case
+    /// this returns `Pending` without locking the slot.
     #[inline]
     fn poll_first(
         &mut self,
         target: &ActorRef<M>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<T, AskError>> {
-        let is_out = self.sending.is_none() && self.receiver.has_copies();
-        if is_out && self.timer.is_set_for(self.receiver.slot.deadline, cx) {
+        let awaits_reply = self.sending.is_none() && self.receiver.has_copies();
+        if awaits_reply && self.timer.is_set_for(self.receiver.slot.deadline, cx) {
             return Poll::Pending;
         }
-        self.poll_in_full(target, cx)
+        self.poll_slow(target, cx)
     }
 
     #[inline]
     fn poll(&mut self, target: &ActorRef<M>, cx: &mut Context<'_>) -> Poll<Result<T, AskError>> {
-        match self.receiver.take_plain() {
+        match self.receiver.take_local_reply() {
             Some(answer) => Poll::Ready(Ok(answer)),
-            None => self.poll_in_full(target, cx),
+            None => self.poll_slow(target, cx),
         }
     }
 
-    /// One copy of a broadcast can be answered while another still waits for room.
+    /// Polls the send, the reply and the timeout, in that order.
     #[inline(never)]
-    fn poll_in_full(
+    fn poll_slow(
         &mut self,
         target: &ActorRef<M>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<T, AskError>> {
-        if let Some(Poll::Ready(sent)) = self.sending.as_mut().map(|it| it.as_mut().poll(cx)) {
+        if let Some(sending) = &mut self.sending
+            && let Poll::Ready(sent) = sending.as_mut().poll(cx)
+        {
             self.sending = None;
             sent.map_err(|rejected| rejected.discard().asking(target))?;
         }
+        // The reply is polled even if the send is still pending, because one copy of a broadcast
+        // can be answered while another copy waits for room.
         if let Poll::Ready(answer) = self.receiver.poll(cx) {
             return Poll::Ready(answer.map_err(|error| error.asking(target)));
         }
-        self.timer.poll(self.receiver.slot.deadline, cx).map(|()| {
-            let delivered = self.sending.is_none() || self.receiver.slot.was_copied();
-            let error = DeliveryError::before_delivery(ErrorKind::Timeout).or_delivered(delivered);
-            Err(error.because(format_args!("after {:?}", self.timeout)).asking(target))
-        })
+        if self.timer.poll(self.receiver.slot.deadline, cx).is_pending() {
+            return Poll::Pending;
+        }
+        let delivered = self.sending.is_none() || self.receiver.slot.was_copied();
+        let error = DeliveryError::before_delivery(ErrorKind::Timeout).or_delivered(delivered);
+        Poll::Ready(Err(error.because(format_args!("after {:?}", self.timeout)).asking(target)))
     }
 }

@@ -1,8 +1,9 @@
-//! What this thread is doing, so that a dropped reply can say why it was dropped.
+//! Tracks what this thread is doing, so that an ask can learn why its `ReplyTo` was dropped.
 //!
-//! A handler drops its reply before anyone knows whether it is about to return, fail or panic.
-//! So a reply dropped inside an actor becomes an orphan, which the run loop settles with the
-//! outcome. Code that drops a message for a known reason states that reason as a verdict.
+//! A handler drops its `ReplyTo` before it is known whether the handler will return, fail or panic.
+//! So a `ReplyTo` that is dropped inside an actor is put on a list, and the run loop fails its ask
+//! once the handler's outcome is known. Code that drops a message for a known reason sets a
+//! [`DropReason`] first.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -13,114 +14,140 @@ use super::{ActorHandle, LocalActor};
 use crate::error::{DeliveryError, ErrorKind};
 
 type CurrentActor = Option<Arc<dyn LocalActor>>;
+/// Reports to an ask that one of its `ReplyTo`s was dropped, and why.
 type DroppedReply = Box<dyn FnOnce(Option<DeliveryError>)>;
 
 /// Why replies are being dropped.
 #[derive(Clone, Copy, PartialEq)]
 enum DropReason {
-    /// It is not known yet.
+    /// The reason is not known yet.
     Unknown,
-    /// For the reason in `DROP_ERROR`.
+    /// Their message is discarded because of the error in `DROP_ERROR`.
     Failed,
-    /// A copy of each reply lives on elsewhere.
+    /// A copy of each reply exists elsewhere, so the drop is not an error.
     Moved,
 }
 
-/// What every poll touches. It has no destructor, which makes it cheap to reach; and needs none,
-/// since each scope takes back what it put in.
+/// The thread-local state that every poll of an actor touches.
+///
+/// It has no destructor, which makes it cheap to access. It needs none, because [`as_actor`] always
+/// takes back the actor that it stored.
 struct ThreadState {
     actor: ManuallyDrop<Cell<CurrentActor>>,
     drop_reason: Cell<DropReason>,
-    /// How many of `DROPPED_REPLIES`, counted from their end, belong to this scope and not an outer one.
+    /// How many entries at the end of `DROPPED_REPLIES` belong to the innermost call of
+    /// [`as_actor`]. Calls nest when a send runs another actor inline.
     dropped_replies: Cell<u32>,
+}
+
+/// The error for which [`discard`] is dropping a message.
+#[derive(Clone)]
+struct DropError {
+    /// The token of the only ask that may be told "not delivered".
+    ask: usize,
+    error: DeliveryError,
 }
 
 thread_local! {
     static THREAD_STATE: ThreadState = const {
-        let actor = ManuallyDrop::new(Cell::new(None));
-        ThreadState { actor, drop_reason: Cell::new(DropReason::Unknown), dropped_replies: Cell::new(0) }
+        ThreadState {
+            actor: ManuallyDrop::new(Cell::new(None)),
+            drop_reason: Cell::new(DropReason::Unknown),
+            dropped_replies: Cell::new(0),
+        }
     };
     static DROPPED_REPLIES: RefCell<Vec<DroppedReply>> = const { RefCell::new(Vec::new()) };
-    /// With the token of the one ask that it does not count as delivered.
-    static DROP_ERROR: RefCell<Option<(usize, DeliveryError)>> = const { RefCell::new(None) };
+    static DROP_ERROR: RefCell<Option<DropError>> = const { RefCell::new(None) };
 }
 
-/// Runs `poll`, which must not unwind, as `actor`, or as none.
+/// Runs `poll` with `actor` as this thread's current actor. `poll` must not unwind.
 ///
-/// The `Arc` is lent to the thread and returned, which spares two atomic operations a poll.
+/// The `Arc` is moved in and returned, not cloned, which saves two atomic operations per poll.
 #[inline]
 pub(crate) fn as_actor<R>(actor: CurrentActor, poll: impl FnOnce() -> R) -> (R, CurrentActor) {
-    let outer_actor = THREAD_STATE.with(|scope| scope.actor.replace(actor));
-    let (drop_reason, orphans) = THREAD_STATE
-        .with(|it| (it.drop_reason.replace(DropReason::Unknown), it.dropped_replies.take()));
+    let outer_actor = THREAD_STATE.with(|state| state.actor.replace(actor));
+    let outer_reason = THREAD_STATE.with(|state| state.drop_reason.replace(DropReason::Unknown));
+    let outer_dropped_replies = THREAD_STATE.with(|state| state.dropped_replies.take());
     let result = poll();
     fail_replies_as_dropped();
-    THREAD_STATE
-        .with(|scope| (scope.drop_reason.set(drop_reason), scope.dropped_replies.set(orphans)));
-    (result, THREAD_STATE.with(|scope| scope.actor.replace(outer_actor)))
+    THREAD_STATE.with(|state| {
+        state.drop_reason.set(outer_reason);
+        state.dropped_replies.set(outer_dropped_replies);
+    });
+    (result, THREAD_STATE.with(|state| state.actor.replace(outer_actor)))
 }
 
+/// Calls `read` with the actor that runs on this thread, if there is one.
 #[inline]
-fn with_actor<R>(look: impl FnOnce(&dyn LocalActor) -> R) -> Option<R> {
-    let actor = THREAD_STATE.with(|scope| scope.actor.take())?;
-    let result = look(&*actor);
-    THREAD_STATE.with(|scope| scope.actor.set(Some(actor)));
+fn with_actor<R>(read: impl FnOnce(&dyn LocalActor) -> R) -> Option<R> {
+    let actor = THREAD_STATE.with(|state| state.actor.take())?;
+    let result = read(&*actor);
+    THREAD_STATE.with(|state| state.actor.set(Some(actor)));
     Some(result)
 }
 
-/// Ends the asks whose replies the running actor has dropped and carried on.
+/// Fails the asks whose replies the running actor has dropped without failing itself.
 #[inline]
 pub(crate) fn fail_replies_as_dropped() {
-    if THREAD_STATE.with(|scope| scope.dropped_replies.get()) > 0 {
+    if THREAD_STATE.with(|state| state.dropped_replies.get()) > 0 {
         fail_dropped_replies(&DeliveryError::after_delivery(ErrorKind::ReplyDropped));
     }
 }
 
-/// Ends the asks whose replies the running actor has dropped, with `error`.
+/// Fails the asks whose replies the running actor has dropped, with `error`.
 #[cold]
 pub(crate) fn fail_dropped_replies(error: &DeliveryError) {
-    let own = THREAD_STATE.with(|scope| scope.dropped_replies.take()) as usize;
-    for dropped_reply in DROPPED_REPLIES.with_borrow_mut(|all| all.split_off(all.len() - own)) {
+    let own = THREAD_STATE.with(|state| state.dropped_replies.take()) as usize;
+    let dropped_replies = DROPPED_REPLIES.with_borrow_mut(|all| {
+        debug_assert!(own <= all.len(), "each counted reply is on the list");
+        all.split_off(all.len() - own)
+    });
+    for dropped_reply in dropped_replies {
         dropped_reply(Some(error.clone()));
     }
 }
 
+/// Returns whether `actor` is running on this thread. Outside an actor, `actor` is not called.
 #[inline]
 pub(super) fn is_running<'a>(actor: impl FnOnce() -> &'a dyn ActorHandle) -> bool {
     with_actor(|running| std::ptr::addr_eq(running, actor())) == Some(true)
 }
 
+/// Records that the running actor, if there is one, has sent a reply.
 #[inline]
-pub(super) fn note_answer() {
+pub(super) fn record_reply() {
     with_actor(|actor| actor.record_reply());
 }
 
-/// Calls `end`, now or when the running handler's outcome is known, with the reason why the
-/// reply to the ask `token` was dropped.
-pub(super) fn reply_dropped(token: usize, end: impl FnOnce(Option<DeliveryError>) + 'static) {
-    match THREAD_STATE.with(|scope| scope.drop_reason.get()) {
-        DropReason::Moved => end(None),
+/// Calls `report` with the reason why a `ReplyTo` of the ask `token` was dropped. If the reason
+/// depends on the outcome of the running handler, the call waits until that is known.
+pub(super) fn reply_dropped(token: usize, report: impl FnOnce(Option<DeliveryError>) + 'static) {
+    match THREAD_STATE.with(|state| state.drop_reason.get()) {
+        DropReason::Moved => report(None),
         DropReason::Failed => {
             let known = DROP_ERROR.try_with(|error| error.borrow().clone()).ok().flatten();
-            end(known.map(|(ask, error)| error.or_delivered(ask != token)));
+            report(known.map(|DropError { ask, error }| error.or_delivered(ask != token)));
         }
         DropReason::Unknown if with_actor(|_| ()).is_some() => {
-            DROPPED_REPLIES.with_borrow_mut(|orphans| orphans.push(Box::new(end)));
-            THREAD_STATE.with(|scope| scope.dropped_replies.update(|count| count + 1));
+            DROPPED_REPLIES.with_borrow_mut(|replies| replies.push(Box::new(report)));
+            THREAD_STATE.with(|state| state.dropped_replies.update(|count| count + 1));
         }
-        DropReason::Unknown => end(Some(DeliveryError::after_delivery(ErrorKind::ReplyDropped))),
+        DropReason::Unknown => report(Some(DeliveryError::after_delivery(ErrorKind::ReplyDropped))),
     }
 }
 
-/// Drops `value`, and ends the asks in it with `error`. All but `ask` count as perhaps delivered.
+/// Drops `value`, and fails the asks in it with `error`. Every ask other than `ask` is marked as
+/// maybe delivered.
 pub(crate) fn discard<T>(value: T, ask: usize, error: &DeliveryError) {
-    let outer = DROP_ERROR.try_with(|known| known.replace(Some((ask, error.clone()))));
-    // The panic hook has reported a panic in a user's `Drop`, and nothing here can act on it.
+    let outer =
+        DROP_ERROR.try_with(|known| known.replace(Some(DropError { ask, error: error.clone() })));
+    // A panic in a user's `Drop` is ignored. The panic hook has already reported it.
     let _ = with_drop_reason(DropReason::Failed, || drop(value));
     let _ = DROP_ERROR.try_with(|known| known.replace(outer.ok().flatten()));
 }
 
-/// Runs `work`, in which dropping a reply blames nobody because a copy lives on. Catches panics.
+/// Runs `work` and catches its panics. A reply that `work` drops records no error for its ask,
+/// because a copy of the reply exists elsewhere.
 #[inline]
 pub(crate) fn moving<R>(work: impl FnOnce() -> R) -> std::thread::Result<R> {
     with_drop_reason(DropReason::Moved, work)
@@ -131,8 +158,8 @@ fn with_drop_reason<R>(
     drop_reason: DropReason,
     work: impl FnOnce() -> R,
 ) -> std::thread::Result<R> {
-    let outer = THREAD_STATE.with(|scope| scope.drop_reason.replace(drop_reason));
+    let outer = THREAD_STATE.with(|state| state.drop_reason.replace(drop_reason));
     let result = catch_unwind(AssertUnwindSafe(work));
-    THREAD_STATE.with(|scope| scope.drop_reason.set(outer));
+    THREAD_STATE.with(|state| state.drop_reason.set(outer));
     result
 }

@@ -1,4 +1,4 @@
-//! A message on its way, and what comes of handing it over.
+//! The envelope that carries a message, and the results of sending it.
 
 use std::any::Any;
 use std::fmt;
@@ -11,19 +11,19 @@ use crate::error::{DeliveryError, ErrorKind};
 use crate::observe::{Trace, TraceContext};
 use crate::sync::Lock;
 
-/// A message with what travels beside it.
+/// A message, together with the ask and the metadata that belong to it.
 #[derive(Clone)]
 pub struct Envelope<M> {
     /// The message.
     pub message: M,
-    /// The token of the ask that this envelope was made for, or 0. Only that ask can be told
-    /// "not delivered": any other reply in the message has been through a handler.
+    /// The token of the ask that this envelope was made for, or 0. Only that ask can be told "not
+    /// delivered", because any other `ReplyTo` in the message has already been through a handler.
     pub ask: usize,
-    /// Set on messages that are traced, or that came from another node.
+    /// The metadata of a message that is traced, or that came from another node.
     pub metadata: Option<Arc<Metadata>>,
 }
 
-/// What a message holds until its actor takes it.
+/// The flow-control credit and the trace that a message holds until its actor takes it.
 pub struct Metadata {
     /// Dropping this returns the credit of a sender on another node.
     credit: Option<Box<dyn Any + Send + Sync>>,
@@ -31,12 +31,13 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    /// That of messages from another node.
+    /// Creates the metadata for messages from another node, which holds their `credit`.
     pub fn from_node(credit: impl Any + Send + Sync) -> Arc<Self> {
         Arc::new(Self { credit: Some(Box::new(credit)), trace: None })
     }
 
-    /// This one, for a message that came with the trace context `bytes`.
+    /// Returns this metadata with the trace context `bytes` added. Returns it unchanged if the
+    /// context is malformed or tracing is off.
     pub fn with_trace(self: Arc<Self>, bytes: &[u8]) -> Arc<Self> {
         let Some(context) = TraceContext::from_bytes(bytes).filter(|_| Trace::is_on()) else {
             return self;
@@ -52,7 +53,7 @@ impl Metadata {
 }
 
 impl<M> Envelope<M> {
-    /// An envelope for a plain tell.
+    /// Creates an envelope for a plain tell.
     #[inline]
     pub fn new(message: M) -> Self {
         Self { message, ask: 0, metadata: Trace::is_on().then(Metadata::traced) }
@@ -62,7 +63,7 @@ impl<M> Envelope<M> {
         self.metadata.as_ref().is_some_and(|metadata| metadata.credit.is_some())
     }
 
-    /// Its trace context, as it goes to another node.
+    /// Returns the message's trace context, encoded for another node.
     #[inline]
     pub(crate) fn trace_bytes(&self) -> Option<Vec<u8>> {
         Some(self.metadata.as_ref()?.trace.as_ref()?.context.to_bytes())
@@ -72,14 +73,14 @@ impl<M> Envelope<M> {
         Envelope { message: convert(self.message), ask: self.ask, metadata: self.metadata }
     }
 
-    /// Drops the message, and ends the asks in it with `fault`.
+    /// Drops the message, and fails the asks in it with `error`.
     pub fn discard(self, error: &DeliveryError) {
         current_actor::discard(self.message, self.ask, error);
     }
 }
 
 impl<M: Send + 'static> Envelope<M> {
-    /// Refuses this envelope for `fault`.
+    /// Rejects this envelope because of `error`.
     #[cold]
     pub fn reject(self, error: DeliveryError) -> Box<Rejected<M>> {
         Box::new(Rejected { error, contents: RejectedMessage::Intact(self) })
@@ -88,19 +89,22 @@ impl<M: Send + 'static> Envelope<M> {
 
 /// An envelope that was not accepted.
 pub struct Rejected<M> {
-    /// Why not.
+    /// Why the envelope was not accepted.
     pub error: DeliveryError,
     contents: RejectedMessage<M>,
 }
 
+/// The message inside a rejection.
 enum RejectedMessage<M> {
+    /// The message is as the sender gave it.
     Intact(Envelope<M>),
-    /// A mapped ref has turned the message into another type. It is kept so that its replies
-    /// end with the right reason.
+    /// A mapped ref has turned the message into another type. The message is kept so that the asks
+    /// in it fail with the right error.
     Converted(Envelope<Box<dyn Send>>),
 }
 
 impl<M: Send + 'static> Rejected<M> {
+    /// Turns this into the rejection of a mapped ref, whose sender gave a message of type `N`.
     pub(crate) fn converted<N>(self) -> Box<Rejected<N>> {
         let envelope = match self.contents {
             RejectedMessage::Intact(envelope) => envelope.map(|message| Box::new(message) as _),
@@ -109,13 +113,13 @@ impl<M: Send + 'static> Rejected<M> {
         Box::new(Rejected { error: self.error, contents: RejectedMessage::Converted(envelope) })
     }
 
-    /// The envelope, if the target is gone and another could take it.
+    /// Returns the envelope if the target is stopped or unreachable, so that another can be tried.
     pub fn reroute(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
-        let gone = matches!(self.error.kind, ErrorKind::Stopped | ErrorKind::Unreachable);
-        self.recover_if(gone)
+        let is_gone = matches!(self.error.kind, ErrorKind::Stopped | ErrorKind::Unreachable);
+        self.recover_if(is_gone)
     }
 
-    /// The envelope, if there was only no room for it.
+    /// Returns the envelope if it was rejected only because the target was full.
     pub fn retry(self: Box<Self>) -> Result<Envelope<M>, Box<Self>> {
         let is_full = self.error.kind == ErrorKind::Full;
         self.recover_if(is_full)
@@ -128,7 +132,7 @@ impl<M: Send + 'static> Rejected<M> {
         }
     }
 
-    /// Drops the message, ends the asks in it, and returns the reason.
+    /// Drops the message, fails the asks in it, and returns the reason.
     pub fn discard(self) -> DeliveryError {
         match self.contents {
             RejectedMessage::Intact(envelope) => envelope.discard(&self.error),
@@ -141,11 +145,11 @@ impl<M: Send + 'static> Rejected<M> {
 /// Whether an envelope was accepted.
 pub type SendResult<M> = Result<(), Box<Rejected<M>>>;
 
-/// The start of a send that may wait for room. Only the waiting allocates.
+/// The start of a send that may wait for room. Only a send that waits allocates a future.
 pub enum SendProgress<'a, M> {
-    /// It did not have to wait.
+    /// The send finished without waiting.
     Done(SendResult<M>),
-    /// It waits for room.
+    /// The send is waiting for room.
     Waiting(BoxFuture<'a, SendResult<M>>),
 }
 
@@ -159,13 +163,15 @@ impl<M> SendProgress<'_, M> {
     }
 }
 
-/// A message was refused. It was not delivered, and is no dead letter.
+/// The error for a message that was rejected. The message was not delivered, and it is not counted
+/// as a dead letter.
 pub struct SendError<M>(Box<SendErrorInner<M>>);
 
+/// The contents of a [`SendError`], which are boxed to keep a `Result` small.
 struct SendErrorInner<M> {
     target: String,
     error: DeliveryError,
-    /// Under a lock only to be `Sync` whatever `M` is.
+    /// The lock is never taken. It only makes the error `Sync` when `M` is not.
     contents: Lock<RejectedMessage<M>>,
 }
 
@@ -180,17 +186,17 @@ impl<M> SendError<M> {
         }))
     }
 
-    /// The reason.
+    /// Returns why the message was rejected.
     pub fn kind(&self) -> ErrorKind {
         self.0.error.kind
     }
 
-    /// Always false: a refused message reached no handler.
+    /// Always returns false, because a rejected message reached no handler.
     pub fn maybe_delivered(&self) -> bool {
         false
     }
 
-    /// The message, unless a [mapped](crate::ActorRef::map) ref had converted it.
+    /// Returns the message, unless a [mapped](crate::ActorRef::map) ref has converted it.
     pub fn into_message(self) -> Option<M> {
         match self.0.contents.into_inner() {
             RejectedMessage::Intact(envelope) => Some(envelope.message),
@@ -208,7 +214,7 @@ impl<M> fmt::Display for SendError<M> {
 impl<M> fmt::Debug for SendError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let SendErrorInner { target, error, .. } = &*self.0;
-        f.debug_struct("SendError").field("target", target).field("fault", error).finish()
+        f.debug_struct("SendError").field("target", target).field("error", error).finish()
     }
 }
 

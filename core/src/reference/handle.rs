@@ -21,7 +21,7 @@ pub trait Lifecycle: Any + Send + Sync {
     /// Returns the path on the actor's own node.
     fn path(&self) -> &Arc<str>;
 
-    /// Returns false once the actor is known to refuse messages for good.
+    /// Returns false once the actor is known to reject messages permanently.
     fn is_open(&self) -> bool;
 
     /// Tells the actor to stop, and does not wait for it.
@@ -50,7 +50,7 @@ pub trait ActorHandle: Lifecycle {
     }
 }
 
-/// What a router wants to know of a routee, besides its load.
+/// What a router needs to know about a routee, besides its load.
 pub trait RouteeStatus {
     /// Returns false while the actor starts, restarts or cannot be reached.
     fn is_ready(&self) -> bool;
@@ -58,7 +58,8 @@ pub trait RouteeStatus {
     /// Returns how many messages the actor has taken from its mailbox.
     fn handled(&self) -> u64;
 
-    /// Keeps the actor's load and `handled` up to date from now on. A local actor's always are.
+    /// Keeps the actor's load and `handled` up to date from now on. For a local actor, they are
+    /// always up to date.
     fn subscribe_load(&self) {}
 }
 
@@ -115,7 +116,7 @@ impl dyn ActorHandle {
 
 /// The load of an actor that shares its mailbox.
 pub struct SharedMailboxLoad {
-    /// The address of the queue, which tells one shared mailbox from another.
+    /// The address of the queue, which distinguishes one shared mailbox from another.
     pub(crate) queue: usize,
     pub(crate) queued: usize,
     pub(crate) running: usize,

@@ -1,4 +1,4 @@
-//! A ref that converts messages on their way to another.
+//! A ref that converts messages and passes them to another ref.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,16 +8,18 @@ use futures_util::TryFutureExt;
 use super::{ActorHandle, ActorId, ActorRef, Envelope, Recipient, SendProgress, SendResult};
 use crate::error::{DeliveryError, ErrorKind};
 
+/// The recipient behind the result of [`ActorRef::map`].
 struct MappedRef<M, F> {
     target: ActorRef<M>,
     convert: F,
 }
 
 impl<M: Send + 'static> ActorRef<M> {
-    /// A ref to the same actor that takes `N`, and converts it on the sender's thread.
+    /// Returns a ref to the same actor that accepts messages of type `N`. `convert` runs on the
+    /// sender's thread.
     ///
-    /// Each mapped ref that is sent to another node is remembered until the actor stops, so map
-    /// once and clone the result.
+    /// The node remembers each mapped ref that is sent to another node until the actor stops, so
+    /// map once and clone the result.
     pub fn map<N: Send + 'static>(
         &self,
         convert: impl Fn(N) -> M + Send + Sync + 'static,
@@ -27,7 +29,8 @@ impl<M: Send + 'static> ActorRef<M> {
 }
 
 impl<M: 'static, F> MappedRef<M, F> {
-    /// Looked at before converting, after which a message can be neither handed back nor rerouted.
+    /// Returns whether the target is known to have stopped. This is checked before the conversion,
+    /// because a converted message can be neither returned to the sender nor rerouted.
     fn has_stopped(&self) -> bool {
         self.target.0.wire_ref().is_none() && !self.target.0.actor_handle().is_open()
     }

@@ -1,9 +1,8 @@
-//! The sender's side: [`ActorRef`], what stands behind one, and replies.
+//! The sender's side: [`ActorRef`], the traits behind it, and asks with their replies.
 
 mod actor_ref;
 mod ask;
 mod ask_timeout;
-
 pub(crate) mod current_actor;
 mod envelope;
 mod handle;
@@ -16,7 +15,6 @@ mod termination;
 mod wire_ref;
 
 pub use actor_ref::{ActorRef, Stopping};
-
 pub(crate) use envelope::Rejected;
 pub use envelope::{Envelope, Metadata, SendError, SendProgress, SendResult};
 pub use handle::{ActorHandle, ActorId, Lifecycle, RouteeStatus, StopMode};

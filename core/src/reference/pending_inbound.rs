@@ -5,43 +5,47 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::observable::Observable;
 
-/// Follows messages from their arrival to the mailbox of one actor.
+/// Tracks the messages for one actor from their arrival on the node until they are in its mailbox.
 ///
-/// They count toward the actor's depth, and a death notice must not overtake them.
+/// These messages count toward the actor's depth, and a `Terminated` must not overtake them.
 #[derive(Debug, Default)]
 pub struct PendingInbound {
     undecoded: AtomicUsize,
     batches: Observable<InboundBatches>,
 }
 
-/// Each of an actor's exports has a pump of its own, so batches do not land in order.
+/// The numbers of the batches that have arrived. Each export of an actor has its own delivery task,
+/// so batches can reach the mailbox out of order.
 #[derive(Debug, Default)]
 struct InboundBatches {
+    /// The number of the latest batch.
     arrived: u64,
-    /// The numbers of those that have not landed, rising.
-    under_way: VecDeque<u64>,
+    /// The numbers of the batches that are not yet delivered, in ascending order.
+    undelivered: VecDeque<u64>,
 }
 
 impl PendingInbound {
-    /// A batch of `count` messages has arrived. Returns its number.
+    /// Records that a batch of `count` messages has arrived, and returns the batch's number.
     pub fn arrived(&self, count: usize) -> u64 {
         self.undecoded.fetch_add(count, Ordering::Relaxed);
         self.batches.update(|batches| {
             batches.arrived += 1;
-            batches.under_way.push_back(batches.arrived);
+            batches.undelivered.push_back(batches.arrived);
             batches.arrived
         })
     }
 
-    /// One is about to go to the mailbox, which counts it from there on.
+    /// Records that one message is about to go to the mailbox, which counts it from then on.
     pub fn decoded(&self) {
         self.undecoded.fetch_sub(1, Ordering::Relaxed);
     }
 
-    /// The messages of the batch `number` are in the mailbox, or were refused.
+    /// Records that each message of the batch `number` is in the mailbox or was rejected.
     pub fn delivered(&self, number: u64) {
-        self.batches.update(|InboundBatches { under_way, .. }| {
-            under_way.binary_search(&number).map(|it| under_way.remove(it)).ok()
+        self.batches.update(|batches| {
+            if let Ok(index) = batches.undelivered.binary_search(&number) {
+                batches.undelivered.remove(index);
+            }
         });
     }
 
@@ -49,12 +53,13 @@ impl PendingInbound {
         self.undecoded.load(Ordering::Relaxed)
     }
 
-    /// Waits until all that has arrived so far has landed.
+    /// Waits until every batch that has arrived so far is delivered.
     pub async fn flushed(&self) {
         let last = self.batches.read(|batches| batches.arrived);
-        self.batches
-            .until(|it| it.under_way.front().is_none_or(|oldest| *oldest > last).then_some(()))
-            .await;
+        let is_flushed = |batches: &InboundBatches| {
+            batches.undelivered.front().is_none_or(|oldest| *oldest > last)
+        };
+        self.batches.until(|batches| is_flushed(batches).then_some(())).await;
     }
 }
 
@@ -65,7 +70,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_later_batch_does_not_stand_in_for_an_earlier_one() {
+    fn a_flush_waits_for_an_earlier_batch_even_if_a_later_batch_is_delivered() {
         let pending_inbound = PendingInbound::default();
         let earlier = pending_inbound.arrived(1);
         let mut flushed = Box::pin(pending_inbound.flushed());

@@ -1,56 +1,58 @@
-//! What stands behind a ref: a local actor, a router, a remote actor or a probe.
+//! The trait for the target of a ref: a local actor, a router, a remote actor or a probe.
 
 use std::any::Any;
 use std::time::Duration;
 
 use super::{ActorHandle, ActorId, Envelope, SendProgress, SendResult, WireRef};
 
-/// Takes messages of type `M`.
+/// The target of an `ActorRef<M>`, which accepts messages of type `M`.
 pub trait Recipient<M>: Any + Send + Sync {
-    /// Accepts or refuses `envelope` without waiting.
+    /// Accepts or rejects `envelope` without waiting.
     fn tell(&self, envelope: Envelope<M>) -> SendResult<M>;
 
-    /// As `tell`, for a message that has no envelope yet. That can then be made where it is stored,
-    /// for reading one that was just written stalls the processor.
+    /// Like `tell`, for a message that has no envelope yet. A mailbox can then build the envelope
+    /// in place. That is faster, because copying an envelope that was just written stalls the CPU.
     fn tell_unwrapped(&self, message: M) -> SendResult<M> {
         self.tell(Envelope::new(message))
     }
 
-    /// As `tell`, but waits for room.
+    /// Like `tell`, but waits for room.
     fn send(&self, envelope: Envelope<M>) -> SendProgress<'_, M> {
         SendProgress::Done(self.tell(envelope))
     }
 
-    /// As `send`, for a message that has no envelope yet.
+    /// Like `send`, for a message that has no envelope yet.
     fn send_unwrapped(&self, message: M, ask: usize) -> SendProgress<'_, M> {
         self.send(Envelope { ask, ..Envelope::new(message) })
     }
 
-    /// Whether a `tell`, and then a `send` if that found no room, is the same as a `send`.
+    /// Returns whether a caller may replace a `send` with a `tell`, followed by a `send` only if
+    /// the `tell` found no room.
     fn may_tell_first(&self) -> bool {
         true
     }
 
-    /// The part that does not depend on `M`.
+    /// Returns the part of the recipient that does not depend on `M`.
     fn actor_handle(&self) -> &dyn ActorHandle;
 
-    /// Twice the messages queued or running, less one if the running handler has answered.
+    /// Returns twice the number of messages that are queued or being handled, minus one if the
+    /// running handler has already replied.
     ///
-    /// An asker can send its next request before the handler that answered has returned. The
-    /// half step makes that routee rank ahead of one that is still working.
+    /// A caller can send its next request before the handler that replied has returned. Subtracting
+    /// one makes a router prefer that routee to a routee that is still working on its reply.
     fn load(&self) -> usize;
 
-    /// Whether a message to this recipient can pass through the router `router`.
+    /// Returns whether a message to this recipient can pass through the router `router`.
     fn passes_through(&self, _router: ActorId) -> bool {
         false
     }
 
-    /// A cap on the timeout of asks.
+    /// Returns the upper limit on the timeout of asks, if there is one.
     fn ask_limit(&self) -> Option<Duration> {
         None
     }
 
-    /// How other nodes name this recipient, if it stands for an actor on one of them.
+    /// Returns the serialized form of the ref, if this recipient is a proxy for a remote actor.
     fn wire_ref(&self) -> Option<&WireRef> {
         None
     }

@@ -8,18 +8,19 @@ use super::current_actor;
 use super::reply_slot::ReplySlot;
 use crate::error::DeliveryError;
 
-/// The way back to whoever [asked](crate::ActorRef::ask).
+/// The handle through which an actor answers an [ask](crate::ActorRef::ask).
 ///
 /// It can be cloned, stored, and passed on to other actors and nodes; the first answer wins. When
 /// every copy has been dropped unanswered, the ask fails at once, with the reason.
 pub struct ReplyTo<T: Send + 'static>(Option<ReplyTarget<T>>);
 
+/// Where a [`ReplyTo`] sends its reply.
 pub(crate) enum ReplyTarget<T> {
     Local(Arc<ReplySlot<T>>),
     Remote(Arc<dyn RemoteReply<T>>),
 }
 
-/// An asker on another node.
+/// The caller of an ask that came from another node.
 pub(crate) trait RemoteReply<T>: Any + Send + Sync {
     fn answer(&self, value: T);
     fn record(&self, error: DeliveryError);
@@ -28,18 +29,18 @@ pub(crate) trait RemoteReply<T>: Any + Send + Sync {
 }
 
 impl<T: Send + 'static> ReplyTo<T> {
-    pub(crate) fn new(port: ReplyTarget<T>) -> Self {
-        Self(Some(port))
+    pub(crate) fn new(target: ReplyTarget<T>) -> Self {
+        Self(Some(target))
     }
 
     pub(crate) fn target(&self) -> &ReplyTarget<T> {
-        self.0.as_ref().expect("the port is taken only when the reply is consumed")
+        self.0.as_ref().expect("the target is taken only when the reply is consumed")
     }
 
-    /// Answers. It never waits, and does nothing if nobody waits any more.
+    /// Sends the reply. This never waits, and does nothing if the caller has stopped waiting.
     #[inline]
     pub fn send(mut self, value: T) {
-        current_actor::note_answer();
+        current_actor::record_reply();
         match self.0.take() {
             Some(ReplyTarget::Local(slot)) => slot.answer(value),
             Some(ReplyTarget::Remote(channel)) => channel.answer(value),
@@ -47,8 +48,8 @@ impl<T: Send + 'static> ReplyTo<T> {
         }
     }
 
-    /// True if nobody waits any more: the ask was answered, timed out or was dropped. News of
-    /// that from another node takes a moment to arrive.
+    /// Returns true if the caller has stopped waiting: the ask was answered, timed out or was
+    /// dropped. If the caller is on another node, this node learns of that after a short delay.
     pub fn is_closed(&self) -> bool {
         match self.target() {
             ReplyTarget::Local(slot) => slot.is_closed(),
@@ -78,8 +79,10 @@ impl<T: Send + 'static> Drop for ReplyTo<T> {
             }
             Some(ReplyTarget::Remote(channel)) => {
                 current_actor::reply_dropped(channel.token(), move |error| {
-                    error.into_iter().for_each(|error| channel.record(error));
-                })
+                    if let Some(error) = error {
+                        channel.record(error);
+                    }
+                });
             }
             None => {}
         }

@@ -1,4 +1,4 @@
-//! The place where the answer to one ask is left.
+//! The state that the caller of one ask shares with every copy of its `ReplyTo`.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,25 +9,30 @@ use tokio::time::Instant;
 use crate::error::{DeliveryError, ErrorKind};
 use crate::sync::Lock;
 
-/// An answer from another node. The asker decodes it, so that the network thread runs no user code.
+/// A reply from another node that is not yet decoded. The asking task decodes it, so that the
+/// network thread runs no user code.
 type EncodedReply<T> = Box<dyn FnOnce() -> Result<T, DeliveryError> + Send>;
 
+/// Holds the reply to one ask, or the reason why there is none, until the asking task takes it.
 pub(crate) struct ReplySlot<T> {
     state: Lock<SlotState<T>>,
     pub(crate) deadline: Instant,
 }
 
+/// The part of a [`ReplySlot`] that its lock guards.
 struct SlotState<T> {
     value: Option<T>,
     waker: Option<Waker>,
     /// How many `ReplyTo`s could still answer.
     copies: u32,
+    /// True if a `ReplyTo` of this ask was ever cloned, as it is in a broadcast.
     copied: bool,
+    /// True once the ask has a local reply, or the asking task has stopped waiting.
     closed: bool,
     cold: Option<Box<SlotColdState<T>>>,
 }
 
-/// What a local ask that succeeds never needs.
+/// The state that a successful local ask never needs. It is allocated on first use.
 struct SlotColdState<T> {
     error: Option<DeliveryError>,
     encoded: VecDeque<EncodedReply<T>>,
@@ -48,7 +53,7 @@ impl<T> SlotState<T> {
 }
 
 impl<T> ReplySlot<T> {
-    /// A slot with one copy of its reply.
+    /// Creates a slot for which one `ReplyTo` exists.
     #[inline]
     pub(super) fn new(deadline: Instant, waker: Waker) -> Arc<Self> {
         let state = SlotState {
@@ -62,18 +67,20 @@ impl<T> ReplySlot<T> {
         Arc::new(Self { state: Lock::new(state), deadline })
     }
 
-    /// Tells this ask from every other that is alive.
+    /// Returns a number that distinguishes this ask from every other ask in progress.
     pub(crate) fn token(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
 
+    /// Counts a clone of the `ReplyTo`.
     pub(super) fn add_copy(&self) {
         let mut state = self.state.lock();
         state.copies += 1;
         state.copied = true;
     }
 
-    /// Counts a copy that stands in for another, which is about to be dropped.
+    /// Counts the serialized copy of a `ReplyTo` that goes to another node. It does not count as a
+    /// clone, because it replaces the original, which is about to be dropped.
     pub(crate) fn add_forwarded_copy(&self) {
         self.state.lock().copies += 1;
     }
@@ -82,30 +89,42 @@ impl<T> ReplySlot<T> {
         self.state.lock().copied
     }
 
+    /// Records that one copy was dropped without a reply. The last drop wakes the asking task.
     pub(crate) fn drop_copy(&self, error: Option<DeliveryError>) {
         self.change(|state| {
+            debug_assert!(state.copies > 0, "each copy is counted before it is dropped");
             state.copies -= 1;
-            error.into_iter().for_each(|error| state.record(error));
+            if let Some(error) = error {
+                state.record(error);
+            }
             state.copies == 0
         });
     }
 
+    /// Records why one copy of the request will not be answered.
     pub(crate) fn record(&self, error: DeliveryError) {
         self.state.lock().record(error);
     }
 
-    /// A loser's value is dropped after the lock is released.
+    /// Stores `value` if it is the first reply. A later reply is dropped after the lock is
+    /// released, because its `Drop` is user code.
     #[inline]
     pub(super) fn answer(&self, value: T) {
         let mut state = self.state.lock();
         if !state.closed {
-            (state.value, state.closed) = (Some(value), true);
+            debug_assert!(state.value.is_none(), "storing a reply closes the slot");
+            state.value = Some(value);
+            state.closed = true;
             let waker = state.waker.take();
             drop(state);
-            waker.into_iter().for_each(Waker::wake);
+            if let Some(waker) = waker {
+                waker.wake();
+            }
         }
     }
 
+    /// Queues a reply from another node. The slot stays open, because the reply may fail to decode
+    /// and another copy of the request may still be answered.
     pub(crate) fn answer_encoded(&self, decode: EncodedReply<T>) {
         self.change(|state| {
             state.cold().encoded.push_back(decode);
@@ -113,7 +132,7 @@ impl<T> ReplySlot<T> {
         });
     }
 
-    /// Applies `change` if the ask is open, and wakes the asker if it returns true.
+    /// Applies `change` if the ask is open, and wakes the asking task if `change` returns true.
     fn change(&self, change: impl FnOnce(&mut SlotState<T>) -> bool) {
         let mut state = self.state.lock();
         if state.closed || !change(&mut state) {
@@ -121,56 +140,67 @@ impl<T> ReplySlot<T> {
         }
         let waker = state.waker.take();
         drop(state);
-        waker.into_iter().for_each(Waker::wake);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
     }
 
     fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
-        let (cold, _value, _waker) = (state.cold.take(), state.value.take(), state.waker.take());
+        // These are dropped after the lock is released, because a reply's `Drop` is user code.
+        let cold = state.cold.take();
+        let _value = state.value.take();
+        let _waker = state.waker.take();
         drop(state);
-        cold.into_iter().flat_map(|cold| cold.on_close).for_each(|hook| hook());
+        if let Some(hooks) = cold.map(|cold| cold.on_close) {
+            for hook in hooks {
+                hook();
+            }
+        }
     }
 
     pub(crate) fn is_closed(&self) -> bool {
         self.state.lock().closed
     }
 
-    /// Calls `hook` when the asker stops waiting.
+    /// Calls `hook` when the asking task stops waiting, or at once if the slot is closed.
     pub(crate) fn on_close(&self, hook: Box<dyn FnOnce() + Send>) {
         let mut state = self.state.lock();
         if !state.closed {
-            return state.cold().on_close.push(hook);
+            state.cold().on_close.push(hook);
+            return;
         }
         drop(state);
         hook();
     }
 }
 
-/// The asker's end of a slot. Dropping it closes the ask.
+/// The asking task's end of a [`ReplySlot`]. Dropping it closes the ask.
 pub(super) struct ReplyReceiver<T> {
     pub(super) slot: Arc<ReplySlot<T>>,
-    /// The slot is closed and holds nothing, so `drop` need not lock it.
-    spent: bool,
+    /// True if the slot is closed and empty, so that `drop` does not need to lock it.
+    is_finished: bool,
 }
 
 impl<T> ReplyReceiver<T> {
     pub(super) fn new(slot: Arc<ReplySlot<T>>) -> Self {
-        Self { slot, spent: false }
+        Self { slot, is_finished: false }
     }
 
-    /// False if the ask has surely ended.
+    /// Returns whether anything else refers to the slot. If not, no further reply can arrive.
     #[inline]
     pub(super) fn has_copies(&self) -> bool {
         Arc::strong_count(&self.slot) > 1
     }
 
-    /// The answer, if it came from this node and nothing else is to be done.
+    /// Takes the reply in the common case: it came from this node, and the slot has no errors,
+    /// encoded replies or hooks to deal with.
     #[inline]
-    pub(super) fn take_plain(&mut self) -> Option<T> {
+    pub(super) fn take_local_reply(&mut self) -> Option<T> {
         let mut state = self.slot.state.lock();
         let value = if state.cold.is_none() { state.value.take() } else { None };
-        self.spent = value.is_some();
+        self.is_finished = value.is_some();
         value
     }
 
@@ -178,13 +208,14 @@ impl<T> ReplyReceiver<T> {
         loop {
             let mut state = self.slot.state.lock();
             if let Some(decode) = state.cold.as_mut().and_then(|cold| cold.encoded.pop_front()) {
+                // Decoding runs user code, so it must not hold the lock.
                 drop(state);
                 match decode() {
                     Ok(value) => return Poll::Ready(Ok(value)),
                     Err(error) => self.slot.record(error.or_delivered(true)),
                 }
             } else if let Some(value) = state.value.take() {
-                self.spent = state.cold.is_none();
+                self.is_finished = state.cold.is_none();
                 return Poll::Ready(Ok(value));
             } else if state.copies == 0 {
                 let dropped = || DeliveryError::after_delivery(ErrorKind::ReplyDropped);
@@ -200,7 +231,7 @@ impl<T> ReplyReceiver<T> {
 impl<T> Drop for ReplyReceiver<T> {
     #[inline]
     fn drop(&mut self) {
-        if !self.spent {
+        if !self.is_finished {
             self.slot.close();
         }
     }

@@ -1,21 +1,21 @@
-//! What watchers learn when an actor ends.
+//! What watchers learn when an actor terminates.
 
 use std::fmt;
 use std::sync::Arc;
 
-/// Why an actor, or one instance of it, ended.
+/// Why an actor, or one instance of it, terminated.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StopReason {
-    /// It was stopped, and handled its mailbox first. A remote actor that was gone before the
-    /// watch began also has this reason.
+    /// The actor was stopped, and handled its mailbox first. A remote actor that had terminated
+    /// before the watch began also has this reason.
     Stopped,
-    /// It was killed, or aborted at the deadline of a shutdown.
+    /// The actor was killed, or aborted at the deadline of a shutdown.
     Killed,
-    /// It failed, with this cause.
+    /// The actor failed, with this cause.
     Failed(String),
-    /// Its node was removed from the cluster. The actor may still run; if the same process
-    /// returns, its refs work again.
+    /// The actor's node was removed from the cluster. The actor may still be running. If the same
+    /// process returns to the cluster, the actor's refs work again.
     NodeLost,
 }
 
@@ -30,7 +30,7 @@ impl fmt::Display for StopReason {
     }
 }
 
-/// The notice that a watched actor has ended.
+/// The notification that a watched actor has terminated.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Terminated {
     pub(super) path: Arc<str>,
@@ -38,12 +38,12 @@ pub struct Terminated {
 }
 
 impl Terminated {
-    /// The actor's path on its node.
+    /// Returns the actor's path on its node.
     pub fn path(&self) -> &str {
         &self.path
     }
 
-    /// Why it ended.
+    /// Returns why the actor terminated.
     pub fn reason(&self) -> &StopReason {
         &self.reason
     }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 pub struct WireRef {
     /// The advertised address of the actor's node.
     pub address: String,
-    /// The run of that node.
+    /// The incarnation of that node.
     pub incarnation: u64,
-    /// The node's number for the actor.
+    /// The id under which that node exports the actor.
     pub export: u64,
     /// The actor's path.
     pub path: String,
-    /// The `RemoteMessage::NAME` of its messages.
+    /// The `RemoteMessage::NAME` of the actor's messages.
     pub message: String,
 }

@@ -1,7 +1,8 @@
 //! A deserializer that limits nesting, elements and memory.
 //!
 //! Without it a few bytes can overflow the stack, loop over a `Vec<()>` for hours or ask for
-//! terabytes. [`BudgetedDeserializer`] wraps each serde object on the way down, so that none escapes the budget.
+//! terabytes. [`BudgetedDeserializer`] wraps every nested deserializer, visitor and accessor, so
+//! that the budget applies to the whole value.
 
 use std::cell::Cell;
 use std::fmt;
@@ -13,11 +14,14 @@ use serde::de::{
 };
 
 const MAX_NESTING: usize = 256;
-/// Elements allowed beyond one for each byte. Only elements without any content need them.
+/// How many elements are allowed beyond one for each input byte. Only elements that are encoded in
+/// zero bytes need this allowance.
 const FREE_ELEMENTS: usize = 1 << 20;
-/// The memory that the elements of a value may take, or 32 times its bytes if that is more.
+/// The memory that the elements of a value may take. The limit is 32 times the length of the input
+/// if that is more.
 const MAX_MEMORY: usize = 256 << 20;
 
+/// How much nesting, how many elements and how much memory the decoding of one value has left.
 pub(super) struct DecodeBudget {
     nesting: Cell<usize>,
     elements: Cell<usize>,
@@ -27,6 +31,7 @@ pub(super) struct DecodeBudget {
 }
 
 impl DecodeBudget {
+    /// Creates the budget for an input of `length` bytes from which strings can be borrowed.
     pub(super) fn borrowing(length: usize) -> Self {
         Self {
             nesting: Cell::new(MAX_NESTING),
@@ -36,13 +41,16 @@ impl DecodeBudget {
         }
     }
 
+    /// Returns a seed that deserializes a `T` within this budget.
     pub(super) fn seed<T>(&self) -> BudgetedDeserializer<'_, PhantomData<T>> {
         BudgetedDeserializer { inner: PhantomData, budget: self, is_collection: false }
     }
 
     #[inline]
     fn spend<E: Error>(left: &Cell<usize>, amount: usize, problem: &str) -> Result<(), E> {
-        left.get().checked_sub(amount).map(|rest| left.set(rest)).ok_or_else(|| E::custom(problem))
+        let Some(rest) = left.get().checked_sub(amount) else { return Err(E::custom(problem)) };
+        left.set(rest);
+        Ok(())
     }
 
     #[inline]
@@ -54,8 +62,8 @@ impl DecodeBudget {
     }
 }
 
-/// A value read within limits from a format that spends a byte on each element, and grows strings
-/// as it reads them.
+/// A value that is decoded with limits on nesting and memory only. It is for a format such as CBOR,
+/// which uses at least one byte for each element and grows strings as it reads them.
 pub(super) struct BoundedValue<T>(pub(super) T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for BoundedValue<T> {
@@ -69,10 +77,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for BoundedValue<T> {
     }
 }
 
+/// Wraps a serde deserializer, seed, visitor or accessor, and charges what it reads to a budget.
 pub(super) struct BudgetedDeserializer<'b, T> {
     inner: T,
     budget: &'b DecodeBudget,
-    /// The input chooses how many elements there are, unlike in a struct or tuple.
+    /// True if the input decides how many elements there are, unlike in a struct or tuple.
     is_collection: bool,
 }
 
@@ -82,25 +91,27 @@ impl<'b, T> BudgetedDeserializer<'b, T> {
         BudgetedDeserializer { inner, budget: self.budget, is_collection }
     }
 
+    /// Charges the memory of one `V`, if it is part of a collection.
     #[inline]
-    fn charge<V, E: Error>(&self) -> Result<(), E> {
+    fn charge_memory<V, E: Error>(&self) -> Result<(), E> {
         if !self.is_collection {
             return Ok(());
         }
         DecodeBudget::spend(&self.budget.memory, size_of::<V>(), "it would take too much memory")
     }
 
+    /// Charges one element and its memory, if it is part of a collection.
     #[inline]
-    fn count<V, E: Error>(&self, element: Option<V>) -> Result<Option<V>, E> {
+    fn charge_element<V, E: Error>(&self, element: Option<V>) -> Result<Option<V>, E> {
         if self.is_collection && element.is_some() {
             DecodeBudget::spend(&self.budget.elements, 1, "it has too many elements for its size")?;
-            self.charge::<V, E>()?;
+            self.charge_memory::<V, E>()?;
         }
         Ok(element)
     }
 
-    /// A declared length, made safe to allocate for.
-    fn hint(&self, declared: Option<usize>) -> Option<usize> {
+    /// Caps a length that the input declares, so that it is safe to allocate that many elements.
+    fn capped_size_hint(&self, declared: Option<usize>) -> Option<usize> {
         Some(declared?.min(self.budget.borrowable.unwrap_or(4096)))
     }
 }
@@ -118,14 +129,19 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for BudgetedDeserializer
 macro_rules! forward_deserialize {
     ($is_collection:literal: $($method:ident($($argument:ident: $type:ty),*))*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, D::Error> {
+        fn $method<V: Visitor<'de>>(
+            self,
+            $($argument: $type,)*
+            visitor: V,
+        ) -> Result<V::Value, D::Error> {
             let visitor = self.wrap(visitor, $is_collection);
             self.inner.$method($($argument,)* visitor)
         }
     )*};
 }
 
-/// Owned data is read as borrowed where it can be: the length is then checked before allocating.
+/// Reads owned data as borrowed data where possible, because the declared length is then checked
+/// against the input before anything is allocated.
 macro_rules! borrow_if_possible {
     ($($owned:ident $borrowed:ident)*) => {$(
         #[inline]
@@ -219,11 +235,11 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for BudgetedDeserializer<'_, A> {
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
         let element = self.inner.next_element_seed(self.wrap(seed, false))?;
-        self.count(element)
+        self.charge_element(element)
     }
 
     fn size_hint(&self) -> Option<usize> {
-        self.hint(self.inner.size_hint())
+        self.capped_size_hint(self.inner.size_hint())
     }
 }
 
@@ -235,16 +251,16 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for BudgetedDeserializer<'_, A> {
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
         let key = self.inner.next_key_seed(self.wrap(seed, false))?;
-        self.count(key)
+        self.charge_element(key)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.charge::<S::Value, A::Error>()?;
+        self.charge_memory::<S::Value, A::Error>()?;
         self.inner.next_value_seed(self.wrap(seed, false))
     }
 
     fn size_hint(&self) -> Option<usize> {
-        self.hint(self.inner.size_hint())
+        self.capped_size_hint(self.inner.size_hint())
     }
 }
 
@@ -257,7 +273,8 @@ impl<'de, 'b, A: EnumAccess<'de>> EnumAccess<'de> for BudgetedDeserializer<'b, A
         self,
         seed: S,
     ) -> Result<(S::Value, Self::Variant), A::Error> {
-        let (seed, budget) = (self.wrap(seed, false), self.budget);
+        let seed = self.wrap(seed, false);
+        let budget = self.budget;
         let (tag, inner) = self.inner.variant_seed(seed)?;
         Ok((tag, BudgetedDeserializer { inner, budget, is_collection: false }))
     }

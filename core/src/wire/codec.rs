@@ -1,4 +1,4 @@
-//! Values to parcels and back.
+//! Encodes values as serialized messages, and decodes them again.
 
 use std::any::type_name;
 use std::sync::Arc;
@@ -13,75 +13,81 @@ use super::{Codec, RefResolver, SerializedMessage, schema_hash, serde_context};
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::reference::current_actor;
 
-/// Encodes `value` behind `preamble`. The parcel holds a copy of each reply in it.
+/// Encodes `value` into a body that starts with `body_prefix`. The result holds a reply channel for
+/// each `ReplyTo` in `value`.
 #[inline]
 pub fn encode<T: Serialize>(
     value: &T,
     codec: Codec,
-    preamble: &[u8],
+    body_prefix: &[u8],
     resolver: &Arc<dyn RefResolver>,
 ) -> Result<SerializedMessage, DeliveryError> {
-    let (mut body, mut reply_channels) = (Vec::with_capacity(192), Vec::new());
-    if !preamble.is_empty() {
-        body.extend_from_slice(preamble);
+    let mut body = Vec::with_capacity(192);
+    let mut reply_channels = Vec::new();
+    if !body_prefix.is_empty() {
+        body.extend_from_slice(body_prefix);
     }
-    let write = || caught(|| to_bytes(value, codec, &mut body));
+    let write = || run_user_code(|| to_bytes(value, codec, &mut body));
     match serde_context::enter(resolver, codec, &mut reply_channels, write) {
         Ok(schema_hash) => Ok(SerializedMessage { codec, schema_hash, body, reply_channels }),
-        Err(why) => Err(error::<T>(ErrorKind::Encode, &why)),
+        Err(why) => Err(codec_error::<T>(ErrorKind::Encode, &why)),
     }
 }
 
-/// Decodes `serialized`. On an error its asks are ended, and `ask` alone counts as not delivered.
+/// Decodes `serialized`. On an error, the asks in it are failed, and only `ask` is marked as not
+/// delivered.
 #[inline]
 pub fn decode<T: Serialize + DeserializeOwned>(
     mut serialized: SerializedMessage<impl AsRef<[u8]>>,
     ask: usize,
     resolver: &Arc<dyn RefResolver>,
 ) -> Result<T, DeliveryError> {
-    let (codec, shape, body) = (serialized.codec, serialized.schema_hash, serialized.body.as_ref());
+    let codec = serialized.codec;
+    let sender_hash = serialized.schema_hash;
+    let body = serialized.body.as_ref();
     let read = || match codec {
         Codec::Cbor => from_cbor(body),
         Codec::Bincode => {
             let value = from_bincode(body)?;
-            let differs = "the sender has another version of this type";
-            if schema_hash::checksum(&value)? == shape {
+            if schema_hash::checksum(&value)? == sender_hash {
                 Ok(value)
             } else {
-                Err(differs.to_owned())
+                Err("the sender has another version of this type".to_owned())
             }
         }
     };
-    serde_context::enter(resolver, codec, &mut serialized.reply_channels, || caught(read)).map_err(
-        |why| {
-            let error = error::<T>(ErrorKind::Decode, &why);
-            serialized.fail(ask, &error);
-            error
-        },
-    )
+    let decoded = serde_context::enter(resolver, codec, &mut serialized.reply_channels, || {
+        run_user_code(read)
+    });
+    decoded.map_err(|why| {
+        let error = codec_error::<T>(ErrorKind::Decode, &why);
+        serialized.fail(ask, &error);
+        error
+    })
 }
 
 #[cold]
-fn error<T>(kind: ErrorKind, why: &str) -> DeliveryError {
+fn codec_error<T>(kind: ErrorKind, why: &str) -> DeliveryError {
     DeliveryError::before_delivery(kind).because(format_args!("{}: {why}", type_name::<T>()))
 }
 
-/// Runs a user's serde code. A half-built value that it drops must not end the asks in it.
+/// Runs a user's serde code, and turns a panic into an error. If that code drops a half-built
+/// value, the drop records no error for the asks in the value.
 #[inline]
-fn caught<R>(work: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
+fn run_user_code<R>(work: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
     current_actor::moving(work).unwrap_or_else(|panic| Err(Failure::from_panic(panic).to_string()))
 }
 
-/// Returns the shape.
+/// Appends the encoding of `value` to `body`. Returns the schema hash, which is 0 for CBOR.
 #[inline]
 fn to_bytes<T: Serialize>(value: &T, codec: Codec, body: &mut Vec<u8>) -> Result<u32, String> {
     if codec == Codec::Cbor {
         ciborium::into_writer(value, body).map_err(|error| error.to_string())?;
         return Ok(0);
     }
-    let shape = schema_hash::checksum(value)?;
+    let hash = schema_hash::checksum(value)?;
     match bincode::serde::encode_into_std_write(value, body, bincode::config::standard()) {
-        Ok(_) => Ok(shape),
+        Ok(_) => Ok(hash),
         Err(EncodeError::Serde(_)) => Err(USE_CBOR.to_owned()),
         Err(EncodeError::OtherString(text)) => Err(text),
         Err(error) => Err(error.to_string()),
@@ -92,7 +98,7 @@ fn to_bytes<T: Serialize>(value: &T, codec: Codec, body: &mut Vec<u8>) -> Result
 fn from_bincode<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
     let budget = DecodeBudget::borrowing(body.len());
     match bincode::serde::seed_decode_from_slice(budget.seed(), body, bincode::config::standard()) {
-        Ok((value, used)) => all_read(value, body.len() - used),
+        Ok((value, used)) => check_fully_read(value, body.len() - used),
         Err(DecodeError::Serde(_)) => Err(USE_CBOR.to_owned()),
         Err(DecodeError::OtherString(text)) => Err(text),
         Err(error) => Err(format!("{error}; the sender has another version of this type")),
@@ -101,18 +107,18 @@ fn from_bincode<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
 
 fn from_cbor<T: DeserializeOwned>(mut body: &[u8]) -> Result<T, String> {
     match ciborium::from_reader(&mut body) {
-        Ok(BoundedValue(value)) => all_read(value, body.len()),
+        Ok(BoundedValue(value)) => check_fully_read(value, body.len()),
         Err(ciborium::de::Error::Semantic(_, text)) => Err(text),
         Err(error) => Err(error.to_string()),
     }
 }
 
+/// Returns `value` if its decoding has left no bytes over.
 #[inline]
-fn all_read<T>(value: T, left: usize) -> Result<T, String> {
-    match left {
-        0 => Ok(value),
-        _ => {
-            Err(format!("{left} bytes are left over; the sender has another version of this type"))
-        }
+fn check_fully_read<T>(value: T, left: usize) -> Result<T, String> {
+    if left == 0 {
+        Ok(value)
+    } else {
+        Err(format!("{left} bytes are left over; the sender has another version of this type"))
     }
 }

@@ -12,21 +12,23 @@ use crate::reference::{
     ActorHandle, ActorRef, Envelope, Lifecycle, Metadata, SendProgress, WireRef,
 };
 
+/// The [`LocalTarget`] that decodes messages as `M` and sends them to a local ref.
 pub(super) struct TypedTarget<M>(pub(super) ActorRef<M>);
 
-/// How other nodes name `actor`, which makes it reachable for them.
+/// Makes `actor` reachable from other nodes, and returns the name by which they refer to it.
 pub fn export<M: RemoteMessage>(actor: &ActorRef<M>, resolver: Arc<dyn RefResolver>) -> WireRef {
-    // The endpoint keeps the allocation alive, so its address is not reused meanwhile.
+    if let Some(wire_ref) = actor.0.wire_ref() {
+        return wire_ref.clone();
+    }
+    // The `TypedTarget` keeps the allocation alive, so its address is not reused while the export
+    // exists.
     let key = Arc::as_ptr(&actor.0).addr();
-    actor
-        .0
-        .wire_ref()
-        .cloned()
-        .unwrap_or_else(|| resolver.export(key, Arc::new(TypedTarget(actor.clone()))))
+    resolver.export(key, Arc::new(TypedTarget(actor.clone())))
 }
 
-/// A panic in `map`, a priority function or a routing rule costs that message alone.
-fn panicked(panic: Box<dyn std::any::Any + Send>) -> DeliveryError {
+/// Turns a panic in `map`, a priority function or a routing rule into an error, so that only the
+/// message that caused it is lost.
+fn error_from_panic(panic: Box<dyn std::any::Any + Send>) -> DeliveryError {
     DeliveryError::before_delivery(ErrorKind::Failed).because(Failure::from_panic(panic))
 }
 
@@ -58,7 +60,7 @@ impl<M: RemoteMessage> LocalTarget for TypedTarget<M> {
     }
 }
 
-/// [`LocalTarget::deliver`], for an endpoint that passes decoded messages to `send`.
+/// Implements [`LocalTarget::deliver`] for a target that passes decoded messages to `send`.
 #[inline]
 pub fn deliver<'a, M: RemoteMessage>(
     serialized: SerializedMessage<&[u8]>,
@@ -69,10 +71,10 @@ pub fn deliver<'a, M: RemoteMessage>(
 ) -> Result<Option<BoxFuture<'a, Result<(), DeliveryError>>>, DeliveryError> {
     let envelope =
         Envelope { message: decode(serialized, ask, resolver)?, ask, metadata: Some(metadata) };
-    match catch_unwind(AssertUnwindSafe(|| send(envelope))).map_err(panicked)? {
+    match catch_unwind(AssertUnwindSafe(|| send(envelope))).map_err(error_from_panic)? {
         SendProgress::Done(sent) => sent.map(|()| None).map_err(|rejected| rejected.discard()),
         SendProgress::Waiting(waiting) => Ok(Some(Box::pin(async {
-            let sent = AssertUnwindSafe(waiting).catch_unwind().await.map_err(panicked)?;
+            let sent = AssertUnwindSafe(waiting).catch_unwind().await.map_err(error_from_panic)?;
             sent.map_err(|rejected| rejected.discard())
         }))),
     }

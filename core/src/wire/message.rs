@@ -16,26 +16,26 @@ use serde::de::DeserializeOwned;
 /// ```
 pub trait RemoteMessage: Serialize + DeserializeOwned + Send + 'static {
     /// Identifies the type among nodes. Keep it when the Rust type is renamed or moved. Names that
-    /// begin with `airside.` are reserved, as are `unit`, `bytes` and those of the primitives.
+    /// begin with `airside.` are reserved, as are `unit`, `bytes` and the primitives' names.
     const NAME: &'static str;
 
     /// How the message and its replies are encoded.
     const CODEC: Codec = Codec::Bincode;
 }
 
-/// An encoding of messages. The receiver follows the sender's choice.
+/// An encoding of messages. The receiver uses the codec that the sender chose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Codec {
-    /// Fast, and positional. A checksum of the value's shape makes a mismatch between two
-    /// versions of a type an error, never a wrong value.
+    /// A fast, positional encoding. Each message carries a hash of the value's structure, so a
+    /// mismatch between two versions of a type gives an error, never a wrong value.
     Bincode,
-    /// With names, so that fields can be added in a rolling upgrade and serde's `untagged`, `tag`
-    /// and `flatten` work. `Some(None)` and `Some(())` arrive as `None`.
+    /// An encoding that includes field names. Fields can be added in a rolling upgrade, and serde's
+    /// `untagged`, `tag` and `flatten` work. `Some(None)` and `Some(())` arrive as `None`.
     Cbor,
 }
 
-macro_rules! named {
+macro_rules! impl_remote_message {
     ($($type:ty)*) => {$(
         impl RemoteMessage for $type {
             const NAME: &'static str = stringify!($type);
@@ -43,7 +43,7 @@ macro_rules! named {
     )*};
 }
 
-named!(bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 String);
+impl_remote_message!(bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 String);
 
 impl RemoteMessage for () {
     const NAME: &'static str = "unit";

@@ -1,7 +1,8 @@
-//! Messages as bytes, and refs and replies inside them. No network is known here.
+//! Serialization of messages, and of the refs and replies inside them. There is no networking here.
 //!
-//! This is in core because the serde impls of [`ActorRef`](crate::ActorRef) and
-//! [`ReplyTo`](crate::ReplyTo) must be. The transport plugs in through the traits in `transport`.
+//! This module is in core because the serde impls of [`ActorRef`](crate::ActorRef) and
+//! [`ReplyTo`](crate::ReplyTo) must be in the crate that defines those types. A transport
+//! implements the traits in `transport`.
 
 mod bounded;
 mod codec;

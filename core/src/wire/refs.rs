@@ -1,7 +1,7 @@
 //! Refs inside messages.
 //!
-//! Serializing a ref is the moment at which its message type is known, so no registry of message
-//! types is needed: the export carries its own decoder.
+//! A ref's message type is known at the moment when the ref is serialized, so its export carries
+//! the decoder for that type. Therefore no registry of message types is needed.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use super::schema_hash::OPAQUE;
 use super::{RefResolver, RemoteMessage, ResolvedRef, serde_context};
 use crate::reference::{ActorRef, WireRef};
 
-/// The ref that `wire` stands for on this node, or why there is none.
+/// Returns the ref that `wire` stands for on this node, or the reason why there is none.
 pub fn resolve<M: RemoteMessage>(
     wire: WireRef,
     resolver: Arc<dyn RefResolver>,
@@ -24,8 +24,8 @@ pub fn resolve<M: RemoteMessage>(
     }
     match resolver.clone().resolve(wire, M::NAME)? {
         ResolvedRef::Remote(proxy) => Ok(proxied(proxy, resolver)),
-        ResolvedRef::Local(endpoint) => {
-            match (&*endpoint as &dyn Any).downcast_ref::<TypedTarget<M>>() {
+        ResolvedRef::Local(target) => {
+            match (&*target as &dyn Any).downcast_ref::<TypedTarget<M>>() {
                 Some(TypedTarget(actor)) => Ok(actor.clone()),
                 None => Err(format!("two message types have the name {:?}", M::NAME)),
             }
@@ -33,7 +33,8 @@ pub fn resolve<M: RemoteMessage>(
     }
 }
 
-/// Exports the ref when it is serialized, which the shape checksum does not do.
+/// Exports a ref when it is serialized. The schema hash skips this wrapper, so computing the hash
+/// exports nothing.
 struct ExportOnSerialize<'a, M>(&'a ActorRef<M>);
 
 impl<M: RemoteMessage> Serialize for ExportOnSerialize<'_, M> {
@@ -43,14 +44,14 @@ impl<M: RemoteMessage> Serialize for ExportOnSerialize<'_, M> {
     }
 }
 
-/// Works only inside a message or reply between nodes.
+/// An `ActorRef` can be serialized only inside a message or reply between nodes.
 impl<M: RemoteMessage> Serialize for ActorRef<M> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_newtype_struct(OPAQUE, &ExportOnSerialize(self))
     }
 }
 
-/// Works only inside a message or reply between nodes.
+/// An `ActorRef` can be deserialized only inside a message or reply between nodes.
 impl<'de, M: RemoteMessage> Deserialize<'de> for ActorRef<M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let resolver = serde_context::with(|it| it.resolver).map_err(de::Error::custom)?;

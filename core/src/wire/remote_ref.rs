@@ -1,4 +1,4 @@
-//! What stands behind the ref of an actor on another node.
+//! The recipient behind the ref of an actor on another node.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -9,13 +9,14 @@ use crate::reference::{
     ActorHandle, ActorRef, Envelope, Recipient, SendProgress, SendResult, WireRef, current_actor,
 };
 
+/// A recipient that encodes each message and gives it to a [`RemoteTarget`].
 struct RemoteRef<M> {
     proxy: Arc<dyn RemoteTarget>,
     resolver: Arc<dyn RefResolver>,
     message: PhantomData<fn(M)>,
 }
 
-/// A ref that encodes its messages for `proxy`.
+/// Returns a ref that encodes its messages and sends them through `proxy`.
 pub fn proxied<M: RemoteMessage>(
     proxy: Arc<dyn RemoteTarget>,
     resolver: Arc<dyn RefResolver>,
@@ -28,17 +29,21 @@ fn send_metadata<M>(envelope: &Envelope<M>) -> SendMetadata {
     SendMetadata { ask: envelope.ask, trace: envelope.trace_bytes() }
 }
 
-/// The original is kept until the link has taken its encoded copy, so that it can be handed back.
+/// Returns the envelope to the sender if the link rejected its encoded copy, and otherwise drops
+/// it. The envelope is kept until this point so that it can be returned.
 #[inline]
 fn finish_send<M: Send + 'static>(
     envelope: Envelope<M>,
     serialized: SerializedMessage,
-    offered: Result<(), DeliveryError>,
+    sent: Result<(), DeliveryError>,
 ) -> SendResult<M> {
-    match offered {
+    match sent {
         Err(error) => return Err(envelope.reject(error)),
         Ok(()) if serialized.reply_channels.is_empty() => {}
-        Ok(()) => drop(current_actor::moving(|| drop(envelope))),
+        Ok(()) => {
+            // The encoded copy carries the replies, so dropping the originals must not fail asks.
+            let _ = current_actor::moving(|| drop(envelope));
+        }
     }
     Ok(())
 }
@@ -54,8 +59,8 @@ impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
     fn tell(&self, envelope: Envelope<M>) -> SendResult<M> {
         match self.encode(&envelope.message) {
             Ok(serialized) => {
-                let offered = self.proxy.try_send(&serialized, &send_metadata(&envelope));
-                finish_send(envelope, serialized, offered)
+                let sent = self.proxy.try_send(&serialized, &send_metadata(&envelope));
+                finish_send(envelope, serialized, sent)
             }
             Err(error) => Err(envelope.reject(error)),
         }
@@ -70,11 +75,11 @@ impl<M: RemoteMessage> Recipient<M> for RemoteRef<M> {
         match self.proxy.try_send(&serialized, &send_metadata) {
             Err(error) if error.kind == ErrorKind::Full => {
                 SendProgress::Waiting(Box::pin(async move {
-                    let offered = self.proxy.send_when_room(&serialized, &send_metadata).await;
-                    finish_send(envelope, serialized, offered)
+                    let sent = self.proxy.send_when_room(&serialized, &send_metadata).await;
+                    finish_send(envelope, serialized, sent)
                 }))
             }
-            offered => SendProgress::Done(finish_send(envelope, serialized, offered)),
+            sent => SendProgress::Done(finish_send(envelope, serialized, sent)),
         }
     }
 

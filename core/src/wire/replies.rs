@@ -1,7 +1,8 @@
 //! Replies inside messages.
 //!
-//! A reply that is forwarded comes back the way its request went, and the nodes in between pass
-//! the bytes on without decoding them. So each hop can cancel or fail the ask at once.
+//! If a `ReplyTo` is forwarded through several nodes, the reply travels back along the same path.
+//! The nodes in between pass its bytes on without decoding them. So each hop can cancel or fail the
+//! ask at once.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use super::{Codec, RefResolver, ReplyChannel, SerializedMessage, decode, encode,
 use crate::error::DeliveryError;
 use crate::reference::{RemoteReply, ReplySlot, ReplyTarget, ReplyTo, current_actor};
 
-/// An asker on this node, whose reply is going to another.
+/// The channel to a caller on this node, whose `ReplyTo` is being sent to another node.
 struct LocalReplyChannel<T> {
     slot: Arc<ReplySlot<T>>,
     resolver: Arc<dyn RefResolver>,
@@ -54,7 +55,7 @@ impl<T> Drop for LocalReplyChannel<T> {
     }
 }
 
-/// An asker on another node, whose reply has come to this one.
+/// The target of a `ReplyTo` that has arrived from another node.
 struct RemoteReplyTo {
     channel: Arc<dyn ReplyChannel>,
     codec: Codec,
@@ -69,6 +70,7 @@ impl<T: Serialize> RemoteReply<T> for RemoteReplyTo {
         match encode(&value, self.codec, &[], &self.resolver) {
             Ok(serialized) => {
                 if !serialized.reply_channels.is_empty() {
+                    // The encoded copy carries the `ReplyTo`s in `value`, so their asks go on.
                     let _ = current_actor::moving(|| drop(value));
                 }
                 self.channel.answer(serialized);
@@ -90,44 +92,48 @@ impl<T: Serialize> RemoteReply<T> for RemoteReplyTo {
     }
 }
 
-/// Adds the reply to the parcel's askers when it is serialized, which the shape checksum does not do.
+/// Adds a `ReplyTo` to the message's reply channels when it is serialized. The schema hash skips
+/// this wrapper, so the `ReplyTo` is added only once.
 struct RegisterOnSerialize<'a, T: Send + 'static>(&'a ReplyTo<T>);
 
 impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for RegisterOnSerialize<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let index = serde_context::with(|session| {
-            session.reply_channels.push(match self.0.target() {
+        let index = serde_context::with(|context| {
+            let channel: Arc<dyn ReplyChannel> = match self.0.target() {
                 ReplyTarget::Local(slot) => {
                     slot.add_forwarded_copy();
-                    Arc::new(LocalReplyChannel { slot: slot.clone(), resolver: session.resolver })
+                    Arc::new(LocalReplyChannel { slot: slot.clone(), resolver: context.resolver })
                 }
-                ReplyTarget::Remote(far) => {
-                    (&**far as &dyn Any).downcast_ref::<RemoteReplyTo>()?.channel.clone()
+                ReplyTarget::Remote(remote) => {
+                    (&**remote as &dyn Any).downcast_ref::<RemoteReplyTo>()?.channel.clone()
                 }
-            });
-            u32::try_from(session.reply_channels.len() - 1).ok()
+            };
+            context.reply_channels.push(channel);
+            u32::try_from(context.reply_channels.len() - 1).ok()
         });
         let index = index.and_then(|index| index.ok_or("this reply cannot be sent on"));
         serializer.serialize_u32(index.map_err(ser::Error::custom)?)
     }
 }
 
-/// Works only inside a message or reply between nodes.
+/// A `ReplyTo` can be serialized only inside a message or reply between nodes.
 impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for ReplyTo<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_newtype_struct(OPAQUE, &RegisterOnSerialize(self))
     }
 }
 
-/// Works only inside a message or reply between nodes.
+/// A `ReplyTo` can be deserialized only inside a message or reply between nodes.
 impl<'de, T: Serialize + Send + 'static> Deserialize<'de> for ReplyTo<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let index = u32::deserialize(deserializer)? as usize;
-        let far = serde_context::with(|session| {
-            let channel = session.reply_channels.get(index)?.clone();
-            Some(RemoteReplyTo { channel, codec: session.codec, resolver: session.resolver })
+        let remote = serde_context::with(|context| {
+            let channel = context.reply_channels.get(index)?.clone();
+            Some(RemoteReplyTo { channel, codec: context.codec, resolver: context.resolver })
         });
-        let far = far.and_then(|far| far.ok_or("the envelope has no ask for this reply"));
-        Ok(Self::new(ReplyTarget::Remote(Arc::new(far.map_err(de::Error::custom)?))))
+        let remote =
+            remote.and_then(|remote| remote.ok_or("the envelope has no ask for this reply"));
+        let remote = remote.map_err(de::Error::custom)?;
+        Ok(Self::new(ReplyTarget::Remote(Arc::new(remote))))
     }
 }

@@ -1,22 +1,27 @@
-//! A checksum of the shape of a value: its variant names, field names and primitive kinds.
+//! A hash of the structure of a value: its variant names, field names and primitive kinds.
 //!
-//! bincode writes none of those, so two versions of a type can read each other's bytes as wrong
-//! values. The sender sums up what it encoded, and the receiver what it decoded. Values and type
-//! names are left out, and the elements of a sequence or map are added up, in any order.
-//! The result is wire format.
+//! bincode writes none of those, so two versions of a type could read each other's bytes as wrong
+//! values. To detect that, the sender hashes the value that it encoded, and the receiver hashes the
+//! value that it decoded. Primitive values and type names are not hashed. The hashes of the
+//! elements of a sequence or map are added up, so their order does not matter.
+//!
+//! The result is wire format: no constant or string that goes into the hash may change.
 
 use std::fmt;
 
 use serde::ser::{self, Serialize, Serializer};
 
-/// A newtype with this name counts as one opaque leaf, and what is in it is not serialized.
+/// A newtype with this name counts as one opaque leaf, and its content is not serialized.
 pub(super) const OPAQUE: &str = "$airside::opaque";
 
+/// The error text for a type that bincode cannot encode or decode.
 pub(super) const USE_CBOR: &str = "bincode cannot carry serde's untagged, tag, flatten or \
     skip_serializing_if; set RemoteMessage::CODEC to Codec::Cbor";
 
+/// Returns the schema hash of `value`, or the error that its `Serialize` impl gave.
 pub(super) fn checksum<T: Serialize>(value: &T) -> Result<u32, String> {
-    value.serialize(SchemaHasher).map(|sum| (mix(sum, 0) >> 32) as u32).map_err(|error| error.0)
+    let hash = value.serialize(SchemaHasher).map_err(|error| error.0)?;
+    Ok((mix(hash, 0) >> 32) as u32)
 }
 
 #[inline(always)]
@@ -25,20 +30,22 @@ fn mix(state: u64, part: u64) -> u64 {
     product ^ (product >> 29)
 }
 
-/// With its index, or two variants that had swapped places would cancel out in a sum.
+/// Hashes a variant's name and index. Without the index, two variants that had swapped places in
+/// the enum could give the same sum in a sequence.
 #[inline(always)]
-fn variant_at(index: u32, variant: &str) -> u64 {
-    mix(name(variant), index.into())
+fn hash_variant(index: u32, variant: &str) -> u64 {
+    mix(hash_name(variant), index.into())
 }
 
-/// FNV-1a. Names are constants, so it is usually worked out at compile time.
+/// Hashes a name with FNV-1a. Names are constants, so this is usually computed at compile time.
 #[inline(always)]
-fn name(text: &str) -> u64 {
+fn hash_name(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     })
 }
 
+/// Why a value could not be hashed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct SchemaError(String);
@@ -51,23 +58,25 @@ impl ser::Error for SchemaError {
 
 type HashResult = Result<u64, SchemaError>;
 
+/// A serializer whose output is the hash of a value's structure.
 struct SchemaHasher;
 
-/// Parts whose order matters.
+/// Hashes the fields of a struct, tuple or variant, whose order matters.
 struct OrderedHasher(u64);
 
-/// Parts whose order does not.
+/// Hashes the elements of a sequence or map, whose order does not matter.
 struct UnorderedHasher {
     kind: u64,
     sum: u64,
+    /// The hash of the current key of a map, or 0 in a sequence.
     key: u64,
 }
 
-macro_rules! leaves {
+macro_rules! hash_primitives {
     ($($method:ident($type:ty) $kind:literal;)*) => {$(
         #[inline]
         fn $method(self, _: $type) -> HashResult {
-            Ok(name($kind))
+            Ok(hash_name($kind))
         }
     )*};
 }
@@ -83,7 +92,7 @@ impl Serializer for SchemaHasher {
     type SerializeStruct = OrderedHasher;
     type SerializeStructVariant = OrderedHasher;
 
-    leaves! {
+    hash_primitives! {
         serialize_bool(bool) "bool"; serialize_char(char) "char";
         serialize_i8(i8) "i8"; serialize_i16(i16) "i16"; serialize_i32(i32) "i32";
         serialize_i64(i64) "i64"; serialize_i128(i128) "i128";
@@ -96,17 +105,17 @@ impl Serializer for SchemaHasher {
 
     #[inline]
     fn serialize_unit(self) -> HashResult {
-        Ok(name("unit"))
+        Ok(hash_name("unit"))
     }
 
     #[inline]
     fn serialize_none(self) -> HashResult {
-        Ok(name("none"))
+        Ok(hash_name("none"))
     }
 
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> HashResult {
-        Ok(mix(name("some"), value.serialize(self)?))
+        Ok(mix(hash_name("some"), value.serialize(self)?))
     }
 
     #[inline(always)]
@@ -116,7 +125,7 @@ impl Serializer for SchemaHasher {
         index: u32,
         variant: &'static str,
     ) -> HashResult {
-        Ok(mix(name("variant"), variant_at(index, variant)))
+        Ok(mix(hash_name("variant"), hash_variant(index, variant)))
     }
 
     #[inline(always)]
@@ -125,7 +134,7 @@ impl Serializer for SchemaHasher {
         type_name: &'static str,
         value: &T,
     ) -> HashResult {
-        if type_name == OPAQUE { Ok(name("opaque")) } else { value.serialize(self) }
+        if type_name == OPAQUE { Ok(hash_name("opaque")) } else { value.serialize(self) }
     }
 
     #[inline(always)]
@@ -136,22 +145,22 @@ impl Serializer for SchemaHasher {
         variant: &'static str,
         value: &T,
     ) -> HashResult {
-        Ok(mix(variant_at(index, variant), value.serialize(self)?))
+        Ok(mix(hash_variant(index, variant), value.serialize(self)?))
     }
 
     #[inline]
     fn serialize_seq(self, _: Option<usize>) -> Result<UnorderedHasher, SchemaError> {
-        Ok(UnorderedHasher { kind: name("seq"), sum: 0, key: 0 })
+        Ok(UnorderedHasher { kind: hash_name("seq"), sum: 0, key: 0 })
     }
 
     #[inline]
     fn serialize_map(self, _: Option<usize>) -> Result<UnorderedHasher, SchemaError> {
-        Ok(UnorderedHasher { kind: name("map"), sum: 0, key: 0 })
+        Ok(UnorderedHasher { kind: hash_name("map"), sum: 0, key: 0 })
     }
 
     #[inline]
     fn serialize_tuple(self, _: usize) -> Result<OrderedHasher, SchemaError> {
-        Ok(OrderedHasher(name("tuple")))
+        Ok(OrderedHasher(hash_name("tuple")))
     }
 
     #[inline]
@@ -171,12 +180,12 @@ impl Serializer for SchemaHasher {
         variant: &'static str,
         _: usize,
     ) -> Result<OrderedHasher, SchemaError> {
-        Ok(OrderedHasher(variant_at(index, variant)))
+        Ok(OrderedHasher(hash_variant(index, variant)))
     }
 
     #[inline]
     fn serialize_struct(self, _: &'static str, _: usize) -> Result<OrderedHasher, SchemaError> {
-        Ok(OrderedHasher(name("struct")))
+        Ok(OrderedHasher(hash_name("struct")))
     }
 
     #[inline(always)]
@@ -187,7 +196,7 @@ impl Serializer for SchemaHasher {
         variant: &'static str,
         _: usize,
     ) -> Result<OrderedHasher, SchemaError> {
-        Ok(OrderedHasher(variant_at(index, variant)))
+        Ok(OrderedHasher(hash_variant(index, variant)))
     }
 
     fn collect_str<T: fmt::Display + ?Sized>(self, _: &T) -> HashResult {
@@ -220,7 +229,8 @@ impl ser::SerializeMap for UnorderedHasher {
     type Error = SchemaError;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), SchemaError> {
-        key.serialize(SchemaHasher).map(|key| self.key = key)
+        self.key = key.serialize(SchemaHasher)?;
+        Ok(())
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), SchemaError> {
@@ -232,16 +242,22 @@ impl ser::SerializeMap for UnorderedHasher {
     }
 }
 
-macro_rules! products {
+macro_rules! impl_ordered_hasher {
     ($($trait:ident::$method:ident($($field:ident)?);)*) => {$(
         impl ser::$trait for OrderedHasher {
             type Ok = u64;
             type Error = SchemaError;
 
             #[inline(always)]
-            fn $method<T: Serialize + ?Sized>(&mut self, $($field: &'static str,)? value: &T) -> Result<(), SchemaError> {
-                $(self.0 = mix(self.0, name($field));)?
-                value.serialize(SchemaHasher).map(|part| self.0 = mix(self.0, part))
+            fn $method<T: Serialize + ?Sized>(
+                &mut self,
+                $($field: &'static str,)?
+                value: &T,
+            ) -> Result<(), SchemaError> {
+                $(self.0 = mix(self.0, hash_name($field));)?
+                let part = value.serialize(SchemaHasher)?;
+                self.0 = mix(self.0, part);
+                Ok(())
             }
 
             $(fn skip_field(&mut self, $field: &'static str) -> Result<(), SchemaError> {
@@ -256,7 +272,7 @@ macro_rules! products {
     )*};
 }
 
-products! {
+impl_ordered_hasher! {
     SerializeTuple::serialize_element();
     SerializeTupleStruct::serialize_field();
     SerializeTupleVariant::serialize_field();

@@ -1,4 +1,5 @@
-//! The node that a value is being encoded or decoded for. Serde has no way to pass it.
+//! The thread-local context that refs and replies need while a message is encoded or decoded.
+//! Serde has no way to pass such a context as an argument.
 
 use std::cell::RefCell;
 use std::mem;
@@ -8,26 +9,29 @@ use super::{Codec, RefResolver, ReplyChannel};
 
 type ReplyChannels = Vec<Arc<dyn ReplyChannel>>;
 
+/// The context of the value that this thread is encoding or decoding.
 pub(super) struct SerdeContext {
-    /// It stays from one value to the next, which spares most of them two atomic operations.
+    /// The resolver is kept from one value to the next, which usually saves two atomic operations.
     resolver: Option<Weak<dyn RefResolver>>,
-    /// `None` between values.
+    /// The codec is `None` while no value is being encoded or decoded.
     codec: Option<Codec>,
     reply_channels: ReplyChannels,
 }
 
-/// What a ref or a reply needs of the session.
+/// The view of the [`SerdeContext`] that the serde impls of `ActorRef` and `ReplyTo` get.
 pub(super) struct ActiveContext<'a> {
     pub(super) resolver: Arc<dyn RefResolver>,
     pub(super) codec: Codec,
     pub(super) reply_channels: &'a mut ReplyChannels,
 }
 
-const NONE: SerdeContext = SerdeContext { resolver: None, codec: None, reply_channels: Vec::new() };
+const EMPTY: SerdeContext =
+    SerdeContext { resolver: None, codec: None, reply_channels: Vec::new() };
 
-thread_local!(static CURRENT: RefCell<SerdeContext> = const { RefCell::new(NONE) });
+thread_local!(static CURRENT: RefCell<SerdeContext> = const { RefCell::new(EMPTY) });
 
-/// Runs `work`, which must not unwind, in a session whose askers are `reply_channels`.
+/// Runs `work` in a new context. `work` must not unwind. Decoding reads from `reply_channels`, and
+/// encoding adds to it.
 #[inline]
 pub(super) fn enter<R>(
     resolver: &Arc<dyn RefResolver>,
@@ -41,45 +45,53 @@ pub(super) fn enter<R>(
     result
 }
 
-/// Returns the session that this one interrupts, if a value's serde code sends a message.
+/// Sets up the context, and returns the outer context that it interrupts, if any. Contexts nest
+/// when a value's serde code sends a message.
 #[inline]
 fn begin(
     resolver: &Arc<dyn RefResolver>,
     codec: Codec,
     reply_channels: &mut ReplyChannels,
 ) -> Option<Box<SerdeContext>> {
-    CURRENT.with_borrow_mut(|session| {
-        let outer = session.codec.is_some().then(|| Box::new(mem::replace(session, NONE)));
+    CURRENT.with_borrow_mut(|context| {
+        let outer = if context.codec.is_some() {
+            Some(Box::new(mem::replace(context, EMPTY)))
+        } else {
+            None
+        };
         let is_same = |known: &Weak<_>| std::ptr::addr_eq(known.as_ptr(), Arc::as_ptr(resolver));
-        if !session.resolver.as_ref().is_some_and(is_same) {
-            session.resolver = Some(Arc::downgrade(resolver));
+        if !context.resolver.as_ref().is_some_and(is_same) {
+            context.resolver = Some(Arc::downgrade(resolver));
         }
-        session.codec = Some(codec);
+        context.codec = Some(codec);
         if !reply_channels.is_empty() {
-            mem::swap(&mut session.reply_channels, reply_channels);
+            mem::swap(&mut context.reply_channels, reply_channels);
         }
         outer
     })
 }
 
+/// Moves the reply channels back to the caller, and restores the outer context.
 #[inline]
 fn end(outer: Option<Box<SerdeContext>>, reply_channels: &mut ReplyChannels) {
-    CURRENT.with_borrow_mut(|session| {
-        session.codec = None;
-        if !session.reply_channels.is_empty() {
-            mem::swap(&mut session.reply_channels, reply_channels);
+    CURRENT.with_borrow_mut(|context| {
+        debug_assert!(context.codec.is_some(), "`end` follows `begin`");
+        context.codec = None;
+        if !context.reply_channels.is_empty() {
+            mem::swap(&mut context.reply_channels, reply_channels);
         }
         if let Some(outer) = outer {
-            *session = *outer;
+            *context = *outer;
         }
     });
 }
 
+/// Calls `work` with the current context. Fails if no message is being encoded or decoded.
 pub(super) fn with<R>(work: impl FnOnce(ActiveContext<'_>) -> R) -> Result<R, &'static str> {
     let outside = "an ActorRef or ReplyTo can only be serialized in a message between nodes";
     CURRENT.with_borrow_mut(|SerdeContext { resolver, codec, reply_channels }| {
-        let (codec, resolver) =
-            codec.zip(resolver.as_ref().and_then(Weak::upgrade)).ok_or(outside)?;
+        let resolver = resolver.as_ref().and_then(Weak::upgrade).ok_or(outside)?;
+        let codec = codec.ok_or(outside)?;
         Ok(work(ActiveContext { resolver, codec, reply_channels }))
     })
 }

@@ -1,4 +1,4 @@
-//! Bodies and their checksums, which are wire format.
+//! Golden tests of encoded bodies and their schema hashes, which are wire format.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::*;
 use crate::reference::WireRef;
 
+/// A resolver for values that contain no refs.
 struct NoResolver;
 
 impl RefResolver for NoResolver {
@@ -28,7 +29,7 @@ enum Sample {
 }
 
 #[test]
-fn bodies_and_shapes_have_their_golden_bytes() {
+fn bodies_and_schema_hashes_match_their_golden_values() {
     let table = BTreeMap::from([('a', Sample::Unit), ('b', Sample::Tuple(300, -1, 0.5))]);
     let value = Sample::Fields { text: "hi".into(), list: vec![Some(true), None], table };
     let resolver: Arc<dyn RefResolver> = Arc::new(NoResolver);
@@ -44,7 +45,7 @@ fn bodies_and_shapes_have_their_golden_bytes() {
     ];
     assert_eq!(
         encoded.each_ref().map(|it| (hex::encode(&it.body), it.schema_hash)),
-        golden.map(|(body, shape)| (body.to_owned(), shape))
+        golden.map(|(body, schema_hash)| (body.to_owned(), schema_hash))
     );
     for serialized in encoded {
         assert_eq!(decode::<Sample>(serialized, 0, &resolver).unwrap(), value);
@@ -52,9 +53,14 @@ fn bodies_and_shapes_have_their_golden_bytes() {
 }
 
 #[test]
-fn a_ref_has_its_golden_bytes() {
-    let (address, path, message) = ("a:1".into(), "/p".into(), "m".into());
-    let wire = WireRef { address, incarnation: 7, export: 9, path, message };
+fn a_wire_ref_matches_its_golden_bytes() {
+    let wire = WireRef {
+        address: "a:1".into(),
+        incarnation: 7,
+        export: 9,
+        path: "/p".into(),
+        message: "m".into(),
+    };
     let resolver: Arc<dyn RefResolver> = Arc::new(NoResolver);
     assert_eq!(
         encode(&wire, Codec::Bincode, &[], &resolver).unwrap().body,

@@ -1,4 +1,4 @@
-//! Where typed refs and replies meet a transport that knows only bytes.
+//! The interface between typed refs and replies, and a transport that knows only bytes.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -15,16 +15,17 @@ use crate::reference::{ActorHandle, Lifecycle, Metadata, WireRef};
 pub struct SerializedMessage<B = Vec<u8>> {
     /// The encoding of `body`.
     pub codec: Codec,
-    /// The checksum of the value's shape, for a positional codec.
+    /// The hash of the value's structure if the codec is positional, and otherwise 0.
     pub schema_hash: u32,
-    /// The value. Each `ReplyTo` in it is an index into `reply_channels`.
+    /// The encoded value. Each `ReplyTo` in it is an index into `reply_channels`.
     pub body: B,
-    /// Those who wait for a reply to this.
+    /// The channels to the callers that wait for a reply to this message.
     pub reply_channels: Vec<Arc<dyn ReplyChannel>>,
 }
 
 impl<B> SerializedMessage<B> {
-    /// Ends the asks in it with `error`. All but `ask` count as perhaps delivered.
+    /// Fails the asks in this message with `error`. Every ask other than `ask` is marked as maybe
+    /// delivered.
     pub fn fail(self, ask: usize, error: &DeliveryError) {
         for channel in self.reply_channels {
             channel.record(error.clone().or_delivered(channel.token() != ask));
@@ -32,29 +33,30 @@ impl<B> SerializedMessage<B> {
     }
 }
 
-/// What a transport needs of a message's envelope.
+/// The parts of a message's envelope that a transport needs.
 #[derive(Clone)]
 pub struct SendMetadata {
-    /// As [`Envelope::ask`](crate::reference::Envelope::ask).
+    /// The same token as [`Envelope::ask`](crate::reference::Envelope::ask).
     pub ask: usize,
     /// The trace context, for [`Metadata::with_trace`].
     pub trace: Option<Vec<u8>>,
 }
 
-/// Someone who waits for a reply, on this node or another. When the last `Arc` is dropped
-/// unanswered, they learn of the faults that were recorded.
+/// The channel to a caller that waits for a reply, on this node or another. If the last `Arc` is
+/// dropped without a reply, the caller learns of the errors that were recorded.
 pub trait ReplyChannel: Send + Sync {
-    /// Answers.
+    /// Sends the reply.
     fn answer(&self, reply: SerializedMessage);
-    /// Notes why one copy of the request will not be answered.
+    /// Records why one copy of the request will not be answered.
     fn record(&self, error: DeliveryError);
-    /// Whether they have stopped waiting.
+    /// Returns whether the caller has stopped waiting.
     fn is_closed(&self) -> bool;
-    /// When they will stop waiting at the latest.
+    /// Returns the latest time at which the caller will stop waiting.
     fn deadline(&self) -> Instant;
-    /// What [`Envelope::ask`](crate::reference::Envelope::ask) holds for this ask.
+    /// Returns this ask's token, as in [`Envelope::ask`](crate::reference::Envelope::ask).
     fn token(&self) -> usize;
-    /// Calls `hook` if they stop waiting. It may be dropped uncalled once they are answered.
+    /// Calls `hook` if the caller stops waiting. Once the ask is answered, `hook` may be dropped
+    /// without being called.
     fn on_close(&self, hook: Box<dyn FnOnce() + Send>);
 }
 
@@ -65,12 +67,14 @@ pub trait LocalTarget: Any + Send + Sync {
 
     /// Returns the actor behind the target. The ingress of a shard has none.
     fn actor_handle(&self) -> Option<&dyn ActorHandle>;
-    /// As [`Recipient::load`](crate::reference::Recipient::load).
+    /// Returns the load, as [`Recipient::load`](crate::reference::Recipient::load) defines it.
     fn load(&self) -> usize;
-    /// The `RemoteMessage::NAME` of its messages.
+    /// Returns the `RemoteMessage::NAME` of the target's messages.
     fn message_name(&self) -> &'static str;
-    /// Decodes `serialized` and sends it. If that has to wait for room, the wait is returned. On an
-    /// error the asks in it have been ended. This runs user code.
+    /// Decodes `serialized` and sends it to the target. This runs user code.
+    ///
+    /// If the send has to wait for room, the future that completes it is returned. On an error, the
+    /// asks in the message have already been failed.
     fn deliver(
         &self,
         serialized: SerializedMessage<&[u8]>,
@@ -82,7 +86,7 @@ pub trait LocalTarget: Any + Send + Sync {
 
 /// An actor on another node, as the transport provides it.
 pub trait RemoteTarget: ActorHandle {
-    /// What goes before each message in its parcel.
+    /// Returns the bytes that go before each encoded message in its body.
     fn body_prefix(&self) -> &[u8] {
         &[]
     }
@@ -92,30 +96,31 @@ pub trait RemoteTarget: ActorHandle {
         serialized: &SerializedMessage,
         send_metadata: &SendMetadata,
     ) -> Result<(), DeliveryError>;
-    /// As `try_send`, but waits for credit.
+    /// Like `try_send`, but waits for credit.
     fn send_when_room<'a>(
         &'a self,
         serialized: &'a SerializedMessage,
         send_metadata: &'a SendMetadata,
     ) -> BoxFuture<'a, Result<(), DeliveryError>>;
-    /// As [`Recipient::load`](crate::reference::Recipient::load).
+    /// Returns the load, as [`Recipient::load`](crate::reference::Recipient::load) defines it.
     fn load(&self) -> usize;
-    /// Whether an ask that went to the actor still waits.
+    /// Returns whether an ask that was sent to the actor is still waiting for its reply.
     fn has_asks(&self) -> bool {
         false
     }
-    /// Ends those asks, as perhaps delivered.
+    /// Fails the asks that were sent to the actor, and marks them as maybe delivered.
     fn fail_asks(&self, _why: &str) {}
-    /// Whom it stands for.
+    /// Returns the name of the remote actor.
     fn wire_ref(&self) -> &WireRef;
 }
 
-/// A node's knowledge of which ref means which actor.
+/// Translates between a node's actors and the [`WireRef`]s that name them in messages.
 pub trait RefResolver: Send + Sync {
-    /// Makes `endpoint` reachable from other nodes until it stops. While that lasts, the same
+    /// Makes `target` reachable from other nodes until it stops. Until then, the same
     /// `key` gives the same result.
-    fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn LocalTarget>) -> WireRef;
-    /// What `wire`, whose messages are called `name`, stands for here, or why it is malformed.
+    fn export(self: Arc<Self>, key: usize, target: Arc<dyn LocalTarget>) -> WireRef;
+    /// Returns what `wire` stands for on this node, or why it is malformed. `name` is the
+    /// `RemoteMessage::NAME` of the actor's messages.
     fn resolve(self: Arc<Self>, wire: WireRef, name: &'static str) -> Result<ResolvedRef, String>;
 }
 
@@ -123,6 +128,6 @@ pub trait RefResolver: Send + Sync {
 pub enum ResolvedRef {
     /// An actor of this node.
     Local(Arc<dyn LocalTarget>),
-    /// Any other.
+    /// Any other actor, which is reached through a proxy.
     Remote(Arc<dyn RemoteTarget>),
 }
