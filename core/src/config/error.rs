@@ -1,4 +1,4 @@
-//! What is wrong with a config, and where.
+//! The error for an invalid config.
 
 use std::fmt;
 
@@ -13,7 +13,7 @@ pub struct ConfigError {
 }
 
 impl ConfigError {
-    pub(crate) fn new(place: impl fmt::Display, problem: impl fmt::Display) -> Self {
-        Self { origin: place.to_string(), problem: problem.to_string() }
+    pub(crate) fn new(origin: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self { origin: origin.to_string(), problem: problem.to_string() }
     }
 }

@@ -11,19 +11,21 @@ use super::{ConfigError, hocon_source};
 pub(super) type ConfigTable = Map<String, Value>;
 
 pub(super) const ROOT: &str = "airside";
-/// The names of the root, weakest first.
+/// The accepted names of the root block. If several set the same key, the later name wins.
 pub(super) const ROOT_NAMES: [&str; 3] = ["pekko", "akka", ROOT];
 const ENV_PREFIX: &str = "AIRSIDE__";
+/// Short names of environment variables, each with the full name that it stands for.
 const SHORT_NAMES: [(&str, &str); 3] = [
     ("AIRSIDE_SECRET", "AIRSIDE__REMOTE__SECRET"),
     ("AIRSIDE_SECRET_FILE", "AIRSIDE__REMOTE__SECRET_FILE"),
     ("AIRSIDE_HTTP_TOKEN", "AIRSIDE__HTTP__TOKEN"),
 ];
 
-/// Settings, layered as defaults < file < environment < overrides.
+/// Settings in four layers: the defaults, a file, the environment and overrides. A later layer wins
+/// over an earlier one.
 ///
-/// The root is `airside`; `akka` and `pekko` are read as the same. Keys are checked when a system
-/// starts. `Config::default()` has only the defaults.
+/// The root block is `airside`; `akka` and `pekko` are accepted as other names for it. Keys are
+/// checked when a system starts. `Config::default()` has only the defaults.
 ///
 /// ```
 /// # use airside_core::Config;
@@ -34,6 +36,7 @@ const SHORT_NAMES: [(&str, &str); 3] = [
 /// ```
 #[derive(Clone, Default)]
 pub struct Config {
+    /// The path of the file, if the config was loaded from one.
     name: Option<String>,
     file: ConfigTable,
     environment: ConfigTable,
@@ -41,15 +44,17 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads a file, and the environment. A name that ends in `.toml` is TOML; any other, HOCON.
+    /// Reads a file and the environment. A file whose name ends in `.toml` is read as TOML, and any
+    /// other file as HOCON.
     ///
     /// # Errors
-    /// If the file or one that it includes is missing, malformed, not UTF-8, or over 1 MiB;
-    /// or if substitutions would add more than 4 MiB.
+    /// Fails if the file, or a file that it includes, is missing, malformed, not UTF-8 or larger
+    /// than 1 MiB. Also fails if substitutions would add more than 4 MiB.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let (name, text) = (path.display().to_string(), syntax_check::read(path)?);
-        let file = if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+        let name = path.display().to_string();
+        let text = syntax_check::read(path)?;
+        let file = if path.extension().is_some_and(|ext| ext.eq_ignore_ascii_case("toml")) {
             let parsed = config::FileFormat::Toml.parse(Some(&name), &text);
             parsed.map_err(|error| ConfigError::new(&name, error.to_string().trim_end()))?
         } else {
@@ -62,12 +67,12 @@ impl Config {
     /// Reads HOCON from a string. The environment is used only for `${...}`.
     ///
     /// # Errors
-    /// If the text is malformed.
+    /// Fails if the text is malformed.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         Ok(Self { file: parse_text("config text", text)?, ..Self::default() })
     }
 
-    /// Reads the environment alone: `AIRSIDE__CLUSTER__REMOVE_AFTER` sets
+    /// Reads only the environment: `AIRSIDE__CLUSTER__REMOVE_AFTER` sets
     /// `airside.cluster.remove-after`. `AIRSIDE_SECRET`, `AIRSIDE_SECRET_FILE` and
     /// `AIRSIDE_HTTP_TOKEN` are read too.
     pub fn from_env() -> Self {
@@ -89,33 +94,29 @@ impl Config {
     /// Makes the block at `path` the root. The environment and the overrides still apply.
     ///
     /// # Errors
-    /// If there is no such block.
+    /// Fails if there is no block at `path`.
     pub fn section(self, path: &str) -> Result<Self, ConfigError> {
-        let find = |table: &ConfigTable| {
-            path.split('.').try_fold(table.clone(), |mut at, key| at.remove(key)?.into_table().ok())
-        };
-        match (find(&self.file), find(&self.overrides)) {
-            (None, None) => {
-                let mut known: Vec<_> = self.file.keys().collect();
-                known.sort();
-                let problem = format!("there is no section {path:?}; the top level has {known:?}");
-                Err(ConfigError::new(self.name.as_deref().unwrap_or("config"), problem))
-            }
-            (file, overrides) => {
-                let mut within = overrides.unwrap_or_default();
-                unify_root(&mut within);
-                let mut outside = self.overrides;
-                outside.remove(path.split('.').next().unwrap_or(path));
-                let overrides = merge([within, outside]);
-                Ok(Self { file: file.unwrap_or_default(), overrides, ..self })
-            }
+        let file_section = find_table(&self.file, path);
+        let override_section = find_table(&self.overrides, path);
+        if file_section.is_none() && override_section.is_none() {
+            let mut known: Vec<_> = self.file.keys().collect();
+            known.sort();
+            let problem = format!("there is no section {path:?}; the top level has {known:?}");
+            return Err(ConfigError::new(self.name.as_deref().unwrap_or("config"), problem));
         }
+        // An override may name a key with or without the path of the section. Both forms apply.
+        let mut within = override_section.unwrap_or_default();
+        unify_root(&mut within);
+        let mut outside = self.overrides;
+        outside.remove(path.split('.').next().unwrap_or(path));
+        let overrides = merge([within, outside]);
+        Ok(Self { file: file_section.unwrap_or_default(), overrides, ..self })
     }
 
     /// Overrides keys with HOCON, such as `airside.cluster.roles = [worker]`.
     ///
     /// # Errors
-    /// If the text is malformed.
+    /// Fails if the text is malformed.
     pub fn set(self, assignment: &str) -> Result<Self, ConfigError> {
         let mut layer = parse_text("override", assignment)?;
         unify_root(&mut layer);
@@ -142,11 +143,12 @@ impl Config {
         Self { overrides: merge([self.overrides, layer]), ..self }
     }
 
-    pub(super) fn from_tables(weakest_first: impl IntoIterator<Item = ConfigTable>) -> Self {
-        Self { file: merge(weakest_first), ..Self::default() }
+    /// Merges `tables` into a config. A later table wins over an earlier one.
+    pub(super) fn from_tables(tables: impl IntoIterator<Item = ConfigTable>) -> Self {
+        Self { file: merge(tables), ..Self::default() }
     }
 
-    /// All layers as one.
+    /// Returns all layers merged into one table.
     pub(super) fn merged(&self) -> ConfigTable {
         let mut file = self.file.clone();
         unify_root(&mut file);
@@ -165,40 +167,65 @@ pub(super) fn parse_text(name: &str, text: &str) -> Result<ConfigTable, ConfigEr
     hocon_source::parse(SourceFile { name, text, folder: Path::new("") })
 }
 
-fn nest(key: Vec<String>, value: Value) -> ConfigTable {
-    let place = value.origin().map(str::to_owned);
-    let wrap = |inner, name| Value::new(place.as_ref(), ConfigTable::from([(name, inner)]));
-    key.into_iter().rev().fold(value, wrap).into_table().unwrap_or_default()
+/// Returns a copy of the table at the dotted `path`.
+fn find_table(top: &ConfigTable, path: &str) -> Option<ConfigTable> {
+    let mut table = top.clone();
+    for key in path.split('.') {
+        table = table.remove(key)?.into_table().ok()?;
+    }
+    Some(table)
 }
 
-/// Moves `akka` and `pekko` under `airside`.
+/// Wraps `value` in one table for each segment of `key`, so `[a, b]` gives `{ a { b = value } }`.
+fn nest(key: Vec<String>, mut value: Value) -> ConfigTable {
+    let origin = value.origin().map(str::to_owned);
+    for segment in key.into_iter().rev() {
+        value = Value::new(origin.as_ref(), ConfigTable::from([(segment, value)]));
+    }
+    value.into_table().unwrap_or_default()
+}
+
+/// Merges the top-level blocks `akka` and `pekko` into `airside`.
 fn unify_root(table: &mut ConfigTable) {
-    let roots = ROOT_NAMES.map(|name| table.remove(name)).into_iter().flatten();
-    let roots: Vec<_> = roots.map(|root| ConfigTable::from([(ROOT.to_owned(), root)])).collect();
+    let mut roots = Vec::new();
+    for name in ROOT_NAMES {
+        if let Some(root) = table.remove(name) {
+            roots.push(ConfigTable::from([(ROOT.to_owned(), root)]));
+        }
+    }
     table.extend(merge(roots));
 }
 
-/// Merges `layers`, weakest first.
+/// Merges `layers`. A later layer wins over an earlier one.
 fn merge(layers: impl IntoIterator<Item = ConfigTable>) -> ConfigTable {
     let layers: Vec<_> = layers.into_iter().collect();
-    let sources = layers.iter().cloned().map(ConfigLayer);
-    let merged = sources.fold(config::Config::builder(), |builder, it| builder.add_source(it));
-    let merged = merged.build().and_then(|merged| merged.collect()).ok();
-    let merged = merged.and_then(|mut top| top.remove(ConfigLayer::KEY)?.into_table().ok());
-    let mut merged = merged.unwrap_or_default();
-    layers.iter().for_each(|layer| restore_origins(&mut merged, layer));
+    let mut merged = merge_values(&layers).unwrap_or_default();
+    for layer in &layers {
+        restore_origins(&mut merged, layer);
+    }
     merged
 }
 
-/// The `config` crate forgets where blocks were, and an empty one has no value to tell.
+/// Merges `layers` with the `config` crate. Returns `None` if there are no layers.
+fn merge_values(layers: &[ConfigTable]) -> Option<ConfigTable> {
+    let mut builder = config::Config::builder();
+    for layer in layers {
+        builder = builder.add_source(ConfigLayer(layer.clone()));
+    }
+    let mut top = builder.build().ok()?.collect().ok()?;
+    top.remove(ConfigLayer::KEY)?.into_table().ok()
+}
+
+/// Copies the origins of the blocks in `layer` to `merged`. The `config` crate drops the origin of
+/// a block when it merges, and an empty block has no value whose origin could be used instead.
 fn restore_origins(merged: &mut ConfigTable, layer: &ConfigTable) {
     for (key, written) in layer {
         if let (Some(value), ValueKind::Table(below)) = (merged.get_mut(key), &written.kind)
             && let ValueKind::Table(table) = &mut value.kind
         {
             restore_origins(table, below);
-            let place = written.origin().map(str::to_owned);
-            *value = Value::new(place.as_ref(), std::mem::take(table));
+            let origin = written.origin().map(str::to_owned);
+            *value = Value::new(origin.as_ref(), std::mem::take(table));
         }
     }
 }

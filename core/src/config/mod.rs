@@ -1,6 +1,7 @@
 //! Reading config: files, the environment and overrides, layered into one tree of text.
 //!
-//! This module knows no key. Each part of the system reads its own through a [`ConfigBlock`].
+//! This module does not define the settings. Each part of the system reads its own keys through a
+//! [`ConfigBlock`]. Each value carries its *origin*, such as `file:line`, for error messages.
 
 mod block;
 mod error;

@@ -1,8 +1,9 @@
-//! What the HOCON parser lets pass, and should not.
+//! Rejecting bad input that the HOCON parser would accept or crash on.
 //!
-//! It drops the rest of a file after a stray `}`, takes a setting for a part of the value before
-//! it, skips includes that it cannot find, and overflows the stack on very deep input. This pass
-//! refuses those, and notes where each key is and what each substitution names.
+//! The parser drops the rest of a file after a stray `}`, can read a setting as part of the value
+//! before it, skips includes that it cannot find, and overflows the stack on very deep input. This
+//! check rejects such input. It also records the origin of each key, and the keys that each
+//! substitution refers to.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -21,19 +22,27 @@ const MAX_INCLUDES: usize = 256;
 /// For each key, the `file:line` that last set it.
 pub(super) type Origins = HashMap<Vec<String>, String>;
 
+/// The state of the check of one file and the files that it includes.
 #[derive(Default)]
 pub(super) struct SyntaxCheck {
     pub(super) origins: Origins,
     pub(super) expansion: ExpansionEstimate,
-    /// The file, line and column of each.
-    substitutions: Vec<(String, usize, usize)>,
-    includes: usize,
-    including: Vec<PathBuf>,
+    substitutions: Vec<SubstitutionPosition>,
+    include_count: usize,
+    /// The included files that are being checked, outermost first. A repeated file is a cycle.
+    include_stack: Vec<PathBuf>,
     /// The key at which the current file is included.
     included_at: Vec<String>,
 }
 
-/// The text of one file, and where its includes are looked for.
+/// Where a substitution is written.
+struct SubstitutionPosition {
+    file: String,
+    line: usize,
+    column: usize,
+}
+
+/// The name and text of one file, and the folder in which its includes are looked up.
 #[derive(Clone, Copy)]
 pub(super) struct SourceFile<'a> {
     pub(super) name: &'a str,
@@ -42,12 +51,15 @@ pub(super) struct SourceFile<'a> {
 }
 
 impl SourceFile<'_> {
-    fn error(&self, line: usize, problem: impl std::fmt::Display) -> ConfigError {
+    pub(super) fn error(&self, line: usize, problem: impl std::fmt::Display) -> ConfigError {
         ConfigError::new(format_args!("{}:{line}", self.name), problem)
     }
 }
 
-/// The text of a file of settings, which has at most 1 MiB.
+/// Reads the text of a config file.
+///
+/// # Errors
+/// Fails if the file cannot be read, is not UTF-8, or is larger than 1 MiB.
 pub fn read(path: &Path) -> Result<String, ConfigError> {
     use std::io::Read;
     let mut text = String::new();
@@ -61,29 +73,36 @@ pub fn read(path: &Path) -> Result<String, ConfigError> {
 }
 
 impl SyntaxCheck {
+    /// Checks `file`, whose settings belong below `key`.
     pub(super) fn check(
         &mut self,
         file: SourceFile<'_>,
         key: &[String],
     ) -> Result<(), ConfigError> {
-        let syntax = |error: ParseError| file.error(error.line, error.message);
-        // A comment would run on past it, to the end of the file.
+        let syntax_error = |error: ParseError| file.error(error.line, error.message);
+        // The parser does not end a comment at a lone CR, so the comment would hide the rest.
         if let Some(index) = file.text.lines().position(|line| line.trim_end().contains('\r')) {
             return Err(file.error(index + 1, "a line must end in LF or CRLF, not in CR alone"));
         }
-        let tokens = hocon::tokenize(file.text).map_err(syntax)?;
+        let tokens = hocon::tokenize(file.text).map_err(syntax_error)?;
         check_brackets(file, &tokens)?;
         check_separators(file, &tokens)?;
-        self.walk(file, &parse_tokens(&tokens).map_err(syntax)?, key)
+        self.walk(file, &parse_tokens(&tokens).map_err(syntax_error)?, key)
     }
 
-    /// Where the substitution at this position is. The parser does not say in which file.
+    /// Returns the origin of the substitution at this position. The parser's errors do not name the
+    /// file, so if several files have a substitution there, the result lists them all.
     pub(super) fn substitution_at(&self, line: usize, column: usize) -> Option<String> {
-        let found = self.substitutions.iter().filter(|it| (it.1, it.2) == (line, column));
-        let places: BTreeSet<_> = found.map(|(file, ..)| format!("{file}:{line}")).collect();
-        places.into_iter().reduce(|all, place| format!("{all} or {place}"))
+        let mut origins = BTreeSet::new();
+        for position in &self.substitutions {
+            if position.line == line && position.column == column {
+                origins.insert(format!("{}:{line}", position.file));
+            }
+        }
+        origins.into_iter().reduce(|all, origin| format!("{all} or {origin}"))
     }
 
+    /// Checks and records `node`, which is the value at `key` or a part of that value.
     fn walk(
         &mut self,
         file: SourceFile<'_>,
@@ -91,52 +110,63 @@ impl SyntaxCheck {
         key: &[String],
     ) -> Result<(), ConfigError> {
         match node {
-            AstNode::Object { fields, .. } => fields.iter().try_for_each(|field| {
-                let full = [key, &field.key].concat();
-                if full.len() > MAX_DEPTH {
-                    let problem = format!("keys may nest at most {MAX_DEPTH} deep");
-                    return Err(file.error(field.pos.line, problem));
+            AstNode::Object { fields, .. } => {
+                for field in fields {
+                    let full_key = [key, &field.key].concat();
+                    if full_key.len() > MAX_DEPTH {
+                        let problem = format!("keys may nest at most {MAX_DEPTH} deep");
+                        return Err(file.error(field.pos.line, problem));
+                    }
+                    // A dotted key such as `a.b.c` also sets the blocks `a` and `a.b`.
+                    let origin = format!("{}:{}", file.name, field.pos.line);
+                    for length in key.len() + 1..=full_key.len() {
+                        self.origins.insert(full_key[..length].to_vec(), origin.clone());
+                    }
+                    // `a += x` is short for `a = ${?a} [x]`.
+                    if field.append {
+                        self.count_substitution(file, &field.pos)?;
+                    }
+                    if !field.key.is_empty() {
+                        self.expansion.begin_setting(&full_key);
+                    }
+                    self.walk(file, &field.value, &full_key)?;
                 }
-                let place = format!("{}:{}", file.name, field.pos.line);
-                for length in key.len() + 1..=full.len() {
-                    self.origins.insert(full[..length].to_vec(), place.clone());
-                }
-                if field.append {
-                    self.count_substitution(file, &field.pos)?;
-                }
-                if !field.key.is_empty() {
-                    self.expansion.begin_setting(&full);
-                }
-                self.walk(file, &field.value, &full)
-            }),
+            }
             AstNode::Array { items: nodes, .. } | AstNode::Concat { nodes, .. } => {
-                self.expansion.text(key, 0);
-                nodes.iter().try_for_each(|node| self.walk(file, node, key))
+                self.expansion.add_text(key, 0);
+                for node in nodes {
+                    self.walk(file, node, key)?;
+                }
             }
             AstNode::Substitution { segments, pos, .. } => {
-                let target: Vec<_> = segments.iter().map(|it| it.text.clone()).collect();
+                let target: Vec<_> = segments.iter().map(|segment| segment.text.clone()).collect();
                 let targets = [[&self.included_at[..], &target].concat(), target];
-                self.expansion.substitution(key, targets, format!("{}:{}", file.name, pos.line));
-                self.count_substitution(file, pos)
+                let origin = format!("{}:{}", file.name, pos.line);
+                self.expansion.add_substitution(key, targets, origin);
+                self.count_substitution(file, pos)?;
             }
             AstNode::Include { path, is_file, pos, .. } => {
                 let base = if *is_file { Path::new("") } else { file.folder };
-                let found = candidates(&base.join(path));
+                let found = included_files(&base.join(path));
                 if found.is_empty() {
                     let problem = format!("the included file {:?} does not exist", base.join(path));
                     return Err(file.error(pos.line, problem));
                 }
-                found.iter().try_for_each(|path| self.include(file, pos.line, path, key))
+                for path in &found {
+                    self.check_include(file, pos.line, path, key)?;
+                }
             }
-            AstNode::Scalar { value, .. } => {
-                self.expansion.text(key, value.raw.len());
-                Ok(())
-            }
+            AstNode::Scalar { value, .. } => self.expansion.add_text(key, value.raw.len()),
         }
+        Ok(())
     }
 
     fn count_substitution(&mut self, file: SourceFile<'_>, at: &Pos) -> Result<(), ConfigError> {
-        self.substitutions.push((file.name.to_owned(), at.line, at.col));
+        self.substitutions.push(SubstitutionPosition {
+            file: file.name.to_owned(),
+            line: at.line,
+            column: at.col,
+        });
         if self.substitutions.len() > MAX_SUBSTITUTIONS {
             let problem = format!("a config may have {MAX_SUBSTITUTIONS} substitutions");
             return Err(file.error(at.line, problem));
@@ -144,49 +174,53 @@ impl SyntaxCheck {
         Ok(())
     }
 
-    fn include(
+    /// Checks the file at `path`, which `line` of the file `from` includes at `key`.
+    fn check_include(
         &mut self,
         from: SourceFile<'_>,
         line: usize,
         path: &Path,
         key: &[String],
     ) -> Result<(), ConfigError> {
-        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if self.including.contains(&identity) {
+        let canonical = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if self.include_stack.contains(&canonical) {
             return Err(from.error(line, format!("{path:?} includes itself")));
         }
-        self.includes += 1;
-        if self.includes > MAX_INCLUDES {
+        self.include_count += 1;
+        if self.include_count > MAX_INCLUDES {
             return Err(from.error(line, format!("a config may have {MAX_INCLUDES} includes")));
         }
         let text = read(path)?;
         if path.extension().is_some_and(|extension| extension == "properties") {
             for (name, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
-                let below = name.trim().split('.').map(str::to_owned);
-                self.expansion.text(&Vec::from_iter(key.iter().cloned().chain(below)), value.len());
+                let mut full_key = key.to_vec();
+                full_key.extend(name.trim().split('.').map(str::to_owned));
+                self.expansion.add_text(&full_key, value.len());
             }
             return Ok(());
         }
-        let (name, folder) = (path.display().to_string(), path.parent().unwrap_or(Path::new("")));
-        self.including.push(identity);
+        let name = path.display().to_string();
+        let folder = path.parent().unwrap_or(Path::new(""));
+        self.include_stack.push(canonical);
         let outer = std::mem::replace(&mut self.included_at, key.to_vec());
         self.check(SourceFile { name: &name, text: &text, folder }, key)?;
         self.included_at = outer;
-        self.including.pop();
+        self.include_stack.pop();
         Ok(())
     }
 }
 
-/// The files that HOCON reads for an include of `path`.
-fn candidates(path: &Path) -> Vec<PathBuf> {
+/// Returns the existing files that HOCON reads for an include of `path`.
+fn included_files(path: &Path) -> Vec<PathBuf> {
     let mut paths = match path.extension() {
         Some(_) => vec![path.to_owned()],
-        None => ["properties", "json", "conf"].map(|it| path.with_extension(it)).into(),
+        None => ["properties", "json", "conf"].map(|ext| path.with_extension(ext)).into(),
     };
     paths.retain(|path| path.exists());
     paths
 }
 
+/// Rejects a bracket or brace that closes nothing, or that is never closed.
 fn check_brackets(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
     let mut open = Vec::new();
     for token in tokens {
@@ -197,18 +231,22 @@ fn check_brackets(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), ConfigEr
         };
         if matches!(token.kind, TokenKind::LBrace | TokenKind::LBracket) {
             open.push((opening, token.line));
-        } else if !open.iter().rev().any(|(it, _)| *it == opening) {
+        } else if !open.iter().any(|(bracket, _)| *bracket == opening) {
             return Err(file.error(token.line, format!("this {closing:?} closes nothing")));
-        } else if open.pop_if(|(it, _)| *it == opening).is_none() {
+        } else if open.pop_if(|(bracket, _)| *bracket == opening).is_none() {
+            // The token closes an outer bracket, so the innermost bracket is never closed.
             break;
         }
     }
-    let unclosed = |(opening, line)| file.error(line, format!("this {opening:?} is never closed"));
-    open.pop().map(unclosed).map_or(Ok(()), Err)
+    match open.pop() {
+        Some((opening, line)) => Err(file.error(line, format!("this {opening:?} is never closed"))),
+        None => Ok(()),
+    }
 }
 
-/// Refuses a setting that would be read as a part of the value before it. A value of one word,
-/// such as `host:2551`, may hold separators.
+/// Rejects a setting that the parser would read as part of the value before it. The sign of this is
+/// a separator (`=`, `:` or `+=`) inside a value. A value of one word, such as `host:2551`, may
+/// contain separators.
 fn check_separators(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), ConfigError> {
     use TokenKind::*;
     let is_separator = |token: &Token| matches!(token.kind, Equals | Colon | PlusEquals);
@@ -216,14 +254,17 @@ fn check_separators(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), Config
         matches!(token.kind, Newline | Comma | LBrace | RBrace | LBracket | RBracket)
     };
     let mut rest = tokens;
-    while let Some(at) = rest.iter().position(is_separator) {
-        let line = rest[at].line;
-        let breaks = rest[at + 1..].iter().take_while(|token| token.kind == Newline).count();
-        let value;
-        rest = &rest[at + 1 + breaks..];
-        (value, rest) = rest.split_at(rest.iter().position(ends_value).unwrap_or(rest.len()));
+    while let Some(separator) = rest.iter().position(is_separator) {
+        let line = rest[separator].line;
+        rest = &rest[separator + 1..];
+        let newlines = rest.iter().take_while(|token| token.kind == Newline).count();
+        rest = &rest[newlines..];
+        let value_len = rest.iter().position(ends_value).unwrap_or(rest.len());
+        let value = &rest[..value_len];
+        rest = &rest[value_len..];
         let Some(last) = value.iter().rposition(is_separator) else { continue };
-        if breaks > 0 {
+        // The parser would take the setting on a later line as the value of this key.
+        if newlines > 0 {
             return Err(file.error(line, "this key has no value; an empty one is \"\""));
         }
         if value[1..=last].iter().any(|token| token.preceding_space) {

@@ -6,15 +6,16 @@ use crate::routing::{Resizer, RouteeSource, Router, RouterConfig, RuleTypes, Spr
 use super::pattern::PathPattern;
 
 const NO_EFFECT: &str = "Airside has no use for it";
+const MAX_TOTAL: &str = "max-total-nr-of-instances";
 
-/// What the config says about the actors at one path.
+/// A deployment entry: the configured settings of the actors at one path.
 #[derive(Clone)]
 pub struct Deployment {
     /// The path, which may have wildcards.
     pub path: String,
-    /// The kind of its routees.
+    /// The registered kind of the router's routees.
     pub kind: Option<String>,
-    /// Its router, unless that is left to the code.
+    /// The router that the entry names, or `None` if the entry leaves that to the code.
     pub router_config: Option<RouterConfig>,
     pub(super) pattern: PathPattern,
     pub(crate) dispatcher: Option<String>,
@@ -27,19 +28,21 @@ pub struct Deployment {
 }
 
 impl Deployment {
-    /// Reads the entry `path` of `table`.
+    /// Reads the entry for `path` from `entries`, which is the `deployment` block.
     pub(super) fn read(
-        table: &ConfigBlock,
+        entries: &ConfigBlock,
         path: &str,
         rules: &RuleTypes,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
         let pattern = if path == "default" { "/**" } else { path };
-        let pattern = PathPattern::parse(pattern).map_err(|problem| table.error(path, problem))?;
-        let block = table.block(path)?.over(&table.block("default")?);
+        let pattern =
+            PathPattern::parse(pattern).map_err(|problem| entries.error(path, problem))?;
+        let block = entries.block(path)?.with_fallback(&entries.block("default")?);
         let ignored =
             ["remote", "target", "tail-chopping-router", "optimal-size-exploring-resizer"];
-        block.check_keys(&Vec::from_iter(rules.keys().map(String::as_str).chain(ignored)))?;
+        let extra_keys: Vec<_> = rules.keys().map(String::as_str).chain(ignored).collect();
+        block.check_keys(&extra_keys)?;
         block.warn_ignored(&ignored, NO_EFFECT, warnings);
         if path == "default" {
             block.warn_ignored(&["pool-dispatcher"], "each entry has its own", warnings);
@@ -63,18 +66,19 @@ impl Deployment {
         };
         if let Some(routing) = entry.read_routing(rules, warnings)? {
             let router = Router { routing: Some(routing), ..Router::from_config() };
-            let router_config =
-                reconcile(Some(&entry), &router).map_err(|it| entry.error("router", it))?;
+            let router_config = resolve_router_config(Some(&entry), &router)
+                .map_err(|problem| entry.error("router", problem))?;
             entry.router_config = Some(router_config);
         }
         Ok(entry)
     }
 
-    /// An error about the key `key` of this entry.
+    /// Creates an error about `key` of this entry.
     pub fn error(&self, key: &str, problem: impl std::fmt::Display) -> ConfigError {
         self.block.error(key, problem)
     }
 
+    /// Reads the routing strategy and the routees. Returns `None` if the entry names no router.
     fn read_routing(
         &self,
         rules: &RuleTypes,
@@ -89,7 +93,7 @@ impl Deployment {
             size = block.block("cluster")?.number(MAX_TOTAL, 1..=RouterConfig::MAX_ROUTEES)?;
         }
         let Some(strategy) = read_strategy(block, rules)? else {
-            // The default's keys are there for the entries that do name one.
+            // The default entry passes these keys on to the entries that do name a router.
             if self.path != "default" {
                 block.warn_ignored(&["nr-of-instances", "routees"], "no router is named", warnings);
             }
@@ -107,35 +111,49 @@ impl Deployment {
             return Err(routees.error("paths", format_args!("{path:?} must start with \"/\"")));
         }
         block.warn_ignored(&["nr-of-instances"], "a group has the routees at its paths", warnings);
-        // Akka's paths begin at its user guardian.
-        let bare =
-            |path: &String| path.strip_prefix("/user/").map_or(path.clone(), |it| format!("/{it}"));
-        Ok(Some((strategy, RouteeSource::Group(paths.iter().map(bare).collect()))))
+        let paths = paths.iter().map(|path| without_user_guardian(path)).collect();
+        Ok(Some((strategy, RouteeSource::Group(paths))))
     }
 }
 
-/// The plan for `router` under `entry`, which wins wherever it says something.
-pub(super) fn reconcile(
+/// Removes the `/user` with which Akka's paths begin. Airside has no user guardian.
+fn without_user_guardian(path: &str) -> String {
+    match path.strip_prefix("/user/") {
+        Some(rest) => format!("/{rest}"),
+        None => path.to_owned(),
+    }
+}
+
+/// Combines the `router` from the code with its deployment `entry`. If both have a setting, the
+/// entry wins.
+pub(super) fn resolve_router_config(
     entry: Option<&Deployment>,
     router: &Router,
 ) -> Result<RouterConfig, String> {
     let configured = entry.and_then(|entry| entry.router_config.clone());
-    let routing = configured
-        .map(|router_config| (router_config.strategy, router_config.routees))
-        .or(router.routing.clone());
+    let routing = match configured {
+        Some(configured) => Some((configured.strategy, configured.routees)),
+        None => router.routing.clone(),
+    };
     let missing = "it takes its router from the config, but no deployment entry for it names one";
     let (strategy, routees) = routing.ok_or(missing)?;
-    let coded_resizer = router.resizer.clone().filter(|_| matches!(routees, RouteeSource::Pool(_)));
+    // If the entry has replaced the code's pool with a group, the pool's resizer does not apply.
+    let is_pool = matches!(routees, RouteeSource::Pool(_));
+    let resizer_from_code = if is_pool { router.resizer.clone() } else { None };
     let router_config = RouterConfig {
         ring_points: entry.map_or(RouterConfig::RING_POINTS, |entry| entry.ring_points),
-        resizer: entry.and_then(|entry| entry.resizer.clone()).or(coded_resizer),
+        resizer: entry.and_then(|entry| entry.resizer.clone()).or(resizer_from_code),
         spread: entry.and_then(|entry| entry.spread.clone()).or(router.spread.clone()),
         strategy,
         routees,
     };
-    router_config.validate().map_or(Ok(router_config), Err)
+    match router_config.validate() {
+        Some(problem) => Err(problem),
+        None => Ok(router_config),
+    }
 }
 
+/// Reads the `router` key. Returns `None` for `from-code`.
 fn read_strategy(block: &ConfigBlock, rules: &RuleTypes) -> Result<Option<Strategy>, ConfigError> {
     let built_in = [
         Strategy::RoundRobin,
@@ -151,8 +169,11 @@ fn read_strategy(block: &ConfigBlock, rules: &RuleTypes) -> Result<Option<Strate
     let names: Vec<_> = all.iter().map(Strategy::to_string).collect();
     block.read("router", format_args!("\"from-code\" or one of {names:?}"), |name| {
         let bare = name.strip_suffix("-pool").or(name.strip_suffix("-group")).unwrap_or(name);
-        let known = names.iter().position(|known| known == name || known == bare);
-        known.map(|index| Some(all[index].clone())).or((name == "from-code").then_some(None))
+        match names.iter().position(|known| known == name || known == bare) {
+            Some(index) => Some(Some(all[index].clone())),
+            None if name == "from-code" => Some(None),
+            None => None,
+        }
     })
 }
 
@@ -163,13 +184,13 @@ fn read_resizer(
     let block = entry.block("resizer")?;
     block.check_keys(&["stop-delay"])?;
     block.warn_ignored(&["stop-delay"], "a routee that leaves finishes its mailbox", warnings);
+    // A resizer block that has keys, but no `enabled`, counts as enabled.
     let implied = !block.keys().is_empty() && !block.has("enabled");
     let resizer = Resizer::read(&block)?;
     Ok((block.switch("enabled")? || implied).then_some(resizer))
 }
 
-const MAX_TOTAL: &str = "max-total-nr-of-instances";
-
+/// Reads the `cluster` block of an entry. Returns `None` if the block is not enabled.
 fn read_spread(block: &ConfigBlock) -> Result<Option<Spread>, ConfigError> {
     block.check_keys(&["use-role"])?;
     block.number(MAX_TOTAL, 1..=RouterConfig::MAX_ROUTEES)?;

@@ -9,10 +9,11 @@ use crate::error::Failure;
 use crate::mailbox::{Mailbox, MailboxTypes};
 use crate::routing::{Rule, RuleTypes};
 
-/// Code that a config can choose by name, where Akka has a class name.
+/// Custom code that a config can choose by name, in the places where Akka takes a class name.
 ///
-/// A factory is given the block that has its name, inside the block that chose it: for
-/// `executor = mine`, the keys of `mine { ... }`. If it fails, so does the spawn that needed it.
+/// A factory receives the config block that has the factory's name, from inside the block that
+/// chose it. For `executor = mine`, the factory receives the keys of `mine { ... }`. If a factory
+/// fails, the spawn that needed it fails too.
 #[derive(Clone, Default)]
 pub struct Extensions {
     pub(crate) dispatch: DispatchExtensions,
@@ -21,12 +22,13 @@ pub struct Extensions {
 }
 
 impl Extensions {
-    /// None yet.
+    /// Creates an empty set of extensions.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Registers a dispatcher `type`. One is made for each block that chooses it, on first use.
+    /// Registers a dispatcher `type`. `make` is called for each dispatcher block that chooses this
+    /// type, when that dispatcher is first used.
     #[must_use]
     pub fn dispatcher<D: Dispatcher>(
         mut self,
@@ -38,7 +40,8 @@ impl Extensions {
         self
     }
 
-    /// Registers an `executor`. One is made for each block that chooses it, on first use.
+    /// Registers an `executor`. `make` is called for each dispatcher block that chooses this
+    /// executor, when that dispatcher is first used.
     #[must_use]
     pub fn executor<E: Executor>(
         mut self,
@@ -50,7 +53,7 @@ impl Extensions {
         self
     }
 
-    /// Registers a `mailbox-type`. One is made for each actor.
+    /// Registers a `mailbox-type`. `make` is called for each actor that has such a mailbox.
     #[must_use]
     pub fn mailbox<B: Mailbox>(
         mut self,
@@ -62,7 +65,7 @@ impl Extensions {
         self
     }
 
-    /// Registers a `router` strategy. One rule is made for each router.
+    /// Registers a `router` strategy. `make` is called for each router that uses the strategy.
     #[must_use]
     pub fn rule<R: Rule>(
         mut self,
@@ -74,7 +77,7 @@ impl Extensions {
         self
     }
 
-    /// Registers `hooks` for thread pools.
+    /// Registers `hooks` that a thread pool can run around each turn.
     #[must_use]
     pub fn hooks(mut self, name: &str, hooks: impl TurnHooks) -> Self {
         self.dispatch.hooks.insert(name.to_owned(), Arc::new(hooks));

@@ -1,4 +1,4 @@
-//! Everything that the config says about a system, checked.
+//! The checked settings of a system: its dispatchers, mailboxes and deployment entries.
 
 mod deployment;
 mod extensions;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::deployment::reconcile;
+use super::deployment::resolve_router_config;
 use super::{Deployment, Extensions};
 use crate::config::{Config, ConfigBlock, ConfigError};
 use crate::dispatch::DispatcherSettings;
@@ -13,11 +13,14 @@ use crate::throttle::LogThrottle;
 const REFERENCE: &str = include_str!("../reference.conf");
 const MAX_ALIASES: usize = 20;
 const DEFAULT_DISPATCHER: &str = "default-dispatcher";
+/// The blocks under `airside.actor` that exist even if the user does not write them.
 const BUILT_IN: [&str; 3] =
     [DEFAULT_DISPATCHER, "default-blocking-io-dispatcher", "default-mailbox"];
 
-/// Keys of the other Airside crates, so that one file serves a system and a node.
+/// The root keys that the other Airside crates read. They are accepted here, so that one file can
+/// configure both a system and a node.
 const OTHER_CRATES: [&str; 3] = ["remote", "cluster", "http"];
+/// Akka's root keys that are accepted, but ignored with a warning.
 const JVM_ROOT: [&str; 15] = [
     "loglevel",
     "stdout-loglevel",
@@ -35,6 +38,7 @@ const JVM_ROOT: [&str; 15] = [
     "coordinated-shutdown",
     "library-extensions",
 ];
+/// Akka's keys under `actor` that are accepted, but ignored with a warning.
 const JVM_ACTOR: [&str; 12] = [
     "provider",
     "debug",
@@ -50,21 +54,25 @@ const JVM_ACTOR: [&str; 12] = [
     "mailbox",
 ];
 
-/// A dispatcher block.
+/// The checked contents of a dispatcher block.
 pub(crate) struct DispatcherSpec {
     pub(crate) name: String,
     pub(crate) settings: DispatcherSettings,
     pub(crate) mailbox: MailboxSettings,
 }
 
+/// The settings of one system. Dispatchers and mailboxes are looked up here by name.
 pub(crate) struct SystemSettings {
     pub(crate) extensions: Extensions,
-    /// The most specific first.
+    /// The deployment entries, with the most specific path first.
     pub(crate) deployments: Vec<Deployment>,
     pub(crate) default_mailbox: MailboxSettings,
     pub(crate) blocked_warning_after: Duration,
+    /// The top level of the config, without defaults.
     pub(super) top: ConfigBlock,
+    /// The `airside` block.
     root: ConfigBlock,
+    /// The `airside.actor` block.
     actor: ConfigBlock,
 }
 
@@ -74,19 +82,24 @@ impl SystemSettings {
         extensions: Extensions,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
-        let (top, root) = (config.top(), ConfigBlock::root(config, REFERENCE)?);
+        let top = config.top();
+        let root = ConfigBlock::root(config, REFERENCE)?;
         let actor = root.block("actor")?;
-        // Other dispatchers take keys from it, so unlike them it cannot be an alias.
+        // Other dispatchers inherit keys from the default dispatcher, so it must be a block. Unlike
+        // them, it cannot be an alias.
         actor.block(DEFAULT_DISPATCHER)?;
-        warnings.extend(top.unread_roots());
+        warnings.extend(top.unread_root_warnings());
         check_keys(&root, &JVM_ROOT, &OTHER_CRATES, warnings)?;
         check_keys(&actor, &JVM_ACTOR, &[], warnings)?;
 
-        let table = actor.block("deployment")?;
+        let entries = actor.block("deployment")?;
         let mut deployments = Vec::new();
-        for path in table.keys() {
-            let entry = Deployment::read(&table, path, &extensions.rules, warnings)?;
-            deployments.extend((path != "default").then_some(entry));
+        for path in entries.keys() {
+            let entry = Deployment::read(&entries, path, &extensions.rules, warnings)?;
+            // The default entry is checked too, but it only supplies keys to the other entries.
+            if path != "default" {
+                deployments.push(entry);
+            }
         }
         deployments.sort_by(|a, b| a.pattern.cmp(&b.pattern));
         Ok(Self {
@@ -100,14 +113,17 @@ impl SystemSettings {
         })
     }
 
+    /// Reads the rate limit for logging dead letters.
     pub(crate) fn dead_letter_log(&self) -> Result<LogThrottle, ConfigError> {
         let burst = match self.root.switch("log-dead-letters") {
-            Ok(on) => u64::from(on) * u64::MAX,
+            Ok(true) => u64::MAX,
+            Ok(false) => 0,
             Err(_) => self.root.number("log-dead-letters", 0..=1_000_000_000)?,
         };
         Ok(LogThrottle::new(burst, self.root.duration("log-dead-letters-suspend-duration")?))
     }
 
+    /// Returns the most specific deployment entry that matches `path`.
     pub(crate) fn deployment(&self, path: &str) -> Option<&Deployment> {
         self.deployments.iter().find(|entry| entry.pattern.matches(path))
     }
@@ -117,11 +133,12 @@ impl SystemSettings {
         path: &str,
         router: &Router,
     ) -> Result<RouterConfig, String> {
-        reconcile(self.deployment(path), router)
+        resolve_router_config(self.deployment(path), router)
     }
 
-    /// The block called `name`, after following aliases.
-    fn find(&self, name: &str) -> Result<ConfigBlock, String> {
+    /// Returns the block called `name`. A key whose value is text is an alias for the block of that
+    /// name, and is followed. A block under `airside.actor` can also be named by its key alone.
+    fn find_block(&self, name: &str) -> Result<ConfigBlock, String> {
         let mut name = name.to_owned();
         for _ in 0..=MAX_ALIASES {
             let written = self.top.parent_of(&name).filter(|(parent, key)| parent.has(key));
@@ -141,41 +158,49 @@ impl SystemSettings {
         Err(format!("{name:?} is reached through more than {MAX_ALIASES} aliases"))
     }
 
-    /// The block of the dispatcher called `name`, or of the default one.
+    /// Returns the block of the dispatcher called `name`, or of the default dispatcher.
     pub(crate) fn dispatcher_block(&self, name: Option<&str>) -> Result<ConfigBlock, String> {
         let default = format!("{}.{DEFAULT_DISPATCHER}", self.actor.path());
-        self.find(name.unwrap_or(&default))
+        self.find_block(name.unwrap_or(&default))
             .map_err(|problem| format!("unknown dispatcher: {problem}"))
     }
 
+    /// Reads a dispatcher block. The default dispatcher supplies the missing keys.
     pub(crate) fn dispatcher(
         &self,
         block: &ConfigBlock,
         warnings: &mut Vec<String>,
     ) -> Result<DispatcherSpec, ConfigError> {
-        let block = block.over(&self.actor.block(DEFAULT_DISPATCHER)?);
+        let block = block.with_fallback(&self.actor.block(DEFAULT_DISPATCHER)?);
         let mailboxes = &self.extensions.mailboxes;
-        let also: Vec<_> = mailboxes.keys().map(String::as_str).collect();
+        let extra_keys: Vec<_> = mailboxes.keys().map(String::as_str).collect();
         Ok(DispatcherSpec {
             name: block.path().to_owned(),
-            settings: DispatcherSettings::read(&block, &self.extensions.dispatch, &also, warnings)?,
+            settings: DispatcherSettings::read(
+                &block,
+                &self.extensions.dispatch,
+                &extra_keys,
+                warnings,
+            )?,
             mailbox: MailboxSettings::read(&block, mailboxes)?,
         })
     }
 
-    /// The mailbox block called `name`, or else the mailbox type of that name.
+    /// Reads the mailbox block called `name`. If there is no such block, `name` is taken as the
+    /// name of a mailbox type.
     pub(crate) fn mailbox(&self, name: &str) -> Result<MailboxSettings, String> {
         let types = &self.extensions.mailboxes;
         let default = self.actor.block("default-mailbox").map_err(|error| error.to_string())?;
-        match self.find(name) {
+        match self.find_block(name) {
             Ok(block) => self.mailbox_in(&block).map_err(|error| error.to_string()),
             Err(problem) => (self.default_mailbox.of_type(name, types, &default))
                 .ok_or(format!("unknown mailbox: {problem}, and no mailbox type has that name")),
         }
     }
 
+    /// Reads a mailbox block. The default mailbox supplies the missing keys.
     pub(super) fn mailbox_in(&self, block: &ConfigBlock) -> Result<MailboxSettings, ConfigError> {
-        read_mailbox(&block.over(&self.actor.block("default-mailbox")?), &self.extensions)
+        read_mailbox(&block.with_fallback(&self.actor.block("default-mailbox")?), &self.extensions)
     }
 }
 
@@ -192,19 +217,22 @@ fn read_mailbox(
 fn check_keys(
     block: &ConfigBlock,
     jvm_only: &[&str],
-    others: &[&str],
+    extra_keys: &[&str],
     warnings: &mut Vec<String>,
 ) -> Result<(), ConfigError> {
-    let defines_one = |key: &&str| {
-        let telling = ["type", "executor", "mailbox-type"];
-        let inner = block.block(key).ok();
-        inner.is_some_and(|inner| telling.iter().any(|key| inner.has(key)))
-            && !BUILT_IN
-                .iter()
-                .any(|name| (1..=2).contains(&strsim::damerau_levenshtein(name, key)))
-    };
-    let defined: Vec<_> = block.keys().into_iter().filter(defines_one).collect();
-    block.check_keys(&[jvm_only, others, &defined].concat())?;
+    let mut user_defined = block.keys();
+    user_defined.retain(|key| defines_dispatcher_or_mailbox(block, key) && !is_misspelled(key));
+    block.check_keys(&[jvm_only, extra_keys, &user_defined].concat())?;
     block.warn_ignored(jvm_only, "it only has a meaning on the JVM", warnings);
     Ok(())
+}
+
+fn defines_dispatcher_or_mailbox(parent: &ConfigBlock, key: &str) -> bool {
+    let Ok(block) = parent.block(key) else { return false };
+    block.has("type") || block.has("executor") || block.has("mailbox-type")
+}
+
+/// Returns whether `key` is one or two edits away from the name of a built-in block.
+fn is_misspelled(key: &str) -> bool {
+    BUILT_IN.iter().any(|name| (1..=2).contains(&strsim::damerau_levenshtein(name, key)))
 }

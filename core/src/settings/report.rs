@@ -6,35 +6,35 @@ use super::{Deployment, DispatcherSpec, Extensions, SystemSettings};
 use crate::config::{Config, ConfigBlock, ConfigError};
 use crate::dispatch::DispatcherSettings;
 
-/// What a config comes to.
+/// The result of checking a config: what it defines, and which keys have no effect.
 #[derive(Default)]
 pub struct ConfigReport {
-    /// The dispatchers that it defines, by name.
+    /// The dispatchers that the config defines, by name.
     pub dispatchers: BTreeMap<String, DispatcherReport>,
-    /// Its deployment entries.
+    /// The deployment entries of the config.
     pub deployments: Vec<Deployment>,
-    /// The keys that have no effect.
+    /// Warnings about keys that have no effect.
     pub warnings: Vec<String>,
 }
 
-/// What a dispatcher block comes to.
+/// The effective settings of one dispatcher.
 pub struct DispatcherReport {
-    /// Its type.
+    /// The name of the dispatcher's type.
     pub type_name: String,
-    /// Its executor.
+    /// The name of the dispatcher's executor.
     pub executor: String,
-    /// The threads that it starts, if that is known.
+    /// How many threads the dispatcher starts, if that is known.
     pub threads: Option<usize>,
     /// The most messages in a turn, if there is a limit.
     pub throughput: Option<u32>,
-    /// The type of its actors' mailboxes.
+    /// The mailbox type of the dispatcher's actors.
     pub mailbox: String,
-    /// Their capacity, if they are bounded.
+    /// The capacity of those mailboxes, if they are bounded.
     pub capacity: Option<usize>,
 }
 
 impl ConfigReport {
-    /// Checks `config`, taking every block with a `type` or an `executor` for a dispatcher.
+    /// Checks `config`. Every block with a `type` or an `executor` is treated as a dispatcher.
     pub fn of(config: &Config, extensions: Extensions) -> Result<Self, ConfigError> {
         let mut report = Self::default();
         let settings = SystemSettings::read(config, extensions, &mut report.warnings)?;
@@ -42,7 +42,7 @@ impl ConfigReport {
         Ok(report)
     }
 
-    /// The deployment entries of `config`.
+    /// Reads the deployment entries of `config`.
     pub fn deployments(
         config: &Config,
         extensions: Extensions,
@@ -50,16 +50,17 @@ impl ConfigReport {
         Ok(SystemSettings::read(config, extensions, &mut Vec::new())?.deployments)
     }
 
-    /// Checks `settings`, leaving alone blocks that may well be the program's own, such as
+    /// Checks `settings`, but skips blocks that may belong to the program itself, such as
     /// `database { type = postgres }`.
     pub(crate) fn check_leniently(&mut self, settings: &SystemSettings) -> Result<(), ConfigError> {
         self.check(settings, |block| {
-            let named = |key| block.text(key).unwrap_or_default();
-            DispatcherSettings::TYPES.contains(&named("type").as_str())
-                || named("executor").ends_with("-executor")
+            let text_at = |key| block.text(key).unwrap_or_default();
+            DispatcherSettings::TYPES.contains(&text_at("type").as_str())
+                || text_at("executor").ends_with("-executor")
         })
     }
 
+    /// Checks every dispatcher and mailbox that is defined or deployed, and fills in the report.
     fn check(
         &mut self,
         settings: &SystemSettings,
@@ -101,10 +102,11 @@ fn find_blocks(
         let is_built_in = parent.path() == "airside.actor"
             && key.ends_with("-dispatcher")
             && key.starts_with("default-");
-        let sizes_executor = block.has("fork-join-executor") || block.has("thread-pool-executor");
+        let has_executor_block =
+            block.has("fork-join-executor") || block.has("thread-pool-executor");
         if is_built_in {
             found.extend(settings.dispatcher_block(Some(block.path())));
-        } else if is_dispatcher(&block) || sizes_executor {
+        } else if is_dispatcher(&block) || has_executor_block {
             found.push(block);
         } else if block.has("mailbox-type") && !block.has("throughput") {
             settings.mailbox_in(&block)?;
