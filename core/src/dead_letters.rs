@@ -9,7 +9,7 @@ use crate::throttle::LogThrottle;
 
 /// The record of a message that was accepted and then could not be delivered.
 ///
-/// The message itself is dropped at once, so that an ask inside it ends.
+/// The message itself is dropped at once, so that an ask that waits for its reply fails.
 #[derive(Clone, Debug)]
 pub struct DeadLetter {
     recipient: Arc<str>,
@@ -18,17 +18,17 @@ pub struct DeadLetter {
 }
 
 impl DeadLetter {
-    /// The path of the actor that the message was for.
+    /// Returns the path of the actor that the message was for.
     pub fn recipient(&self) -> &str {
         &self.recipient
     }
 
-    /// The name of the message's type, for people to read.
+    /// Returns the name of the message's type, for people to read.
     pub fn message_type(&self) -> &str {
         self.message_type
     }
 
-    /// Why the message was not delivered.
+    /// Returns why the message was not delivered.
     pub fn reason(&self) -> ErrorKind {
         self.reason
     }
@@ -51,10 +51,12 @@ impl DeadLetters {
     pub fn record(&self, recipient: &Arc<str>, message_type: &'static str, error: &DeliveryError) {
         self.count.fetch_add(1, Ordering::Relaxed);
         if let Some(suppressed) = self.log.admit() {
-            let (recipient, reason) = (&**recipient, error.to_string());
+            let recipient = &**recipient;
+            let reason = error.to_string();
             tracing::info!(recipient, message_type, reason, suppressed, "dead letter");
         }
-        // Otherwise forwarding dead letters to an actor that has stopped would never end.
+        // An undelivered `DeadLetter` is not published. Otherwise a subscriber that forwards dead
+        // letters to a stopped actor would cause an endless loop.
         if message_type != std::any::type_name::<DeadLetter>() {
             let recipient = recipient.clone();
             self.events.publish(DeadLetter { recipient, message_type, reason: error.kind });

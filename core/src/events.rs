@@ -18,7 +18,7 @@ impl<T> Default for EventPublisher<T> {
 }
 
 impl<T: Clone> EventPublisher<T> {
-    /// Hands `event` to every subscriber.
+    /// Sends `event` to every subscriber.
     pub fn publish(&self, event: T) {
         if let Some(sender) = self.0.get() {
             // This fails only when every subscriber has gone.
@@ -26,7 +26,7 @@ impl<T: Clone> EventPublisher<T> {
         }
     }
 
-    /// The events from now on.
+    /// Subscribes to the events that are published after this call.
     pub fn subscribe(&self) -> Events<T> {
         Events(self.0.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe())
     }
@@ -34,24 +34,26 @@ impl<T: Clone> EventPublisher<T> {
 
 /// A subscription to events, in the order in which they happened.
 ///
-/// A subscriber may fall 16,384 events behind. Beyond that it misses the oldest, and is told so.
+/// A subscriber may fall 16,384 events behind. Beyond that, it misses the oldest events and
+/// receives a [`Missed`] in their place.
 #[derive(Debug)]
 pub struct Events<T>(broadcast::Receiver<T>);
 
 /// A gap in [`Events`]: the subscriber was too slow.
+#[doc(alias = "Lagged")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("missed {0} events")]
 pub struct Missed(u64);
 
 impl Missed {
-    /// How many events were missed.
+    /// Returns how many events were missed.
     pub fn count(&self) -> u64 {
         self.0
     }
 }
 
 impl<T: Clone> Events<T> {
-    /// The next event or gap, or `None` once the source is gone.
+    /// Waits for the next event or gap. Returns `None` once the publisher is gone.
     ///
     /// # Cancel safety
     /// Dropping the future loses no event.

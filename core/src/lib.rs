@@ -11,7 +11,11 @@
 //! impl Actor for Total {
 //!     type Message = (u64, ReplyTo<u64>);
 //!
-//!     async fn handle(&mut self, (add, reply): Self::Message, _: &mut Context<Self>) -> Result<(), Failure> {
+//!     async fn handle(
+//!         &mut self,
+//!         (add, reply): Self::Message,
+//!         _: &mut Context<Self>,
+//!     ) -> Result<(), Failure> {
 //!         self.0 += add;
 //!         reply.send(self.0);
 //!         Ok(())
@@ -27,7 +31,7 @@
 //! }
 //! ```
 
-// Without the feature, what only the other crates use is unreachable.
+// Without the `internal` feature, the items that only the other Airside crates use are unreachable.
 #![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports, unreachable_pub))]
 
 mod actor;

@@ -6,10 +6,12 @@ use tokio::sync::Notify;
 
 use crate::sync::Lock;
 
-/// A shared value with waiters.
+/// A shared value whose changes tasks can wait for.
 ///
-/// Unlike tokio's `watch`, which spreads its waiters at random, it wakes them in the order in
-/// which they came. A seeded simulation depends on that.
+/// Waiters are woken in the order in which they began to wait, which a seeded simulation depends
+/// on. Tokio's `watch` does not do that, because it spreads its waiters over lists at random.
+///
+/// The closures that the methods take run while the value is locked.
 #[derive(Debug, Default)]
 pub struct Observable<T> {
     value: Lock<T>,
@@ -22,7 +24,7 @@ impl<T> Observable<T> {
         Self { value: Lock::new(value), changed: Notify::new() }
     }
 
-    /// Looks at the value.
+    /// Calls `read` with the value.
     pub fn read<R>(&self, read: impl FnOnce(&T) -> R) -> R {
         read(&self.value.lock())
     }
@@ -34,18 +36,18 @@ impl<T> Observable<T> {
         result
     }
 
-    /// Waits until `found` returns something.
-    pub async fn until<R>(&self, mut found: impl FnMut(&T) -> Option<R>) -> R {
-        wait_for(&self.changed, || self.read(&mut found)).await
+    /// Waits until `check` returns `Some` for the value.
+    pub async fn until<R>(&self, mut check: impl FnMut(&T) -> Option<R>) -> R {
+        wait_for(&self.changed, || self.read(&mut check)).await
     }
 }
 
-/// Calls `found` now and after each `notify_waiters`, until it returns something.
-pub async fn wait_for<R>(changed: &Notify, mut found: impl FnMut() -> Option<R>) -> R {
+/// Calls `check` now and after each `notify_waiters`, until it returns `Some`.
+pub async fn wait_for<R>(changed: &Notify, mut check: impl FnMut() -> Option<R>) -> R {
     loop {
-        // Made before the look, so that a change between the look and the wait is not missed.
+        // Create the future before the check, so that a change right after the check is not missed.
         let notified = pin!(changed.notified());
-        if let Some(result) = found() {
+        if let Some(result) = check() {
             return result;
         }
         notified.await;

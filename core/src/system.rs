@@ -1,4 +1,4 @@
-//! The actors of one process, or one node.
+//! The actor system: starting it, spawning top-level actors, and shutting it down.
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -18,22 +18,29 @@ use crate::settings::{ConfigReport, Extensions, SystemSettings};
 use crate::system_shared::SystemShared;
 use crate::time::deadline_after;
 
-/// How long aborted actors are given to let go. One that blocks its thread never does.
+/// How long a shutdown waits for aborted actors to terminate. The wait must be bounded, because an
+/// abort cannot interrupt an actor that blocks its thread.
 const ABORT_GRACE: Duration = Duration::from_millis(50);
+
+/// The most paths of aborted actors that a shutdown logs.
+const MAX_LOGGED_PATHS: usize = 20;
 
 /// A tree of actors, with their dispatchers.
 ///
-/// Clones are handles to the same system. It runs until [`shutdown`](Self::shutdown), or until the
-/// tokio runtime that it was started in ends. A process may have any number of systems.
+/// Clones are handles to the same system. A system runs until [`shutdown`](Self::shutdown), or
+/// until the tokio runtime that it was started in ends. A process may have any number of systems.
 #[derive(Clone)]
-pub struct ActorSystem(pub(crate) Spawner);
+pub struct ActorSystem {
+    /// The spawner of the top-level actors.
+    pub(crate) root: Spawner,
+}
 
 impl ActorSystem {
-    /// Starts a system. Its default executor is the current tokio runtime, which needs its timers
-    /// enabled; outside one, the system makes its own.
+    /// Starts a system. Its default executor is the current tokio runtime, which must have timers
+    /// enabled. Outside a tokio runtime, the system starts a runtime of its own.
     ///
     /// # Errors
-    /// If the config has an unknown key, or a value that is not allowed.
+    /// Fails if the config has an unknown key, or a value that is not allowed.
     pub fn start(name: &str, config: Config) -> Result<Self, ConfigError> {
         Self::start_with(name, config, Extensions::new())
     }
@@ -41,7 +48,7 @@ impl ActorSystem {
     /// Starts a system whose config may name `extensions`.
     ///
     /// # Errors
-    /// As [`start`](Self::start).
+    /// Fails for the same reasons as [`start`](Self::start).
     pub fn start_with(
         name: &str,
         config: Config,
@@ -50,6 +57,7 @@ impl ActorSystem {
         Self::start_on(name, &config, extensions, Dispatchers::threaded(), fastrand::u64(..))
     }
 
+    /// Starts a system on `dispatchers`. `seed` determines the choices of its random routers.
     pub(crate) fn start_on(
         name: &str,
         config: &Config,
@@ -60,7 +68,9 @@ impl ActorSystem {
         let mut report = ConfigReport::default();
         let settings = SystemSettings::read(config, extensions, &mut report.warnings)?;
         report.check_leniently(&settings)?;
-        report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in &report.warnings {
+            tracing::warn!("{warning}");
+        }
         let checked = report.dispatchers.into_keys().collect();
         let system = Arc::new(SystemShared::new(name, settings, checked, dispatchers, seed)?);
         let limit = system.settings.blocked_warning_after;
@@ -68,95 +78,109 @@ impl ActorSystem {
             let weak = Arc::downgrade(&system);
             system.watchdog.start(limit, move |serial| warn_of_blocking(&weak, serial));
         }
-        Ok(Self(Spawner { children: system.root.clone(), system, lease: None }))
+        Ok(Self { root: Spawner { children: system.root.clone(), system, lease: None } })
     }
 
-    /// The name that it was started with.
+    pub(crate) fn shared(&self) -> &SystemShared {
+        &self.root.system
+    }
+
+    /// Returns the name that the system was started with.
     pub fn name(&self) -> &str {
-        &self.0.system.name
+        &self.shared().name
     }
 
-    /// Spawns an actor at `/name`, or a router if `props` has one. It takes messages at once.
+    /// Spawns an actor at `/name`, or a router if `props` has one. The returned ref accepts
+    /// messages at once.
     ///
     /// # Errors
-    /// If the name is taken, empty, over 255 bytes or contains `/`; if the system is stopping; or
-    /// if a dispatcher, mailbox or router is unknown or lacks something that it needs.
+    /// Fails if:
+    /// - the name is taken, is empty, is longer than 255 bytes or contains `/`;
+    /// - the system is stopping;
+    /// - a dispatcher, mailbox or router is unknown, or lacks something that it needs.
     pub fn spawn<A: Actor>(
         &self,
         name: &str,
         props: Props<A>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
-        self.0.spawn(name, props)
+        self.root.spawn(name, props)
     }
 
-    /// Spawns a router at `/name` over actors that exist.
+    /// Spawns a group router at `/name`, whose routees are existing actors.
     ///
     /// # Errors
-    /// As [`spawn`](Self::spawn).
+    /// Fails for the same reasons as [`spawn`](Self::spawn).
     pub fn spawn_group<M: Send + 'static>(
         &self,
         name: &str,
         group: Group<M>,
     ) -> Result<ActorRef<M>, SpawnError> {
-        self.0.spawn_group(name, group)
+        self.root.spawn_group(name, group)
     }
 
-    /// The actor or router at `path`, if there is one and it takes messages of type `M`.
+    /// Returns the actor or router at `path`, if there is one and it takes messages of type `M`.
     pub fn lookup<M: Send + 'static>(&self, path: &str) -> Option<ActorRef<M>> {
-        self.0.children.find(path)?.typed()
+        self.root.children.find(path)?.typed()
     }
 
-    /// Subscribes to the dead letters from now on.
+    /// Subscribes to the dead letters that occur after this call.
     pub fn dead_letters(&self) -> Events<DeadLetter> {
-        self.0.system.dead_letters.subscribe()
+        self.shared().dead_letters.subscribe()
     }
 
-    /// How many dead letters there have been.
+    /// Returns how many dead letters there have been.
     pub fn dead_letter_count(&self) -> u64 {
-        self.0.system.dead_letters.count()
+        self.shared().dead_letters.count()
     }
 
     /// Stops every actor, and then the system's threads.
     ///
-    /// Top-level actors stop one at a time, the newest first, so that each can drain into those
-    /// that it was built on. When half of `deadline` has passed, the rest are stopped together.
-    /// What still runs at the deadline is aborted, without its hook.
+    /// Top-level actors stop one at a time, the newest first, so that each can still send its last
+    /// messages to the older actors that it depends on. When half of `deadline` has passed, the
+    /// remaining actors are stopped together. An actor that still runs at the deadline is aborted,
+    /// and its `stopped` hook does not run.
     ///
     /// # Cancel safety
-    /// If the future is dropped, some actors go on running. Call it again.
+    /// If the future is dropped, some actors may go on running. Call this method again to finish
+    /// the shutdown.
     pub async fn shutdown(&self, deadline: Duration) -> Shutdown {
-        let (root, end) = (&self.0.children, deadline_after(deadline));
-        root.close();
-        let in_order = async {
-            for child in root.children().iter().rev() {
+        let top_level = &self.root.children;
+        let abort_at = deadline_after(deadline);
+        top_level.close();
+        let stop_in_order = async {
+            for child in top_level.children().iter().rev() {
                 child.local_actor().stop(StopMode::Stop);
                 child.local_actor().terminated().await;
             }
         };
         let mut aborted = Vec::new();
-        if timeout(deadline / 2, in_order).await.is_err() {
-            root.stop_all(StopMode::Stop);
-            if timeout_at(end, root.emptied()).await.is_err() {
+        if timeout(deadline / 2, stop_in_order).await.is_err() {
+            top_level.stop_all(StopMode::Stop);
+            if timeout_at(abort_at, top_level.emptied()).await.is_err() {
                 aborted = self.abort().await;
             }
         }
-        self.0.system.watchdog.stop();
-        self.0.system.dispatchers.shutdown();
+        self.shared().watchdog.stop();
+        self.shared().dispatchers.shutdown();
         Shutdown { aborted }
     }
 
+    /// Aborts every remaining actor, children before their parents, and returns their paths.
     async fn abort(&self) -> Vec<String> {
-        let left = self.0.children.descendants();
-        left.iter().rev().for_each(|actor| actor.local_actor().stop(StopMode::Abort));
-        let _ = timeout(ABORT_GRACE, self.0.children.emptied()).await;
+        let remaining = self.root.children.descendants();
+        for actor in remaining.iter().rev() {
+            actor.local_actor().stop(StopMode::Abort);
+        }
+        let _ = timeout(ABORT_GRACE, self.root.children.emptied()).await;
         let aborted: Vec<_> =
-            left.iter().map(|actor| actor.local_actor().path().to_string()).collect();
-        let first = &aborted[..aborted.len().min(20)];
+            remaining.iter().map(|actor| actor.local_actor().path().to_string()).collect();
+        let first = &aborted[..aborted.len().min(MAX_LOGGED_PATHS)];
         tracing::warn!(count = aborted.len(), ?first, "actors were aborted at the deadline");
         aborted
     }
 }
 
+/// Logs that the actor `serial` is blocking its thread, if the actor still exists.
 fn warn_of_blocking(system: &Weak<SystemShared>, serial: u64) {
     let Some(system) = system.upgrade() else { return };
     let actors = system.root.descendants();
@@ -175,14 +199,14 @@ impl fmt::Debug for ActorSystem {
     }
 }
 
-/// How a shutdown went.
+/// The outcome of [`ActorSystem::shutdown`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shutdown {
     aborted: Vec<String>,
 }
 
 impl Shutdown {
-    /// The paths of the actors that had not stopped by the deadline.
+    /// Returns the paths of the actors that had not stopped by the deadline.
     pub fn aborted(&self) -> &[String] {
         &self.aborted
     }

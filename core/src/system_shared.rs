@@ -1,4 +1,4 @@
-//! What all the actors of one system share.
+//! The state that all the actors of one system share.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,6 +15,7 @@ use crate::observe::MetricsRegistry;
 use crate::settings::{DispatcherSpec, SystemSettings};
 use crate::sync::Lock;
 
+/// The settings, dispatchers and services of one system.
 pub(crate) struct SystemShared {
     pub(crate) name: String,
     pub(crate) settings: SystemSettings,
@@ -23,25 +24,28 @@ pub(crate) struct SystemShared {
     pub(crate) dead_letters: Arc<DeadLetters>,
     pub(crate) watchdog: Watchdog,
     pub(crate) metrics: MetricsRegistry,
-    /// Set by the network, if there is one.
+    /// The address of the node. The network sets it, so a local system has none.
     pub(crate) address: OnceLock<String>,
     pub(crate) dispatchers: Dispatchers,
-    /// Where keepers and other actors of Airside's own run, whatever the config says.
+    /// The context of Airside's own actors, such as router actors. The config cannot change it.
     pub(crate) internal: Arc<DispatchContext>,
-    /// The dispatchers whose warnings were logged at the start.
-    checked: Vec<String>,
-    default: OnceLock<Arc<DispatcherEntry>>,
-    /// By every name that led to them.
-    started: Lock<HashMap<String, Arc<DispatcherEntry>>>,
+    /// The dispatchers whose warnings were already logged when the system started.
+    checked_dispatchers: Vec<String>,
+    /// The default dispatcher, cached so that most spawns do not lock `started_dispatchers`.
+    default_dispatcher: OnceLock<Arc<DispatcherEntry>>,
+    /// Each started dispatcher, under its config path and under every name that was used for it.
+    started_dispatchers: Lock<HashMap<String, Arc<DispatcherEntry>>>,
+    /// The mailbox settings that have been looked up, by name.
     mailboxes: Lock<HashMap<String, MailboxSettings>>,
-    serials: AtomicU64,
+    next_serial: AtomicU64,
     seeds: Lock<fastrand::Rng>,
 }
 
-/// A dispatcher in use.
+/// A started dispatcher, with the mailbox settings of its actors.
 pub(crate) struct DispatcherEntry {
     pub(crate) dispatch: DispatcherInstance,
     pub(crate) mailbox: MailboxSettings,
+    /// The mailbox that the actors share. Only a balancing dispatcher uses it.
     pub(crate) shared_mailbox: SharedMailbox,
 }
 
@@ -49,14 +53,14 @@ impl SystemShared {
     pub(crate) fn new(
         name: &str,
         settings: SystemSettings,
-        checked: Vec<String>,
+        checked_dispatchers: Vec<String>,
         dispatchers: Dispatchers,
         seed: u64,
     ) -> Result<Self, ConfigError> {
-        let unusable = |problem| ConfigError::new("default-dispatcher", problem);
-        let default = settings.dispatcher_block(None).map_err(unusable)?;
-        let default = settings.dispatcher(&default, &mut Vec::new())?;
-        let internal = dispatchers.internal(&default.settings);
+        let config_error = |problem| ConfigError::new("default-dispatcher", problem);
+        let default_block = settings.dispatcher_block(None).map_err(config_error)?;
+        let default_spec = settings.dispatcher(&default_block, &mut Vec::new())?;
+        let internal = dispatchers.internal_context(&default_spec.settings);
         Ok(Self {
             name: name.to_owned(),
             root: Arc::new(Children::new("".into())),
@@ -64,73 +68,80 @@ impl SystemShared {
             watchdog: Watchdog::default(),
             metrics: MetricsRegistry::default(),
             address: OnceLock::new(),
-            internal: Arc::new(internal.map_err(|failure| unusable(failure.to_string()))?),
-            checked,
-            default: OnceLock::new(),
-            started: Lock::default(),
+            internal: Arc::new(internal.map_err(|failure| config_error(failure.to_string()))?),
+            checked_dispatchers,
+            default_dispatcher: OnceLock::new(),
+            started_dispatchers: Lock::default(),
             mailboxes: Lock::default(),
-            serials: AtomicU64::new(1),
+            next_serial: AtomicU64::new(1),
             seeds: Lock::new(fastrand::Rng::with_seed(seed)),
             settings,
             dispatchers,
         })
     }
 
+    /// Returns a number that is unique in this system, and never 0.
     pub(crate) fn next_serial(&self) -> u64 {
-        self.serials.fetch_add(1, Relaxed)
+        self.next_serial.fetch_add(1, Relaxed)
     }
 
+    /// Returns a random seed. The sequence of seeds depends only on the seed of the system.
     pub(crate) fn next_seed(&self) -> u64 {
         self.seeds.lock().u64(..)
     }
 
-    /// The dispatcher called `name`, or the default one, started on first use.
+    /// Returns the dispatcher called `name`, or the default dispatcher. It is started on first use.
     pub(crate) fn dispatcher(&self, name: Option<&str>) -> Result<Arc<DispatcherEntry>, Failure> {
-        let known = match name {
-            Some(name) => self.started.lock().get(name).cloned(),
-            None => self.default.get().cloned(),
+        let cached = match name {
+            Some(name) => self.started_dispatchers.lock().get(name).cloned(),
+            None => self.default_dispatcher.get().cloned(),
         };
-        if let Some(started) = known {
-            return Ok(started);
+        if let Some(entry) = cached {
+            return Ok(entry);
         }
-        let started = self.dispatcher_in(&self.settings.dispatcher_block(name)?)?;
-        match name {
-            Some(name) => drop(self.started.lock().insert(name.to_owned(), started.clone())),
-            None => drop(self.default.set(started.clone())),
+        let entry = self.dispatcher_in(&self.settings.dispatcher_block(name)?)?;
+        if let Some(name) = name {
+            self.started_dispatchers.lock().insert(name.to_owned(), entry.clone());
+        } else {
+            // If another thread has set it first, that thread has set the same entry.
+            let _ = self.default_dispatcher.set(entry.clone());
         }
-        Ok(started)
+        Ok(entry)
     }
 
+    /// Returns the dispatcher that `block` defines. It is started on first use.
     pub(crate) fn dispatcher_in(
         &self,
         block: &ConfigBlock,
     ) -> Result<Arc<DispatcherEntry>, Failure> {
-        let mut all = self.started.lock();
-        if let Some(started) = all.get(block.path()) {
-            return Ok(started.clone());
+        // The lock is held during the start, so that two threads cannot start the same dispatcher.
+        let mut started = self.started_dispatchers.lock();
+        if let Some(entry) = started.get(block.path()) {
+            return Ok(entry.clone());
         }
         let mut warnings = Vec::new();
         let DispatcherSpec { name, settings, mailbox } =
             self.settings.dispatcher(block, &mut warnings)?;
-        if !self.checked.contains(&name) {
-            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if !self.checked_dispatchers.contains(&name) {
+            for warning in &warnings {
+                tracing::warn!("{warning}");
+            }
         }
-        let dispatch = self.dispatchers.start(&name, &settings)?;
-        let mailbox = mailbox.or(&self.settings.default_mailbox);
-        let started = Arc::new(DispatcherEntry {
-            dispatch,
-            mailbox,
+        let entry = Arc::new(DispatcherEntry {
+            dispatch: self.dispatchers.start(&name, &settings)?,
+            mailbox: mailbox.or(&self.settings.default_mailbox),
             shared_mailbox: SharedMailbox::default(),
         });
-        all.insert(name, started.clone());
-        Ok(started)
+        started.insert(name, entry.clone());
+        Ok(entry)
     }
 
+    /// Returns the settings of the mailbox called `name`. They are read on first use.
     pub(crate) fn mailbox(&self, name: &str) -> Result<MailboxSettings, Failure> {
-        let mut all = self.mailboxes.lock();
-        if !all.contains_key(name) {
-            all.insert(name.to_owned(), self.settings.mailbox(name)?);
+        let mut mailboxes = self.mailboxes.lock();
+        if !mailboxes.contains_key(name) {
+            mailboxes.insert(name.to_owned(), self.settings.mailbox(name)?);
         }
-        Ok(all[name].clone())
+        Ok(mailboxes[name].clone())
     }
 }

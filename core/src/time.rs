@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
-/// The instant `wait` from now. A wait too long to represent ends in thirty years.
+/// Returns the instant that is `wait` from now. The wait is limited to thirty years, so that the
+/// addition cannot overflow.
 #[inline]
 pub fn deadline_after(wait: Duration) -> Instant {
     Instant::now() + wait.min(FOREVER)
@@ -20,19 +21,22 @@ pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     let runtime = Builder::new_current_thread().enable_time().build();
     let runtime = runtime.expect("a runtime without threads or I/O needs nothing from the OS");
     let mut future = pin!(future);
-    // A send may run a handler, which may block in its turn. So the first poll is outside.
-    let first = {
+    // The first poll may send a message and so run a handler inline, and that handler may call this
+    // function too. `Runtime::block_on` cannot be nested, so the first poll happens outside it.
+    let first_poll = {
         let _entered = runtime.enter();
         future.as_mut().now_or_never()
     };
-    let output = first.unwrap_or_else(|| {
-        runtime.block_on(async {
+    let output = match first_poll {
+        Some(output) => output,
+        None => runtime.block_on(async {
             let output = future.await;
-            // If such a handler has yielded to this runtime, this delivers its wake-up.
+            // If an inline handler has yielded to this runtime, the runtime still holds its
+            // wake-up. Yielding once delivers the wake-up before the runtime shuts down.
             tokio::task::yield_now().await;
             output
-        })
-    });
+        }),
+    };
     runtime.shutdown_background();
     output
 }

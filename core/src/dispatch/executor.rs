@@ -1,4 +1,4 @@
-//! What a user implements to decide where actors run.
+//! The traits that a user implements to decide where actors run.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,18 +10,20 @@ use tokio::runtime::Handle;
 pub trait Executor: Send + Sync + 'static {
     /// Arranges for `turn` to run, soon and on any thread.
     ///
-    /// This is called by whichever thread wakes the actor, so it must not block, and should not
-    /// run the turn itself. Dropping a turn aborts its actor.
+    /// The thread that wakes the actor calls this method. So the method must not block, and should
+    /// not run the turn itself. Dropping a turn aborts its actor.
     fn execute(&self, turn: Turn);
 
-    /// Called when the system has shut down, for the executor that a dispatcher's config names.
+    /// Called when the system has shut down. Only an executor that a dispatcher's config names gets
+    /// this call.
     fn shutdown(&self) {}
 }
 
 /// Chooses an executor for each actor. Register one with
 /// [`Extensions::dispatcher`](crate::Extensions::dispatcher).
 pub trait Dispatcher: Send + Sync + 'static {
-    /// The executor that runs every turn of `actor`. Called once, when it is spawned.
+    /// Returns the executor that runs every turn of `actor`. This is called once, when the actor is
+    /// spawned.
     fn attach(&self, actor: &ActorInfo<'_>) -> Arc<dyn Executor>;
 }
 
@@ -35,7 +37,7 @@ pub trait TurnHooks: Send + Sync + 'static {
     fn after_turn(&self) {}
 }
 
-/// What a [`Dispatcher`] knows of an actor.
+/// Describes a new actor to a [`Dispatcher`].
 pub struct ActorInfo<'a> {
     pub(super) path: &'a str,
     pub(super) actor_type: &'static str,
@@ -43,17 +45,17 @@ pub struct ActorInfo<'a> {
 }
 
 impl ActorInfo<'_> {
-    /// The actor's path.
+    /// Returns the actor's path.
     pub fn path(&self) -> &str {
         self.path
     }
 
-    /// The name of the actor's type, for people to read.
+    /// Returns the name of the actor's type, for people to read.
     pub fn actor_type(&self) -> &str {
         self.actor_type
     }
 
-    /// The executor that the dispatcher's config names.
+    /// Returns the executor that the dispatcher's config names.
     pub fn configured_executor(&self) -> Arc<dyn Executor> {
         self.executor.clone()
     }
@@ -65,18 +67,21 @@ impl fmt::Debug for ActorInfo<'_> {
     }
 }
 
-/// One stretch of an actor's work: until it waits, or has handled `throughput` messages.
+/// One uninterrupted run of an actor. A turn ends when the actor has to wait, or has handled
+/// `throughput` messages.
+#[doc(alias = "Runnable")]
 #[derive(Debug)]
 pub struct Turn {
     pub(super) task: Runnable,
     pub(super) runtime: Handle,
-    /// It is handed over by the previous turn of the same actor, as that one ends.
+    /// Whether the actor was woken during its previous turn. If so, the thread of the previous turn
+    /// schedules this turn as the previous turn ends.
     pub(super) continues: bool,
 }
 
 impl Turn {
-    /// Does the work on this thread, where tokio's timers and sockets work meanwhile. A panic in
-    /// the actor does not come through.
+    /// Runs the actor on this thread. The actor can use tokio's timers and sockets during the turn.
+    /// A panic in the actor does not reach the caller.
     pub fn run(self) {
         let _entered = self.runtime.enter();
         self.task.run();

@@ -22,6 +22,7 @@ pub(crate) struct LeasedContexts {
     last: Lock<Option<CachedContext>>,
 }
 
+/// The argument and the result of the last call to `add_lease`.
 struct CachedContext {
     without_lease: Arc<DispatchContext>,
     with_lease: Arc<DispatchContext>,

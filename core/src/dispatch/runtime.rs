@@ -4,7 +4,8 @@ use std::io;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
-/// A work-stealing runtime that may be dropped anywhere, async code included.
+/// A work-stealing runtime that may be dropped anywhere. Dropping a plain `Runtime` waits for its
+/// threads, and panics in async code.
 pub(super) struct OwnedRuntime(Option<Runtime>);
 
 impl OwnedRuntime {
@@ -23,6 +24,8 @@ impl OwnedRuntime {
 
 impl Drop for OwnedRuntime {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What a dispatcher block says.
+//! Reading the config block of a dispatcher.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,9 +14,19 @@ const FORK_JOIN: &str = "fork-join-executor";
 const THREAD_POOL: &str = "thread-pool-executor";
 const JVM_ONLY: &str = "it only has a meaning on the JVM";
 
+/// The keys of Akka's dispatcher block that are accepted, but ignored with a warning.
+const JVM_KEYS: [&str; 6] = [
+    "shutdown-timeout",
+    "mailbox-requirement",
+    "default-executor",
+    "name",
+    "affinity-pool-executor",
+    "virtual-thread-executor",
+];
+
 type ExtensionFactory<T> = Arc<dyn Fn(&Config) -> Result<Arc<T>, Failure> + Send + Sync>;
 
-/// What users have registered.
+/// The dispatchers, executors and hooks that the user has registered, by name.
 #[derive(Clone, Default)]
 pub(crate) struct DispatchExtensions {
     pub(crate) dispatchers: BTreeMap<String, ExtensionFactory<dyn Dispatcher>>,
@@ -24,7 +34,7 @@ pub(crate) struct DispatchExtensions {
     pub(crate) hooks: BTreeMap<String, Arc<dyn TurnHooks>>,
 }
 
-/// A registered factory, and the block that has its name.
+/// A factory that the user has registered, with the config block of the same name.
 pub(super) struct RegisteredFactory<T: ?Sized> {
     name: String,
     factory: ExtensionFactory<T>,
@@ -35,10 +45,10 @@ impl<T: ?Sized> RegisteredFactory<T> {
     fn find(
         block: &ConfigBlock,
         name: &str,
-        among: &BTreeMap<String, ExtensionFactory<T>>,
+        factories: &BTreeMap<String, ExtensionFactory<T>>,
     ) -> Option<Self> {
         let config = Box::new(block.block(name).ok()?.to_config());
-        Some(Self { name: name.to_owned(), factory: among.get(name)?.clone(), config })
+        Some(Self { name: name.to_owned(), factory: factories.get(name)?.clone(), config })
     }
 
     pub(super) fn create(&self) -> Result<Arc<T>, Failure> {
@@ -46,72 +56,84 @@ impl<T: ?Sized> RegisteredFactory<T> {
     }
 }
 
+/// The checked settings of one dispatcher.
 pub(crate) struct DispatcherSettings {
     pub(super) dispatcher_type: DispatcherType,
     pub(super) executor: ExecutorSettings,
+    /// The most messages in one turn. `u32::MAX` means that there is no limit.
     pub(crate) throughput: u32,
     pub(super) deadline: Option<Duration>,
 }
 
+/// The `type` of a dispatcher.
 pub(super) enum DispatcherType {
+    /// Akka's plain `Dispatcher`, whose actors share one executor.
     Shared,
     Pinned,
-    Balancing { teamwork: bool },
+    Balancing {
+        teamwork: bool,
+    },
     CallingThread,
     Custom(RegisteredFactory<dyn Dispatcher>),
 }
 
+/// The `executor` of a dispatcher, with its settings.
 pub(super) enum ExecutorSettings {
-    /// The threads of the fork-join pool that stands in if the system has no runtime.
-    Default(usize),
-    ForkJoin(usize),
+    /// The default executor. If the system was started outside a tokio runtime, it starts a
+    /// fork-join pool with `threads` threads for this purpose.
+    Default {
+        threads: usize,
+    },
+    ForkJoin {
+        threads: usize,
+    },
     ThreadPool(ThreadPoolSettings),
     Custom(RegisteredFactory<dyn Executor>),
 }
 
 impl DispatcherSettings {
+    /// The names of the built-in dispatcher types.
     pub(crate) const TYPES: [&str; 4] =
         ["Dispatcher", "PinnedDispatcher", "BalancingDispatcher", "CallingThreadDispatcher"];
 
-    /// Reads `block`, in which `also` are further keys that may stand.
+    /// Reads a dispatcher block. Besides a dispatcher's own keys, the block may have `extra_keys`.
     pub(crate) fn read(
         block: &ConfigBlock,
-        types: &DispatchExtensions,
-        also: &[&str],
+        extensions: &DispatchExtensions,
+        extra_keys: &[&str],
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
-        let jvm = ["shutdown-timeout", "mailbox-requirement", "default-executor", "name"];
-        let jvm = [&jvm[..], &["affinity-pool-executor", "virtual-thread-executor"]].concat();
-        let registered = types.dispatchers.keys().chain(types.executors.keys());
-        let known: Vec<_> = registered.map(String::as_str).collect();
-        block.check_keys(&[&known, &jvm, also].concat())?;
-        block.warn_ignored(&jvm, JVM_ONLY, warnings);
+        let registered = extensions.dispatchers.keys().chain(extensions.executors.keys());
+        let registered: Vec<_> = registered.map(String::as_str).collect();
+        block.check_keys(&[&registered[..], &JVM_KEYS, extra_keys].concat())?;
+        block.warn_ignored(&JVM_KEYS, JVM_ONLY, warnings);
 
         let throughput = block.number("throughput", i32::MIN..=i32::MAX)?;
         let deadline = block.duration("throughput-deadline-time")?;
         let threads = read_fork_join(&block.block(FORK_JOIN)?, warnings)?;
-        let pool = read_pool(&block.block(THREAD_POOL)?, types, warnings)?;
-        let settings = Self {
-            dispatcher_type: read_dispatcher_type(block, types)?,
-            executor: read_executor(block, types, threads, &pool)?,
+        let pool = read_thread_pool(&block.block(THREAD_POOL)?, extensions, warnings)?;
+        let mut settings = Self {
+            dispatcher_type: read_dispatcher_type(block, extensions)?,
+            executor: read_executor(block, extensions, threads, &pool)?,
             throughput: throughput.max(1).unsigned_abs(),
-            deadline: Some(deadline).filter(|deadline| deadline.as_millis() > 0),
+            deadline: (deadline.as_millis() > 0).then_some(deadline),
         };
-        let settings = match settings.dispatcher_type {
-            DispatcherType::Pinned => settings.pinned(block, pool, warnings),
-            _ => Ok(settings),
-        }?;
-        // The default dispatcher's blocks are there for other dispatchers too.
+        if matches!(settings.dispatcher_type, DispatcherType::Pinned) {
+            settings = settings.into_pinned(block, pool, warnings)?;
+        }
+        // Other dispatchers inherit the default dispatcher's executor blocks, so those blocks have
+        // an effect even if the default dispatcher does not use them.
         if block.path() != "airside.actor.default-dispatcher" {
             let chosen = settings.executor_name();
-            let unchosen: Vec<_> =
-                [FORK_JOIN, THREAD_POOL].into_iter().filter(|it| *it != chosen).collect();
-            block.warn_ignored(&unchosen, &format!("the executor is {chosen}"), warnings);
+            let unused: Vec<_> =
+                [FORK_JOIN, THREAD_POOL].into_iter().filter(|name| *name != chosen).collect();
+            block.warn_ignored(&unused, &format!("the executor is {chosen}"), warnings);
         }
         Ok(settings)
     }
 
-    fn pinned(
+    /// Replaces the executor with a pool of one thread, and warns of the keys that this overrides.
+    fn into_pinned(
         self,
         block: &ConfigBlock,
         pool: ThreadPoolSettings,
@@ -120,14 +142,14 @@ impl DispatcherSettings {
         let why = "a pinned actor has one thread to itself";
         block.warn_ignored(&["throughput", "throughput-deadline-time"], why, warnings);
         let pool_block = block.block(THREAD_POOL)?;
-        let mut sizes = pool_block.keys();
-        sizes.retain(|key| key.contains("-size"));
-        pool_block.warn_ignored(&sizes, why, warnings);
-        let is_other = block.has("executor") && block.text("executor")? != THREAD_POOL;
-        if is_other {
+        let mut size_keys = pool_block.keys();
+        size_keys.retain(|key| key.contains("-size"));
+        pool_block.warn_ignored(&size_keys, why, warnings);
+        let names_other_executor = block.has("executor") && block.text("executor")? != THREAD_POOL;
+        if names_other_executor {
             block.warn_ignored(&["executor"], why, warnings);
         }
-        let core_times_out = pool.core_times_out && !is_other;
+        let core_times_out = pool.core_times_out && !names_other_executor;
         let pool = ThreadPoolSettings {
             core_size: 1,
             max_size: 1,
@@ -151,18 +173,19 @@ impl DispatcherSettings {
 
     pub(crate) fn executor_name(&self) -> &str {
         match &self.executor {
-            ExecutorSettings::Default(_) => "default-executor",
-            ExecutorSettings::ForkJoin(_) => FORK_JOIN,
+            ExecutorSettings::Default { .. } => "default-executor",
+            ExecutorSettings::ForkJoin { .. } => FORK_JOIN,
             ExecutorSettings::ThreadPool(_) => THREAD_POOL,
             ExecutorSettings::Custom(custom) => &custom.name,
         }
     }
 
-    /// The threads that it starts, for each actor if it is pinned.
+    /// Returns how many threads the dispatcher starts, if that is known. For a pinned dispatcher,
+    /// this is the number for each actor.
     pub(crate) fn threads(&self) -> Option<usize> {
         match (&self.dispatcher_type, &self.executor) {
             (DispatcherType::CallingThread, _) => Some(0),
-            (_, ExecutorSettings::ForkJoin(threads)) => Some(*threads),
+            (_, ExecutorSettings::ForkJoin { threads }) => Some(*threads),
             (_, ExecutorSettings::ThreadPool(pool)) => Some(pool.core_size),
             _ => None,
         }
@@ -171,16 +194,17 @@ impl DispatcherSettings {
 
 fn read_dispatcher_type(
     block: &ConfigBlock,
-    types: &DispatchExtensions,
+    extensions: &DispatchExtensions,
 ) -> Result<DispatcherType, ConfigError> {
     let teamwork = block.switch("attempt-teamwork")?;
-    let registered = types.dispatchers.keys().map(String::as_str);
+    let registered = extensions.dispatchers.keys().map(String::as_str);
     let names: Vec<_> = DispatcherSettings::TYPES.into_iter().chain(registered).collect();
     block.read("type", format_args!("one of {names:?}"), |name| {
-        if let Some(custom) = RegisteredFactory::find(block, name, &types.dispatchers) {
+        if let Some(custom) = RegisteredFactory::find(block, name, &extensions.dispatchers) {
             return Some(DispatcherType::Custom(custom));
         }
-        // Akka names the last two by their class, such as `akka.testkit.XConfigurator`.
+        // Akka names the balancing and calling-thread types by a class name, such as
+        // `akka.testkit.CallingThreadDispatcherConfigurator`.
         match name.rsplit('.').next()?.trim_end_matches("Configurator") {
             "Dispatcher" => Some(DispatcherType::Shared),
             "PinnedDispatcher" => Some(DispatcherType::Pinned),
@@ -193,51 +217,54 @@ fn read_dispatcher_type(
 
 fn read_executor(
     block: &ConfigBlock,
-    types: &DispatchExtensions,
+    extensions: &DispatchExtensions,
     threads: usize,
     pool: &ThreadPoolSettings,
 ) -> Result<ExecutorSettings, ConfigError> {
-    let registered = types.executors.keys().map(String::as_str);
+    let registered = extensions.executors.keys().map(String::as_str);
     let built_in = ["default-executor", FORK_JOIN, THREAD_POOL];
     let names: Vec<_> = built_in.into_iter().chain(registered).collect();
     block.read("executor", format_args!("one of {names:?}"), |name| match name {
-        "" | "default-executor" => Some(ExecutorSettings::Default(threads)),
-        FORK_JOIN => Some(ExecutorSettings::ForkJoin(threads)),
+        "" | "default-executor" => Some(ExecutorSettings::Default { threads }),
+        FORK_JOIN => Some(ExecutorSettings::ForkJoin { threads }),
         THREAD_POOL => Some(ExecutorSettings::ThreadPool(pool.clone())),
-        name => {
-            RegisteredFactory::find(block, name, &types.executors).map(ExecutorSettings::Custom)
-        }
+        name => RegisteredFactory::find(block, name, &extensions.executors)
+            .map(ExecutorSettings::Custom),
     })
 }
 
+/// Checks a `fork-join-executor` block, and returns its number of threads.
 fn read_fork_join(block: &ConfigBlock, warnings: &mut Vec<String>) -> Result<usize, ConfigError> {
-    let jvm = ["task-peeking-mode", "maximum-pool-size", "minimum-runnable", "virtualize"];
-    block.check_keys(&jvm)?;
-    if block.has(jvm[0]) {
-        block.choice(jvm[0], &[("FIFO", ()), ("LIFO", ())])?;
+    let jvm_keys = ["task-peeking-mode", "maximum-pool-size", "minimum-runnable", "virtualize"];
+    block.check_keys(&jvm_keys)?;
+    if block.has("task-peeking-mode") {
+        block.choice("task-peeking-mode", &[("FIFO", ()), ("LIFO", ())])?;
     }
-    block.warn_ignored(&jvm, JVM_ONLY, warnings);
+    block.warn_ignored(&jvm_keys, JVM_ONLY, warnings);
     read_size(block, "parallelism")
 }
 
-fn read_pool(
+fn read_thread_pool(
     block: &ConfigBlock,
-    types: &DispatchExtensions,
+    extensions: &DispatchExtensions,
     warnings: &mut Vec<String>,
 ) -> Result<ThreadPoolSettings, ConfigError> {
     block.check_keys(&["virtualize"])?;
     block.warn_ignored(&["virtualize"], JVM_ONLY, warnings);
-    let sizes = (read_size(block, "core-pool-size")?, read_size(block, "max-pool-size")?);
-    let (core_size, max_size) = match block.switch("fixed-pool-size") {
-        Ok(false) => sizes,
-        _ => block.number("fixed-pool-size", 1..=MAX_THREADS).map(|size| (size, size))?,
-    };
+    let mut core_size = read_size(block, "core-pool-size")?;
+    let mut max_size = read_size(block, "max-pool-size")?;
+    // `fixed-pool-size` is either off or a number.
+    if block.switch("fixed-pool-size") != Ok(false) {
+        core_size = block.number("fixed-pool-size", 1..=MAX_THREADS)?;
+        max_size = core_size;
+    }
     let queue_size = block.number("task-queue-size", i32::MIN..=i32::MAX)?;
     let queue_size = usize::try_from(queue_size).ok().filter(|size| *size > 0);
     if queue_size.is_some() {
         block.choice("task-queue-type", &[("linked", ()), ("array", ()), ("", ())])?;
     }
-    let registered = types.hooks.iter().map(|(name, hooks)| (name.as_str(), Some(hooks.clone())));
+    let registered =
+        extensions.hooks.iter().map(|(name, hooks)| (name.as_str(), Some(hooks.clone())));
     let hooks: Vec<_> = [("", None)].into_iter().chain(registered).collect();
     let policies = [
         ("caller-runs", RejectionPolicy::CallerRuns),
@@ -256,6 +283,7 @@ fn read_pool(
     })
 }
 
+/// Computes a number of threads from the keys `<prefix>-min`, `<prefix>-factor` and `<prefix>-max`.
 fn read_size(block: &ConfigBlock, prefix: &str) -> Result<usize, ConfigError> {
     let min = block.number(&format!("{prefix}-min"), 0..=MAX_THREADS)?;
     let factor = block.number(&format!("{prefix}-factor"), 0.0..=1_000.0)?;
@@ -264,6 +292,8 @@ fn read_size(block: &ConfigBlock, prefix: &str) -> Result<usize, ConfigError> {
     Ok(scaled_size(cores, min, factor, max))
 }
 
+/// Returns `cores * factor`, rounded up and kept within `min` and `max`. If `min` is greater than
+/// `max`, then `max` wins. The result is at least 1.
 fn scaled_size(cores: usize, min: usize, factor: f64, max: usize) -> usize {
     ((cores as f64 * factor).ceil() as usize).max(min).min(max).max(1)
 }
@@ -272,7 +302,7 @@ fn scaled_size(cores: usize, min: usize, factor: f64, max: usize) -> usize {
 mod tests {
     #[test]
     fn threads_are_cores_times_the_factor_within_min_and_max() {
-        let table = [
+        let cases = [
             ((1, 3, 2.0, 8), 3),
             ((2, 3, 2.0, 8), 4),
             ((4, 3, 2.0, 8), 8),
@@ -284,7 +314,7 @@ mod tests {
             ((2, 8, 1.0, 64), 8),
             ((2, 0, 0.0, 64), 1),
         ];
-        for (input @ (cores, min, factor, max), threads) in table {
+        for (input @ (cores, min, factor, max), threads) in cases {
             assert_eq!(super::scaled_size(cores, min, factor, max), threads, "{input:?}");
         }
     }

@@ -8,50 +8,63 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::{Executor, Turn};
 
-/// Takes every task of a node, so that a simulator can pause or kill it.
+/// Spawns every task of a simulated node, so that the simulator can pause or kill the node.
 pub trait SimulatedSpawner: Send + Sync + 'static {
     /// Starts `task`.
     fn spawn(&self, task: BoxFuture<'static, ()>);
 }
 
-/// Polls futures.
+/// Spawns futures on a tokio runtime, on an executor or in a simulator.
 #[derive(Clone)]
 pub enum TaskSpawner {
-    /// As tasks of a tokio runtime.
+    /// Runs futures as tasks of a tokio runtime.
     Tokio(Handle),
-    /// In turns on an executor, with a runtime for their timers and sockets.
-    Turns(Arc<dyn Executor>, Handle),
-    /// As tasks of a simulated node.
+    /// Runs futures in turns on an executor.
+    Turns {
+        /// The executor that runs each turn.
+        executor: Arc<dyn Executor>,
+        /// The runtime that drives the timers and sockets of the futures.
+        runtime: Handle,
+    },
+    /// Runs futures as tasks of a simulated node.
     Simulated(Arc<dyn SimulatedSpawner>),
 }
 
 impl TaskSpawner {
     pub(super) fn steals_work(&self) -> bool {
-        matches!(self, Self::Tokio(it) if it.runtime_flavor() == RuntimeFlavor::MultiThread)
+        match self {
+            Self::Tokio(runtime) => runtime.runtime_flavor() == RuntimeFlavor::MultiThread,
+            Self::Turns { .. } | Self::Simulated(_) => false,
+        }
     }
 
-    /// Starts `future`. It is dropped unfinished if the executor goes away.
+    /// Starts `future`. If the executor shuts down first, the future is dropped unfinished.
     pub fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
         match self {
-            Self::Tokio(runtime) => drop(runtime.spawn(future)),
-            Self::Simulated(host) => host.spawn(Box::pin(future)),
-            Self::Turns(executor, runtime) => spawn_turns(executor, runtime, Box::pin(future)),
+            Self::Tokio(runtime) => {
+                runtime.spawn(future);
+            }
+            Self::Simulated(simulator) => simulator.spawn(Box::pin(future)),
+            Self::Turns { executor, runtime } => spawn_turns(executor, runtime, Box::pin(future)),
         }
     }
 }
 
+/// Starts `future` as a task that gives `executor` a [`Turn`] each time the task is woken.
 fn spawn_turns(executor: &Arc<dyn Executor>, runtime: &Handle, future: BoxFuture<'static, ()>) {
-    let (executor, runtime) = (executor.clone(), runtime.clone());
+    let executor = executor.clone();
+    let runtime = runtime.clone();
     let schedule = move |task, info: ScheduleInfo| {
         let continues = info.woken_while_running;
         executor.execute(Turn { task, runtime: runtime.clone(), continues });
     };
-    // A turn may run inside a tokio task, whose spent budget would stall it for ever.
+    // A turn may run inside a tokio task. If that task has spent its cooperative budget, a future
+    // that obeyed the budget would never make progress.
     let future = tokio::task::unconstrained(future);
     let builder = async_task::Builder::new().propagate_panic(true);
-    let (first, task) = builder.spawn(|()| future, WithInfo(schedule));
+    let (first_turn, task) = builder.spawn(|()| future, WithInfo(schedule));
     task.detach();
-    first.schedule();
+    first_turn.schedule();
 }
 
 impl Executor for TaskSpawner {

@@ -1,4 +1,4 @@
-//! Threads on one shared queue, for work that blocks.
+//! The `thread-pool-executor`: threads that share one queue, for work that blocks.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,57 +8,75 @@ use std::time::Duration;
 use super::{Executor, Turn, TurnHooks, inline};
 use crate::throttle::LogThrottle;
 
+/// The settings of a `thread-pool-executor` block.
 #[derive(Clone)]
 pub(super) struct ThreadPoolSettings {
+    /// The pool grows to this many threads before it lets turns wait in the queue.
     pub(super) core_size: usize,
+    /// The pool grows to this many threads when the queue is full.
     pub(super) max_size: usize,
+    /// How long an idle thread waits for a turn before it may exit.
     pub(super) keep_alive: Duration,
+    /// Whether idle threads also exit when the pool has no more than `core_size` threads.
     pub(super) core_times_out: bool,
+    /// How many turns may wait for a thread. `usize::MAX` means that there is no bound.
     pub(super) queue_size: usize,
     pub(super) order: TaskOrder,
     pub(super) rejection: RejectionPolicy,
     pub(super) hooks: Option<Arc<dyn TurnHooks>>,
 }
 
+/// The order in which waiting turns run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum TaskOrder {
     Fifo,
     Lifo,
 }
 
+/// What happens to a turn when the queue is full and the pool cannot grow.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RejectionPolicy {
+    /// The thread that woke the actor runs the turn. If that thread may not run a blocking turn,
+    /// this acts as `QueueAndWarn`.
     CallerRuns,
+    /// The turn is queued beyond the bound, and a warning is logged.
     QueueAndWarn,
 }
 
+/// An executor that starts threads on demand. Dropping it shuts the pool down.
 pub(super) struct ThreadPool(Arc<ThreadPoolInner>);
 
+/// The part of a pool that its threads share.
 struct ThreadPoolInner {
     name: String,
     settings: ThreadPoolSettings,
     state: Mutex<ThreadPoolState>,
-    work: Condvar,
+    work_available: Condvar,
     warnings: LogThrottle,
 }
 
+/// The queue and the thread counts of a pool.
 #[derive(Default)]
 struct ThreadPoolState {
-    /// Threads take from the front.
+    /// The waiting turns. Threads take them from the front.
     queue: VecDeque<Turn>,
+    /// How many threads are running or starting.
     threads: usize,
+    /// How many threads are waiting for a turn.
     idle: usize,
-    /// Threads end as soon as they are idle. A late turn still gets one.
+    /// After a shutdown, each thread exits as soon as it is idle. A turn that arrives later still
+    /// gets a thread.
     is_shut_down: bool,
 }
 
 impl ThreadPool {
     pub(super) fn new(name: &str, settings: ThreadPoolSettings) -> Self {
+        debug_assert!((1..=settings.max_size).contains(&settings.core_size));
         Self(Arc::new(ThreadPoolInner {
             name: name.to_owned(),
             settings,
             state: Mutex::default(),
-            work: Condvar::new(),
+            work_available: Condvar::new(),
             warnings: LogThrottle::new(1, Duration::from_secs(10)),
         }))
     }
@@ -66,40 +84,47 @@ impl ThreadPool {
 
 impl Executor for ThreadPool {
     fn execute(&self, turn: Turn) {
-        let (pool, settings) = (&self.0, &self.0.settings);
+        let pool = &self.0;
+        let settings = &pool.settings;
         let mut state = pool.lock();
-        let unclaimed = state.queue.len().checked_sub(state.idle);
-        // The thread that hands over a continuing turn is about to be free.
-        if let Some(unclaimed) = unclaimed.filter(|_| !turn.continues || state.threads == 0) {
-            let is_full = unclaimed >= settings.queue_size;
-            if state.threads < if is_full { settings.max_size } else { settings.core_size } {
+        // Each idle thread will take one queued turn, so only the other turns really wait.
+        let has_spare_thread = state.idle > state.queue.len();
+        // A continuing turn is scheduled by a thread that is about to be free.
+        let reuses_thread = turn.continues && state.threads > 0;
+        if !has_spare_thread && !reuses_thread {
+            let waiting = state.queue.len() - state.idle;
+            let is_full = waiting >= settings.queue_size;
+            let thread_limit = if is_full { settings.max_size } else { settings.core_size };
+            if state.threads < thread_limit {
                 state.threads += 1;
                 drop(state);
-                return pool.start_thread(turn);
+                pool.start_thread(turn);
+                return;
             }
             if is_full && settings.rejection == RejectionPolicy::CallerRuns && inline::may_block() {
                 drop(state);
-                return inline::nested(|| pool.run(turn));
+                inline::nested(|| pool.run(turn));
+                return;
             }
-            if let Some(suppressed) = is_full.then(|| pool.warnings.admit()).flatten() {
+            if is_full && let Some(suppressed) = pool.warnings.admit() {
                 let dispatcher = &pool.name;
                 tracing::warn!(dispatcher, suppressed, "the task queue is over its bound");
             }
         }
-        // Even under LIFO an actor whose turn is up goes behind the others.
+        // A continuing turn goes to the back even under LIFO, or a busy actor would starve others.
         if settings.order == TaskOrder::Lifo && !turn.continues {
             state.queue.push_front(turn);
         } else {
             state.queue.push_back(turn);
         }
         if state.idle > 0 {
-            pool.work.notify_one();
+            pool.work_available.notify_one();
         }
     }
 
     fn shutdown(&self) {
         self.0.lock().is_shut_down = true;
-        self.0.work.notify_all();
+        self.0.work_available.notify_all();
     }
 }
 
@@ -114,26 +139,36 @@ impl ThreadPoolInner {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn start_thread(self: &Arc<Self>, first: Turn) {
-        // Handed over only once the thread exists, so that a failure does not lose the turn.
-        let (hand_over, handed) = std::sync::mpsc::sync_channel(1);
+    /// Starts a thread that begins with `first_turn`. The caller has already counted the thread.
+    fn start_thread(self: &Arc<Self>, first_turn: Turn) {
+        // A failed spawn drops its closure, so the closure must not own the turn. The turn is sent
+        // only after the thread exists.
+        let (sender, receiver) = std::sync::mpsc::sync_channel(1);
         let pool = self.clone();
-        let thread = std::thread::Builder::new().name(self.name.clone()).spawn(move || {
-            let turns = handed.recv().into_iter().chain(std::iter::from_fn(|| pool.next_turn()));
-            turns.for_each(|turn| pool.run(turn));
+        let spawned = std::thread::Builder::new().name(self.name.clone()).spawn(move || {
+            if let Ok(turn) = receiver.recv() {
+                pool.run(turn);
+            }
+            while let Some(turn) = pool.next_turn() {
+                pool.run(turn);
+            }
         });
-        let Err(error) = thread else { return drop(hand_over.send(first)) };
+        let Err(error) = spawned else {
+            let _ = sender.send(first_turn);
+            return;
+        };
         tracing::error!(dispatcher = self.name, %error, "cannot start a thread");
         let mut state = self.lock();
         state.threads -= 1;
-        // With no thread to take it, aborting the actor beats leaving it to hang.
+        // If the pool has no thread, the turn is dropped. That aborts the actor, which is better
+        // than leaving it to hang.
         if state.threads > 0 {
-            state.queue.push_back(first);
-            self.work.notify_one();
+            state.queue.push_back(first_turn);
+            self.work_available.notify_one();
         }
     }
 
-    /// Waits for a turn, or returns `None` when this thread should end.
+    /// Waits for a turn, or returns `None` when this thread should exit.
     fn next_turn(&self) -> Option<Turn> {
         let mut state = self.lock();
         let mut timed_out = false;
@@ -141,20 +176,23 @@ impl ThreadPoolInner {
             if let Some(turn) = state.queue.pop_front() {
                 return Some(turn);
             }
-            let may_end = self.settings.core_times_out || state.threads > self.settings.core_size;
-            if state.is_shut_down || (timed_out && may_end) {
+            let may_exit = self.settings.core_times_out || state.threads > self.settings.core_size;
+            if state.is_shut_down || (timed_out && may_exit) {
                 state.threads -= 1;
                 return None;
             }
             state.idle += 1;
-            let wait = if may_end { self.settings.keep_alive } else { Duration::MAX };
-            let waited = self.work.wait_timeout(state, wait);
-            let (woken, result) = waited.unwrap_or_else(PoisonError::into_inner);
-            (state, timed_out) = (woken, result.timed_out());
+            debug_assert!(state.idle <= state.threads);
+            let timeout = if may_exit { self.settings.keep_alive } else { Duration::MAX };
+            let waited = self.work_available.wait_timeout(state, timeout);
+            let (guard, result) = waited.unwrap_or_else(PoisonError::into_inner);
+            state = guard;
+            timed_out = result.timed_out();
             state.idle -= 1;
         }
     }
 
+    /// Runs `turn` between the hooks, if there are any. A panic in a hook is ignored.
     fn run(&self, turn: Turn) {
         let Some(hooks) = &self.settings.hooks else { return turn.run() };
         let _ = catch_unwind(AssertUnwindSafe(|| hooks.before_turn()));

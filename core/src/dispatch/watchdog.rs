@@ -1,7 +1,7 @@
-//! Notices a turn that holds on to a thread which other actors need.
+//! Detecting a turn that blocks a thread which other actors need.
 //!
-//! Reading the clock twice a turn would cost more than a message. Instead each thread shows whom
-//! it is polling, and one more thread looks now and then.
+//! Reading the clock twice in each turn would cost more than handling a message. Instead, each
+//! worker thread publishes which actor it is polling, and a watchdog thread checks periodically.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -11,54 +11,71 @@ use std::time::Duration;
 
 use crate::sync::Lock;
 
-/// What one thread does. Only that thread writes to it.
+/// How many times the watchdog checks the workers within the time limit.
+const CHECKS_PER_LIMIT: u32 = 2;
+
+/// What one worker thread is doing. Only that thread writes to its status.
 #[derive(Default)]
 #[repr(align(64))]
 struct WorkerStatus {
-    /// The address of the `Workers` of the system that it last worked for.
+    /// The system that the thread last worked for, as the address of that system's `Workers`.
     system: AtomicUsize,
-    /// The serial of the actor being polled, or 0.
+    /// The serial of the actor that the thread is polling, or 0 if there is none.
     actor: AtomicU64,
+    /// How many turns the thread has begun.
     turns: AtomicU64,
 }
 
+/// The threads that have polled a watched actor of one system.
 type Workers = Lock<Vec<WatchedWorker>>;
 
+/// What the watchdog remembers about one worker thread between checks.
 struct WatchedWorker {
     status: Weak<WorkerStatus>,
+    /// The value of `WorkerStatus::turns` at the last check.
     turns_seen: u64,
+    /// How many checks in a row have found the thread in the same turn as the check before.
     checks_in_same_turn: u32,
 }
 
+/// A thread's status, and the watchdogs that know of it.
 #[derive(Default)]
 struct ThreadRegistration {
     status: Arc<WorkerStatus>,
-    /// Those that it is enrolled with. Being weak, they also keep their addresses from reuse.
+    /// The systems that the thread is registered with. A `Weak` keeps its allocation, so no new
+    /// system can get an address that `WorkerStatus::system` still holds.
     systems: RefCell<Vec<Weak<Workers>>>,
 }
 
 thread_local!(static THIS_THREAD: ThreadRegistration = ThreadRegistration::default());
 
+/// Reports the actors of one system that block a shared thread.
 #[derive(Default)]
 pub(crate) struct Watchdog {
     workers: Arc<Workers>,
-    /// Dropping it ends the thread.
+    /// Dropping this sender ends the watchdog thread.
     running: Lock<Option<Sender<()>>>,
 }
 
 impl Watchdog {
-    /// Calls `report` with the serial of each actor whose turn lasts for `limit`.
+    /// Starts the watchdog thread. For each turn that it sees last for `limit`, the thread calls
+    /// `report` once, with the serial of the actor.
     pub(crate) fn start(&self, limit: Duration, report: impl Fn(u64) + Send + 'static) {
         let (running, stopped) = channel();
-        let beats = self.workers.clone();
+        let workers = self.workers.clone();
         let watch = move || {
-            while stopped.recv_timeout(limit / 2) == Err(RecvTimeoutError::Timeout) {
-                find_blocked_actors(&beats).into_iter().for_each(&report);
+            while stopped.recv_timeout(limit / CHECKS_PER_LIMIT) == Err(RecvTimeoutError::Timeout) {
+                for serial in find_blocked_actors(&workers) {
+                    report(serial);
+                }
             }
         };
         match std::thread::Builder::new().name("airside-watchdog".into()).spawn(watch) {
             Ok(_) => *self.running.lock() = Some(running),
-            Err(error) => tracing::warn!(%error, "blocking handlers will go unreported"),
+            Err(error) => tracing::warn!(
+                %error,
+                "cannot start the watchdog thread; blocking handlers will not be reported"
+            ),
         }
     }
 
@@ -66,54 +83,65 @@ impl Watchdog {
         self.running.lock().take();
     }
 
-    /// Shows that this thread polls the actor `serial`.
+    /// Records that this thread begins to poll the actor `serial`.
     #[inline]
     pub(crate) fn begin_turn(&self, serial: u64) {
+        debug_assert_ne!(serial, 0, "0 means that the thread polls no actor");
         THIS_THREAD.with(|thread| {
-            let renew_interval = &*thread.status;
-            if renew_interval.system.load(Relaxed) != Arc::as_ptr(&self.workers).addr() {
+            let status = &*thread.status;
+            if status.system.load(Relaxed) != Arc::as_ptr(&self.workers).addr() {
                 self.register(thread);
             }
-            renew_interval.turns.store(renew_interval.turns.load(Relaxed) + 1, Relaxed);
-            renew_interval.actor.store(serial, Relaxed);
+            // Only this thread writes, so a load and a store replace the slower `fetch_add`.
+            status.turns.store(status.turns.load(Relaxed) + 1, Relaxed);
+            status.actor.store(serial, Relaxed);
         });
     }
 
+    /// Records that this thread polls no actor.
     #[inline]
     pub(crate) fn end_turn() {
         THIS_THREAD.with(|thread| thread.status.actor.store(0, Relaxed));
     }
 
+    /// Marks `thread` as working for this system. The first call also adds it to the workers.
     #[cold]
-    fn register(&self, ThreadRegistration { status, systems }: &ThreadRegistration) {
-        let mut systems = systems.borrow_mut();
+    fn register(&self, thread: &ThreadRegistration) {
+        let mut systems = thread.systems.borrow_mut();
         if !systems.iter().any(|system| system.as_ptr() == Arc::as_ptr(&self.workers)) {
             self.workers.lock().push(WatchedWorker {
-                status: Arc::downgrade(status),
+                status: Arc::downgrade(&thread.status),
                 turns_seen: 0,
                 checks_in_same_turn: 0,
             });
             systems.retain(|system| system.strong_count() > 0);
             systems.push(Arc::downgrade(&self.workers));
         }
-        status.system.store(Arc::as_ptr(&self.workers).addr(), Relaxed);
+        thread.status.system.store(Arc::as_ptr(&self.workers).addr(), Relaxed);
     }
 }
 
-/// The actors that are in the same turn as two looks ago.
-fn find_blocked_actors(beats: &Workers) -> Vec<u64> {
-    let mut stuck = Vec::new();
-    beats.lock().retain_mut(|watched| {
-        let Some(renew_interval) = watched.status.upgrade() else { return false };
-        let (actor, turns) =
-            (renew_interval.actor.load(Relaxed), renew_interval.turns.load(Relaxed));
-        let is_ours = renew_interval.system.load(Relaxed) == std::ptr::from_ref(beats).addr();
-        let same_turn = is_ours && actor != 0 && turns == watched.turns_seen;
-        watched.checks_in_same_turn =
-            if same_turn { watched.checks_in_same_turn.saturating_add(1) } else { 0 };
-        watched.turns_seen = turns;
-        stuck.extend((watched.checks_in_same_turn == 2).then_some(actor));
+/// Checks every worker once, and forgets the threads that have exited. Returns the serials of the
+/// actors whose turn has just reached the time limit.
+fn find_blocked_actors(workers: &Workers) -> Vec<u64> {
+    let mut blocked = Vec::new();
+    workers.lock().retain_mut(|worker| {
+        let Some(status) = worker.status.upgrade() else { return false };
+        let actor = status.actor.load(Relaxed);
+        let turns = status.turns.load(Relaxed);
+        // Several systems can share a runtime, and a serial has a meaning only in its own system.
+        let is_this_system = status.system.load(Relaxed) == std::ptr::from_ref(workers).addr();
+        if is_this_system && actor != 0 && turns == worker.turns_seen {
+            worker.checks_in_same_turn = worker.checks_in_same_turn.saturating_add(1);
+        } else {
+            worker.checks_in_same_turn = 0;
+        }
+        worker.turns_seen = turns;
+        // Testing for equality reports each blocked turn only once.
+        if worker.checks_in_same_turn == CHECKS_PER_LIMIT {
+            blocked.push(actor);
+        }
         true
     });
-    stuck
+    blocked
 }

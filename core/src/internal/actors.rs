@@ -1,4 +1,4 @@
-//! Spawning actors, and what stands behind their refs.
+//! Spawning actors, and reaching the handles behind their refs.
 
 use std::sync::Arc;
 
@@ -7,17 +7,17 @@ pub use crate::dispatch::Lease;
 pub use crate::reference::{ActorHandle, ActorId, Lifecycle, RouteeStatus, StopMode};
 use crate::{Actor, ActorRef, ActorSystem, Context, Failure, Props, SpawnError};
 
-/// The place of a system's top-level actors.
+/// Returns the spawner of the top-level actors of `system`.
 pub fn root(system: &ActorSystem) -> &Spawner {
-    &system.0
+    &system.root
 }
 
-/// What is behind `actor`, whatever its message type.
+/// Returns the handle behind `actor`, which does not depend on the message type.
 pub fn actor_handle<M: Send + 'static>(actor: &ActorRef<M>) -> &dyn ActorHandle {
     actor.0.actor_handle()
 }
 
-/// Props whose `factory` is given the actor's path and fence.
+/// Creates props whose `factory` receives the actor's path and fencing number.
 pub fn props_with_context<A: Actor, F>(
     factory: impl Fn(&str, Option<u64>) -> F + Send + Sync + 'static,
 ) -> Props<A>
@@ -27,7 +27,7 @@ where
     Props::with_context_factory(factory)
 }
 
-/// The error of a spawn at `path` that names something unknown or unfit.
+/// Creates the error for a spawn at `path` whose settings name something unknown or unsuitable.
 pub fn spawn_config_error(path: &str, reason: impl std::fmt::Display) -> SpawnError {
     SpawnError::config(path, reason)
 }

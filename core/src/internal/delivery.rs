@@ -1,4 +1,4 @@
-//! Sending envelopes, and reporting those that cannot be delivered.
+//! Sending envelopes, and reporting the messages that cannot be delivered.
 
 use std::sync::Arc;
 
@@ -9,12 +9,12 @@ pub use crate::reference::{
 };
 use crate::{ActorRef, ActorSystem};
 
-/// What is behind `actor`.
+/// Returns the recipient behind `actor`, which accepts envelopes.
 pub fn recipient<M>(actor: &ActorRef<M>) -> &dyn Recipient<M> {
     &*actor.0
 }
 
-/// Where `system` records its dead letters.
+/// Returns the dead letter recorder of `system`.
 pub fn dead_letters(system: &ActorSystem) -> Arc<DeadLetters> {
-    system.0.system.dead_letters.clone()
+    system.shared().dead_letters.clone()
 }

@@ -3,26 +3,23 @@
 pub use crate::observe::{HistogramFactory, MetricsSnapshot, RestartRecord};
 use crate::{Actor, ActorSystem, Props};
 
-/// Has `system` meter the actors that it spawns from now on.
-pub fn start_metrics(system: &ActorSystem, stopwatches: HistogramFactory) {
-    system.0.system.metrics.start(stopwatches);
+/// Turns metrics on for the actors that `system` spawns after this call.
+pub fn start_metrics(system: &ActorSystem, histograms: HistogramFactory) {
+    system.shared().metrics.start(histograms);
 }
 
-/// The figures of `system`. It visits every actor.
+/// Returns the current metrics of `system`. This visits every actor.
 pub fn read_metrics(system: &ActorSystem) -> Vec<MetricsSnapshot> {
-    system
-        .0
-        .system
-        .metrics
-        .read(|add| system.0.children.visit(&mut |actor| actor.read_metrics(add)))
+    let top_level = &system.root.children;
+    system.shared().metrics.read(|add| top_level.visit(&mut |actor| actor.read_metrics(add)))
 }
 
-/// The latest restarts of metered actors, the newest first.
+/// Returns the most recent restarts of actors that have metrics, newest first.
 pub fn recent_restarts(system: &ActorSystem) -> Vec<RestartRecord> {
-    system.0.system.metrics.recent_restarts()
+    system.shared().metrics.recent_restarts()
 }
 
-/// `props`, whose actors are metered as `kind`.
+/// Returns `props`, changed so that the metrics of its actors are recorded under `kind`.
 pub fn with_kind<A: Actor>(props: Props<A>, kind: &str) -> Props<A> {
     props.with_kind(kind)
 }

@@ -1,4 +1,5 @@
-//! What the other Airside crates build on. **Not for users:** it may change in any release.
+//! The API that the other Airside crates build on. **It is not for users:** it may change in any
+//! release.
 
 pub mod actors;
 pub mod config;

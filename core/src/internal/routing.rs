@@ -6,12 +6,12 @@ pub use crate::routing::{
 };
 use crate::{Group, Router};
 
-/// What a router may do with the messages of `group`.
+/// Returns the operations that a router can apply to the messages of `group`.
 pub fn message_ops<M>(group: &Group<M>) -> MessageOps<M> {
     group.message_ops.clone()
 }
 
-/// A group as `router` describes it, that may do what `message_ops` allows.
+/// Creates a group with the settings of `router`, which can apply `message_ops` to its messages.
 pub fn group_with<M>(router: Router, message_ops: MessageOps<M>) -> Group<M> {
     Group { router, refs: Vec::new(), message_ops }
 }

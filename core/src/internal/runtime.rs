@@ -5,7 +5,7 @@ pub use crate::dispatch::inline::forbid_on_this_thread as forbid_inline_turns;
 pub use crate::dispatch::{SimulatedSpawner, TaskSpawner};
 use crate::{ActorSystem, Config, ConfigError, Extensions};
 
-/// Starts a system whose every actor runs on `task_spawner`, with randomness from `seed`.
+/// Starts a system that runs every actor on `task_spawner`, with randomness from `seed`.
 pub fn start_single_runtime(
     name: &str,
     config: &Config,
@@ -16,7 +16,7 @@ pub fn start_single_runtime(
     ActorSystem::start_on(name, config, extensions, Dispatchers::single_runtime(task_spawner), seed)
 }
 
-/// The default executor of `system`.
+/// Returns the default executor of `system`.
 pub fn default_spawner(system: &ActorSystem) -> TaskSpawner {
-    system.0.system.internal.task_spawner.clone()
+    system.shared().internal.task_spawner.clone()
 }

@@ -7,7 +7,7 @@ pub use crate::wire::{
     SerializedMessage, decode, deliver, encode, export, proxied, resolve,
 };
 
-/// Gives `system` the address of its node, once.
+/// Gives `system` the address of its node. A second call has no effect.
 pub fn set_address(system: &ActorSystem, address: String) {
-    system.0.system.address.get_or_init(|| address);
+    system.shared().address.get_or_init(|| address);
 }

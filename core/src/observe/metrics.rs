@@ -1,7 +1,8 @@
-//! Figures by dispatcher and kind of actor. Never by actor, so that their number is bounded.
+//! Metrics for each dispatcher and kind of actor. There are no metrics for single actors, so the
+//! number of series is bounded.
 //!
-//! Actors keep their own counts, and a reading walks over them. So a message pays for no shared
-//! counter.
+//! Each actor keeps its own counts, and reading the metrics visits every actor. So handling a
+//! message updates no shared counter.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -12,20 +13,25 @@ use tokio::time::Instant;
 
 use crate::sync::Lock;
 
-/// An actor's first handler is timed, and then one in this many.
+/// The handler of an actor's first message is timed, and after that one handler in this many.
 const TIME_ONE_IN: u64 = 64;
+/// How many restart records are kept.
 const RECENT_RESTARTS: usize = 20;
+/// The most bytes of an error message that a restart record keeps.
 const MAX_CAUSE: usize = 500;
 
-/// Given a dispatcher and a kind, makes what their handler times are reported to.
+/// Takes a dispatcher's name and a kind of actor, and returns the function that records the handler
+/// times of those actors.
 pub type HistogramFactory =
     Box<dyn Fn(&str, &str) -> Box<dyn Fn(Duration) + Send + Sync> + Send + Sync>;
 
-/// A system's meters. There are none until it is told to start them.
+/// The metrics of one system. Nothing is recorded until `start` is called.
 #[derive(Default)]
 pub(crate) struct MetricsRegistry {
     histograms: OnceLock<HistogramFactory>,
+    /// The entries are sorted by dispatcher, and then by kind.
     all: Lock<Vec<Arc<ActorMetrics>>>,
+    /// The most recent restarts, newest first.
     restarts: Lock<VecDeque<RestartRecord>>,
 }
 
@@ -33,35 +39,36 @@ pub(crate) struct MetricsRegistry {
 pub struct ActorMetrics {
     dispatcher: Arc<str>,
     kind: Arc<str>,
-    /// The messages of actors that have ended.
+    /// How many messages were handled by actors that have terminated.
     stopped_messages: AtomicU64,
-    /// The highest count of messages that has been read, since a walk can miss an actor that ends.
-    highest: AtomicU64,
+    /// The highest message count that has been reported. A read can miss an actor that terminates
+    /// during the read, and the reported count must never go down.
+    highest_reported: AtomicU64,
     restarts: AtomicU64,
     pub(crate) record_handler_time: Box<dyn Fn(Duration) + Send + Sync>,
 }
 
-/// The figures of one kind of actor on one dispatcher.
+/// The current metrics of one kind of actor on one dispatcher.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MetricsSnapshot {
     /// The dispatcher's name.
     pub dispatcher: String,
     /// The registered kind, or else the actor's type.
     pub kind: String,
-    /// Those that run now.
+    /// How many of these actors are running.
     pub actors: u64,
-    /// Their messages that are queued or running.
+    /// How many of their messages are queued or being handled.
     pub depth: u64,
-    /// The messages that all such actors have taken.
+    /// How many messages these actors have taken, including the actors that have terminated.
     pub messages: u64,
-    /// How often one has been restarted.
+    /// How many times any of these actors has been restarted.
     pub restarts: u64,
 }
 
 /// A failure after which an actor was restarted.
 #[derive(Clone, Debug)]
 pub struct RestartRecord {
-    /// When.
+    /// The time of the failure.
     pub at: Instant,
     /// The actor's path.
     pub path: Arc<str>,
@@ -70,32 +77,31 @@ pub struct RestartRecord {
 }
 
 impl MetricsRegistry {
-    pub(crate) fn start(&self, stopwatches: HistogramFactory) {
-        self.histograms.get_or_init(|| stopwatches);
+    /// Turns metrics on for the actors that are spawned afterward. A second call has no effect.
+    pub(crate) fn start(&self, histograms: HistogramFactory) {
+        self.histograms.get_or_init(|| histograms);
     }
 
+    /// Returns the metrics for actors of `kind` on `dispatcher`, or `None` if metrics are off.
     pub(crate) fn metrics(&self, dispatcher: &Arc<str>, kind: &str) -> Option<Arc<ActorMetrics>> {
-        let stopwatches = self.histograms.get()?;
+        let create_histogram = self.histograms.get()?;
         let mut all = self.all.lock();
-        let place = all.binary_search_by_key(&(dispatcher, kind), |it| (&it.dispatcher, &it.kind));
-        let index = place.unwrap_or_else(|index| {
-            let ((stopped_messages, highest, restarts), record_handler_time) =
-                (Default::default(), stopwatches(dispatcher, kind));
-            let (dispatcher, kind) = (dispatcher.clone(), kind.into());
-            all.insert(
-                index,
-                Arc::new(ActorMetrics {
-                    dispatcher,
-                    kind,
-                    stopped_messages,
-                    highest,
-                    restarts,
-                    record_handler_time,
-                }),
-            );
-            index
+        let found =
+            all.binary_search_by_key(&(dispatcher, kind), |entry| (&entry.dispatcher, &entry.kind));
+        let index = match found {
+            Ok(index) => return Some(all[index].clone()),
+            Err(index) => index,
+        };
+        let metrics = Arc::new(ActorMetrics {
+            dispatcher: dispatcher.clone(),
+            kind: kind.into(),
+            stopped_messages: AtomicU64::new(0),
+            highest_reported: AtomicU64::new(0),
+            restarts: AtomicU64::new(0),
+            record_handler_time: create_histogram(dispatcher, kind),
         });
-        Some(all[index].clone())
+        all.insert(index, metrics.clone());
+        Some(metrics)
     }
 
     pub(crate) fn note_restart(&self, metrics: &ActorMetrics, path: &Arc<str>, cause: &str) {
@@ -106,53 +112,61 @@ impl MetricsRegistry {
         restarts.truncate(RECENT_RESTARTS);
     }
 
-    /// The newest first.
+    /// Returns the most recent restarts, newest first.
     pub(crate) fn recent_restarts(&self) -> Vec<RestartRecord> {
         self.restarts.lock().iter().cloned().collect()
     }
 
-    /// `walk` gives the meter, depth and message count of each running actor to its argument.
+    /// Returns a snapshot for each dispatcher and kind.
+    ///
+    /// `visit_actors` must call its argument once for each running actor, with the actor's metrics,
+    /// its mailbox depth and its message count.
     pub(crate) fn read(
         &self,
-        walk: impl FnOnce(&mut dyn FnMut(&ActorMetrics, u64, u64)),
+        visit_actors: impl FnOnce(&mut dyn FnMut(&ActorMetrics, u64, u64)),
     ) -> Vec<MetricsSnapshot> {
-        let (all, key) =
-            (self.all.lock().clone(), |metrics: &ActorMetrics| std::ptr::from_ref(metrics));
-        // Before the walk, so that an actor which ends meanwhile is not counted twice.
-        let retired = |metrics: &ActorMetrics| MetricsSnapshot {
-            messages: metrics.stopped_messages.load(Relaxed),
-            ..MetricsSnapshot::default()
-        };
-        let mut sums: BTreeMap<_, _> =
-            all.iter().map(|metrics| (key(metrics), retired(metrics))).collect();
-        walk(&mut |metrics, depth, messages| {
+        let all = self.all.lock().clone();
+        let key = |metrics: &ActorMetrics| std::ptr::from_ref(metrics);
+        // Read the counts of terminated actors before the visit. Otherwise an actor that terminates
+        // during the visit could be counted twice.
+        let mut sums = BTreeMap::new();
+        for metrics in &all {
+            let messages = metrics.stopped_messages.load(Relaxed);
+            sums.insert(key(metrics), MetricsSnapshot { messages, ..MetricsSnapshot::default() });
+        }
+        visit_actors(&mut |metrics, depth, messages| {
             if let Some(sum) = sums.get_mut(&key(metrics)) {
-                (sum.actors, sum.depth, sum.messages) =
-                    (sum.actors + 1, sum.depth + depth, sum.messages + messages);
+                sum.actors += 1;
+                sum.depth += depth;
+                sum.messages += messages;
             }
         });
-        let read = |metrics: &Arc<ActorMetrics>| {
+        let mut snapshots = Vec::with_capacity(all.len());
+        for metrics in &all {
             let sum = sums.remove(&key(metrics)).unwrap_or_default();
-            MetricsSnapshot {
+            let reported_before = metrics.highest_reported.fetch_max(sum.messages, Relaxed);
+            snapshots.push(MetricsSnapshot {
                 dispatcher: metrics.dispatcher.to_string(),
                 kind: metrics.kind.to_string(),
-                messages: metrics.highest.fetch_max(sum.messages, Relaxed).max(sum.messages),
+                actors: sum.actors,
+                depth: sum.depth,
+                messages: sum.messages.max(reported_before),
                 restarts: metrics.restarts.load(Relaxed),
-                ..sum
-            }
-        };
-        all.iter().map(read).collect()
+            });
+        }
+        snapshots
     }
 }
 
 impl ActorMetrics {
-    /// Whether an actor's `nth` message, counting from 1, is timed.
+    /// Returns whether an actor's `nth` message, counting from 1, is timed.
     #[inline]
     pub(crate) fn is_timed(nth: u64) -> bool {
         nth % TIME_ONE_IN == 1
     }
 
-    /// An actor has ended after `messages`, and no walk can find it any more.
+    /// Adds the message count of an actor that has terminated. Call this only after the actor has
+    /// left the actor registry, so that a read does not count it twice.
     pub(crate) fn record_stopped(&self, messages: u64) {
         self.stopped_messages.fetch_add(messages, Relaxed);
     }

@@ -1,4 +1,4 @@
-//! Seeing what actors do: traces of single messages, and meters of them all.
+//! Observing actors: traces of single messages, and metrics over all messages.
 
 mod metrics;
 mod trace;

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// A place in a distributed trace, written as a W3C `traceparent` header.
+/// A position in a distributed trace, written as a W3C `traceparent` header.
 ///
 /// While the `tracing` target `airside::trace` is enabled at the debug level, every message carries
-/// one, to other nodes too, and each handler runs in a span that has its ids.
+/// a trace context, also to other nodes. Each handler then runs in a span that records the ids.
 ///
 /// ```
 /// # use airside_core::TraceContext;
@@ -21,7 +21,7 @@ pub struct TraceContext {
     flags: u8,
 }
 
-/// Some text is not a `traceparent` header.
+/// The error for text that is not a valid `traceparent` header.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("this is not a W3C traceparent")]
 #[non_exhaustive]
@@ -30,20 +30,23 @@ pub struct ParseTraceContextError;
 impl TraceContext {
     const SAMPLED: u8 = 1;
 
+    /// Starts a new trace, with random ids.
     pub(super) fn root() -> Self {
-        Self { trace_id: fastrand::u128(1..).to_be_bytes(), span_id: [0; 8], flags: Self::SAMPLED }
-            .child()
+        let trace_id = fastrand::u128(1..).to_be_bytes();
+        Self { trace_id, span_id: [0; 8], flags: Self::SAMPLED }.child()
     }
 
+    /// Returns the context of a new span in the same trace.
     pub(super) fn child(self) -> Self {
         Self { span_id: fastrand::u64(1..).to_be_bytes(), ..self }
     }
 
-    /// The trace id, the span id and the flags. This is wire format.
+    /// Returns the wire format: the trace id, the span id and the flags.
     pub(crate) fn to_bytes(self) -> Vec<u8> {
         [&self.trace_id[..], &self.span_id, &[self.flags]].concat()
     }
 
+    /// Reads the wire format. Returns `None` if `bytes` is too short, or if an id is all zeros.
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (&trace_id, rest) = bytes.split_first_chunk()?;
         let (&span_id, rest) = rest.split_first_chunk()?;
@@ -57,18 +60,19 @@ impl FromStr for TraceContext {
 
     fn from_str(header: &str) -> Result<Self, ParseTraceContextError> {
         let mut fields = header.trim().split('-');
-        let mut field =
-            |len: usize| hex::decode(fields.next().filter(|it| it.len() == 2 * len)?).ok();
-        let mut read = || Some((field(1)?, [field(16)?, field(8)?, field(1)?].concat()));
-        match read() {
-            // A later version may have more fields.
-            Some((version, bytes))
-                if version != [0xff] && (version != [0] || fields.next().is_none()) =>
-            {
-                Self::from_bytes(&bytes).ok_or(ParseTraceContextError)
-            }
-            _ => Err(ParseTraceContextError),
+        let mut next_field = |byte_len: usize| {
+            let text = fields.next().filter(|text| text.len() == 2 * byte_len);
+            text.and_then(|text| hex::decode(text).ok()).ok_or(ParseTraceContextError)
+        };
+        let version = next_field(1)?;
+        let trace_id = next_field(16)?;
+        let span_id = next_field(8)?;
+        let flags = next_field(1)?;
+        // Version ff is invalid. Version 00 has exactly four fields, but a later one may have more.
+        if version == [0xff] || (version == [0] && fields.next().is_some()) {
+            return Err(ParseTraceContextError);
         }
+        Self::from_bytes(&[trace_id, span_id, flags].concat()).ok_or(ParseTraceContextError)
     }
 }
 
@@ -95,8 +99,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_well_formed_header_is_read() {
-        let (trace, span) = ("1".repeat(32), "2".repeat(16));
+    fn only_a_well_formed_traceparent_is_parsed() {
+        let trace = "1".repeat(32);
+        let span = "2".repeat(16);
         for (header, is_valid) in [
             (format!("00-{trace}-{span}-00"), true),
             (format!("07-{trace}-{span}-01-more"), true),

@@ -46,21 +46,21 @@ use crate::system::ActorSystem;
 /// and random routers make the same choices in every run.
 ///
 /// # Errors
-/// As [`ActorSystem::start`].
+/// Fails for the same reasons as [`ActorSystem::start`].
 ///
 /// # Panics
-/// Outside a tokio runtime.
+/// Panics if it is called outside a tokio runtime.
 pub fn system(config: Config) -> Result<ActorSystem, ConfigError> {
     system_with(config, Extensions::new())
 }
 
-/// As [`system`], for a config that names `extensions`.
+/// Starts a system as [`system`] does, with a config that may name `extensions`.
 ///
 /// # Errors
-/// As [`ActorSystem::start`].
+/// Fails for the same reasons as [`ActorSystem::start`].
 ///
 /// # Panics
-/// Outside a tokio runtime.
+/// Panics if it is called outside a tokio runtime.
 pub fn system_with(config: Config, extensions: Extensions) -> Result<ActorSystem, ConfigError> {
     let dispatchers =
         Dispatchers::single_runtime(TaskSpawner::Tokio(tokio::runtime::Handle::current()));

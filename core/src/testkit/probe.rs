@@ -13,19 +13,21 @@ use crate::system::ActorSystem;
 
 const RECEIVE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Stands in for an actor, and lets a test read what it is sent. Dropping it stops that actor.
+/// An actor for tests, which keeps the messages that it receives so that the test can read them.
+/// Dropping the probe stops its actor.
 pub struct Probe<M: Send + 'static> {
     actor: ActorRef<M>,
     received: UnboundedReceiver<M>,
 }
 
+/// The actor behind a probe. It forwards each message to the probe's channel.
 struct ProbeActor<M>(UnboundedSender<M>);
 
 impl<M: Send + 'static> Actor for ProbeActor<M> {
     type Message = M;
 
     async fn handle(&mut self, message: M, _: &mut Context<Self>) -> Result<(), Failure> {
-        // If the probe is gone, so is the interest in this message.
+        // The send fails only if the probe was dropped, and then nobody needs the message.
         let _ = self.0.send(message);
         Ok(())
     }
@@ -35,23 +37,24 @@ impl<M: Send + 'static> Probe<M> {
     /// Spawns a probe in `system`.
     ///
     /// # Panics
-    /// If the system is shutting down.
+    /// Panics if the system is shutting down.
     pub fn new(system: &ActorSystem) -> Self {
         let (sender, received) = unbounded_channel();
-        let name = format!("$probe-{}", system.0.system.next_serial());
-        let actor = system.0.spawn_internal(&name, Props::new(move || ProbeActor(sender.clone())));
+        let name = format!("$probe-{}", system.shared().next_serial());
+        let actor =
+            system.root.spawn_internal(&name, Props::new(move || ProbeActor(sender.clone())));
         Self { actor: actor.expect("a probe needs a running system"), received }
     }
 
-    /// The ref to give to the code under test.
+    /// Returns the ref to give to the code under test.
     pub fn actor_ref(&self) -> ActorRef<M> {
         self.actor.clone()
     }
 
-    /// The next message.
+    /// Waits for the next message.
     ///
     /// # Panics
-    /// If none comes within 10 s.
+    /// Panics if no message arrives within 10 s.
     pub async fn receive(&mut self) -> M {
         match self.receive_within(RECEIVE_TIMEOUT).await {
             Some(message) => message,
@@ -59,10 +62,10 @@ impl<M: Send + 'static> Probe<M> {
         }
     }
 
-    /// The next `count` messages.
+    /// Waits for the next `count` messages.
     ///
     /// # Panics
-    /// If none comes for 10 s.
+    /// Panics if the wait for any one message takes longer than 10 s.
     ///
     /// # Cancel safety
     /// Dropping the future loses the messages that it has taken.
@@ -74,15 +77,15 @@ impl<M: Send + 'static> Probe<M> {
         messages
     }
 
-    /// The next message, if one comes within `wait`.
+    /// Waits for the next message. Returns `None` if no message arrives within `wait`.
     pub async fn receive_within(&mut self, wait: Duration) -> Option<M> {
         timeout(wait, self.received.recv()).await.ok().flatten()
     }
 
-    /// Waits for `wait`.
+    /// Asserts that the probe receives no message for the duration `wait`.
     ///
     /// # Panics
-    /// If a message comes meanwhile, or was waiting.
+    /// Panics if a message arrives during that time, or was already waiting.
     pub async fn expect_nothing(&mut self, wait: Duration)
     where
         M: fmt::Debug,
