@@ -1,4 +1,4 @@
-//! A node's own reckoning of its lease.
+//! A node's own view of its lease, measured on its own clock.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -9,27 +9,31 @@ use airside_remote::Platform;
 
 use super::table::LeaseId;
 
-/// It is counted from before the quorum was asked, and a tenth short. So it ends before the quorum
-/// can end it, unless the two clocks run at rates that differ by more than that.
+/// The lease that this node holds.
+///
+/// The node counts the lease from before it sent the request, and makes it a tenth shorter. So the
+/// lease ends here before the quorum can expire it, unless the rates of the two clocks differ by
+/// more than a tenth.
 pub(super) struct NodeLease {
     pub(super) id: LeaseId,
-    /// In nanoseconds of the platform's uptime. It is 0 once the lease is given up.
-    ends: AtomicU64,
+    /// When the lease ends, in nanoseconds of the platform's uptime. It is 0 after `give_up`.
+    ends_at: AtomicU64,
     platform: Arc<dyn Platform>,
 }
 
 impl NodeLease {
     pub(super) fn new(id: LeaseId, platform: Arc<dyn Platform>) -> Self {
-        Self { id, ends: AtomicU64::new(0), platform }
+        Self { id, ends_at: AtomicU64::new(0), platform }
     }
 
-    /// The quorum has confirmed a lease of `length`, which was asked for at the uptime `asked`.
-    pub(super) fn extend(&self, asked: Duration, length: Duration) {
-        self.ends.store((asked + length * 9 / 10).as_nanos() as u64, Relaxed);
+    /// Records that the quorum has confirmed a lease of `length`. `requested_at` is the uptime at
+    /// which the request was sent.
+    pub(super) fn extend(&self, requested_at: Duration, length: Duration) {
+        self.ends_at.store((requested_at + length * 9 / 10).as_nanos() as u64, Relaxed);
     }
 
     pub(super) fn give_up(&self) {
-        self.ends.store(0, Relaxed);
+        self.ends_at.store(0, Relaxed);
     }
 
     pub(super) fn is_valid(&self) -> bool {
@@ -37,11 +41,11 @@ impl NodeLease {
     }
 
     pub(super) fn time_left(&self) -> Duration {
-        Duration::from_nanos(self.ends.load(Relaxed)).saturating_sub(self.platform.uptime())
+        Duration::from_nanos(self.ends_at.load(Relaxed)).saturating_sub(self.platform.uptime())
     }
 }
 
-/// The right of one shard's entities to run: the node's lease, unless it is revoked for this shard.
+/// Permits one shard's entities to run while the node's lease is valid, until it is revoked.
 pub(crate) struct LeaseGuard {
     fence: u64,
     lease: Arc<NodeLease>,

@@ -1,8 +1,19 @@
-//! Agreement on who owns which shard.
+//! Decides which node owns which shard.
 //!
-//! A few nodes are *voters*. They run Raft, whose state is the *register*: a lease for each node
-//! that hosts entities, and a grant for each shard. Every node is a *tenant*, which follows the
-//! table of grants and renews its own lease. All of it runs on the network thread.
+//! A few nodes are *voters*, and run Raft. The replicated state machine holds a *lease* for each
+//! node that hosts entities, and a *grant* for each shard. A grant ties a shard to a lease, and has
+//! a unique fencing number, its *fence*. Every node runs a `LeaseClient`, which follows the shard
+//! table and renews the node's own lease. All of this runs on the network thread, except for writes
+//! to the disk.
+//!
+//! A shard is handed off in three steps:
+//!
+//! 1. The leader *recalls* the grant.
+//! 2. The owner stops the shard's entities, and then *releases* the grant in a lease renewal.
+//! 3. The leader *grants* the shard to another lease, with a higher fence.
+//!
+//! If the owner stops renewing its lease, the leader *expires* the lease, which frees its shards
+//! without the first two steps.
 
 mod lease;
 mod lease_client;

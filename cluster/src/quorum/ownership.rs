@@ -1,4 +1,4 @@
-//! What a node knows of the quorum's decisions, and which shards it has in use.
+//! What a node knows of the quorum's decisions, and which shards it is using.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,38 +11,49 @@ use super::lease::{LeaseGuard, NodeLease};
 use super::records::GroupId;
 use super::table::{EntityTypeSpec, ShardGrant, ShardTable};
 
+/// This node's copy of the shard table, its lease, and its claims on shards.
+///
+/// The `LeaseClient` keeps the table and the lease up to date. The shard regions make the claims.
 #[derive(Default)]
-pub(crate) struct OwnershipState(pub(super) Observable<OwnershipInner>);
+pub(crate) struct OwnershipState {
+    pub(super) inner: Observable<OwnershipInner>,
+}
 
+/// The contents of `OwnershipState`, which change together under one lock.
 #[derive(Default)]
 pub(super) struct OwnershipInner {
+    /// The Raft group that `table` comes from. It is `None` until a leader has sent a table.
     pub(super) group: Option<GroupId>,
     pub(super) table: Arc<ShardTable>,
-    /// The highest in any table so far.
+    /// The highest fence in any table that this node has received, from any group.
     pub(super) last_fence: u64,
     pub(super) leader: Option<Address>,
-    /// Set once the quorum has confirmed it, and `table` is at least as new as that.
+    /// This node's lease. It is set only after the quorum has confirmed it, and `table` is then at
+    /// least as new as that confirmation.
     pub(super) lease: Option<Arc<NodeLease>>,
+    /// The entity types that this node offers to host.
     pub(super) offers: BTreeSet<EntityTypeSpec>,
-    /// How many claims there are, by fence.
+    /// The number of `ShardClaim`s for each fence. No count is zero.
     claims: BTreeMap<u64, usize>,
-    /// Rises when the table or the lease changes.
+    /// Increases when the table, the lease or the offers change.
     pub(super) revision: u64,
 }
 
-/// Keeps a shard from being released. It is dropped when the last of its entities has ended.
+/// Keeps a shard from being released. It is dropped when the shard's last entity has stopped.
 pub(crate) struct ShardClaim {
     ownership_state: Arc<OwnershipState>,
     pub(crate) lease_guard: Arc<LeaseGuard>,
 }
 
 impl OwnershipInner {
+    /// The grants of this node's current lease, including the recalled ones.
     fn owned(&self) -> impl Iterator<Item = &ShardGrant> {
         let lease = self.lease.as_ref().map(|lease| lease.id);
         self.table.grants().filter(move |grant| Some(grant.lease) == lease)
     }
 
-    /// The fences of the shards that can be released. None of them can be claimed any more.
+    /// The fences of the shards that can be released, because they are recalled and have no claims.
+    /// A recalled shard cannot be claimed again.
     pub(super) fn released(&self) -> BTreeSet<u64> {
         let recalled = self.owned().filter(|grant| grant.recalled).map(|grant| grant.fence);
         recalled.filter(|fence| !self.claims.contains_key(fence)).collect()
@@ -52,80 +63,93 @@ impl OwnershipInner {
         self.owned().next().is_none()
     }
 
-    /// The lease and the fence with which this node may run a shard.
-    fn owned_grant(&self, offer: &EntityTypeSpec, shard: u16) -> Option<(&Arc<NodeLease>, u64)> {
-        let (lease, grant) = (self.lease.as_ref()?, self.table.grant(&offer.name, shard)?);
-        let is_mine = grant.lease == lease.id && !grant.recalled && self.offers.contains(offer);
-        (is_mine && lease.is_valid()).then_some((lease, grant.fence))
+    /// The lease and the fence under which this node may run a shard, or `None` if it may not.
+    fn owned_grant(&self, spec: &EntityTypeSpec, shard: u16) -> Option<(&Arc<NodeLease>, u64)> {
+        let lease = self.lease.as_ref()?;
+        let grant = self.table.grant(&spec.name, shard)?;
+        let is_owned = grant.lease == lease.id && !grant.recalled && self.offers.contains(spec);
+        (is_owned && lease.is_valid()).then_some((lease, grant.fence))
     }
 
     pub(super) fn give_up_lease(&mut self) {
-        self.lease.take().inspect(|lease| lease.give_up());
+        if let Some(lease) = self.lease.take() {
+            lease.give_up();
+            tracing::debug!(lease = lease.id, "gave up this node's lease");
+        }
         self.revision += 1;
+    }
+
+    pub(super) fn set_leader(&mut self, leader: Option<Address>) {
+        match (&self.leader, &leader) {
+            (old, Some(new)) if *old != leader => {
+                tracing::debug!(leader = %new, "found the quorum's leader");
+            }
+            (Some(old), None) => tracing::debug!(leader = %old, "lost the quorum's leader"),
+            _ => {}
+        }
+        self.leader = leader;
     }
 }
 
 impl OwnershipState {
     pub(crate) fn table(&self) -> Arc<ShardTable> {
-        self.0.read(|state| state.table.clone())
+        self.inner.read(|state| state.table.clone())
     }
 
-    /// The voter that gave the last answer, unless a call has failed since.
+    /// The leader that last answered this node, unless a call to it has failed since.
     pub(crate) fn leader(&self) -> Option<Address> {
-        self.0.read(|state| state.leader.clone())
+        self.inner.read(|state| state.leader.clone())
     }
 
     pub(crate) fn revision(&self) -> u64 {
-        self.0.read(|state| state.revision)
+        self.inner.read(|state| state.revision)
     }
 
-    /// Waits until the table, the lease or the offers are not those of the revision `seen`.
+    /// Waits until the revision differs from `seen`, and returns the new revision. That happens
+    /// when the table, the lease or the offers change.
     pub(crate) async fn wait_for_revision(&self, seen: u64) -> u64 {
-        self.0.until(|state| (state.revision != seen).then_some(state.revision)).await
+        self.inner.until(|state| (state.revision != seen).then_some(state.revision)).await
     }
 
     /// Changes what this node offers to host.
     pub(crate) fn change_offers(&self, change: impl FnOnce(&mut BTreeSet<EntityTypeSpec>)) {
-        self.0.update(|state| {
+        self.inner.update(|state| {
             change(&mut state.offers);
             state.revision += 1;
         });
     }
 
-    /// The fence of a shard, if this node is to run it.
-    pub(crate) fn fence_of(&self, offer: &EntityTypeSpec, shard: u16) -> Option<u64> {
-        self.0.read(|state| state.owned_grant(offer, shard).map(|(_, fence)| fence))
+    /// The fence of a shard, if this node may run the shard.
+    pub(crate) fn fence_of(&self, spec: &EntityTypeSpec, shard: u16) -> Option<u64> {
+        self.inner.read(|state| state.owned_grant(spec, shard).map(|(_, fence)| fence))
     }
 
-    /// Takes a shard into use, if this node is to run it.
-    pub(crate) fn claim(
-        self: &Arc<Self>,
-        offer: &EntityTypeSpec,
-        shard: u16,
-    ) -> Option<ShardClaim> {
-        self.0.update(|state| {
-            let (lease, fence) = state.owned_grant(offer, shard)?;
+    /// Marks a shard as in use, if this node may run it.
+    pub(crate) fn claim(self: &Arc<Self>, spec: &EntityTypeSpec, shard: u16) -> Option<ShardClaim> {
+        self.inner.update(|state| {
+            let (lease, fence) = state.owned_grant(spec, shard)?;
             let lease_guard = LeaseGuard::new(fence, lease.clone());
             *state.claims.entry(fence).or_default() += 1;
             Some(ShardClaim { ownership_state: self.clone(), lease_guard })
         })
     }
 
-    /// Waits until no shard is in use here.
+    /// Waits until this node uses no shard.
     pub(crate) async fn wait_until_no_claims(&self) {
-        self.0.until(|state| state.claims.is_empty().then_some(())).await;
+        self.inner.until(|state| state.claims.is_empty().then_some(())).await;
     }
 
-    /// Waits until the quorum has taken every shard back.
+    /// Waits until the table grants no shard to this node's lease.
     pub(crate) async fn wait_until_nothing_owned(&self) {
-        self.0.until(|state| state.owns_nothing().then_some(())).await;
+        self.inner.until(|state| state.owns_nothing().then_some(())).await;
     }
 }
 
 impl Drop for ShardClaim {
     fn drop(&mut self) {
         let fence = self.lease_guard.fence();
-        self.ownership_state.0.update(|state| {
+        self.ownership_state.inner.update(|state| {
+            debug_assert!(state.claims.contains_key(&fence), "every claim is counted");
             state.claims.entry(fence).and_modify(|count| *count -= 1);
             state.claims.retain(|_, count| *count > 0);
         });

@@ -1,4 +1,4 @@
-//! Calling the quorum service of other nodes, by address.
+//! Calls the quorum service of a node, given the node's address.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,15 +9,22 @@ use airside_remote::{Address, NodeId};
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::protocol::{QuorumRequest, SERVICE, VoterStatus};
+use super::protocol::{QuorumRequest, SERVICE_NAME, VoterStatus};
 use crate::context::ClusterContext;
 use crate::lookup::find;
 use crate::settings::QuorumSettings;
 
+/// A client for the quorum services of the cluster's members, including this node.
 pub(super) struct QuorumPeers {
     pub(super) cluster: ClusterContext,
     pub(super) settings: QuorumSettings,
-    services: Lock<BTreeMap<Address, (NodeId, ActorRef<QuorumRequest>)>>,
+    services: Lock<BTreeMap<Address, CachedService>>,
+}
+
+/// The quorum service that a lookup has found on one incarnation of a node.
+struct CachedService {
+    node: NodeId,
+    service: ActorRef<QuorumRequest>,
 }
 
 impl QuorumPeers {
@@ -29,54 +36,59 @@ impl QuorumPeers {
         self.cluster.network.id()
     }
 
-    /// How long a call may take, and how often a lease is renewed.
+    /// How often a lease is renewed, which is also the timeout of a renewal.
     pub(super) fn renew_interval(&self) -> Duration {
         self.settings.lease / 5
     }
 
-    /// The run of the node at `address`, if it is a member that answers.
-    pub(super) fn answering(&self, address: &Address) -> Option<NodeId> {
+    /// The incarnation of the node at `address`, if that node is a member and is reachable.
+    pub(super) fn reachable_node(&self, address: &Address) -> Option<NodeId> {
         self.cluster.view.member(address).filter(|member| member.answers).map(|member| member.id)
     }
 
-    /// This node counts, even if the list has dropped it.
-    pub(super) fn reaches_most_voters(&self) -> bool {
+    /// Whether this node can reach a majority of the configured voters. It counts itself, even if
+    /// it has been removed from the list.
+    pub(super) fn reaches_majority(&self) -> bool {
         let voters = &self.settings.voters;
-        let others =
-            voters.iter().filter(|it| **it != self.me().address && self.answering(it).is_some());
-        2 * (others.count() + 1) > voters.len()
+        let reachable_others = voters
+            .iter()
+            .filter(|voter| **voter != self.me().address && self.reachable_node(voter).is_some());
+        2 * (reachable_others.count() + 1) > voters.len()
     }
 
-    /// `None` if no answer comes within `limit`.
+    /// Asks the service at `address`. Returns `None` if the ask fails, or takes over `time_limit`.
     pub(super) async fn call<T: Send + 'static>(
         &self,
         address: &Address,
-        call: impl FnOnce(ReplyTo<T>) -> QuorumRequest,
-        limit: Duration,
+        request: impl FnOnce(ReplyTo<T>) -> QuorumRequest,
+        time_limit: Duration,
     ) -> Option<T> {
         let calling = async {
-            let answer = self.service(address).await?.ask(call, Duration::MAX).await;
-            if let Err(error) = &answer
+            let result = self.service(address).await?.ask(request, Duration::MAX).await;
+            // Callers retry without a log line, but a retry does not cure these two errors.
+            if let Err(error) = &result
                 && matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Decode)
             {
                 self.cluster.network.warn_throttled(error.to_string());
             }
-            answer.ok()
+            result.ok()
         };
-        timeout(limit, calling).await.ok()?
+        timeout(time_limit, calling).await.ok()?
     }
 
+    /// The service of the node at `address`. It is looked up once for each incarnation.
     async fn service(&self, address: &Address) -> Option<ActorRef<QuorumRequest>> {
-        let node = self.answering(address)?;
-        let known = self.services.lock().get(address).filter(|it| it.0 == node).cloned();
-        if let Some((_, service)) = known {
-            return Some(service);
+        let node = self.reachable_node(address)?;
+        if let Some(cached) = self.services.lock().get(address)
+            && cached.node == node
+        {
+            return Some(cached.service.clone());
         }
         let service =
-            find(&self.cluster, &node, &format!("/{SERVICE}"), Duration::MAX).await.ok()?;
-        let mut system = self.services.lock();
-        system.retain(|address, _| self.answering(address).is_some());
-        system.insert(address.clone(), (node, service.clone()));
+            find(&self.cluster, &node, &format!("/{SERVICE_NAME}"), Duration::MAX).await.ok()?;
+        let mut services = self.services.lock();
+        services.retain(|address, _| self.reachable_node(address).is_some());
+        services.insert(address.clone(), CachedService { node, service: service.clone() });
         Some(service)
     }
 
@@ -84,19 +96,20 @@ impl QuorumPeers {
         self.call(address, QuorumRequest::Status, self.renew_interval() / 2).await
     }
 
-    /// Of those at `addresses` that answer.
+    /// Asks all of `addresses` at once, and returns the statuses of the nodes that answer.
     pub(super) async fn voter_statuses(
         &self,
         addresses: impl IntoIterator<Item = Address>,
     ) -> BTreeMap<Address, VoterStatus> {
-        let mut asking = Vec::new();
+        let mut calls = Vec::new();
         for address in addresses {
-            asking.push(async { self.voter_status(&address).await.map(|it| (address, it)) });
+            calls.push(async { self.voter_status(&address).await.map(|status| (address, status)) });
         }
-        join_all(asking).await.into_iter().flatten().collect()
+        join_all(calls).await.into_iter().flatten().collect()
     }
 
-    /// What is wrong, if one of `voter_statuses` has another list of voters than this node.
+    /// Describes the mismatch, if a node in `statuses` has a different list of voters than this
+    /// node.
     pub(super) fn voter_mismatch(
         &self,
         statuses: &BTreeMap<Address, VoterStatus>,

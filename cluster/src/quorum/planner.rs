@@ -1,4 +1,4 @@
-//! What the leader proposes: which leases have run out, and where shards should go.
+//! Decides what the leader proposes: which leases to expire, and where shards should go.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,82 +9,124 @@ use tokio::time::Instant;
 use super::state_machine::{QuorumCommand, StateMachine};
 use super::table::{LeaseId, TypeGrants};
 
-const POINTS: usize = 256;
+/// How many points each node has on the hash ring.
+const VIRTUAL_NODES: usize = 256;
 
-/// One leader's memory. It starts empty, so a new leader waits a full lease before it ends one.
+/// Plans expiries, grants and recalls during one leader's term.
+///
+/// It starts empty, so a new leader waits for a full lease before it expires any lease.
 #[derive(Default)]
 pub(super) struct ShardPlanner {
-    /// The last renewal of each lease, and when this leader first saw it.
-    seen: BTreeMap<LeaseId, (u64, Instant)>,
-    /// The version of the table, and the leases that took shards, when it was last found in order.
-    settled: Option<(u64, BTreeSet<LeaseId>)>,
+    last_renewals: BTreeMap<LeaseId, SeenRenewal>,
+    /// The input of the last allocation, if there was nothing to propose then. The allocation is
+    /// skipped until the input changes.
+    settled: Option<AllocationInput>,
+}
+
+/// A lease's last renewal, and when this leader first saw it.
+struct SeenRenewal {
+    log_index: u64,
+    seen_at: Instant,
+}
+
+/// What the allocation of shards depends on.
+#[derive(PartialEq)]
+struct AllocationInput {
+    table_version: u64,
+    /// The leases that were renewed within half of their length. Only these get new shards.
+    live_leases: BTreeSet<LeaseId>,
 }
 
 impl ShardPlanner {
+    /// Returns the commands that the leader should propose at the time `now`.
     pub(super) fn plan(
         &mut self,
         state_machine: &StateMachine,
         now: Instant,
     ) -> Vec<QuorumCommand> {
-        self.seen.retain(|lease, _| state_machine.leases.contains_key(lease));
-        let (mut commands, mut lively) = (Vec::new(), BTreeSet::new());
-        for (&lease, terms) in &state_machine.leases {
-            let seen = self.seen.entry(lease).or_insert((terms.renewed, now));
-            if seen.0 != terms.renewed {
-                *seen = (terms.renewed, now);
+        self.last_renewals.retain(|lease, _| state_machine.leases.contains_key(lease));
+        let mut commands = Vec::new();
+        let mut live_leases = BTreeSet::new();
+        for (&lease, record) in &state_machine.leases {
+            let seen_now = || SeenRenewal { log_index: record.renewed, seen_at: now };
+            let renewal = self.last_renewals.entry(lease).or_insert_with(seen_now);
+            if renewal.log_index != record.renewed {
+                *renewal = seen_now();
             }
-            let (silence, length) = (now - seen.1, Duration::from_millis(terms.millis));
-            if silence >= length {
-                commands.push(QuorumCommand::Expire { lease, renewed: terms.renewed });
-            } else if silence < length / 2 {
-                lively.insert(lease);
+            let since_renewal = now - renewal.seen_at;
+            let length = Duration::from_millis(record.millis);
+            if since_renewal >= length {
+                commands.push(QuorumCommand::Expire { lease, renewed: record.renewed });
+            } else if since_renewal < length / 2 {
+                live_leases.insert(lease);
             }
         }
-        let situation = Some((state_machine.table.version, lively));
-        if let Some((_, lively)) = situation.as_ref().filter(|_| situation != self.settled) {
-            for (name, shards) in &state_machine.table.types {
-                commands.extend(allocate_shards(state_machine, lively, name, shards));
+        debug_assert_eq!(self.last_renewals.len(), state_machine.leases.len());
+
+        let input = AllocationInput { table_version: state_machine.table.version, live_leases };
+        if self.settled.as_ref() != Some(&input) {
+            for (name, type_grants) in &state_machine.table.types {
+                let live_leases = &input.live_leases;
+                commands.extend(allocate_shards(state_machine, live_leases, name, type_grants));
             }
-            self.settled = situation.filter(|_| commands.is_empty());
+            self.settled = commands.is_empty().then_some(input);
         }
         commands
     }
 }
 
-/// Grants the free shards of one type, and recalls those that are out of place.
+/// Grants the free shards of one entity type, and recalls the shards that are on the wrong node.
 fn allocate_shards(
     state_machine: &StateMachine,
-    lively: &BTreeSet<LeaseId>,
+    live_leases: &BTreeSet<LeaseId>,
     name: &str,
-    shards: &TypeGrants,
+    type_grants: &TypeGrants,
 ) -> Vec<QuorumCommand> {
-    let mut willing = Vec::from_iter(lively.iter().filter(|it| state_machine.offers(**it, name)));
-    // Of the leases at one address, only the one that was renewed last can still be in use.
-    willing.sort_by_key(|lease| state_machine.leases[lease].renewed);
-    let at_address = |lease: &LeaseId| (&state_machine.table.holders[lease].address, *lease);
-    let hosts = BTreeMap::from_iter(willing.into_iter().map(at_address));
-    let ring = HashRing::new(hosts.keys().map(ToString::to_string), POINTS);
-    let hosts = Vec::from_iter(hosts.into_values());
+    let mut offering: Vec<_> =
+        live_leases.iter().copied().filter(|lease| state_machine.offers(*lease, name)).collect();
+    // Of the leases at one address, only the most recently renewed one can still be in use. It is
+    // sorted last, so it replaces the others in the map.
+    offering.sort_by_key(|lease| state_machine.leases[lease].renewed);
+    let mut lease_by_address = BTreeMap::new();
+    for lease in offering {
+        lease_by_address.insert(&state_machine.table.holders[&lease].address, lease);
+    }
+    let ring = HashRing::new(lease_by_address.keys().map(ToString::to_string), VIRTUAL_NODES);
+    let candidates: Vec<_> = lease_by_address.into_values().collect();
 
-    let is_singleton = shards.grants.len() == 1;
-    let (mut grants, mut fences) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
-    for (grant, shard) in shards.grants.iter().zip(0..) {
-        let place = ring.owner(format!("{name}/{shard}").as_bytes()).map(|index| hosts[index]);
+    let is_singleton = type_grants.grants.len() == 1;
+    let mut to_grant = BTreeMap::<LeaseId, Vec<u16>>::new();
+    let mut to_recall = BTreeSet::new();
+    for (grant, shard) in type_grants.grants.iter().zip(0..) {
+        let target =
+            ring.owner(format!("{name}/{shard}").as_bytes()).map(|index| candidates[index]);
         match grant {
-            None => place.into_iter().for_each(|it| grants.entry(it).or_default().push(shard)),
+            None => {
+                if let Some(lease) = target {
+                    to_grant.entry(lease).or_default().push(shard);
+                }
+            }
             Some(grant) if grant.recalled => {}
             Some(grant) => {
-                let may_move = !is_singleton && hosts.contains(&grant.lease);
-                let must_go = !state_machine.offers(grant.lease, name);
-                if must_go || (may_move && place != Some(grant.lease)) {
-                    fences.insert(grant.fence);
+                // A singleton is never rebalanced. Neither is a shard whose holder is late with its
+                // renewal: that holder keeps its shards unless its lease expires.
+                let may_move = !is_singleton && candidates.contains(&grant.lease);
+                let must_move = !state_machine.offers(grant.lease, name);
+                if must_move || (may_move && target != Some(grant.lease)) {
+                    to_recall.insert(grant.fence);
                 }
             }
         }
     }
-    let grant = |(lease, shards)| QuorumCommand::Grant { name: name.to_owned(), shards, lease };
-    let recall = (!fences.is_empty()).then_some(QuorumCommand::Recall { fences });
-    grants.into_iter().map(grant).chain(recall).collect()
+
+    let mut commands = Vec::new();
+    for (lease, shards) in to_grant {
+        commands.push(QuorumCommand::Grant { name: name.to_owned(), shards, lease });
+    }
+    if !to_recall.is_empty() {
+        commands.push(QuorumCommand::Recall { fences: to_recall });
+    }
+    commands
 }
 
 #[cfg(test)]
@@ -92,12 +134,14 @@ mod tests {
     use super::super::state_machine::tests::renew;
     use super::*;
 
-    /// Adds the holder `lease`, and returns the owners once all have let go of what was recalled.
+    /// Adds the lease `lease`, completes every hand-off, and returns the owner of each shard.
     fn join(state_machine: &mut StateMachine, lease: LeaseId, shards: u16) -> Vec<LeaseId> {
         state_machine.apply(lease, renew(lease, "m", shards));
         for _ in 0..2 {
             let commands = ShardPlanner::default().plan(state_machine, Instant::now());
-            commands.into_iter().for_each(|command| state_machine.apply(0, command));
+            for command in commands {
+                state_machine.apply(0, command);
+            }
             for grant in state_machine.table.clone().grants().filter(|grant| grant.recalled) {
                 let fences = [grant.fence].into();
                 state_machine.apply(0, QuorumCommand::Release { lease: grant.lease, fences });
@@ -107,23 +151,26 @@ mod tests {
     }
 
     #[test]
-    fn a_join_moves_its_share_of_shards_and_only_to_the_newcomer() {
+    fn a_join_moves_its_share_of_shards_and_only_to_the_new_node() {
         let mut state_machine = StateMachine::default();
         let before = (1..=3).map(|lease| join(&mut state_machine, lease, 256)).last().unwrap();
         let after = join(&mut state_machine, 4, 256);
-        let moved = Vec::from_iter(before.iter().zip(&after).filter(|(old, new)| old != new));
+        let moved: Vec<_> = before.iter().zip(&after).filter(|(old, new)| old != new).collect();
         assert!((48..=80).contains(&moved.len()) && moved.iter().all(|(_, new)| **new == 4));
     }
 
     #[test]
     fn no_join_moves_a_singleton() {
         let mut state_machine = StateMachine::default();
-        (1..=20).for_each(|lease| assert_eq!(join(&mut state_machine, lease, 1), [1]));
+        for lease in 1..=20 {
+            assert_eq!(join(&mut state_machine, lease, 1), [1]);
+        }
     }
 
     #[test]
     fn a_new_leader_waits_a_full_lease_from_the_last_renewal_that_it_saw() {
-        let (mut state_machine, mut planner) = (StateMachine::default(), ShardPlanner::default());
+        let mut state_machine = StateMachine::default();
+        let mut planner = ShardPlanner::default();
         join(&mut state_machine, 1, 1);
         let began = Instant::now();
         let at = |millis| began + Duration::from_millis(millis);

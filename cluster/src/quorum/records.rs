@@ -1,4 +1,6 @@
-//! Raft's data, in types of our own. All of it is wire format and stored format.
+//! Raft's data, in types that do not depend on openraft.
+//!
+//! These types are sent and stored as CBOR, so their serde names must not change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,22 +9,23 @@ use serde::{Deserialize, Serialize};
 
 use super::state_machine::{QuorumCommand, StateMachine};
 
-/// Random, and stored. An empty disk is another voter.
+/// Identifies a voter. It is random and is kept in the store, so a node that starts with an empty
+/// disk is a new voter.
 pub(super) type VoterId = u64;
-/// Tells one founding or recovery of a quorum from every other.
+/// Identifies a Raft group. Each bootstrap or recovery of a quorum creates a new group.
 pub(super) type GroupId = u64;
 pub(super) type VoterAddresses = BTreeMap<VoterId, Address>;
 
-/// A vote for `candidate`.
+/// A vote for `candidate` in `term`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Vote {
     pub(super) term: u64,
     pub(super) candidate: VoterId,
-    /// A majority has cast it.
+    /// Whether a majority has voted for the candidate, which makes it the leader of the term.
     pub(super) won: bool,
 }
 
-/// A place in the log. The greater of two logs has the greater last position.
+/// Identifies a log entry. Of two logs, the more up-to-date one has the greater last `LogId`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct LogId {
     pub(super) term: u64,
@@ -30,6 +33,7 @@ pub(super) struct LogId {
     pub(super) index: u64,
 }
 
+/// An entry of the Raft log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct LogEntry {
     #[serde(rename = "position")]
@@ -38,31 +42,36 @@ pub(super) struct LogEntry {
     pub(super) payload: EntryPayload,
 }
 
+/// The contents of a log entry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum EntryPayload {
+    /// The no-op entry that a leader appends at the start of its term.
     Blank,
     Commands(Vec<QuorumCommand>),
     #[serde(rename = "Roll")]
     Membership(RaftMembership),
 }
 
-/// Who takes part.
+/// The voters and learners of a Raft group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct RaftMembership {
-    /// A decision needs a majority of each set. There are two while the voters change.
+    /// A decision needs a majority of each set. There are two sets during a membership change
+    /// (joint consensus), and otherwise one.
     pub(super) voters: Vec<BTreeSet<VoterId>>,
-    /// Of the voters, and of learners that are to become voters.
+    /// The addresses of the voters, and of the learners that will become voters.
     pub(super) addresses: VoterAddresses,
 }
 
 impl RaftMembership {
-    pub(super) fn is_majority(&self, some: &BTreeSet<VoterId>) -> bool {
-        let is_won = |all: &BTreeSet<VoterId>| 2 * all.intersection(some).count() > all.len();
-        !self.voters.is_empty() && self.voters.iter().all(is_won)
+    /// Whether `supporters` includes a majority of every set of voters.
+    pub(super) fn is_majority(&self, supporters: &BTreeSet<VoterId>) -> bool {
+        let has_majority =
+            |voters: &BTreeSet<VoterId>| 2 * voters.intersection(supporters).count() > voters.len();
+        !self.voters.is_empty() && self.voters.iter().all(has_majority)
     }
 }
 
-/// What the log comes to, up to `last`.
+/// The state that results from applying the log up to and including `last_applied`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Snapshot {
     #[serde(rename = "last")]
@@ -75,7 +84,7 @@ pub(super) struct Snapshot {
     pub(super) state_machine: StateMachine,
 }
 
-/// What a voter knows of itself.
+/// A voter's id, and how far it has come in finding its Raft group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct VoterIdentity {
     pub(super) voter: VoterId,
@@ -83,31 +92,30 @@ pub(super) struct VoterIdentity {
     pub(super) bootstrap: BootstrapState,
 }
 
+/// A voter's progress towards a Raft group. The last three states have a group, and are final.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum BootstrapState {
+    /// The store is new.
     Empty,
-    /// It is willing to found a group with exactly these.
+    /// The voter is willing to create a group with exactly these voters.
     #[serde(rename = "Consenting")]
     Proposed(VoterAddresses),
-    /// All of these have consented.
+    /// All of these voters have proposed the same group, and are its initial voters.
     #[serde(rename = "Founder")]
     InitialVoter(VoterAddresses),
-    /// It was empty when it met the leader of this group.
+    /// The voter had no group when it found the leader of this group.
     #[serde(rename = "Latecomer")]
     Joined(GroupId),
-    /// It begins a group alone, whose fences are to exceed `fence`.
-    Recovered {
-        group: GroupId,
-        fence: u64,
-    },
+    /// The voter starts a group alone, after a recovery. The group's fences must exceed `fence`.
+    Recovered { group: GroupId, fence: u64 },
 }
 
 impl BootstrapState {
     pub(super) fn group(&self) -> Option<GroupId> {
         match self {
             Self::Empty | Self::Proposed(_) => None,
-            // As random as the founders' ids, and needs no agreement of its own.
-            Self::InitialVoter(founders) => Some(founders.keys().fold(0, |sum, id| sum ^ id)),
+            // The voters' ids are random and already agreed, so their XOR is random and agreed too.
+            Self::InitialVoter(voters) => Some(voters.keys().fold(0, |sum, id| sum ^ id)),
             Self::Joined(group) | Self::Recovered { group, .. } => Some(*group),
         }
     }

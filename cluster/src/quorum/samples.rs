@@ -1,4 +1,4 @@
-//! A value of every kind that is sent or stored.
+//! Sample values of the types that are sent or stored, for the format tests.
 
 use super::records::{
     BootstrapState, EntryPayload, LogEntry, LogId, RaftMembership, Snapshot, Vote, VoterAddresses,
@@ -22,12 +22,10 @@ fn membership() -> RaftMembership {
 }
 
 pub(super) fn identities() -> [VoterIdentity; 5] {
-    let (consent, founder) =
-        (BootstrapState::Proposed(addresses()), BootstrapState::InitialVoter(addresses()));
     [
-        founder,
+        BootstrapState::InitialVoter(addresses()),
         BootstrapState::Empty,
-        consent,
+        BootstrapState::Proposed(addresses()),
         BootstrapState::Joined(4),
         BootstrapState::Recovered { group: 4, fence: 5 },
     ]
@@ -37,7 +35,7 @@ pub(super) fn identities() -> [VoterIdentity; 5] {
 fn commands() -> Vec<QuorumCommand> {
     vec![
         renew(1, "m", 2),
-        QuorumCommand::Raise { fence: 40 },
+        QuorumCommand::RaiseFence { fence: 40 },
         QuorumCommand::Grant { name: "a".into(), shards: vec![0], lease: 1 },
         QuorumCommand::Recall { fences: [41].into() },
         QuorumCommand::Release { lease: 1, fences: [7].into() },
@@ -45,27 +43,28 @@ fn commands() -> Vec<QuorumCommand> {
     ]
 }
 
-/// At the indices 0 to 2.
+/// One log entry with each kind of payload, at the indices 0 to 2.
 pub(super) fn entries() -> Vec<LogEntry> {
-    let contents = [
+    let payloads = [
         EntryPayload::Membership(membership()),
         EntryPayload::Blank,
         EntryPayload::Commands(commands()),
     ];
     (0..)
-        .zip(contents)
+        .zip(payloads)
         .map(|(index, payload)| LogEntry { log_id: log_id(index), payload })
         .collect()
 }
 
 pub(super) fn snapshot() -> Snapshot {
-    let (last_applied, membership_log_id) = (Some(log_id(2)), Some(log_id(0)));
     let mut snapshot = Snapshot {
-        last_applied,
+        last_applied: Some(log_id(2)),
         membership: membership(),
-        membership_log_id,
+        membership_log_id: Some(log_id(0)),
         ..Snapshot::default()
     };
-    commands().into_iter().for_each(|command| snapshot.state_machine.apply(2, command));
+    for command in commands() {
+        snapshot.state_machine.apply(2, command);
+    }
     snapshot
 }

@@ -1,4 +1,4 @@
-//! The actor that takes the quorum's calls, on voters and on other nodes.
+//! The actor that receives the quorum's requests, on voters and on other nodes.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use super::peers::QuorumPeers;
 use super::protocol::{LeaderResponse, QuorumRequest, RaftRole, VoterStatus};
 use super::voter::Voter;
 
+/// Passes each request to this node's voter, or answers that the node is not a voter.
 #[derive(Clone)]
 pub(super) struct QuorumService {
     pub(super) peers: Arc<QuorumPeers>,
@@ -17,16 +18,19 @@ pub(super) struct QuorumService {
 impl Actor for QuorumService {
     type Message = QuorumRequest;
 
-    async fn handle(&mut self, call: QuorumRequest, _: &mut Context<Self>) -> Result<(), Failure> {
-        let voters = || self.peers.settings.voters.clone();
-        match (&self.voter, call) {
-            (Some(voter), call) => voter.answer(call),
+    async fn handle(
+        &mut self,
+        request: QuorumRequest,
+        _: &mut Context<Self>,
+    ) -> Result<(), Failure> {
+        match (&self.voter, request) {
+            (Some(voter), request) => voter.handle_request(request),
             (None, QuorumRequest::Status(reply)) => {
                 reply.send(VoterStatus {
-                    voters: voters(),
+                    voters: self.peers.settings.voters.clone(),
                     identity: None,
                     role: RaftRole::NoLeader,
-                    last_log: None,
+                    last_log_id: None,
                 });
             }
             (None, QuorumRequest::Leader(_, reply)) => reply.send(LeaderResponse::Redirect(None)),

@@ -1,4 +1,4 @@
-//! Starting a node's part in the quorum.
+//! Starts a node's part in the quorum.
 
 use std::sync::{Arc, Weak};
 
@@ -9,7 +9,7 @@ use airside_remote::Address;
 use super::lease_client::LeaseClient;
 use super::ownership::OwnershipState;
 use super::peers::QuorumPeers;
-use super::protocol::SERVICE;
+use super::protocol::SERVICE_NAME;
 use super::service::QuorumService;
 use super::store::VoterStore;
 use super::voter::Voter;
@@ -19,55 +19,66 @@ use crate::kv_store::KvStore;
 use crate::lookup::Receptionist;
 use crate::settings::QuorumSettings;
 
+/// A handle to this node's part in the quorum: its lease client, and its voter if it has one.
 pub(crate) struct Quorum {
     pub(crate) ownership_state: Arc<OwnershipState>,
-    /// Tasks own it, so that it also closes when the network thread just ends.
+    /// The quorum's tasks own the store, so that it also closes if the network thread ends without
+    /// a call to `close`.
     store: Weak<VoterStore>,
 }
 
 impl Quorum {
-    /// Must be called on the network thread, on which `staff` runs too. A voter stores on `disk` if
-    /// there is one, and otherwise in its `data-dir`.
+    /// Starts the quorum's tasks and its service actor.
+    ///
+    /// This must be called on the network thread, on which `system_actors` also runs its actors. A
+    /// voter keeps its store in `kv_store` if that is given, and otherwise in its `data-dir`.
     pub(crate) fn start(
         cluster: &ClusterContext,
         system_actors: &Spawner,
         receptionist: &Receptionist,
         settings: &QuorumSettings,
-        disk: Option<Box<dyn KvStore>>,
+        kv_store: Option<Box<dyn KvStore>>,
     ) -> Result<Self, JoinError> {
         let peers = Arc::new(QuorumPeers::new(cluster.clone(), settings.clone()));
-        let store = open_store(&peers.me().address, settings, disk)?.map(Arc::new);
+        let store = open_store(&peers.me().address, settings, kv_store)?.map(Arc::new);
         let voter = store.clone().map(|store| Voter::start(peers.clone(), store));
         let service = QuorumService { peers: peers.clone(), voter };
         let props = Props::new(move || service.clone());
-        receptionist.expose(cluster, &system_actors.spawn_internal(SERVICE, props)?);
+        receptionist.expose(cluster, &system_actors.spawn_internal(SERVICE_NAME, props)?);
         let ownership_state = Arc::default();
         LeaseClient::start(&peers, &ownership_state);
-        Ok(Self { ownership_state, store: store.as_ref().map(Arc::downgrade).unwrap_or_default() })
+        let store = store.as_ref().map(Arc::downgrade).unwrap_or_default();
+        Ok(Self { ownership_state, store })
     }
 
-    /// Unlocks the store, once a write that is under way has ended.
+    /// Closes the store and unlocks its folder. It first waits for any write that is in progress.
     pub(crate) fn close(&self) {
-        self.store.upgrade().inspect(|store| store.close());
+        if let Some(store) = self.store.upgrade() {
+            store.close();
+        }
     }
 }
 
-/// A node that the list has dropped goes on voting, for its vote may be needed to replace it.
+/// Opens this node's store, or returns `None` if the node is not a voter.
+///
+/// A node that was removed from the list of voters stays a voter if its store has a group, because
+/// the quorum may need its vote to replace it.
 fn open_store(
-    me: &Address,
+    own_address: &Address,
     settings: &QuorumSettings,
-    disk: Option<Box<dyn KvStore>>,
+    kv_store: Option<Box<dyn KvStore>>,
 ) -> Result<Option<VoterStore>, JoinError> {
-    let is_listed = settings.voters.contains(me);
-    let store = match (disk, &settings.data_dir) {
-        (Some(disk), _) => VoterStore::load(disk),
+    let is_listed = settings.voters.contains(own_address);
+    let store = match (kv_store, &settings.data_dir) {
+        (Some(kv_store), _) => VoterStore::load(kv_store),
         (None, Some(folder)) if is_listed || VoterStore::exists(folder) => VoterStore::open(folder),
-        (None, None) if is_listed => return Err(JoinError::NoDataDir(me.clone())),
+        (None, None) if is_listed => return Err(JoinError::NoDataDir(own_address.clone())),
         (None, None) => return Ok(None),
         (None, Some(_)) => {
             let voters = &settings.voters;
             tracing::warn!(
-                "this node has a data-dir but is no voter: it advertises {me}, which is not among {voters:?}"
+                "this node has a data-dir but is not a voter: it advertises {own_address}, which \
+                 is not among {voters:?}"
             );
             return Ok(None);
         }

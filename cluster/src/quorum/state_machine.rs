@@ -1,8 +1,8 @@
 //! The state that the voters agree on, and the commands that change it.
 //!
-//! A command does nothing unless its condition holds when it is applied. So one that is late,
-//! repeated, or planned from an old state cannot give a shard two owners. Every release must apply
-//! the same commands in the same way.
+//! A command does nothing unless its condition holds when it is applied. So a command that is late,
+//! repeated, or planned from an old state cannot give a shard two owners. Every release of Airside
+//! must apply the same commands in the same way.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,52 +12,40 @@ use serde::{Deserialize, Serialize};
 
 use super::table::{EntityTypeSpec, LeaseId, ShardGrant, ShardTable, TypeGrants};
 
+/// Raft's replicated state machine: the shard table and the leases.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct StateMachine {
     pub(super) table: Arc<ShardTable>,
     pub(super) leases: BTreeMap<LeaseId, LeaseRecord>,
 }
 
+/// What the quorum records about one lease.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct LeaseRecord {
+    /// The length of the lease.
     pub(super) millis: u64,
-    /// The index in the log of the last renewal.
+    /// The log index of the last renewal.
     pub(super) renewed: u64,
+    /// The entity types that the holder offers to host.
     pub(super) offers: BTreeSet<EntityTypeSpec>,
 }
 
+/// A change to the state machine. It is sent and stored as CBOR.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum QuorumCommand {
-    /// Begins or extends a lease. Without `offers` those stay as they are.
-    Renew {
-        lease: LeaseId,
-        node: NodeId,
-        millis: u64,
-        offers: Option<BTreeSet<EntityTypeSpec>>,
-    },
-    /// Ends a lease and frees its shards, unless it was renewed again since `renewed`.
-    Expire {
-        lease: LeaseId,
-        renewed: u64,
-    },
-    /// Gives those of `shards` that are free to a lease that offers them.
-    Grant {
-        name: String,
-        shards: Vec<u16>,
-        lease: LeaseId,
-    },
-    Recall {
-        fences: BTreeSet<u64>,
-    },
-    /// Frees the shards that the holder of `lease` has let go of.
-    Release {
-        lease: LeaseId,
-        fences: BTreeSet<u64>,
-    },
-    /// Has later fences exceed `fence`.
-    Raise {
-        fence: u64,
-    },
+    /// Starts or extends a lease. If `offers` is `None`, the lease keeps its current offers.
+    Renew { lease: LeaseId, node: NodeId, millis: u64, offers: Option<BTreeSet<EntityTypeSpec>> },
+    /// Ends a lease and frees its shards, unless it was renewed after the log index `renewed`.
+    Expire { lease: LeaseId, renewed: u64 },
+    /// Grants each free shard in `shards` to `lease`, if that lease offers the entity type `name`.
+    Grant { name: String, shards: Vec<u16>, lease: LeaseId },
+    /// Asks the holders of the grants with these fences to release them.
+    Recall { fences: BTreeSet<u64> },
+    /// Frees the shards that the holder of `lease` has stopped using.
+    Release { lease: LeaseId, fences: BTreeSet<u64> },
+    /// Makes every later fence exceed `fence`.
+    #[serde(rename = "Raise")]
+    RaiseFence { fence: u64 },
 }
 
 impl StateMachine {
@@ -66,58 +54,61 @@ impl StateMachine {
         match command {
             QuorumCommand::Renew { lease, node, millis, offers } => {
                 let is_new = !self.leases.contains_key(&lease);
-                let terms = self.leases.entry(lease).or_default();
-                (terms.millis, terms.renewed) = (millis, index);
+                let record = self.leases.entry(lease).or_default();
+                record.millis = millis;
+                record.renewed = index;
                 match offers {
-                    Some(offers) => terms.offers = offers,
+                    Some(offers) => record.offers = offers,
+                    // A plain renewal keeps the table's version, so no node fetches the table.
                     None if !is_new => return,
                     None => {}
                 }
-                self.change().holders.insert(lease, node);
+                self.table_mut().holders.insert(lease, node);
             }
             QuorumCommand::Expire { lease, renewed } => {
-                if self.leases.get(&lease).is_some_and(|terms| terms.renewed == renewed) {
+                if self.leases.get(&lease).is_some_and(|record| record.renewed == renewed) {
                     self.leases.remove(&lease);
-                    self.change().holders.remove(&lease);
-                    self.free(|grant| grant.lease == lease);
+                    self.table_mut().holders.remove(&lease);
+                    self.free_shards(|grant| grant.lease == lease);
                 }
             }
             QuorumCommand::Grant { name, shards, lease } => self.grant(&name, &shards, lease),
             QuorumCommand::Recall { fences } => {
-                let grants = self.all_grants().flatten();
-                grants.for_each(|grant| grant.recalled |= fences.contains(&grant.fence));
+                for grant in self.grants_mut().flatten() {
+                    grant.recalled |= fences.contains(&grant.fence);
+                }
             }
             QuorumCommand::Release { lease, fences } => {
-                self.free(|grant| grant.lease == lease && fences.contains(&grant.fence));
+                self.free_shards(|grant| grant.lease == lease && fences.contains(&grant.fence));
             }
-            QuorumCommand::Raise { fence } => {
-                self.change().last_fence = fence.max(self.table.last_fence)
+            QuorumCommand::RaiseFence { fence } => {
+                self.table_mut().last_fence = fence.max(self.table.last_fence);
             }
         }
-        self.list_types();
+        self.update_types();
     }
 
-    /// Whether `lease` can host the type `name` as the table has it.
+    /// Whether `lease` offers the entity type `name`, with the same spec as the table has for it.
     pub(super) fn offers(&self, lease: LeaseId, name: &str) -> bool {
-        let both = self.leases.get(&lease).zip(self.table.types.get(name));
-        both.is_some_and(|(terms, shards)| {
-            terms.offers.iter().any(|offer| offer.name == name && shards.matches(offer))
-        })
+        let Some(record) = self.leases.get(&lease) else { return false };
+        let Some(type_grants) = self.table.types.get(name) else { return false };
+        record.offers.iter().any(|spec| spec.name == name && type_grants.matches(spec))
     }
 
-    fn change(&mut self) -> &mut ShardTable {
+    /// Returns the table for a change, and increases its version.
+    fn table_mut(&mut self) -> &mut ShardTable {
         let table = Arc::make_mut(&mut self.table);
         table.version += 1;
         table
     }
 
-    fn all_grants(&mut self) -> impl Iterator<Item = &mut Option<ShardGrant>> {
-        self.change().types.values_mut().flat_map(|shards| &mut shards.grants)
+    fn grants_mut(&mut self) -> impl Iterator<Item = &mut Option<ShardGrant>> {
+        self.table_mut().types.values_mut().flat_map(|type_grants| &mut type_grants.grants)
     }
 
-    fn free(&mut self, is_over: impl Fn(&ShardGrant) -> bool) {
-        for seat in self.all_grants() {
-            seat.take_if(|grant| is_over(grant));
+    fn free_shards(&mut self, should_free: impl Fn(&ShardGrant) -> bool) {
+        for slot in self.grants_mut() {
+            slot.take_if(|grant| should_free(grant));
         }
     }
 
@@ -125,31 +116,39 @@ impl StateMachine {
         if !self.offers(lease, name) {
             return;
         }
-        let ShardTable { last_fence, types, .. } = self.change();
+        let ShardTable { last_fence, types, .. } = self.table_mut();
+        let Some(type_grants) = types.get_mut(name) else { return };
         for &shard in shards {
-            let seat = types.get_mut(name).and_then(|it| it.grants.get_mut(usize::from(shard)));
-            if let Some(seat @ None) = seat {
+            if let Some(slot @ None) = type_grants.grants.get_mut(usize::from(shard)) {
                 *last_fence += 1;
-                *seat = Some(ShardGrant { lease, fence: *last_fence, recalled: false });
+                *slot = Some(ShardGrant { lease, fence: *last_fence, recalled: false });
             }
         }
     }
 
-    /// A type keeps the shape of its first offer for as long as that is offered or granted.
-    fn list_types(&mut self) {
-        let is_over = |(name, shards): &(&String, &TypeGrants)| {
-            shards.grants.iter().all(Option::is_none)
+    /// Removes the unused entity types from the table, and adds the newly offered ones.
+    ///
+    /// A type keeps the spec of its first offer for as long as a lease offers that spec, or one of
+    /// its shards is granted.
+    fn update_types(&mut self) {
+        let mut unused = Vec::new();
+        for (name, type_grants) in &self.table.types {
+            if type_grants.grants.iter().all(Option::is_none)
                 && !self.leases.keys().any(|lease| self.offers(*lease, name))
-        };
-        let over = self.table.types.iter().filter(is_over).map(|(name, _)| name.clone());
-        for name in Vec::from_iter(over) {
-            self.change().types.remove(&name);
+            {
+                unused.push(name.clone());
+            }
         }
-        let offers = self.leases.values().flat_map(|terms| &terms.offers);
-        let new = offers.filter(|offer| !self.table.types.contains_key(&offer.name)).cloned();
-        for EntityTypeSpec { name, message, shards } in Vec::from_iter(new) {
+        for name in unused {
+            self.table_mut().types.remove(&name);
+        }
+
+        let offers = self.leases.values().flat_map(|record| &record.offers);
+        let new_specs: Vec<_> =
+            offers.filter(|spec| !self.table.types.contains_key(&spec.name)).cloned().collect();
+        for EntityTypeSpec { name, message, shards } in new_specs {
             let grants = vec![None; shards.into()];
-            self.change().types.entry(name).or_insert(TypeGrants { message, grants });
+            self.table_mut().types.entry(name).or_insert(TypeGrants { message, grants });
         }
     }
 }
@@ -171,7 +170,7 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn a_shard_changes_hands_only_when_it_is_let_go_or_its_lease_ran_out() {
+    fn a_shard_changes_owner_only_after_a_release_or_a_lease_expiry() {
         let grant = |lease| QuorumCommand::Grant { name: "a".into(), shards: vec![0], lease };
         let release = |lease, fence| QuorumCommand::Release { lease, fences: [fence].into() };
         let steps = [
@@ -183,8 +182,8 @@ pub(super) mod tests {
             (grant(2), Some((1, 1))),
             (release(2, 1), Some((1, 1))),
             (release(1, 1), None),
-            (QuorumCommand::Raise { fence: 10 }, None),
-            (QuorumCommand::Raise { fence: 5 }, None),
+            (QuorumCommand::RaiseFence { fence: 10 }, None),
+            (QuorumCommand::RaiseFence { fence: 5 }, None),
             (grant(1), Some((1, 11))),
             (release(1, 1), Some((1, 11))),
             (renew(1, "m", 1), Some((1, 11))),

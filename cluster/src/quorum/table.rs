@@ -1,42 +1,49 @@
-//! Who owns which shard. All of it is wire format and stored format.
+//! The shard table, which says which node owns which shard.
+//!
+//! These types are sent and stored as CBOR, so their serde names must not change.
 
 use std::collections::BTreeMap;
 
 use airside_remote::NodeId;
 use serde::{Deserialize, Serialize};
 
-/// Chosen at random by the holder, who never uses it again once it has run out.
+/// Identifies a lease. The holder chooses it at random, and never reuses it after the lease has run
+/// out.
 pub(crate) type LeaseId = u64;
 
-/// The part of the register that every node follows.
+/// The part of the state machine of which every node keeps a copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ShardTable {
-    /// Rises with each change.
+    /// Increases with each change to the table.
     pub(crate) version: u64,
+    /// No grant has a higher fence than this. The next grant gets the next number.
     pub(crate) last_fence: u64,
+    /// The node that holds each lease.
     pub(crate) holders: BTreeMap<LeaseId, NodeId>,
-    /// By the name of an entity type or a singleton.
+    /// The grants, by the name of the entity type or singleton.
     pub(crate) types: BTreeMap<String, TypeGrants>,
 }
 
+/// The grants of the shards of one entity type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TypeGrants {
-    /// The `RemoteMessage::NAME` of their messages.
+    /// The `RemoteMessage::NAME` of the entities' messages.
     pub(crate) message: String,
+    /// One element for each shard, which is `None` while the shard is free.
     pub(crate) grants: Vec<Option<ShardGrant>>,
 }
 
-/// A shard's time with one lease.
+/// The assignment of one shard to one lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ShardGrant {
     pub(crate) lease: LeaseId,
-    /// No other grant has the same.
+    /// The fencing number. No other grant has the same one.
     pub(crate) fence: u64,
-    /// The holder is to let go. That is never taken back.
+    /// Whether the holder must release the shard. A recall is never undone.
     pub(crate) recalled: bool,
 }
 
-/// A type that a node can host.
+/// Describes an entity type: its name, its message type and its number of shards.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct EntityTypeSpec {
     pub(crate) name: String,
@@ -45,9 +52,9 @@ pub(crate) struct EntityTypeSpec {
 }
 
 impl TypeGrants {
-    /// Whether a node that makes `offer` means the same type.
-    pub(crate) fn matches(&self, offer: &EntityTypeSpec) -> bool {
-        self.message == offer.message && self.grants.len() == usize::from(offer.shards)
+    /// Whether `spec` has the same message type and the same number of shards.
+    pub(crate) fn matches(&self, spec: &EntityTypeSpec) -> bool {
+        self.message == spec.message && self.grants.len() == usize::from(spec.shards)
     }
 }
 
@@ -57,6 +64,6 @@ impl ShardTable {
     }
 
     pub(crate) fn grants(&self) -> impl Iterator<Item = &ShardGrant> {
-        self.types.values().flat_map(|shards| shards.grants.iter().flatten())
+        self.types.values().flat_map(|type_grants| type_grants.grants.iter().flatten())
     }
 }

@@ -1,4 +1,4 @@
-//! What the quorum sends, byte for byte.
+//! Checks the quorum's messages against their golden bytes.
 
 use airside_remote::{Address, NodeId};
 
@@ -11,16 +11,12 @@ fn address() -> Address {
 }
 
 #[tokio::test]
-async fn calls_have_their_golden_bytes() {
-    let (node, offers) = (
-        NodeId { address: address(), incarnation: 7 },
-        &snapshot().state_machine.leases[&1].offers,
-    );
+async fn requests_have_their_golden_bytes() {
     let renewal = LeaseRenewal {
         lease: 1,
-        node,
+        node: NodeId { address: address(), incarnation: 7 },
         millis: 5000,
-        offers: offers.clone(),
+        offers: snapshot().state_machine.leases[&1].offers.clone(),
         released: [3].into(),
         last_fence: 4,
     };
@@ -30,12 +26,13 @@ async fn calls_have_their_golden_bytes() {
         entries: entries(),
         leader_commit: Some(log_id(1)),
     };
-    let raft = |call| QuorumRequest::Raft(RaftHeader { group: 4, to: 9, from: address() }, call);
+    let raft =
+        |request| QuorumRequest::Raft(RaftHeader { group: 4, to: 9, from: address() }, request);
     check("standing", &QuorumRequest::Status(reply()));
     check(
         "consult",
         &QuorumRequest::Leader(
-            LeaderRequest { known: Some((4, 5)), renewal: Some(renewal) },
+            LeaderRequest { known_table: Some((4, 5)), renewal: Some(renewal) },
             reply(),
         ),
     );
@@ -45,23 +42,25 @@ async fn calls_have_their_golden_bytes() {
 }
 
 #[test]
-fn answers_have_their_golden_bytes() {
-    let (voters, last_log) = (vec![address()], Some(log_id(1)));
+fn responses_have_their_golden_bytes() {
+    let voters = vec![address()];
+    let last_log_id = Some(log_id(1));
     check(
         "standing-answer",
-        &VoterStatus { voters, identity: None, role: RaftRole::NoLeader, last_log },
+        &VoterStatus { voters, identity: None, role: RaftRole::NoLeader, last_log_id },
     );
     check("standing-parts", &(identities(), [RaftRole::Follower, RaftRole::Leader]));
-    let given = LeaderResponse::Accepted { group: 4, table: Some(snapshot().state_machine.table) };
-    check("rulings", &[given, LeaderResponse::Redirect(Some(address()))]);
+    let accepted =
+        LeaderResponse::Accepted { group: 4, table: Some(snapshot().state_machine.table) };
+    check("rulings", &[accepted, LeaderResponse::Redirect(Some(address()))]);
     check(
         "appended",
         &[
             AppendReply::Success,
-            AppendReply::PartialSuccess(last_log),
+            AppendReply::PartialSuccess(last_log_id),
             AppendReply::Conflict,
             AppendReply::HigherVote(VOTE),
         ],
     );
-    check("voted", &VoteReply { vote: VOTE, granted: true, last_log });
+    check("voted", &VoteReply { vote: VOTE, granted: true, last_log_id });
 }

@@ -1,4 +1,9 @@
-//! Between openraft's types and our own, which are what is sent and stored.
+//! Converts between openraft's types and Airside's own, which are the ones that are sent and
+//! stored.
+//!
+//! A `from_*` function converts from an openraft type, and a `to_*` function converts to one.
+
+use std::collections::BTreeMap;
 
 use airside_remote::Address;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, VoteResponse};
@@ -11,7 +16,7 @@ use crate::quorum::records::{
 };
 use crate::quorum::state_machine::QuorumCommand;
 
-/// openraft wants a default, which an address has not.
+/// A voter's address. It is an `Option` because openraft needs a `Default`, which `Address` lacks.
 pub(super) type NodeAddress = Option<Address>;
 
 openraft::declare_raft_types!(
@@ -41,15 +46,15 @@ pub(super) fn to_vote(Vote { term, candidate, won }: Vote) -> openraft::Vote<Vot
 }
 
 pub(super) fn from_membership(membership: &Membership<VoterId, NodeAddress>) -> RaftMembership {
-    let addresses = membership.nodes().filter_map(|(id, seat)| Some((*id, seat.clone()?)));
+    let addresses = membership.nodes().filter_map(|(id, address)| Some((*id, address.clone()?)));
     RaftMembership { voters: membership.get_joint_config().clone(), addresses: addresses.collect() }
 }
 
 fn to_membership(
     RaftMembership { voters, addresses }: RaftMembership,
 ) -> Membership<VoterId, NodeAddress> {
-    let seats = addresses.into_iter().map(|(id, address)| (id, Some(address)));
-    Membership::new(voters, std::collections::BTreeMap::from_iter(seats))
+    let nodes = addresses.into_iter().map(|(id, address)| (id, Some(address)));
+    Membership::new(voters, nodes.collect::<BTreeMap<_, _>>())
 }
 
 pub(super) fn from_entry(entry: Entry<RaftTypes>) -> LogEntry {
@@ -63,20 +68,25 @@ pub(super) fn from_entry(entry: Entry<RaftTypes>) -> LogEntry {
     LogEntry { log_id: from_log_id(entry.log_id), payload }
 }
 
-pub(super) fn to_entry(record: LogEntry) -> Entry<RaftTypes> {
-    let payload = match record.payload {
+pub(super) fn to_entry(entry: LogEntry) -> Entry<RaftTypes> {
+    let payload = match entry.payload {
         EntryPayload::Blank => openraft::EntryPayload::Blank,
         EntryPayload::Commands(commands) => openraft::EntryPayload::Normal(commands),
-        EntryPayload::Membership(roll) => openraft::EntryPayload::Membership(to_membership(roll)),
+        EntryPayload::Membership(membership) => {
+            openraft::EntryPayload::Membership(to_membership(membership))
+        }
     };
-    Entry { log_id: to_log_id(record.log_id), payload }
+    Entry { log_id: to_log_id(entry.log_id), payload }
 }
 
 pub(super) fn to_snapshot(snapshot: Snapshot) -> openraft::Snapshot<RaftTypes> {
-    let roll = to_membership(snapshot.membership.clone());
+    let membership = to_membership(snapshot.membership.clone());
     let meta = SnapshotMeta {
         last_log_id: snapshot.last_applied.map(to_log_id),
-        last_membership: StoredMembership::new(snapshot.membership_log_id.map(to_log_id), roll),
+        last_membership: StoredMembership::new(
+            snapshot.membership_log_id.map(to_log_id),
+            membership,
+        ),
         snapshot_id: format!("{:?}", snapshot.last_applied),
     };
     openraft::Snapshot { meta, snapshot: Box::new(snapshot) }
@@ -91,12 +101,12 @@ pub(super) fn from_append_request(request: AppendEntriesRequest<RaftTypes>) -> A
     }
 }
 
-pub(super) fn to_append_request(append: AppendRequest) -> AppendEntriesRequest<RaftTypes> {
+pub(super) fn to_append_request(request: AppendRequest) -> AppendEntriesRequest<RaftTypes> {
     AppendEntriesRequest {
-        vote: to_vote(append.vote),
-        prev_log_id: append.prev_log_id.map(to_log_id),
-        entries: append.entries.into_iter().map(to_entry).collect(),
-        leader_commit: append.leader_commit.map(to_log_id),
+        vote: to_vote(request.vote),
+        prev_log_id: request.prev_log_id.map(to_log_id),
+        entries: request.entries.into_iter().map(to_entry).collect(),
+        leader_commit: request.leader_commit.map(to_log_id),
     }
 }
 
@@ -111,22 +121,22 @@ pub(super) fn from_append_response(response: AppendEntriesResponse<VoterId>) -> 
     }
 }
 
-pub(super) fn to_append_response(appended: AppendReply) -> AppendEntriesResponse<VoterId> {
-    match appended {
+pub(super) fn to_append_response(reply: AppendReply) -> AppendEntriesResponse<VoterId> {
+    match reply {
         AppendReply::Success => AppendEntriesResponse::Success,
         AppendReply::PartialSuccess(last) => {
             AppendEntriesResponse::PartialSuccess(last.map(to_log_id))
         }
         AppendReply::Conflict => AppendEntriesResponse::Conflict,
-        AppendReply::HigherVote(ballot) => AppendEntriesResponse::HigherVote(to_vote(ballot)),
+        AppendReply::HigherVote(vote) => AppendEntriesResponse::HigherVote(to_vote(vote)),
     }
 }
 
 pub(super) fn from_vote_response(response: VoteResponse<VoterId>) -> VoteReply {
-    let last_log = response.last_log_id.map(from_log_id);
-    VoteReply { vote: from_vote(response.vote), granted: response.vote_granted, last_log }
+    let last_log_id = response.last_log_id.map(from_log_id);
+    VoteReply { vote: from_vote(response.vote), granted: response.vote_granted, last_log_id }
 }
 
-pub(super) fn to_vote_response(voted: VoteReply) -> VoteResponse<VoterId> {
-    VoteResponse::new(to_vote(voted.vote), voted.last_log.map(to_log_id), voted.granted)
+pub(super) fn to_vote_response(reply: VoteReply) -> VoteResponse<VoterId> {
+    VoteResponse::new(to_vote(reply.vote), reply.last_log_id.map(to_log_id), reply.granted)
 }

@@ -1,4 +1,4 @@
-//! Raft, as much of it as Airside uses. No other module names openraft.
+//! Wraps the parts of openraft that Airside uses. No other module refers to openraft.
 
 mod convert;
 mod network;

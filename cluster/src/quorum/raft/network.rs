@@ -1,4 +1,4 @@
-//! Raft's calls, as asks.
+//! Sends Raft's RPCs as asks to the other voters' quorum services.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,12 +21,13 @@ use crate::quorum::records::{GroupId, VoterId};
 
 type RpcResult<T> = Result<T, RPCError<VoterId, NodeAddress, RaftError<VoterId>>>;
 
+/// Creates a `RaftClient` for each voter or learner that openraft wants to call.
 pub(super) struct RaftClientFactory {
     pub(super) peers: Arc<QuorumPeers>,
     pub(super) group: GroupId,
 }
 
-/// To one voter.
+/// Sends Raft RPCs to one voter or learner.
 pub(super) struct RaftClient {
     peers: Arc<QuorumPeers>,
     header: RaftHeader,
@@ -36,31 +37,32 @@ pub(super) struct RaftClient {
 impl RaftNetworkFactory<RaftTypes> for RaftClientFactory {
     type Network = RaftClient;
 
-    async fn new_client(&mut self, to: VoterId, seat: &NodeAddress) -> RaftClient {
+    async fn new_client(&mut self, to: VoterId, address: &NodeAddress) -> RaftClient {
         let from = self.peers.me().address.clone();
         let header = RaftHeader { group: self.group, to, from };
-        RaftClient { peers: self.peers.clone(), header, address: seat.clone() }
+        RaftClient { peers: self.peers.clone(), header, address: address.clone() }
     }
 }
 
 impl RaftClient {
-    /// A call that fails takes a while, since openraft repeats it at once. Its own backoff has
-    /// randomness that no seed controls. A leader without a majority keeps quiet, or it would keep
-    /// the followers that it has from electing another.
     async fn call<T: Send + 'static>(
         &self,
-        call: impl FnOnce(ReplyTo<T>) -> RaftRequest,
-        limit: Duration,
+        rpc: impl FnOnce(ReplyTo<T>) -> RaftRequest,
+        time_limit: Duration,
     ) -> Result<T, NetworkError> {
-        let rested = Instant::now() + self.peers.renew_interval() / 5;
-        let call = |reply| QuorumRequest::Raft(self.header.clone(), call(reply));
+        let earliest_retry = Instant::now() + self.peers.renew_interval() / 5;
+        let request = |reply| QuorumRequest::Raft(self.header.clone(), rpc(reply));
+        // A leader that cannot reach a majority sends nothing. Otherwise its heartbeats would keep
+        // its remaining followers from electing a new leader.
         if let Some(address) = &self.address
-            && self.peers.reaches_most_voters()
-            && let Some(answer) = self.peers.call(address, call, limit).await
+            && self.peers.reaches_majority()
+            && let Some(response) = self.peers.call(address, request, time_limit).await
         {
-            return Ok(answer);
+            return Ok(response);
         }
-        sleep_until(rested).await;
+        // openraft retries a failed call at once, so the delay is added here. openraft's own
+        // backoff is not used, because it has randomness that a simulation's seed does not control.
+        sleep_until(earliest_retry).await;
         Err(NetworkError::from(AnyError::error("the voter does not answer")))
     }
 }
@@ -71,8 +73,8 @@ impl RaftNetwork<RaftTypes> for RaftClient {
         request: AppendEntriesRequest<RaftTypes>,
         option: RPCOption,
     ) -> RpcResult<AppendEntriesResponse<VoterId>> {
-        let call = |reply| RaftRequest::AppendEntries(convert::from_append_request(request), reply);
-        Ok(convert::to_append_response(self.call(call, option.hard_ttl()).await?))
+        let rpc = |reply| RaftRequest::AppendEntries(convert::from_append_request(request), reply);
+        Ok(convert::to_append_response(self.call(rpc, option.hard_ttl()).await?))
     }
 
     async fn vote(
@@ -80,10 +82,10 @@ impl RaftNetwork<RaftTypes> for RaftClient {
         request: VoteRequest<VoterId>,
         option: RPCOption,
     ) -> RpcResult<VoteResponse<VoterId>> {
-        let last_log = request.last_log_id.map(convert::from_log_id);
-        let call =
-            |reply| RaftRequest::RequestVote(convert::from_vote(request.vote), last_log, reply);
-        Ok(convert::to_vote_response(self.call(call, option.hard_ttl()).await?))
+        let last_log_id = request.last_log_id.map(convert::from_log_id);
+        let rpc =
+            |reply| RaftRequest::RequestVote(convert::from_vote(request.vote), last_log_id, reply);
+        Ok(convert::to_vote_response(self.call(rpc, option.hard_ttl()).await?))
     }
 
     async fn full_snapshot(
@@ -93,10 +95,10 @@ impl RaftNetwork<RaftTypes> for RaftClient {
         _: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<VoterId>, StreamingError<RaftTypes, Fatal<VoterId>>> {
-        let call = |reply| {
+        let rpc = |reply| {
             RaftRequest::InstallSnapshot(convert::from_vote(vote), snapshot.snapshot, reply)
         };
-        let vote = self.call(call, self.peers.settings.lease).await?;
+        let vote = self.call(rpc, self.peers.settings.lease).await?;
         Ok(SnapshotResponse::new(convert::to_vote(vote)))
     }
 }

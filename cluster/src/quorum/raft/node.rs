@@ -1,4 +1,4 @@
-//! One voter's running Raft.
+//! One voter's running instance of Raft.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,43 +24,57 @@ use crate::quorum::records::{
 use crate::quorum::state_machine::QuorumCommand;
 use crate::quorum::store::VoterStore;
 
-/// The log is replaced by a snapshot after this many records, but for the last `KEPT`.
+/// A snapshot is taken, and the log is compacted, after this many new entries.
 const COMPACT_AFTER: u64 = 500;
-const KEPT: u64 = 100;
+/// How many of the entries that a snapshot covers stay in the log.
+const KEPT_ENTRIES: u64 = 100;
 
-/// A method that returns `None` or false has failed because this voter does not lead, or has halted.
+/// A handle to openraft, with Airside's own types in its methods.
+///
+/// A method returns `None` or `false` if it has failed, because this voter is not the leader, Raft
+/// has halted, or a write has timed out.
 pub(in crate::quorum) struct RaftNode {
     raft: Raft<RaftTypes>,
-    /// With the time when they were last found changed. They stand still while the disk hangs.
-    metrics: Lock<(watch::Receiver<RaftMetrics<VoterId, NodeAddress>>, Instant)>,
-    timeout: Duration,
+    metrics: Lock<MetricsWatch>,
+    write_timeout: Duration,
+    /// The state that results from the entries that have been applied so far.
     pub(in crate::quorum) applied: Arc<Observable<Snapshot>>,
+}
+
+/// openraft's metrics, and when a change to them was last noticed.
+///
+/// openraft stops updating its metrics while the disk hangs, so their age has to be tracked here.
+struct MetricsWatch {
+    receiver: watch::Receiver<RaftMetrics<VoterId, NodeAddress>>,
+    changed_at: Instant,
 }
 
 /// Raft's state at one moment.
 pub(in crate::quorum) struct RaftStatus {
     pub(in crate::quorum) term: u64,
-    /// Whom this voter takes for the leader.
+    /// The leader, as far as this voter knows.
     pub(in crate::quorum) leader: Option<Address>,
     pub(in crate::quorum) is_leader: bool,
-    /// How long ago a majority last answered this leader.
-    pub(in crate::quorum) confirmed: Option<Duration>,
+    /// On a leader, the time since a majority last answered it.
+    pub(in crate::quorum) since_majority_ack: Option<Duration>,
     pub(in crate::quorum) membership: RaftMembership,
-    /// Those to whom this leader has sent most of its log.
+    /// On a leader, the members whose logs are at most `KEPT_ENTRIES` behind its own.
     pub(in crate::quorum) caught_up: BTreeSet<VoterId>,
-    /// Why it has halted, such as a full disk.
+    /// The reason why Raft has halted, such as a full disk. It is `None` while Raft runs.
     pub(in crate::quorum) halted: Option<String>,
 }
 
 impl RaftNode {
-    /// It never calls an election by itself.
+    /// Starts Raft. It never starts an election by itself: see `stand_for_election`.
     pub(in crate::quorum) async fn start(
         peers: Arc<QuorumPeers>,
         store: Arc<VoterStore>,
-        (group, voter): (GroupId, VoterId),
+        group: GroupId,
+        voter: VoterId,
     ) -> Result<Self, Failure> {
-        // This is also how long openraft waits for an append. A follower votes for no other
-        // candidate within the election timeout of its last one.
+        // openraft also uses the heartbeat interval as the timeout of AppendEntries. Its election
+        // timeout matters although it starts no elections: after a follower has heard from its
+        // leader, it votes for no other candidate for that long.
         let heartbeat = (peers.renew_interval() / 3).as_millis() as u64;
         let config = Config {
             heartbeat_interval: heartbeat,
@@ -68,46 +82,52 @@ impl RaftNode {
             election_timeout_max: heartbeat * 3 / 2 + 1,
             enable_elect: false,
             snapshot_policy: SnapshotPolicy::LogsSinceLast(COMPACT_AFTER),
-            max_in_snapshot_log_to_keep: KEPT,
+            max_in_snapshot_log_to_keep: KEPT_ENTRIES,
             ..Config::default()
         };
         let platform = peers.cluster.network.platform().clone();
         let snapshot = store.read(|contents| contents.snapshot.clone()).unwrap_or_default();
-        let (task_spawner, applied) =
-            (platform.task_spawner(), Arc::new(Observable::new(snapshot)));
+        let task_spawner = platform.task_spawner();
+        let applied = Arc::new(Observable::new(snapshot));
         let storage = RaftStorage { store, platform, applied: applied.clone() };
-        let timeout = peers.settings.lease;
-        let (config, lines) = (Arc::new(config.validate()?), RaftClientFactory { peers, group });
-        let raft = TASK_SPAWNER
-            .scope(task_spawner, Raft::new(voter, config, lines, storage.clone(), storage));
-        let raft = raft.await?;
-        Ok(Self { metrics: Lock::new((raft.metrics(), Instant::now())), raft, timeout, applied })
+        let write_timeout = peers.settings.lease;
+        let config = Arc::new(config.validate()?);
+        let clients = RaftClientFactory { peers, group };
+        let starting = Raft::new(voter, config, clients, storage.clone(), storage);
+        let raft = TASK_SPAWNER.scope(task_spawner, starting).await?;
+        let metrics = MetricsWatch { receiver: raft.metrics(), changed_at: Instant::now() };
+        Ok(Self { raft, metrics: Lock::new(metrics), write_timeout, applied })
     }
 
-    /// Begins the log with `founders`. It does nothing if the log has begun.
-    pub(in crate::quorum) async fn initialize(&self, founders: VoterAddresses) {
-        let seats = founders.into_iter().map(|(id, address)| (id, Some(address)));
-        let _ = self.raft.initialize(BTreeMap::from_iter(seats)).await;
+    /// Writes the first membership to the log. It does nothing if the log is not empty.
+    pub(in crate::quorum) async fn initialize(&self, initial_voters: VoterAddresses) {
+        let nodes: BTreeMap<_, _> =
+            initial_voters.into_iter().map(|(id, address)| (id, Some(address))).collect();
+        let _ = self.raft.initialize(nodes).await;
     }
 
     pub(in crate::quorum) fn status(&self) -> RaftStatus {
-        let (metrics, changed) = &mut *self.metrics.lock();
-        let metrics = metrics.borrow_and_update();
+        let MetricsWatch { receiver, changed_at } = &mut *self.metrics.lock();
+        let metrics = receiver.borrow_and_update();
         if metrics.has_changed() {
-            *changed = Instant::now();
+            *changed_at = Instant::now();
         }
         let membership = convert::from_membership(metrics.membership_config.membership());
-        let least = metrics.last_log_index.unwrap_or_default().saturating_sub(KEPT);
-        let matched = metrics.replication.iter().flatten();
-        let caught_up = matched.filter(|(_, last)| last.is_some_and(|last| last.index >= least));
+        let min_index = metrics.last_log_index.unwrap_or_default().saturating_sub(KEPT_ENTRIES);
+        let mut caught_up = BTreeSet::new();
+        for (id, matched) in metrics.replication.iter().flatten() {
+            if matched.is_some_and(|matched| matched.index >= min_index) {
+                caught_up.insert(*id);
+            }
+        }
         RaftStatus {
             term: metrics.current_term,
             leader: metrics.current_leader.and_then(|id| membership.addresses.get(&id).cloned()),
             is_leader: metrics.state == ServerState::Leader,
-            confirmed: metrics
+            since_majority_ack: metrics
                 .millis_since_quorum_ack
-                .map(|ago| Duration::from_millis(ago) + changed.elapsed()),
-            caught_up: caught_up.map(|(id, _)| *id).collect(),
+                .map(|millis| Duration::from_millis(millis) + changed_at.elapsed()),
+            caught_up,
             halted: metrics.running_state.as_ref().err().map(ToString::to_string),
             membership,
         }
@@ -117,12 +137,15 @@ impl RaftNode {
         let _ = self.raft.trigger().elect().await;
     }
 
-    /// openraft never answers a write whose record is replaced by a later leader's snapshot.
+    /// Waits for a write to the log, and returns whether it succeeded.
+    ///
+    /// The timeout is needed because openraft never answers a write whose entry is replaced by a
+    /// later leader's snapshot.
     async fn write<T, E>(&self, writing: impl Future<Output = Result<T, E>>) -> bool {
-        matches!(timeout(self.timeout, writing).await, Ok(Ok(_)))
+        matches!(timeout(self.write_timeout, writing).await, Ok(Ok(_)))
     }
 
-    /// Resolves once `commands` are committed and applied.
+    /// Appends `commands` as one log entry. Returns `true` when the entry is committed and applied.
     pub(in crate::quorum) async fn propose(&self, commands: Vec<QuorumCommand>) -> bool {
         self.write(self.raft.client_write(commands)).await
     }
@@ -140,29 +163,34 @@ impl RaftNode {
         self.write(self.raft.change_membership(ChangeMembers::ReplaceAllVoters(ids), false)).await
     }
 
-    pub(in crate::quorum) async fn append(&self, append: AppendRequest) -> Option<AppendReply> {
-        self.raft
-            .append_entries(convert::to_append_request(append))
-            .await
-            .ok()
-            .map(convert::from_append_response)
+    /// Handles an AppendEntries RPC.
+    pub(in crate::quorum) async fn append_entries(
+        &self,
+        request: AppendRequest,
+    ) -> Option<AppendReply> {
+        let response = self.raft.append_entries(convert::to_append_request(request)).await.ok()?;
+        Some(convert::from_append_response(response))
     }
 
+    /// Handles a RequestVote RPC.
     pub(in crate::quorum) async fn vote(
         &self,
         vote: Vote,
-        last_log: Option<LogId>,
+        last_log_id: Option<LogId>,
     ) -> Option<VoteReply> {
-        let request = VoteRequest::new(convert::to_vote(vote), last_log.map(convert::to_log_id));
+        let request = VoteRequest::new(convert::to_vote(vote), last_log_id.map(convert::to_log_id));
         self.raft.vote(request).await.ok().map(convert::from_vote_response)
     }
 
-    pub(in crate::quorum) async fn install(
+    /// Handles an InstallSnapshot RPC, and returns this voter's current vote.
+    pub(in crate::quorum) async fn install_snapshot(
         &self,
-        ballot: Vote,
+        vote: Vote,
         snapshot: Snapshot,
     ) -> Option<Vote> {
-        let (vote, snapshot) = (convert::to_vote(ballot), convert::to_snapshot(snapshot));
-        Some(convert::from_vote(self.raft.install_full_snapshot(vote, snapshot).await.ok()?.vote))
+        let vote = convert::to_vote(vote);
+        let snapshot = convert::to_snapshot(snapshot);
+        let response = self.raft.install_full_snapshot(vote, snapshot).await.ok()?;
+        Some(convert::from_vote(response.vote))
     }
 }

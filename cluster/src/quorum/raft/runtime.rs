@@ -1,4 +1,4 @@
-//! Runs openraft's tasks on the node's runner, so that a simulator can pause and kill them.
+//! Runs openraft's tasks on the node's `TaskSpawner`, so that a simulation can pause and kill them.
 
 use std::time::Duration;
 
@@ -8,10 +8,11 @@ use tokio::sync::oneshot::{self, error::RecvError};
 use tokio::time::{self, Instant, Sleep, Timeout};
 
 tokio::task_local! {
-    /// openraft spawns through a function without a receiver.
+    /// The spawner is task-local because `AsyncRuntime::spawn` has no `self` that could hold it.
     pub(super) static TASK_SPAWNER: TaskSpawner;
 }
 
+/// openraft's tokio runtime, except that it spawns on `TASK_SPAWNER`.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct RaftRuntime;
 
@@ -31,11 +32,13 @@ impl AsyncRuntime for RaftRuntime {
     where
         T: Future<Output: Send + 'static> + Send + 'static,
     {
-        let ((done, outcome), task_spawner) = (oneshot::channel(), TASK_SPAWNER.get());
-        task_spawner.spawn(
-            TASK_SPAWNER.scope(task_spawner.clone(), async { drop(done.send(future.await)) }),
-        );
-        outcome
+        let (sender, receiver) = oneshot::channel();
+        let task_spawner = TASK_SPAWNER.get();
+        let task = async {
+            let _ = sender.send(future.await);
+        };
+        task_spawner.spawn(TASK_SPAWNER.scope(task_spawner.clone(), task));
+        receiver
     }
 
     fn sleep(duration: Duration) -> Sleep {
@@ -54,7 +57,8 @@ impl AsyncRuntime for RaftRuntime {
         time::timeout_at(deadline, future)
     }
 
-    /// A task that is not dropped with all the others ends without a result only by a panic.
+    /// A task ends without a result only if it panics, or if all of the node's tasks are dropped
+    /// together. In the second case, no task is left to see the error.
     fn is_panic(_: &RecvError) -> bool {
         true
     }

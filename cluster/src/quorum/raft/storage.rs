@@ -1,4 +1,4 @@
-//! The store and the register, as openraft's log and state machine.
+//! Implements openraft's storage traits with the voter's store and the state machine.
 
 use std::fmt::Debug;
 use std::ops::RangeBounds;
@@ -13,23 +13,25 @@ use openraft::{
 };
 
 use super::convert::{self, NodeAddress, RaftTypes};
-use crate::quorum::records::{EntryPayload, Snapshot, VoterId};
+use crate::quorum::records::{EntryPayload, LogEntry, Snapshot, VoterId};
 use crate::quorum::store::{StoreChange, VoterStore};
 
 type StorageResult<T> = Result<T, StorageError<VoterId>>;
 
+/// openraft's log storage, state machine and snapshot builder, in one type.
 #[derive(Clone)]
 pub(super) struct RaftStorage {
     pub(super) store: Arc<VoterStore>,
     pub(super) platform: Arc<dyn Platform>,
-    /// What the committed records come to. After a restart it begins at the stored snapshot.
+    /// The state that results from the entries that have been applied so far. After a restart, it
+    /// starts from the stored snapshot.
     pub(super) applied: Arc<Observable<Snapshot>>,
 }
 
 impl RaftStorage {
     async fn save(&self, change: StoreChange) -> StorageResult<()> {
         let saved = self.store.save(&*self.platform, change).await;
-        saved.map_err(|why| StorageIOError::write(AnyError::error(why)).into())
+        saved.map_err(|error| StorageIOError::write(AnyError::error(error)).into())
     }
 }
 
@@ -38,9 +40,9 @@ impl RaftLogReader<RaftTypes> for RaftStorage {
         &mut self,
         range: R,
     ) -> StorageResult<Vec<Entry<RaftTypes>>> {
-        Ok(self
-            .store
-            .read(|it| it.log.range(range).map(|(_, it)| convert::to_entry(it.clone())).collect()))
+        Ok(self.store.read(|contents| {
+            contents.log.range(range).map(|(_, entry)| convert::to_entry(entry.clone())).collect()
+        }))
     }
 }
 
@@ -50,7 +52,7 @@ impl RaftLogStorage<RaftTypes> for RaftStorage {
     async fn get_log_state(&mut self) -> StorageResult<LogState<RaftTypes>> {
         Ok(self.store.read(|contents| LogState {
             last_purged_log_id: contents.purged.map(convert::to_log_id),
-            last_log_id: contents.last_log().map(convert::to_log_id),
+            last_log_id: contents.last_log_id().map(convert::to_log_id),
         }))
     }
 
@@ -81,12 +83,15 @@ impl RaftLogStorage<RaftTypes> for RaftStorage {
     }
 
     async fn purge(&mut self, last: openraft::LogId<VoterId>) -> StorageResult<()> {
-        // openraft can purge while the snapshot that it has handed over is still being written.
-        // A crash in between would leave neither.
+        // openraft can ask for a purge while the snapshot that replaces the entries is still being
+        // written. A crash at that point would lose both, so wait until the snapshot is stored.
         let last = convert::from_log_id(last);
-        let is_covered = || self.store.read(|it| it.snapshot.as_ref()?.last_applied) >= Some(last);
-        self.applied.until(|_| is_covered().then_some(())).await;
-        self.save(StoreChange::Purge(last)).await
+        let is_in_stored_snapshot =
+            || self.store.read(|contents| contents.snapshot.as_ref()?.last_applied) >= Some(last);
+        self.applied.until(|_| is_in_stored_snapshot().then_some(())).await;
+        self.save(StoreChange::Purge(last)).await?;
+        tracing::debug!(last_purged_index = last.index, "compacted the Raft log");
+        Ok(())
     }
 }
 
@@ -113,23 +118,15 @@ impl RaftStateMachine<RaftTypes> for RaftStorage {
     where
         I: IntoIterator<Item = Entry<RaftTypes>, IntoIter: Send> + Send,
     {
-        let apply = |applied: &mut Snapshot, entry| {
-            let record = convert::from_entry(entry);
-            applied.last_applied = Some(record.log_id);
-            match record.payload {
-                EntryPayload::Blank => {}
-                EntryPayload::Commands(commands) => commands
-                    .into_iter()
-                    .for_each(|command| applied.state_machine.apply(record.log_id.index, command)),
-                EntryPayload::Membership(membership) => {
-                    (applied.membership, applied.membership_log_id) =
-                        (membership, applied.last_applied)
-                }
+        // openraft expects one response for each entry.
+        let mut responses = Vec::new();
+        self.applied.update(|applied| {
+            for entry in entries {
+                apply_entry(applied, convert::from_entry(entry));
+                responses.push(());
             }
-        };
-        Ok(self
-            .applied
-            .update(|applied| entries.into_iter().map(|it| apply(applied, it)).collect()))
+        });
+        Ok(responses)
     }
 
     async fn get_snapshot_builder(&mut self) -> Self {
@@ -146,7 +143,9 @@ impl RaftStateMachine<RaftTypes> for RaftStorage {
         snapshot: Box<Snapshot>,
     ) -> StorageResult<()> {
         self.save(StoreChange::Snapshot(snapshot.clone())).await?;
+        let last_applied_index = snapshot.last_applied.map(|log_id| log_id.index);
         self.applied.update(|applied| *applied = *snapshot);
+        tracing::debug!(last_applied_index, "installed a snapshot from the leader");
         Ok(())
     }
 
@@ -154,5 +153,21 @@ impl RaftStateMachine<RaftTypes> for RaftStorage {
         &mut self,
     ) -> StorageResult<Option<openraft::Snapshot<RaftTypes>>> {
         Ok(self.store.read(|contents| contents.snapshot.clone()).map(convert::to_snapshot))
+    }
+}
+
+fn apply_entry(applied: &mut Snapshot, entry: LogEntry) {
+    applied.last_applied = Some(entry.log_id);
+    match entry.payload {
+        EntryPayload::Blank => {}
+        EntryPayload::Commands(commands) => {
+            for command in commands {
+                applied.state_machine.apply(entry.log_id.index, command);
+            }
+        }
+        EntryPayload::Membership(membership) => {
+            applied.membership = membership;
+            applied.membership_log_id = Some(entry.log_id);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The stored format: which rows there are, and what is in them. Every value is CBOR.
+//! The stored format: the keys of the rows, and their values. Every value is CBOR.
 
 use std::collections::BTreeMap;
 
@@ -9,45 +9,48 @@ use super::error::StoreErrorKind;
 use crate::kv_store::{Edits, Rows};
 use crate::quorum::records::{LogEntry, LogId, Snapshot, Vote, VoterIdentity};
 
-const VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
-const FORMAT: &str = "format";
-const IDENTITY: &str = "identity";
-const VOTE: &str = "ballot";
-const PURGED: &str = "purged";
-const SNAPSHOT: &str = "snapshot";
-/// It is followed by the index, in 20 digits.
-const LOG: &str = "log/";
+const FORMAT_KEY: &str = "format";
+const IDENTITY_KEY: &str = "identity";
+const VOTE_KEY: &str = "ballot";
+const PURGED_KEY: &str = "purged";
+const SNAPSHOT_KEY: &str = "snapshot";
+/// A log entry's key is this prefix, followed by the entry's index in 20 digits.
+const LOG_KEY_PREFIX: &str = "log/";
 
+/// Everything that a voter's store holds, decoded.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(in crate::quorum) struct StoreContents {
     pub(in crate::quorum) identity: Option<VoterIdentity>,
     pub(in crate::quorum) vote: Option<Vote>,
-    /// The last record that the snapshot has replaced.
+    /// The last log entry that compaction has removed.
     pub(in crate::quorum) purged: Option<LogId>,
     pub(in crate::quorum) snapshot: Option<Snapshot>,
     pub(in crate::quorum) log: BTreeMap<u64, LogEntry>,
 }
 
+/// One atomic change to a voter's store.
 pub(in crate::quorum) enum StoreChange {
-    /// Replaces all that there is, which before a voter has a group is only its identity.
-    Begin(VoterIdentity),
+    /// Removes everything, and stores this identity. Until a voter has a group, its store holds
+    /// only an identity, so nothing else is lost then.
+    Reset(VoterIdentity),
     Vote(Vote),
     Append(Vec<LogEntry>),
-    /// Removes the records from this index on.
+    /// Removes the log entries from this index on.
     Truncate(u64),
-    /// Removes the records up to and including this one.
+    /// Removes the log entries up to and including this one.
     Purge(LogId),
     Snapshot(Box<Snapshot>),
 }
 
 fn log_key(index: &u64) -> String {
-    format!("{LOG}{index:020}")
+    format!("{LOG_KEY_PREFIX}{index:020}")
 }
 
 fn put(key: &str, value: &impl Serialize) -> (String, Option<Vec<u8>>) {
     let mut bytes = Vec::new();
-    ciborium::into_writer(value, &mut bytes).expect("records are plain data");
+    ciborium::into_writer(value, &mut bytes).expect("stored values are plain data");
     (key.to_owned(), Some(bytes))
 }
 
@@ -60,65 +63,79 @@ fn get<T: DeserializeOwned>(rows: &Rows, key: &str) -> Result<Option<T>, StoreEr
 
 impl StoreContents {
     pub(super) fn read(rows: &Rows) -> Result<Self, StoreErrorKind> {
-        match get(rows, FORMAT)? {
-            Some(VERSION) => {}
-            Some(newer) if newer > VERSION => return Err(StoreErrorKind::Newer(newer)),
+        match get(rows, FORMAT_KEY)? {
+            Some(FORMAT_VERSION) => {}
+            Some(newer) if newer > FORMAT_VERSION => return Err(StoreErrorKind::Newer(newer)),
             _ if rows.is_empty() => {}
             _ => return Err(StoreErrorKind::Damaged("it has no format version".into())),
         }
         let mut log = BTreeMap::new();
-        for key in rows.keys().filter(|key| key.starts_with(LOG)) {
-            log.extend(get(rows, key)?.map(|record: LogEntry| (record.log_id.index, record)));
+        for key in rows.keys().filter(|key| key.starts_with(LOG_KEY_PREFIX)) {
+            if let Some(entry) = get::<LogEntry>(rows, key)? {
+                log.insert(entry.log_id.index, entry);
+            }
         }
-        let (identity, vote) = (get(rows, IDENTITY)?, get(rows, VOTE)?);
-        let (purged, snapshot) = (get::<LogId>(rows, PURGED)?, get(rows, SNAPSHOT)?);
-        if log.keys().zip(purged.map_or(0, |it| it.index + 1)..).any(|(at, due)| *at != due) {
+        let identity = get(rows, IDENTITY_KEY)?;
+        let vote = get(rows, VOTE_KEY)?;
+        let purged = get::<LogId>(rows, PURGED_KEY)?;
+        let snapshot = get(rows, SNAPSHOT_KEY)?;
+        let first_index = purged.map_or(0, |purged| purged.index + 1);
+        if log.keys().zip(first_index..).any(|(index, expected)| *index != expected) {
             return Err(StoreErrorKind::Damaged("its log has a gap".into()));
         }
         Ok(Self { identity, vote, purged, snapshot, log })
     }
 
-    pub(in crate::quorum) fn last_log(&self) -> Option<LogId> {
-        self.log.values().next_back().map(|record| record.log_id).or(self.purged)
+    /// The id of the last log entry, even if compaction has removed that entry.
+    pub(in crate::quorum) fn last_log_id(&self) -> Option<LogId> {
+        self.log.values().next_back().map(|entry| entry.log_id).or(self.purged)
     }
 
-    /// A snapshot that was being made while a newer one came from the leader is of no use.
-    pub(super) fn supersede(&self, change: &StoreChange) -> bool {
-        matches!((change, &self.snapshot), (StoreChange::Snapshot(new), Some(old)) if new.last_applied < old.last_applied)
+    /// Whether `change` is a snapshot that is older than the stored one. That happens if a snapshot
+    /// arrives from the leader while this voter is building its own.
+    pub(super) fn is_outdated(&self, change: &StoreChange) -> bool {
+        match (change, &self.snapshot) {
+            (StoreChange::Snapshot(new), Some(stored)) => new.last_applied < stored.last_applied,
+            _ => false,
+        }
     }
 
-    pub(super) fn rows_of(&self, change: &StoreChange) -> Edits {
+    /// The rows that must be written or removed to carry out `change`.
+    pub(super) fn edits_for(&self, change: &StoreChange) -> Edits {
         let removal = |(index, _)| (log_key(index), None);
         match change {
-            StoreChange::Begin(identity) => {
-                let old = [VOTE, PURGED, SNAPSHOT].map(|key| (key.to_owned(), None));
-                let new = [put(FORMAT, &VERSION), put(IDENTITY, identity)];
+            StoreChange::Reset(identity) => {
+                let old = [VOTE_KEY, PURGED_KEY, SNAPSHOT_KEY].map(|key| (key.to_owned(), None));
+                let new = [put(FORMAT_KEY, &FORMAT_VERSION), put(IDENTITY_KEY, identity)];
                 self.log.iter().map(removal).chain(old).chain(new).collect()
             }
-            StoreChange::Vote(vote) => [put(VOTE, vote)].into(),
-            StoreChange::Append(records) => {
-                records.iter().map(|it| put(&log_key(&it.log_id.index), it)).collect()
+            StoreChange::Vote(vote) => [put(VOTE_KEY, vote)].into(),
+            StoreChange::Append(entries) => {
+                entries.iter().map(|entry| put(&log_key(&entry.log_id.index), entry)).collect()
             }
             StoreChange::Truncate(index) => self.log.range(index..).map(removal).collect(),
             StoreChange::Purge(last) => {
-                self.log.range(..=last.index).map(removal).chain([put(PURGED, last)]).collect()
+                self.log.range(..=last.index).map(removal).chain([put(PURGED_KEY, last)]).collect()
             }
-            StoreChange::Snapshot(snapshot) => [put(SNAPSHOT, snapshot)].into(),
+            StoreChange::Snapshot(snapshot) => [put(SNAPSHOT_KEY, snapshot)].into(),
         }
     }
 
     pub(super) fn apply(&mut self, change: StoreChange) {
         match change {
-            StoreChange::Begin(identity) => {
-                *self = Self { identity: Some(identity), ..Self::default() }
+            StoreChange::Reset(identity) => {
+                *self = Self { identity: Some(identity), ..Self::default() };
             }
             StoreChange::Vote(vote) => self.vote = Some(vote),
-            StoreChange::Append(records) => {
-                self.log.extend(records.into_iter().map(|it| (it.log_id.index, it)));
+            StoreChange::Append(entries) => {
+                self.log.extend(entries.into_iter().map(|entry| (entry.log_id.index, entry)));
             }
-            StoreChange::Truncate(index) => drop(self.log.split_off(&index)),
+            StoreChange::Truncate(index) => {
+                self.log.split_off(&index);
+            }
             StoreChange::Purge(last) => {
-                (self.log, self.purged) = (self.log.split_off(&(last.index + 1)), Some(last));
+                self.log = self.log.split_off(&(last.index + 1));
+                self.purged = Some(last);
             }
             StoreChange::Snapshot(snapshot) => self.snapshot = Some(*snapshot),
         }

@@ -1,4 +1,4 @@
-//! Why a store is refused.
+//! The reasons why a voter's store cannot be used.
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ pub struct StoreError {
     kind: StoreErrorKind,
 }
 
+/// What is wrong with a store. Each message continues the sentence that `StoreError` starts.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum StoreErrorKind {
     #[error("is in use by another process: stop that, or give each voter a data-dir of its own")]
@@ -26,7 +27,7 @@ pub(super) enum StoreErrorKind {
 }
 
 impl StoreErrorKind {
-    pub(super) fn at(self, folder: &Path) -> StoreError {
+    pub(super) fn in_folder(self, folder: &Path) -> StoreError {
         StoreError { folder: folder.to_owned(), kind: self }
     }
 }

@@ -1,4 +1,4 @@
-//! Rows in a redb file.
+//! Keeps a store's rows in a redb file.
 
 use std::fs::{self, File, TryLockError};
 use std::panic::catch_unwind;
@@ -8,14 +8,15 @@ use airside_core::Failure;
 use redb::backends::InMemoryBackend;
 use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
 
-use super::error::{StoreError, StoreErrorKind};
+use super::error::StoreErrorKind;
 use crate::kv_store::{Edits, KvStore, Rows};
 
 pub(super) const FILE: &str = "quorum.redb";
 const ROWS: TableDefinition<'_, &str, &[u8]> = TableDefinition::new("rows");
-/// Nothing is read after the start.
+/// The cache is small, because nothing is read from the database after it is opened.
 const CACHE_BYTES: usize = 4 << 20;
 
+/// A redb database, and the lock file that keeps other processes out of its folder.
 pub(super) struct RedbStore {
     database: Database,
     _lock: File,
@@ -26,24 +27,27 @@ fn unusable(error: impl ToString) -> StoreErrorKind {
 }
 
 impl RedbStore {
-    /// Opening a database writes to it, and repairs it. So a copy is opened first, and the file
-    /// only if `accept` takes the copy's rows.
+    /// Opens or creates the database in `folder`, and returns it with the result of `decode`.
+    ///
+    /// redb writes to a database when it opens it, and repairs it. So a copy in memory is opened
+    /// first, and the file itself only if `decode` accepts the rows of that copy.
     pub(super) fn open<T>(
         folder: &Path,
-        accept: impl FnOnce(&Rows) -> Result<T, StoreErrorKind>,
-    ) -> Result<(Self, T), StoreError> {
-        let open = || {
-            let (_lock, path) = (lock(folder)?, folder.join(FILE));
-            if !path.try_exists().map_err(unusable)? {
-                create(folder).map_err(unusable)?;
-            }
-            let bytes = fs::read(&path).map_err(unusable)?;
-            let rows = catch_unwind(|| rows_in(&bytes)).unwrap_or(Err("it makes no sense".into()));
-            let accepted = accept(&rows.map_err(|why| StoreErrorKind::Damaged(why.to_string()))?)?;
-            let database = Database::builder().set_cache_size(CACHE_BYTES).open(path);
-            Ok((Self { database: database.map_err(unusable)?, _lock }, accepted))
-        };
-        open().map_err(|kind: StoreErrorKind| kind.at(folder))
+        decode: impl FnOnce(&Rows) -> Result<T, StoreErrorKind>,
+    ) -> Result<(Self, T), StoreErrorKind> {
+        let lock_file = lock(folder)?;
+        let path = folder.join(FILE);
+        if !path.try_exists().map_err(unusable)? {
+            create(folder).map_err(unusable)?;
+        }
+        let bytes = fs::read(&path).map_err(unusable)?;
+        let rows = catch_unwind(|| read_rows(&bytes))
+            .unwrap_or_else(|_| Err("redb panicked while reading the file".into()))
+            .map_err(|error| StoreErrorKind::Damaged(error.to_string()))?;
+        let decoded = decode(&rows)?;
+        let database =
+            Database::builder().set_cache_size(CACHE_BYTES).open(path).map_err(unusable)?;
+        Ok((Self { database, _lock: lock_file }, decoded))
     }
 }
 
@@ -58,19 +62,21 @@ fn lock(folder: &Path) -> Result<File, StoreErrorKind> {
     }
 }
 
-/// The file gets its name only once it is whole, so that a crash here leaves no damaged store.
+/// Creates an empty database. The file gets its final name only when it is complete, so that a
+/// crash here does not leave a damaged store.
 fn create(folder: &Path) -> Result<(), Failure> {
-    let draft = folder.join("quorum.new");
-    File::create(&draft)?;
-    commit(&Database::create(&draft)?, Edits::new())?;
-    fs::rename(draft, folder.join(FILE))?;
+    let temporary = folder.join("quorum.new");
+    File::create(&temporary)?;
+    commit(&Database::create(&temporary)?, Edits::new())?;
+    fs::rename(temporary, folder.join(FILE))?;
     if cfg!(unix) {
         File::open(folder)?.sync_all()?;
     }
     Ok(())
 }
 
-fn rows_in(bytes: &[u8]) -> Result<Rows, Failure> {
+/// Reads every row from the bytes of a database file.
+fn read_rows(bytes: &[u8]) -> Result<Rows, Failure> {
     let copy = InMemoryBackend::new();
     copy.set_len(bytes.len() as u64)?;
     copy.write(0, bytes)?;
@@ -86,7 +92,8 @@ fn rows_in(bytes: &[u8]) -> Result<Rows, Failure> {
 
 fn commit(database: &Database, edits: Edits) -> Result<(), Failure> {
     let mut transaction = database.begin_write()?;
-    // Otherwise redb takes a damaged last commit for an unfinished one, and a vote is forgotten.
+    // Without two-phase commit, redb treats a damaged last commit as unfinished and rolls it back.
+    // The voter could then forget a vote.
     transaction.set_two_phase_commit(true);
     let mut table = transaction.open_table(ROWS)?;
     for (key, value) in &edits {

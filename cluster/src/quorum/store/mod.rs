@@ -1,6 +1,7 @@
-//! What a voter keeps: its identity, its ballot, its log and a snapshot.
+//! A voter's persistent state: its identity, its vote, its log and a snapshot.
 //!
-//! It is small, so all of it is read at the start and kept in memory. The disk is only written to.
+//! The state is small, so all of it is read at the start and kept in memory. After that, the disk
+//! is only written to.
 
 mod contents;
 mod error;
@@ -23,15 +24,19 @@ use self::file::RedbStore;
 pub use self::recovery::Recovery;
 use crate::kv_store::KvStore;
 
+/// A voter's persistent state, in memory and on disk.
 pub(super) struct VoterStore {
     contents: Lock<StoreContents>,
+    /// This is `None` after `close`. A write holds this lock throughout, which puts the writes in
+    /// order. It is locked before `contents`, never after it.
     disk: Lock<Option<Box<dyn KvStore>>>,
 }
 
 impl VoterStore {
-    /// Opens or creates the store in `folder`. One that is refused has not been written to.
+    /// Opens or creates the store in `folder`. A store that is refused has not been written to.
     pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
-        let (disk, contents) = RedbStore::open(folder, StoreContents::read)?;
+        let (disk, contents) =
+            RedbStore::open(folder, StoreContents::read).map_err(|kind| kind.in_folder(folder))?;
         Ok(Self { contents: Lock::new(contents), disk: Lock::new(Some(Box::new(disk))) })
     }
 
@@ -39,9 +44,10 @@ impl VoterStore {
         folder.join(file::FILE).exists()
     }
 
+    /// Reads the store from a simulated node's disk.
     pub(super) fn load(disk: Box<dyn KvStore>) -> Result<Self, StoreError> {
-        let contents =
-            StoreContents::read(&disk.rows()).map_err(|it| it.at(Path::new("memory")))?;
+        let contents = StoreContents::read(&disk.rows())
+            .map_err(|kind| kind.in_folder(Path::new("memory")))?;
         Ok(Self { contents: Lock::new(contents), disk: Lock::new(Some(disk)) })
     }
 
@@ -49,27 +55,30 @@ impl VoterStore {
         read(&self.contents.lock())
     }
 
-    /// Makes `change` durable, and then visible. It blocks.
+    /// Makes `change` durable, and only then visible to `read`. It blocks the thread.
     fn write(&self, change: StoreChange) -> Result<(), Failure> {
         let mut disk = self.disk.lock();
-        if self.read(|contents| contents.supersede(&change)) {
+        if self.read(|contents| contents.is_outdated(&change)) {
             return Ok(());
         }
-        let rows = self.read(|contents| contents.rows_of(&change));
-        disk.as_mut().ok_or("the store is closed")?.write(rows)?;
+        let edits = self.read(|contents| contents.edits_for(&change));
+        disk.as_mut().ok_or("the store is closed")?.write(edits)?;
         self.contents.lock().apply(change);
         Ok(())
     }
 
-    /// As `write`, but off the network thread.
+    /// Runs `write` on another thread, so that the network thread does not block.
     pub(super) async fn save(
         self: &Arc<Self>,
         platform: &dyn Platform,
         change: StoreChange,
     ) -> Result<(), Failure> {
-        let (store, (done, outcome)) = (self.clone(), oneshot::channel());
-        platform.run_blocking(Box::new(move || drop(done.send(store.write(change)))));
-        outcome.await?
+        let store = self.clone();
+        let (sender, receiver) = oneshot::channel();
+        platform.run_blocking(Box::new(move || {
+            let _ = sender.send(store.write(change));
+        }));
+        receiver.await?
     }
 
     pub(super) fn close(&self) {

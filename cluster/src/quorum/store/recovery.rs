@@ -1,4 +1,4 @@
-//! Beginning a new quorum after most voters have lost their disks.
+//! Starts a new quorum after a majority of the voters have lost their disks.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -8,16 +8,16 @@ use super::{StoreChange, StoreContents, VoterStore};
 use crate::quorum::records::{BootstrapState, EntryPayload, VoterIdentity};
 use crate::quorum::state_machine::StateMachine;
 
-/// More grants than the lost voters can have made without this one.
+/// This is more than the number of grants that the lost voters can have made without this voter.
 const FENCE_MARGIN: u64 = 1_000_000;
 
-/// A store that is locked, and about to be replaced.
+/// A recovery in progress, which holds the lock of the store that it will replace.
 pub struct Recovery {
     store: VoterStore,
     folder: PathBuf,
-    /// How long the longest lease that the store knows of can still run.
+    /// The length of the longest lease in the store. No known lease can run for longer than this.
     pub longest_lease: Duration,
-    /// Every later fence exceeds this.
+    /// Every fence of the new quorum exceeds this number.
     pub fence: u64,
 }
 
@@ -27,32 +27,35 @@ impl Recovery {
         let store = VoterStore::open(folder)?;
         let state_machine = store.read(latest_state);
         let millis =
-            state_machine.leases.values().map(|terms| terms.millis).max().unwrap_or_default();
-        // The clock stands in for what is lost: no quorum makes a grant every microsecond.
+            state_machine.leases.values().map(|record| record.millis).max().unwrap_or_default();
+        // The last fence may be lost. The clock in microseconds is a safe replacement, because a
+        // quorum's fences start at the clock, and it makes less than one grant in a microsecond.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         let fence = now.max(state_machine.table.last_fence + FENCE_MARGIN);
-        let (folder, longest_lease) = (folder.to_owned(), Duration::from_millis(millis));
-        Ok(Self { store, folder, longest_lease, fence })
+        let longest_lease = Duration::from_millis(millis);
+        Ok(Self { store, folder: folder.to_owned(), longest_lease, fence })
     }
 
-    /// Makes it the store of the first voter of a new quorum. No lease of the old may be running.
+    /// Resets the store, so that its node starts as the first voter of a new quorum. Every lease of
+    /// the old quorum must have run out before this is called.
     pub fn finish(self) -> Result<(), StoreError> {
         let bootstrap = BootstrapState::Recovered { group: fastrand::u64(..), fence: self.fence };
-        let written = self
-            .store
-            .write(StoreChange::Begin(VoterIdentity { voter: fastrand::u64(..), bootstrap }));
-        written.map_err(|why| StoreErrorKind::Unusable(why.to_string()).at(&self.folder))
+        let identity = VoterIdentity { voter: fastrand::u64(..), bootstrap };
+        let written = self.store.write(StoreChange::Reset(identity));
+        written.map_err(|error| StoreErrorKind::Unusable(error.to_string()).in_folder(&self.folder))
     }
 }
 
-/// With every record applied, committed or not.
+/// The state machine after applying every stored log entry, whether it is committed or not.
 fn latest_state(contents: &StoreContents) -> StateMachine {
     let snapshot = contents.snapshot.clone().unwrap_or_default();
     let mut state_machine = snapshot.state_machine;
-    for (index, record) in contents.log.range(snapshot.last_applied.map_or(0, |it| it.index + 1)..)
-    {
-        if let EntryPayload::Commands(commands) = &record.payload {
-            commands.iter().for_each(|command| state_machine.apply(*index, command.clone()));
+    let first_unapplied = snapshot.last_applied.map_or(0, |log_id| log_id.index + 1);
+    for (index, entry) in contents.log.range(first_unapplied..) {
+        if let EntryPayload::Commands(commands) = &entry.payload {
+            for command in commands {
+                state_machine.apply(*index, command.clone());
+            }
         }
     }
     state_machine

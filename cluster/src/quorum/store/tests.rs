@@ -1,4 +1,4 @@
-//! The store on a real disk.
+//! Tests of the store on a real disk.
 
 use std::fs;
 
@@ -9,13 +9,13 @@ use super::*;
 use crate::quorum::records::BootstrapState;
 use crate::quorum::samples::*;
 
-/// As the first release wrote it. It is never replaced: a new format gets a fixture of its own.
+/// A store file that the first release wrote. Never replace it: a new format gets its own fixture.
 const FORMAT_1: &[u8] = include_bytes!("format-1.redb");
 
 fn fill(store: &VoterStore) {
     let [identity, ..] = identities();
     let changes = [
-        StoreChange::Begin(identity),
+        StoreChange::Reset(identity),
         StoreChange::Vote(VOTE),
         StoreChange::Append(entries()),
         StoreChange::Truncate(1),
@@ -24,10 +24,13 @@ fn fill(store: &VoterStore) {
         StoreChange::Snapshot(Box::default()),
         StoreChange::Purge(log_id(0)),
     ];
-    changes.into_iter().for_each(|change| store.write(change).unwrap());
+    for change in changes {
+        store.write(change).unwrap();
+    }
 }
 
-fn filled() -> StoreContents {
+/// The contents that a store has after `fill`.
+fn filled_contents() -> StoreContents {
     StoreContents {
         identity: identities().into_iter().next(),
         vote: Some(VOTE),
@@ -43,8 +46,8 @@ fn folder_with(bytes: &[u8]) -> TempDir {
     folder
 }
 
-/// The bytes of a filled store, as they are after a crash.
-fn crashed(edit: impl FnOnce(&mut dyn KvStore)) -> Vec<u8> {
+/// Fills a store, calls `edit`, and returns the file's bytes without closing it, as after a crash.
+fn bytes_after_crash(edit: impl FnOnce(&mut dyn KvStore)) -> Vec<u8> {
     let folder = tempdir().unwrap();
     let store = VoterStore::open(folder.path()).unwrap();
     fill(&store);
@@ -52,12 +55,13 @@ fn crashed(edit: impl FnOnce(&mut dyn KvStore)) -> Vec<u8> {
     fs::read(folder.path().join(FILE)).unwrap()
 }
 
-/// Checks that the file is left as it was.
-fn refusal_of(bytes: &[u8]) -> Option<String> {
+/// Opens a store file with these bytes, and returns the error if it is refused. It checks that a
+/// refused file is unchanged, and that an accepted file has the contents of `filled_contents`.
+fn open_error(bytes: &[u8]) -> Option<String> {
     let folder = folder_with(bytes);
     match VoterStore::open(folder.path()) {
         Ok(store) => {
-            store.read(|contents| assert_eq!(*contents, filled()));
+            store.read(|contents| assert_eq!(*contents, filled_contents()));
             None
         }
         Err(error) => {
@@ -68,8 +72,9 @@ fn refusal_of(bytes: &[u8]) -> Option<String> {
 }
 
 #[test]
-fn a_store_opens_whole_after_a_crash_and_from_the_first_release() {
-    assert_eq!((refusal_of(&crashed(|_| {})), refusal_of(FORMAT_1)), (None, None));
+fn a_store_opens_intact_after_a_crash_and_from_the_first_release() {
+    assert_eq!(open_error(&bytes_after_crash(|_| {})), None);
+    assert_eq!(open_error(FORMAT_1), None);
 }
 
 #[test]
@@ -83,50 +88,56 @@ fn a_store_that_is_in_use_is_refused_until_it_is_closed() {
 
 #[test]
 fn a_store_with_newer_or_wrong_rows_is_refused_and_left_as_it_is() {
-    for (key, value, why) in [
+    for (key, value, expected) in [
         ("format", Some(vec![2]), "the format 2"),
         ("format", None, "damaged"),
         ("ballot", Some(vec![0xff]), "damaged"),
         ("log/00000000000000000001", None, "a gap"),
     ] {
-        let bytes = crashed(|disk| disk.write([(key.to_owned(), value)].into()).unwrap());
-        assert!(refusal_of(&bytes).unwrap().contains(why), "{key}");
+        let bytes = bytes_after_crash(|disk| disk.write([(key.to_owned(), value)].into()).unwrap());
+        assert!(open_error(&bytes).unwrap().contains(expected), "{key}");
     }
 }
 
 #[test]
-fn a_damaged_file_is_refused_and_left_as_it_is_or_else_opens_whole() {
+fn a_damaged_file_is_refused_and_left_as_it_is_or_else_opens_intact() {
     for len in [0, 100, FORMAT_1.len() / 2] {
-        assert!(refusal_of(&FORMAT_1[..len]).unwrap().contains("damaged"), "cut at {len}");
+        assert!(open_error(&FORMAT_1[..len]).unwrap().contains("damaged"), "cut at {len}");
     }
-    for intact in [FORMAT_1.to_vec(), crashed(|_| {})] {
-        let in_use =
-            Vec::from_iter((0..intact.len()).filter(|at| ![0, 0xff].contains(&intact[*at])));
+    for intact in [FORMAT_1.to_vec(), bytes_after_crash(|_| {})] {
+        // Most of the file is padding, where a flipped bit would test nothing.
+        let used_offsets: Vec<_> =
+            (0..intact.len()).filter(|offset| ![0, 0xff].contains(&intact[*offset])).collect();
         let mut random = fastrand::Rng::with_seed(1);
-        let is_refused = |_: &u32| {
+        let mut refused = 0;
+        for _ in 0..40 {
             let mut bytes = intact.clone();
-            bytes[*random.choice(&in_use).unwrap()] ^= 1 << random.u8(..8);
-            refusal_of(&bytes).is_some()
-        };
-        assert!((0..40).filter(is_refused).count() > 0);
+            bytes[*random.choice(&used_offsets).unwrap()] ^= 1 << random.u8(..8);
+            if open_error(&bytes).is_some() {
+                refused += 1;
+            }
+        }
+        assert!(refused > 0);
     }
 }
 
 #[test]
-fn recovery_begins_another_group_above_every_fence_whether_or_not_a_store_is_left() {
+fn recovery_starts_a_new_group_above_every_fence_whether_or_not_a_store_is_left() {
     let mut fence = 41;
     for (folder, millis) in [(folder_with(FORMAT_1), 5000), (tempdir().unwrap(), 0)] {
         let recovery = Recovery::prepare(folder.path()).unwrap();
         assert_eq!(recovery.longest_lease.as_millis(), millis);
         recovery.finish().unwrap();
         VoterStore::open(folder.path()).unwrap().read(|contents| {
-            let stage = &contents.identity.as_ref().unwrap().bootstrap;
-            let BootstrapState::Recovered { fence: floor, .. } = stage else { panic!("{stage:?}") };
-            assert!(*floor > std::mem::replace(&mut fence, *floor));
-            assert_eq!(
-                (contents.last_log(), contents.vote, &contents.snapshot),
-                (None, None, &None)
-            );
+            let state = &contents.identity.as_ref().unwrap().bootstrap;
+            let BootstrapState::Recovered { fence: new_fence, .. } = state else {
+                panic!("{state:?}")
+            };
+            assert!(*new_fence > fence);
+            fence = *new_fence;
+            assert_eq!(contents.last_log_id(), None);
+            assert_eq!(contents.vote, None);
+            assert_eq!(contents.snapshot, None);
         });
     }
 }

@@ -1,4 +1,4 @@
-//! A voter that has its group.
+//! A voter that belongs to a Raft group.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +12,19 @@ use crate::quorum::protocol::{AppendReply, RaftHeader, RaftRequest, RaftRole};
 use crate::quorum::raft::RaftNode;
 use crate::quorum::records::{GroupId, VoterId};
 
+/// A voter that has finished its bootstrap, and runs Raft.
 pub(super) struct ActiveVoter {
     pub(super) group: GroupId,
     pub(super) id: VoterId,
     pub(super) peers: Arc<QuorumPeers>,
     pub(super) raft: RaftNode,
-    /// The leader that was last heard from, or the candidate that was last voted for, and when.
-    pub(super) last_heard: Lock<Option<(Address, Instant)>>,
+    pub(super) last_heard: Lock<Option<LastHeard>>,
+}
+
+/// The leader that a voter last heard from, or the candidate that it last voted for, and when.
+pub(super) struct LastHeard {
+    from: Address,
+    at: Instant,
 }
 
 impl ActiveVoter {
@@ -27,42 +33,52 @@ impl ActiveVoter {
         self.peers.settings.lease / 4
     }
 
+    /// This voter's role. A role counts only while it was confirmed within the election timeout.
     pub(super) fn role(&self) -> RaftRole {
         let status = self.raft.status();
-        let is_lately = |(from, when): &(Address, Instant)| {
-            when.elapsed() < self.election_timeout() && self.peers.answering(from).is_some()
+        let is_recent = |heard: &LastHeard| {
+            heard.at.elapsed() < self.election_timeout()
+                && self.peers.reachable_node(&heard.from).is_some()
         };
-        match status.is_leader {
-            true if status.confirmed.is_some_and(|ago| ago < self.election_timeout()) => {
-                RaftRole::Leader
+        if status.is_leader {
+            if status.since_majority_ack.is_some_and(|time| time < self.election_timeout()) {
+                return RaftRole::Leader;
             }
-            false if self.last_heard.lock().as_ref().is_some_and(is_lately) => RaftRole::Follower,
-            _ => RaftRole::NoLeader,
+        } else if self.last_heard.lock().as_ref().is_some_and(is_recent) {
+            return RaftRole::Follower;
         }
+        RaftRole::NoLeader
     }
 
-    /// Answers another voter. One that this node cannot reach is ignored, or a leader that can
-    /// send but not receive would never be replaced.
-    pub(super) async fn answer(&self, header: RaftHeader, call: RaftRequest) -> Option<()> {
+    /// Answers a Raft RPC from another voter.
+    pub(super) async fn handle_rpc(&self, header: RaftHeader, request: RaftRequest) {
         let RaftHeader { group, to, from } = header;
-        self.peers.answering(&from).filter(|_| (group, to) == (self.group, self.id))?;
-        let has_authority = match call {
-            RaftRequest::AppendEntries(append, reply) => {
-                let appended = self.raft.append(append).await?;
-                reply.send(appended.clone());
-                !matches!(appended, AppendReply::HigherVote(_))
+        // A sender that this node cannot reach is ignored. Otherwise a leader that can send but not
+        // receive would never be replaced.
+        if self.peers.reachable_node(&from).is_none() || group != self.group || to != self.id {
+            return;
+        }
+        let is_sender_accepted = match request {
+            RaftRequest::AppendEntries(request, reply) => {
+                let Some(response) = self.raft.append_entries(request).await else { return };
+                reply.send(response.clone());
+                !matches!(response, AppendReply::HigherVote(_))
             }
-            RaftRequest::RequestVote(vote, last_log, reply) => {
-                let voted = self.raft.vote(vote, last_log).await?;
-                reply.send(voted.clone());
-                voted.granted
+            RaftRequest::RequestVote(vote, last_log_id, reply) => {
+                let Some(response) = self.raft.vote(vote, last_log_id).await else { return };
+                reply.send(response.clone());
+                response.granted
             }
             RaftRequest::InstallSnapshot(vote, snapshot, reply) => {
-                let own = self.raft.install(vote, *snapshot).await?;
-                reply.send(own);
-                own == vote
+                let Some(own_vote) = self.raft.install_snapshot(vote, *snapshot).await else {
+                    return;
+                };
+                reply.send(own_vote);
+                own_vote == vote
             }
         };
-        has_authority.then(|| *self.last_heard.lock() = Some((from, Instant::now())))
+        if is_sender_accepted {
+            *self.last_heard.lock() = Some(LastHeard { from, at: Instant::now() });
+        }
     }
 }

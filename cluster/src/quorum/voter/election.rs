@@ -1,7 +1,7 @@
-//! Standing for election, but only when a majority would vote for it.
+//! Starts an election, but only if a majority would vote for this voter (Raft's pre-vote).
 //!
-//! openraft 0.9 has no such poll. Without one, a voter that was cut off comes back with a high
-//! term and deposes a healthy leader.
+//! openraft 0.9 has no pre-vote. Without it, a voter that was cut off comes back with a high term
+//! and makes a healthy leader step down.
 
 use std::collections::BTreeSet;
 
@@ -10,52 +10,58 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::sleep;
 
 use super::active::ActiveVoter;
-use crate::quorum::protocol::{RaftRole, VoterStatus};
+use crate::quorum::protocol::RaftRole;
 use crate::quorum::records::{LogId, RaftMembership};
 use crate::quorum::store::VoterStore;
 
-/// Returns why Raft has halted.
-pub(super) async fn election_loop(seat: &ActiveVoter, store: &VoterStore) -> String {
-    let mut random = fastrand::Rng::with_seed(seat.id);
+/// Stands for election whenever there is no leader. Returns only if Raft halts, with the reason.
+pub(super) async fn election_loop(voter: &ActiveVoter, store: &VoterStore) -> String {
+    let mut random = fastrand::Rng::with_seed(voter.id);
     loop {
-        sleep(seat.election_timeout().mul_f64(0.02 + random.f64() / 8.0)).await;
-        let (status, last_log) = (seat.raft.status(), store.read(|it| it.last_log()));
-        if let Some(why) = status.halted {
-            return why;
+        // The delay is random, so that two voters rarely become candidates at the same time.
+        sleep(voter.election_timeout().mul_f64(0.02 + random.f64() / 8.0)).await;
+        let status = voter.raft.status();
+        let last_log_id = store.read(|contents| contents.last_log_id());
+        if let Some(reason) = status.halted {
+            return reason;
         }
-        let is_needed = || !status.is_leader && seat.role() == RaftRole::NoLeader;
-        if is_needed() && pre_vote(seat, &status.membership, last_log).await && is_needed() {
-            seat.raft.stand_for_election().await;
-            sleep(seat.election_timeout() / 3).await;
+        // This is checked again after the pre-vote, during which a leader may have appeared.
+        let needs_leader = || !status.is_leader && voter.role() == RaftRole::NoLeader;
+        if needs_leader()
+            && pre_vote(voter, &status.membership, last_log_id).await
+            && needs_leader()
+        {
+            tracing::debug!(voter = voter.id, last_term = status.term, "standing for election");
+            voter.raft.stand_for_election().await;
+            sleep(voter.election_timeout() / 3).await;
         }
     }
 }
 
+/// Whether a majority would vote for `voter`. Another voter would do so if it is in the same group,
+/// has no leader, and has a log that is not more up to date than `last_log_id`.
 async fn pre_vote(
-    seat: &ActiveVoter,
+    voter: &ActiveVoter,
     membership: &RaftMembership,
-    last_log: Option<LogId>,
+    last_log_id: Option<LogId>,
 ) -> bool {
-    if !membership.voters.iter().any(|voters| voters.contains(&seat.id)) {
+    if !membership.voters.iter().any(|voters| voters.contains(&voter.id)) {
         return false;
     }
-    let mut polls = FuturesUnordered::new();
+    let mut calls = FuturesUnordered::new();
     for address in membership.addresses.values() {
-        polls.push(seat.peers.voter_status(address));
+        calls.push(voter.peers.voter_status(address));
     }
-    let mut supporters = BTreeSet::from([seat.id]);
+    let mut supporters = BTreeSet::from([voter.id]);
     while !membership.is_majority(&supporters) {
-        match polls.next().await {
-            Some(Some(VoterStatus {
-                identity: Some(it),
-                role: RaftRole::NoLeader,
-                last_log: theirs,
-                ..
-            })) if it.bootstrap.group() == Some(seat.group) && theirs <= last_log => {
-                supporters.insert(it.voter);
-            }
-            Some(_) => {}
-            None => return false,
+        let Some(response) = calls.next().await else { return false };
+        if let Some(status) = response
+            && let Some(identity) = status.identity
+            && status.role == RaftRole::NoLeader
+            && identity.bootstrap.group() == Some(voter.group)
+            && status.last_log_id <= last_log_id
+        {
+            supporters.insert(identity.voter);
         }
     }
     true

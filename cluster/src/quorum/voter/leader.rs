@@ -1,10 +1,13 @@
-//! The leader's work on the register: renewals, expiries and placement, a batch at a time.
+//! The leader's main loop, which proposes lease renewals, expiries, grants and recalls in batches.
+
+use std::time::Duration;
 
 use airside_core::ReplyTo;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, timeout};
 
 use super::active::ActiveVoter;
+use super::proposal_log::log_proposals;
 use crate::quorum::planner::ShardPlanner;
 use crate::quorum::protocol::{LeaderResponse, LeaseRenewal, RaftRole};
 use crate::quorum::records::GroupId;
@@ -12,65 +15,90 @@ use crate::quorum::state_machine::{QuorumCommand, StateMachine};
 
 /// A renewal that waits to be committed.
 pub(super) struct PendingRenewal {
-    pub(super) known: Option<(GroupId, u64)>,
+    pub(super) known_table: Option<(GroupId, u64)>,
     pub(super) renewal: LeaseRenewal,
     pub(super) reply: ReplyTo<LeaderResponse>,
 }
 
-/// Fences are to exceed `floor`.
+/// Answers `renewals`. While this voter is the leader, it also proposes them, together with the
+/// planner's commands, as one log entry for each batch. Every new fence exceeds `min_fence`.
 pub(super) async fn leader_loop(
-    seat: &ActiveVoter,
+    voter: &ActiveVoter,
     mut renewals: UnboundedReceiver<PendingRenewal>,
-    floor: u64,
+    min_fence: u64,
 ) {
-    let (mut planner, mut term, mut has_written) = (ShardPlanner::default(), 0, false);
+    let mut planner = ShardPlanner::default();
+    let mut planner_term = 0;
+    let mut has_committed = false;
     loop {
-        // What was just committed may call for more at once.
-        let pause = seat.peers.renew_interval() / 10 * u32::from(!has_written);
-        let mut batch = Vec::from_iter(timeout(pause, renewals.recv()).await.ok().flatten());
-        batch.extend(std::iter::from_fn(|| renewals.try_recv().ok()));
-        batch.retain(|pending| !pending.reply.is_closed());
-        has_written = false;
-        if std::mem::replace(&mut term, seat.raft.status().term) != term {
+        // A commit can make more work at once. For example, a release allows a grant.
+        let wait = if has_committed { Duration::ZERO } else { voter.peers.renew_interval() / 10 };
+        let batch = next_batch(&mut renewals, wait).await;
+        has_committed = false;
+        let term = voter.raft.status().term;
+        if term != planner_term {
+            // Another leader may have renewed leases in between, so the planner's times are stale.
             planner = ShardPlanner::default();
+            planner_term = term;
         }
-        if seat.role() == RaftRole::Leader {
-            let commands = seat.raft.applied.read(|applied| {
+        if voter.role() == RaftRole::Leader {
+            let commands = voter.raft.applied.read(|applied| {
                 let state_machine = &applied.state_machine;
-                let renewals = batch.iter().map(|pending| &pending.renewal);
-                // So that even a quorum which is founded anew begins above its predecessor.
-                let clock =
-                    || seat.peers.cluster.network.platform().wall_clock().as_micros() as u64;
-                let floor =
-                    if state_machine.table.last_fence == 0 { floor.max(clock()) } else { floor };
-                let mut commands = renew(state_machine, renewals, floor);
+                let min_fence = if state_machine.table.last_fence == 0 {
+                    // A new group starts its fences at the wall clock, so that they exceed the
+                    // fences of any earlier group, even of one that nobody remembers.
+                    let wall_clock = voter.peers.cluster.network.platform().wall_clock();
+                    min_fence.max(wall_clock.as_micros() as u64)
+                } else {
+                    min_fence
+                };
+                let mut commands = renewal_commands(state_machine, &batch, min_fence);
                 commands.extend(planner.plan(state_machine, Instant::now()));
+                log_proposals(state_machine, &commands);
                 commands
             });
-            has_written = !commands.is_empty() && seat.raft.propose(commands).await;
+            has_committed = !commands.is_empty() && voter.raft.propose(commands).await;
         }
-        for PendingRenewal { known, reply, .. } in batch {
-            reply.send(if has_written { accept(seat, known) } else { redirect(seat) });
+        for PendingRenewal { known_table, reply, .. } in batch {
+            reply.send(if has_committed { accept(voter, known_table) } else { redirect(voter) });
         }
     }
 }
 
-fn renew<'a>(
+/// Waits up to `wait` for a renewal, and returns every queued renewal whose caller still waits.
+async fn next_batch(
+    renewals: &mut UnboundedReceiver<PendingRenewal>,
+    wait: Duration,
+) -> Vec<PendingRenewal> {
+    let mut batch = Vec::new();
+    if let Ok(Some(first)) = timeout(wait, renewals.recv()).await {
+        batch.push(first);
+    }
+    while let Ok(next) = renewals.try_recv() {
+        batch.push(next);
+    }
+    batch.retain(|pending| !pending.reply.is_closed());
+    batch
+}
+
+/// The commands that carry out the renewals in `batch`.
+fn renewal_commands(
     state_machine: &StateMachine,
-    renewals: impl Iterator<Item = &'a LeaseRenewal> + Clone,
-    floor: u64,
+    batch: &[PendingRenewal],
+    min_fence: u64,
 ) -> Vec<QuorumCommand> {
-    let fence = renewals.clone().map(|renewal| renewal.last_fence).fold(floor, u64::max);
-    let raise = (fence > state_machine.table.last_fence).then_some(QuorumCommand::Raise { fence });
-    let mut commands = Vec::from_iter(raise);
-    for LeaseRenewal { lease, node, millis, offers, released, .. } in renewals.cloned() {
-        let is_known = state_machine.leases.get(&lease).is_some_and(|terms| terms.offers == offers);
-        commands.push(QuorumCommand::Renew {
-            lease,
-            node,
-            millis,
-            offers: (!is_known).then_some(offers),
-        });
+    let mut commands = Vec::new();
+    // A node may have seen higher fences in an earlier group, and new fences must exceed them too.
+    let fence = batch.iter().map(|pending| pending.renewal.last_fence).fold(min_fence, u64::max);
+    if fence > state_machine.table.last_fence {
+        commands.push(QuorumCommand::RaiseFence { fence });
+    }
+    for pending in batch {
+        let LeaseRenewal { lease, node, millis, offers, released, .. } = pending.renewal.clone();
+        let has_same_offers =
+            state_machine.leases.get(&lease).is_some_and(|record| record.offers == offers);
+        let offers = if has_same_offers { None } else { Some(offers) };
+        commands.push(QuorumCommand::Renew { lease, node, millis, offers });
         if !released.is_empty() {
             commands.push(QuorumCommand::Release { lease, fences: released });
         }
@@ -78,15 +106,16 @@ fn renew<'a>(
     commands
 }
 
-/// A leader's answer to a node that has the `known` table.
-pub(super) fn accept(seat: &ActiveVoter, known: Option<(GroupId, u64)>) -> LeaderResponse {
-    let table = seat.raft.applied.read(|applied| applied.state_machine.table.clone());
-    let is_news = known.is_none_or(|known| known.0 != seat.group || known.1 < table.version);
-    LeaderResponse::Accepted { group: seat.group, table: is_news.then_some(table) }
+/// The leader's response to a node. It includes the shard table unless `known_table` is up to date.
+pub(super) fn accept(voter: &ActiveVoter, known_table: Option<(GroupId, u64)>) -> LeaderResponse {
+    let table = voter.raft.applied.read(|applied| applied.state_machine.table.clone());
+    let needs_table =
+        known_table.is_none_or(|(group, version)| group != voter.group || version < table.version);
+    LeaderResponse::Accepted { group: voter.group, table: needs_table.then_some(table) }
 }
 
-pub(super) fn redirect(seat: &ActiveVoter) -> LeaderResponse {
-    LeaderResponse::Redirect(
-        seat.raft.status().leader.filter(|_| seat.role() == RaftRole::Follower),
-    )
+/// The response of a voter that cannot act as the leader. Only a follower names a leader.
+pub(super) fn redirect(voter: &ActiveVoter) -> LeaderResponse {
+    let leader = voter.raft.status().leader;
+    LeaderResponse::Redirect(leader.filter(|_| voter.role() == RaftRole::Follower))
 }

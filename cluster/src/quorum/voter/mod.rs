@@ -1,9 +1,11 @@
-//! What a voter does: found or join a group, elect a leader, and as the leader keep the register.
+//! What a voter does: it creates or joins a Raft group, and takes part in elections. As the leader,
+//! it also proposes the commands of the state machine and the membership changes.
 
 mod active;
 mod bootstrap;
 mod election;
 mod leader;
+mod proposal_log;
 mod reconfigure;
 mod task;
 

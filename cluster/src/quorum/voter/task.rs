@@ -1,4 +1,4 @@
-//! A voter's life, and its answers to calls.
+//! A voter's main task, and its handling of requests.
 
 use std::sync::{Arc, OnceLock};
 
@@ -19,35 +19,37 @@ use crate::quorum::raft::RaftNode;
 use crate::quorum::records::{BootstrapState, GroupId, VoterIdentity};
 use crate::quorum::store::VoterStore;
 
+/// This node's voter, from the start of its bootstrap on.
 pub(in crate::quorum) struct Voter {
     peers: Arc<QuorumPeers>,
     store: Arc<VoterStore>,
+    /// This is set when the voter has a group, and Raft is running.
     active: OnceLock<Arc<ActiveVoter>>,
     renewals: UnboundedSender<PendingRenewal>,
 }
 
 impl Voter {
     pub(in crate::quorum) fn start(peers: Arc<QuorumPeers>, store: Arc<VoterStore>) -> Arc<Self> {
-        let (task_spawner, (renewals, inbox)) =
-            (peers.cluster.network.platform().task_spawner(), unbounded_channel());
+        let task_spawner = peers.cluster.network.platform().task_spawner();
+        let (renewals, renewal_receiver) = unbounded_channel();
         let voter = Arc::new(Self { peers, store, active: OnceLock::new(), renewals });
         let running = voter.clone();
         task_spawner.spawn(async move {
-            let (Ok(why) | Err(why)) = running.run(inbox).await.map_err(|it| it.to_string());
+            let why = running.run(renewal_receiver).await.unwrap_or_else(|error| error.to_string());
             tracing::error!(why, "this node takes no more part in the quorum until it restarts");
         });
         voter
     }
 
-    /// Returns why it has halted.
+    /// Runs the voter until Raft halts, and returns the reason. It fails if Raft cannot start.
     async fn run(&self, renewals: UnboundedReceiver<PendingRenewal>) -> Result<String, Failure> {
-        let (peers, store) = (&self.peers, &self.store);
+        let Self { peers, store, .. } = self;
         let VoterIdentity { voter: id, bootstrap } = bootstrap(peers, store).await?;
-        let group = bootstrap.group().ok_or("a settled voter has a group")?;
-        let raft = RaftNode::start(peers.clone(), store.clone(), (group, id)).await?;
-        let floor = match bootstrap {
-            BootstrapState::InitialVoter(founders) => {
-                raft.initialize(founders).await;
+        let group = bootstrap.group().ok_or("the bootstrap ended without a group")?;
+        let raft = RaftNode::start(peers.clone(), store.clone(), group, id).await?;
+        let min_fence = match bootstrap {
+            BootstrapState::InitialVoter(initial_voters) => {
+                raft.initialize(initial_voters).await;
                 0
             }
             BootstrapState::Recovered { fence, .. } => {
@@ -56,62 +58,71 @@ impl Voter {
             }
             _ => 0,
         };
-        let seat =
+        let active =
             ActiveVoter { group, id, peers: peers.clone(), raft, last_heard: Default::default() };
-        let seat = self.active.get_or_init(|| Arc::new(seat));
-        let leading = async {
-            tokio::join!(biased; leader_loop(seat, renewals, floor), reconfigure_loop(seat));
+        let active = self.active.get_or_init(|| Arc::new(active));
+        let leader_tasks = async {
+            let leading = leader_loop(active, renewals, min_fence);
+            tokio::join!(biased; leading, reconfigure_loop(active));
             std::future::pending().await
         };
         tokio::select! {
             biased;
-            why = election_loop(seat, store) => Ok(why),
-            never = leading => never,
+            reason = election_loop(active, store) => Ok(reason),
+            never = leader_tasks => never,
         }
     }
 
-    pub(in crate::quorum) fn answer(&self, call: QuorumRequest) {
-        let (task_spawner, seat) =
-            (self.peers.cluster.network.platform().task_spawner(), self.active.get().cloned());
-        match (call, seat) {
-            (QuorumRequest::Status(reply), seat) => {
+    /// Answers `request`. If the answer has to wait, another task sends it, so this never blocks.
+    pub(in crate::quorum) fn handle_request(&self, request: QuorumRequest) {
+        let task_spawner = self.peers.cluster.network.platform().task_spawner();
+        match (request, self.active.get().cloned()) {
+            (QuorumRequest::Status(reply), active) => {
                 let voters = self.peers.settings.voters.clone();
-                let (identity, last_log) =
-                    self.store.read(|it| (it.identity.clone(), it.last_log()));
-                let role = seat.map_or(RaftRole::NoLeader, |seat| seat.role());
-                reply.send(VoterStatus { voters, identity, role, last_log });
+                let (identity, last_log_id) =
+                    self.store.read(|contents| (contents.identity.clone(), contents.last_log_id()));
+                let role = active.map_or(RaftRole::NoLeader, |active| active.role());
+                reply.send(VoterStatus { voters, identity, role, last_log_id });
             }
             (QuorumRequest::Leader(_, reply), None) => reply.send(LeaderResponse::Redirect(None)),
-            (QuorumRequest::Leader(_, reply), Some(seat)) if seat.role() != RaftRole::Leader => {
-                reply.send(redirect(&seat));
+            (QuorumRequest::Leader(_, reply), Some(active))
+                if active.role() != RaftRole::Leader =>
+            {
+                reply.send(redirect(&active));
             }
-            (QuorumRequest::Leader(LeaderRequest { known, renewal }, reply), Some(seat)) => {
-                match renewal {
-                    Some(renewal) => {
-                        drop(self.renewals.send(PendingRenewal { known, renewal, reply }))
-                    }
-                    None => task_spawner
-                        .spawn(async move { answer_table_poll(&seat, known, reply).await }),
+            (QuorumRequest::Leader(request, reply), Some(active)) => {
+                let LeaderRequest { known_table, renewal } = request;
+                if let Some(renewal) = renewal {
+                    let _ = self.renewals.send(PendingRenewal { known_table, renewal, reply });
+                } else {
+                    task_spawner
+                        .spawn(async move { answer_table_poll(&active, known_table, reply).await });
                 }
             }
-            (QuorumRequest::Raft(header, call), Some(seat)) => task_spawner.spawn(async move {
-                seat.answer(header, call).await;
-            }),
+            (QuorumRequest::Raft(header, request), Some(active)) => {
+                task_spawner.spawn(async move { active.handle_rpc(header, request).await });
+            }
             (QuorumRequest::Raft(..), None) => {}
         }
     }
 }
 
+/// Answers a long poll when the shard table is newer than `known_table`, or after a renew interval.
 async fn answer_table_poll(
-    seat: &ActiveVoter,
-    known: Option<(GroupId, u64)>,
+    voter: &ActiveVoter,
+    known_table: Option<(GroupId, u64)>,
     reply: ReplyTo<LeaderResponse>,
 ) {
-    if let Some((_, version)) = known.filter(|(group, _)| *group == seat.group) {
-        let applied = &seat.raft.applied;
-        let changed = applied.until(|it| (it.state_machine.table.version > version).then_some(()));
-        let _ = timeout(seat.peers.renew_interval(), changed).await;
+    if let Some((group, version)) = known_table
+        && group == voter.group
+    {
+        let applied = &voter.raft.applied;
+        let changed =
+            applied.until(|applied| (applied.state_machine.table.version > version).then_some(()));
+        let _ = timeout(voter.peers.renew_interval(), changed).await;
     }
-    // It may have been deposed meanwhile, and a ruling would turn the caller from its successor.
-    reply.send(if seat.role() == RaftRole::Leader { accept(seat, known) } else { redirect(seat) });
+    // This voter may have lost its leadership during the wait. If it accepted the request then, the
+    // caller would take it for the leader, and turn away from the new one.
+    let is_leader = voter.role() == RaftRole::Leader;
+    reply.send(if is_leader { accept(voter, known_table) } else { redirect(voter) });
 }
