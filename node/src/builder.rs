@@ -1,4 +1,4 @@
-//! Putting a node together.
+//! Builds and starts a node.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::http::{HttpListener, HttpSettings};
 use crate::metrics::NodeMetrics;
 use crate::node::{Node, Telemetry};
 
-/// The config and the code of a node that is yet to start.
+/// The config, kinds and extensions of a node that has not started yet.
 #[must_use]
 #[derive(Clone)]
 pub struct NodeBuilder {
@@ -23,7 +23,7 @@ pub struct NodeBuilder {
 }
 
 impl Node {
-    /// Begins to describe a node.
+    /// Returns a builder for a node with this config.
     pub fn builder(config: Config) -> NodeBuilder {
         NodeBuilder {
             config,
@@ -35,8 +35,9 @@ impl Node {
 }
 
 impl NodeBuilder {
-    /// Lets the pools of any member start routees from `props` on this node. A later kind of the
-    /// same name replaces this one. A name has at most 254 bytes, and no `/`.
+    /// Registers a kind, so that the pools of any member can start routees from `props` on this
+    /// node. A later kind with the same name replaces this one. A name has at most 254 bytes, and
+    /// contains no `/`.
     pub fn kind<A: Actor<Message: RemoteMessage>>(mut self, name: &str, props: Props<A>) -> Self {
         self.kinds.add(name, props);
         self
@@ -48,13 +49,13 @@ impl NodeBuilder {
         self
     }
 
-    /// Lets the config name `extensions`.
+    /// Registers `extensions`, so that the config can refer to them by name.
     pub fn extensions(self, extensions: Extensions) -> Self {
         Self { extensions, ..self }
     }
 
-    /// Also gives the node's metrics to the recorder that the process has installed for the
-    /// `metrics` crate, every two seconds. Install that first.
+    /// Also exports the node's metrics, every two seconds, to the recorder that the process has
+    /// installed for the `metrics` crate. Install the recorder before the node starts.
     pub fn export_metrics(self) -> Self {
         Self { exports_metrics: true, ..self }
     }
@@ -63,53 +64,67 @@ impl NodeBuilder {
     /// works alone until it finds them.
     ///
     /// # Errors
-    /// If the config is not valid, or a port cannot be bound; or if this node is a voter, and its
-    /// store is missing from the config, damaged, in use or from a newer release.
+    /// Fails if the config is not valid, or if a port cannot be bound. A voter also fails if it has
+    /// no `data-dir`, or if its store is damaged, in use, or from a newer release.
     ///
     /// # Cancel safety
     /// Dropping the future frees the ports, but may leave idle tasks until the runtime ends.
     pub async fn start(self) -> Result<Node, StartError> {
-        self.start_unready().await.inspect(|node| node.set_ready(true))
+        let node = self.start_unready().await?;
+        node.set_ready(true);
+        Ok(node)
     }
 
+    /// Starts the node, which reports that it is not ready until `Node::set_ready` is called.
     pub(crate) async fn start_unready(self) -> Result<Node, StartError> {
         let settings = ClusterSettings::read(&self.config)?;
         let listener = HttpListener::bind(HttpSettings::read(&self.config)?).await?;
         let system = ActorSystem::start_with(&settings.name, self.config.clone(), self.extensions)?;
-        let machine = OsPlatform::start(&settings.remote).await;
-        let machine =
-            machine.map_err(|it| StartError::of_machine(format!("no network thread: {it}")))?;
+        let platform = OsPlatform::start(&settings.remote).await.map_err(|error| {
+            StartError::environment(format!("cannot start the network thread: {error}"))
+        })?;
         let has_metrics = listener.is_some() || self.exports_metrics;
         let metrics =
             has_metrics.then(|| Arc::new(NodeMetrics::start(&system, self.exports_metrics)));
-        let node = assemble(
-            (Arc::new(machine), None),
+        let node = assemble(NodeParts {
+            platform: Arc::new(platform),
+            kv_store: None,
             system,
-            (self.config, settings),
-            self.kinds,
-            Telemetry { listener, metrics },
-        )
+            config: self.config,
+            settings,
+            kinds: self.kinds,
+            telemetry: Telemetry { listener, metrics },
+        })
         .await?;
         tokio::spawn(node.cluster().shutdown_guard());
         Ok(node)
     }
 }
 
-pub(crate) async fn assemble(
-    machine: (Arc<dyn Platform>, Option<Box<dyn KvStore>>),
-    system: ActorSystem,
-    (config, settings): (Config, ClusterSettings),
-    kinds: Kinds,
-    telemetry: Telemetry,
-) -> Result<Node, StartError> {
-    let (leave_delay, leave_timeout) = (settings.leave_delay, settings.leave_timeout);
-    match Cluster::join(machine.0, machine.1, system.clone(), settings, kinds).await {
+/// Everything that a real or simulated node is assembled from.
+pub(crate) struct NodeParts {
+    pub(crate) platform: Arc<dyn Platform>,
+    /// A simulated disk, which a voter uses in place of its `data-dir`.
+    pub(crate) kv_store: Option<Box<dyn KvStore>>,
+    pub(crate) system: ActorSystem,
+    pub(crate) config: Config,
+    pub(crate) settings: ClusterSettings,
+    pub(crate) kinds: Kinds,
+    pub(crate) telemetry: Telemetry,
+}
+
+/// Makes the actor system a cluster member. If that fails, it shuts the actor system down.
+pub(crate) async fn assemble(parts: NodeParts) -> Result<Node, StartError> {
+    let NodeParts { platform, kv_store, system, config, settings, kinds, telemetry } = parts;
+    let leave_delay = settings.leave_delay;
+    let leave_timeout = settings.leave_timeout;
+    match Cluster::join(platform, kv_store, system.clone(), settings, kinds).await {
         Ok(cluster) => {
-            Ok(Node::new(system, cluster, telemetry, (config, leave_delay, leave_timeout)))
+            Ok(Node::new(system, cluster, telemetry, config, leave_delay, leave_timeout))
         }
         Err(error) => {
             system.shutdown(leave_timeout).await;
-            Err(StartError::of_joining(error))
+            Err(StartError::from_join_error(error))
         }
     }
 }

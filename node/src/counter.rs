@@ -1,4 +1,5 @@
-//! The stock entity type, for trying entities out. Its value is lost when it stops or moves.
+//! The built-in `counter` entity type, for trying out entities. A counter loses its value when it
+//! stops or moves.
 
 use airside_core::{Actor, Context, Failure, Props, RemoteMessage, ReplyTo};
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ struct CounterRequest {
     add: i64,
 }
 
+/// The counter's new value, and the node and fence of the instance that answered.
 #[derive(Serialize, Deserialize)]
 struct CounterReply {
     value: i64,
@@ -37,8 +39,8 @@ impl Actor for Counter {
         ctx: &mut Context<Self>,
     ) -> Result<(), Failure> {
         self.0 = self.0.saturating_add(request.add);
-        let (node, fence) =
-            (ctx.node().unwrap_or_default().into(), ctx.fence().unwrap_or_default());
+        let node = ctx.node().unwrap_or_default().into();
+        let fence = ctx.fence().unwrap_or_default();
         reply.send(CounterReply { value: self.0, node, fence });
         Ok(())
     }
@@ -47,10 +49,8 @@ impl Actor for Counter {
 /// Hosts and serves counters, if the node has voters.
 pub(crate) async fn start(node: Node) -> Result<(), Failure> {
     if node.cluster().sharding().is_some() {
-        node.serve_entities(
-            &node.entities("counter", Props::<Counter>::default())?,
-            CounterMessage,
-        );
+        let counters = node.entities("counter", Props::<Counter>::default())?;
+        node.serve_entities(&counters, CounterMessage);
     }
     Ok(())
 }

@@ -1,13 +1,14 @@
-//! The stock kind, for trying routers out.
+//! The built-in `echo` kind, for trying out routers.
 
 use std::time::Duration;
 
 use airside_core::{Actor, Context, Failure, Props, RemoteMessage, ReplyTo};
 use serde::{Deserialize, Serialize};
 
-/// An echo that waits longer is cut short, at ten minutes.
+/// A longer `sleep_ms` is reduced to this, which is ten minutes.
 const MAX_SLEEP_MS: u64 = 600_000;
 
+/// Asks a routee to send `text` back after `sleep_ms` milliseconds.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct EchoRequest {
@@ -15,12 +16,13 @@ pub(crate) struct EchoRequest {
     pub(crate) sleep_ms: u64,
 }
 
+/// The echoed text, and the routee that sent it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct EchoReply {
     pub(crate) text: String,
     pub(crate) node: String,
     pub(crate) routee: String,
-    /// The requests that this routee has received, this one included.
+    /// The number of requests that this routee has received, including this one.
     pub(crate) handled: u64,
 }
 
@@ -31,15 +33,16 @@ impl RemoteMessage for EchoMessage {
     const NAME: &'static str = "airside.echo";
 }
 
+/// An actor that replies with the text of each request.
 #[derive(Default)]
 pub(crate) struct Echo {
     handled: u64,
 }
 
 impl Echo {
-    /// Fit for every strategy. The text is the hash key.
+    /// Props that work with every routing strategy. The text is the hash key.
     pub(crate) fn props() -> Props<Self> {
-        let key = |say: &EchoMessage, key: &mut Vec<u8>| key.extend(say.0.text.as_bytes());
+        let key = |message: &EchoMessage, key: &mut Vec<u8>| key.extend(message.0.text.as_bytes());
         Props::new(Self::default).cloneable().with_hash_key(key)
     }
 }
@@ -56,7 +59,8 @@ impl Actor for Echo {
         if request.sleep_ms > 0 {
             tokio::time::sleep(Duration::from_millis(request.sleep_ms.min(MAX_SLEEP_MS))).await;
         }
-        let (node, routee) = (ctx.node().unwrap_or_default().to_owned(), ctx.path().to_owned());
+        let node = ctx.node().unwrap_or_default().to_owned();
+        let routee = ctx.path().to_owned();
         reply.send(EchoReply { text: request.text, node, routee, handled: self.handled });
         Ok(())
     }

@@ -10,13 +10,13 @@ use crate::http::NO_VOTERS;
 use crate::node::Node;
 
 impl Node {
-    /// Hosts entities of the type `name`, and returns the way to all of them, on any node.
+    /// Hosts entities of the type `name`, and returns a handle that reaches them on any node.
     ///
-    /// Each id has at most one instance in the cluster at a time. It starts on its first message,
-    /// stops when it is idle, and moves when nodes come and go. Its state is not kept: load it in
-    /// the factory, and guard writes with the [fence](crate::Entity::fence).
+    /// Each id has at most one instance in the cluster at a time. An entity starts on its first
+    /// message, is passivated when it is idle, and moves when nodes join and leave. Its state is
+    /// not kept: load it in the factory, and guard writes with the [fence](crate::Entity::fence).
     ///
-    /// It does not wait for the quorum. Until there is one, messages are buffered.
+    /// This method does not wait for the quorum. Messages are buffered until there is one.
     ///
     /// ```
     /// # use airside::*;
@@ -38,8 +38,8 @@ impl Node {
     /// ```
     ///
     /// # Errors
-    /// As [`remote_entities`](Self::remote_entities), and as
-    /// [`ActorSystem::spawn`](crate::ActorSystem::spawn) at `/name`.
+    /// Fails for the same reasons as [`remote_entities`](Self::remote_entities), and for the same
+    /// reasons as [`ActorSystem::spawn`](crate::ActorSystem::spawn) at `/name`.
     pub fn entities<A: Actor<Message: RemoteMessage>>(
         &self,
         name: &str,
@@ -48,12 +48,12 @@ impl Node {
         self.sharding(name)?.entities(name, factory.into())
     }
 
-    /// Offers to host the singleton `name`, and returns its ref, wherever it runs.
+    /// Offers to host the singleton `name`, and returns a ref that reaches it on any node.
     ///
-    /// It is an entity that always runs, and that moves only when its node leaves or is lost.
+    /// A singleton is an entity that always runs. It moves only when its node leaves or is lost.
     ///
     /// # Errors
-    /// As [`entities`](Self::entities).
+    /// Fails for the same reasons as [`entities`](Self::entities).
     pub fn singleton<A: Actor<Message: RemoteMessage>>(
         &self,
         name: &str,
@@ -62,19 +62,21 @@ impl Node {
         self.sharding(name)?.singleton(name, props.into())
     }
 
-    /// The way to the entities of the type `name`, without hosting any.
+    /// Returns a handle to the entities of the type `name`, without hosting any on this node.
     ///
     /// # Errors
-    /// If `airside.cluster.voters` is not set; if this node knows `name` with other messages, or as
-    /// the other of an entity type and a singleton; or if it knows 256 of those already.
+    /// Fails if `airside.cluster.voters` is not set. Also fails if this node has already registered
+    /// `name` with another message type or as a singleton, or if it has already registered 256
+    /// entity types and singletons.
     pub fn remote_entities<M: RemoteMessage>(&self, name: &str) -> Result<Entities<M>, SpawnError> {
         self.sharding(name)?.entity_refs(name)
     }
 
-    /// The ref of the singleton `name`, without offering to host it.
+    /// Returns a ref to the singleton `name`, without offering to host it.
     ///
     /// # Errors
-    /// As [`remote_entities`](Self::remote_entities).
+    /// Fails for the same reasons as [`remote_entities`](Self::remote_entities), except that `name`
+    /// must not be registered as an entity type.
     pub fn remote_singleton<M: RemoteMessage>(
         &self,
         name: &str,
@@ -82,7 +84,7 @@ impl Node {
         self.sharding(name)?.singleton_ref(name)
     }
 
-    /// The address of the quorum's leader, while that answers this node.
+    /// The address of the quorum's leader, or `None` while no leader answers this node.
     pub fn quorum_leader(&self) -> Option<String> {
         self.cluster().sharding()?.leader()
     }
@@ -97,8 +99,8 @@ impl Node {
         R: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
     {
-        let found = entities.clone();
-        self.http_registry().entities.serve(entities.name(), move |id| found.get(id), request);
+        let handle = entities.clone();
+        self.http_registry().entities.serve(entities.name(), move |id| handle.get(id), request);
     }
 
     fn sharding(&self, name: &str) -> Result<&Sharding, SpawnError> {

@@ -13,43 +13,47 @@ pub struct StartError {
 }
 
 impl StartError {
-    /// True if the config or the program is at fault, so that trying again cannot help. False if
-    /// the machine refused, as it does when a port is in use.
+    /// Returns `true` if the config or the program is wrong, so that a retry cannot help. Returns
+    /// `false` if the cause is in the environment, such as a port that is in use.
     pub fn is_config(&self) -> bool {
         self.is_config
     }
 
-    pub(crate) fn of_config(message: impl ToString) -> Self {
+    pub(crate) fn invalid_config(message: impl ToString) -> Self {
         Self { message: message.to_string(), is_config: true }
     }
 
-    pub(crate) fn of_machine(message: impl ToString) -> Self {
+    pub(crate) fn environment(message: impl ToString) -> Self {
         Self { message: message.to_string(), is_config: false }
     }
 
-    pub(crate) fn of_joining(error: JoinError) -> Self {
+    pub(crate) fn from_join_error(error: JoinError) -> Self {
         match error {
             JoinError::Listen(ListenError::Settings(_))
             | JoinError::Spawn(_)
-            | JoinError::NoDataDir(_) => Self::of_config(error),
-            _ => Self::of_machine(error),
+            | JoinError::NoDataDir(_) => Self::invalid_config(error),
+            _ => Self::environment(error),
         }
     }
 }
 
 impl From<ConfigError> for StartError {
     fn from(error: ConfigError) -> Self {
-        Self::of_config(error)
+        Self::invalid_config(error)
     }
 }
 
 /// A node has left, but some of its actors had not stopped by the deadline.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the node has left, but aborted {} actors: {:?}", self.0.len(), &self.0[..self.0.len().min(20)])]
+#[error(
+    "the node has left, but aborted {} actors: {:?}",
+    self.0.len(),
+    &self.0[..self.0.len().min(20)]
+)]
 pub struct LeaveError(pub(crate) Vec<String>);
 
 impl LeaveError {
-    /// Their paths.
+    /// The paths of the actors that were aborted.
     pub fn aborted(&self) -> &[String] {
         &self.0
     }

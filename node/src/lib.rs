@@ -1,11 +1,13 @@
 //! A distributed actor system: actors on dispatchers, routers over them, and a QUIC cluster.
 //!
-//! The same program runs on every node. Each registers a *kind* of actor, and a router spreads
-//! routees of that kind over the members.
+//! The same program runs on every node. Each node registers a *kind* of actor, which is a name for
+//! its `Props`. A router then spreads routees of that kind over the members.
 //!
 //! ```
 //! use std::time::Duration;
-//! use airside::{Actor, ActorRef, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo, Router};
+//! use airside::{
+//!     Actor, ActorRef, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo, Router,
+//! };
 //!
 //! #[derive(serde::Serialize, serde::Deserialize)]
 //! struct Square(u64, ReplyTo<u64>);
@@ -19,7 +21,8 @@
 //! impl Actor for Worker {
 //!     type Message = Square;
 //!
-//!     async fn handle(&mut self, Square(n, reply): Square, _: &mut Context<Self>) -> Result<(), Failure> {
+//!     async fn handle(&mut self, message: Square, _: &mut Context<Self>) -> Result<(), Failure> {
+//!         let Square(n, reply) = message;
 //!         reply.send(n * n);
 //!         Ok(())
 //!     }
@@ -29,7 +32,8 @@
 //! async fn main() -> Result<(), Failure> {
 //!     let config = Config::from_env().with("airside.remote.bind", "127.0.0.1:0");
 //!     let node = Node::builder(config).kind("worker", Props::new(|| Worker)).start().await?;
-//!     let workers: ActorRef<Square> = node.spawn_kind("workers", "worker", Router::round_robin(4))?;
+//!     let router = Router::round_robin(4);
+//!     let workers: ActorRef<Square> = node.spawn_kind("workers", "worker", router)?;
 //!
 //!     let timeout = Duration::from_secs(5);
 //!     workers.routees_ready(4, timeout).await?;
@@ -42,7 +46,7 @@
 //! Start with [`Actor`] and [`ActorRef`], then [`Router`] and [`Node`]. [`App`] gives a binary of
 //! your own the `airside` command line.
 //!
-//! | Feature | |
+//! | Feature | What it adds |
 //! |---|---|
 //! | `entities`, on by default | `Node::entities` and `Node::singleton`, with Raft and its store |
 //! | `simulator` | `testkit::Simulation`, for `dev-dependencies` |

@@ -1,4 +1,4 @@
-//! The stock node, whose routees echo what they are asked.
+//! The `airside` binary: a node with the built-in `echo` kind and `counter` entity type.
 
 #[tokio::main]
 async fn main() -> std::process::ExitCode {

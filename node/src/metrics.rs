@@ -1,4 +1,4 @@
-//! A node's figures, through the `metrics` facade.
+//! A node's metrics, recorded through the `metrics` crate.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,22 +17,24 @@ use crate::reports::ShardsReport;
 const HANDLER_TIME: &str = "airside_handler_seconds";
 const BUCKETS: [f64; 14] =
     [1e-6, 1e-5, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0, 60.0];
-/// How often samples are folded into buckets, and figures are exported.
-const UPKEEP: Duration = Duration::from_secs(2);
+/// How often samples are added to the histogram's buckets, and metrics are exported.
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
 
+/// Collects a node's metrics, for `GET /metrics` and for the process's own recorder.
 pub(crate) struct NodeMetrics {
     system: ActorSystem,
-    /// It has the handler times alone. The rest is read afresh, so that a peer's series end with it.
-    times: Arc<PrometheusRecorder>,
-    /// Whether the process's own recorder is given everything too.
+    /// This recorder keeps only the handler times. Every other metric is read again each time, so
+    /// that a peer's series disappear when the peer does.
+    handler_times: Arc<PrometheusRecorder>,
+    /// Whether all metrics also go to the recorder that the process has installed.
     is_exported: bool,
 }
 
 impl NodeMetrics {
     pub(crate) fn start(system: &ActorSystem, is_exported: bool) -> Self {
         let builder = PrometheusBuilder::new().set_buckets(&BUCKETS).expect("there are buckets");
-        let times = Arc::new(builder.build_recorder());
-        let recorder = times.clone();
+        let handler_times = Arc::new(builder.build_recorder());
+        let recorder = handler_times.clone();
         start_metrics(
             system,
             Box::new(move |dispatcher, kind| {
@@ -43,40 +45,46 @@ impl NodeMetrics {
                     );
                     histogram!(HANDLER_TIME, &labels(dispatcher, kind))
                 };
-                let (own, exported) =
-                    (with_local_recorder(&*recorder, register), is_exported.then(register));
+                let own = with_local_recorder(&*recorder, register);
+                let exported = is_exported.then(register);
                 Box::new(move |time| {
-                    [&own].into_iter().chain(&exported).for_each(|it| it.record(time))
+                    own.record(time);
+                    if let Some(exported) = &exported {
+                        exported.record(time);
+                    }
                 })
             }),
         );
-        Self { system: system.clone(), times, is_exported }
+        Self { system: system.clone(), handler_times, is_exported }
     }
 
     pub(crate) fn system(&self) -> &ActorSystem {
         &self.system
     }
 
-    /// Runs until the node has left.
+    /// Maintains the histogram and exports the metrics periodically, until the node has left.
     pub(crate) async fn run_upkeep(self: Arc<Self>, cluster: Arc<Cluster>) {
-        while tokio::time::timeout(UPKEEP, cluster.network().closed()).await.is_err() {
-            let (metrics, cluster) = (self.clone(), cluster.clone());
+        while tokio::time::timeout(UPKEEP_INTERVAL, cluster.network().closed()).await.is_err() {
+            let metrics = self.clone();
+            let cluster = cluster.clone();
             let upkeep = move || {
-                metrics.times.handle().run_upkeep();
-                metrics.is_exported.then(|| metrics.record(&cluster));
+                metrics.handler_times.handle().run_upkeep();
+                if metrics.is_exported {
+                    metrics.record(&cluster);
+                }
             };
             let _ = tokio::task::spawn_blocking(upkeep).await;
         }
     }
 
-    /// In Prometheus's text format. It visits every actor.
+    /// Renders the metrics in Prometheus's text format. This visits every actor, so it can be slow.
     pub(crate) fn render(&self, cluster: &Cluster) -> String {
         let recorder = PrometheusBuilder::new().build_recorder();
         with_local_recorder(&recorder, || self.record(cluster));
-        recorder.handle().render() + &self.times.handle().render()
+        recorder.handle().render() + &self.handler_times.handle().render()
     }
 
-    /// Gives the figures to the current recorder.
+    /// Records every metric except the handler times in the current recorder.
     fn record(&self, cluster: &Cluster) {
         self.record_actors();
         record_peers(cluster);
@@ -84,26 +92,26 @@ impl NodeMetrics {
     }
 
     fn record_actors(&self) {
-        for reading in read_metrics(&self.system) {
-            let labels = labels(&reading.dispatcher, &reading.kind);
+        for snapshot in read_metrics(&self.system) {
+            let labels = labels(&snapshot.dispatcher, &snapshot.kind);
             set_counter(
                 "airside_messages_total",
                 "Messages taken from mailboxes",
                 &labels,
-                reading.messages,
+                snapshot.messages,
             );
             set_counter(
                 "airside_restarts_total",
                 "Restarts after a failure",
                 &labels,
-                reading.restarts,
+                snapshot.restarts,
             );
-            set_gauge("airside_actors", "Running actors", &labels, reading.actors as f64);
+            set_gauge("airside_actors", "Running actors", &labels, snapshot.actors as f64);
             set_gauge(
                 "airside_mailbox_depth",
                 "Messages queued or running",
                 &labels,
-                reading.depth as f64,
+                snapshot.depth as f64,
             );
         }
         let dead_letters = self.system.dead_letter_count();
@@ -153,31 +161,31 @@ fn record_peers(cluster: &Cluster) {
 }
 
 fn record_shards(cluster: &Cluster) {
-    let (ShardsReport { leader, voters, types }, me) =
-        (ShardsReport::of(cluster), cluster.network().id());
+    let ShardsReport { leader, voters, types } = ShardsReport::new(cluster);
     if voters.is_empty() {
         return;
     }
-    let (me, flag) = (me.address.as_str(), |is_so: bool| f64::from(u8::from(is_so)));
+    let own_address = cluster.network().id().address.as_str();
     set_gauge(
         "airside_quorum_has_leader",
         "1 while a leader answers this node",
         &[],
-        flag(leader.is_some()),
+        f64::from(leader.is_some()),
     );
     set_gauge(
         "airside_quorum_is_leader",
         "1 on the leader",
         &[],
-        flag(leader.as_deref() == Some(me)),
+        f64::from(leader.as_deref() == Some(own_address)),
     );
     for shards in types {
-        let (name, own) = ([label("type", &shards.name)], shards.owners.get(me).copied());
-        set_gauge("airside_shards", "Shards that this node owns", &name, own.unwrap_or(0) as f64);
+        let labels = [label("type", &shards.name)];
+        let owned = shards.owners.get(own_address).copied().unwrap_or(0);
+        set_gauge("airside_shards", "Shards that this node owns", &labels, owned as f64);
         set_gauge(
             "airside_shards_moving",
             "Shards without a settled owner",
-            &name,
+            &labels,
             shards.moving() as f64,
         );
     }
@@ -185,7 +193,8 @@ fn record_shards(cluster: &Cluster) {
 
 type Label = (&'static str, String);
 
-/// The Prometheus exporter takes backslashes to be escaped already, and drops a single one.
+/// Escapes backslashes, because the Prometheus exporter assumes that they are already escaped, and
+/// drops a single one.
 fn label(key: &'static str, text: &str) -> Label {
     (key, text.replace('\\', "\\\\"))
 }
@@ -194,12 +203,12 @@ fn labels(dispatcher: &str, kind: &str) -> [Label; 2] {
     [label("dispatcher", dispatcher), label("kind", kind)]
 }
 
-fn set_counter(name: &'static str, meaning: &'static str, labels: &[Label], total: u64) {
-    describe_counter!(name, meaning);
+fn set_counter(name: &'static str, description: &'static str, labels: &[Label], total: u64) {
+    describe_counter!(name, description);
     counter!(name, labels).absolute(total);
 }
 
-fn set_gauge(name: &'static str, meaning: &'static str, labels: &[Label], value: f64) {
-    describe_gauge!(name, meaning);
+fn set_gauge(name: &'static str, description: &'static str, labels: &[Label], value: f64) {
+    describe_gauge!(name, description);
     gauge!(name, labels).set(value);
 }

@@ -25,6 +25,7 @@ use crate::metrics::NodeMetrics;
 #[derive(Clone)]
 pub struct Node(Arc<NodeInner>);
 
+/// The state that the clones of a `Node` share.
 struct NodeInner {
     config: Config,
     system: ActorSystem,
@@ -35,7 +36,7 @@ struct NodeInner {
     leave_timeout: Duration,
 }
 
-/// How a node shows itself. One with a listener has metrics.
+/// A node's HTTP listener and metrics. A node that has a listener always has metrics too.
 #[derive(Default)]
 pub(crate) struct Telemetry {
     pub(crate) listener: Option<HttpListener>,
@@ -47,14 +48,21 @@ impl Node {
         system: ActorSystem,
         cluster: Cluster,
         telemetry: Telemetry,
-        (config, leave_delay, leave_timeout): (Config, Duration, Duration),
+        config: Config,
+        leave_delay: Duration,
+        leave_timeout: Duration,
     ) -> Self {
-        let (cluster, http_registry) = (Arc::new(cluster), Arc::<HttpRegistry>::default());
+        let cluster = Arc::new(cluster);
+        let http_registry = Arc::<HttpRegistry>::default();
         let Telemetry { listener, metrics } = telemetry;
-        metrics.iter().for_each(|it| drop(tokio::spawn(it.clone().run_upkeep(cluster.clone()))));
-        let server = listener
-            .zip(metrics)
-            .map(|(it, metrics)| it.serve(metrics, cluster.clone(), http_registry.clone()));
+        debug_assert!(listener.is_none() || metrics.is_some(), "the HTTP server needs metrics");
+        let mut server = None;
+        if let Some(metrics) = metrics {
+            tokio::spawn(metrics.clone().run_upkeep(cluster.clone()));
+            if let Some(listener) = listener {
+                server = Some(listener.serve(metrics, cluster.clone(), http_registry.clone()));
+            }
+        }
         Self(Arc::new(NodeInner {
             config,
             system,
@@ -75,35 +83,38 @@ impl Node {
     }
 
     pub(crate) fn set_ready(&self, is_ready: bool) {
-        self.0.server.iter().for_each(|server| server.set_ready(is_ready));
+        if let Some(server) = &self.0.server {
+            server.set_ready(is_ready);
+        }
     }
 
-    /// Its actors. Names that begin with `$` are taken by the node's own.
+    /// The node's actor system. Names that begin with `$` are reserved for the node's own actors.
     pub fn system(&self) -> &ActorSystem {
         &self.0.system
     }
 
-    /// The config that it was started with, in which a program can keep its own settings.
+    /// The config that the node was started with. A program can keep its own settings in it.
     pub fn config(&self) -> &Config {
         &self.0.config
     }
 
-    /// The address that it advertises, as `HOST:PORT`.
+    /// The address that the node advertises, as `HOST:PORT`.
     pub fn address(&self) -> &str {
         self.cluster().network().id().address.as_str()
     }
 
-    /// Where its HTTP API listens, if `airside.http.bind` is set.
+    /// The address of the node's HTTP API, if `airside.http.bind` is set.
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.0.server.as_ref().map(HttpServer::address)
     }
 
-    /// The members by address, this node included.
+    /// The members, including this node, sorted by address.
     pub fn members(&self) -> Vec<Member> {
         self.cluster().members()
     }
 
-    /// The members now, and from then on each that joins or whose status changes.
+    /// Returns the current members, and a stream that reports each member that joins or changes its
+    /// status from then on.
     pub fn member_events(&self) -> (Vec<Member>, Events<Member>) {
         self.cluster().member_events()
     }
@@ -111,15 +122,17 @@ impl Node {
     /// Waits until at least `count` members are up, this node included.
     ///
     /// # Errors
-    /// At the timeout.
+    /// Fails with [`Timeout`](ErrorKind::Timeout) if fewer members are up after `timeout`.
     ///
     /// # Cancel safety
     /// Dropping the future only ends the wait.
     pub async fn members_up(&self, count: usize, timeout: Duration) -> Result<(), AskError> {
-        let up = |members: &[Member]| members.iter().filter(|it| it.status() == Status::Up).count();
-        let waiting = self.cluster().members_until(|members| up(members) >= count);
+        let count_up = |members: &[Member]| {
+            members.iter().filter(|member| member.status() == Status::Up).count()
+        };
+        let waiting = self.cluster().members_until(|members| count_up(members) >= count);
         tokio::time::timeout(timeout, waiting).await.map_err(|_| {
-            let detail = format!("{} of {count} members are up", up(&self.members()));
+            let detail = format!("{} of {count} members are up", count_up(&self.members()));
             DeliveryError::before_delivery(ErrorKind::Timeout)
                 .because(detail)
                 .attempting("find the members")
@@ -128,53 +141,57 @@ impl Node {
 
     /// Spawns a pool at `/name`, whose routees are of `kind`.
     ///
-    /// A router from the code spans the cluster, and one from the config does if its entry says
-    /// `cluster.enabled = on`. Its routees are spread evenly over the members that registered the
-    /// kind, follow them as they come and go, and stop with the pool. It has none at first: see
-    /// [`ActorRef::routees_ready`].
+    /// A router that is defined in code spans the cluster. A router from the config does so only if
+    /// its entry says `cluster.enabled = on`. The routees are spread evenly over the members that
+    /// registered the kind, are redistributed as members join and leave, and stop with the pool.
+    /// The pool has no routees at first: see [`ActorRef::routees_ready`].
     ///
     /// # Errors
-    /// If this node does not know the kind, or the kind takes other messages than `M`; and as
-    /// [`ActorSystem::spawn`].
+    /// Fails if this node does not know the kind, or if the kind's message type is not `M`. It also
+    /// fails for the same reasons as [`ActorSystem::spawn`].
     pub fn spawn_kind<M: RemoteMessage>(
         &self,
         name: &str,
         kind: &str,
         router: Router,
     ) -> Result<ActorRef<M>, SpawnError> {
-        self.cluster()
-            .spawn_kind(name, kind, &router)
-            .inspect(|pool| self.http_registry().list(pool))
+        let pool = self.cluster().spawn_kind(name, kind, &router)?;
+        self.http_registry().add_if_router(&pool);
+        Ok(pool)
     }
 
     /// Spawns a group at `/name`, whose routees are the actors that members have
-    /// [exposed](Self::expose) at its paths. It spans the cluster as a [pool](Self::spawn_kind) does.
+    /// [exposed](Self::expose) at the group's paths. The group spans the cluster under the same
+    /// conditions as a [pool](Self::spawn_kind).
     ///
     /// # Errors
-    /// As [`ActorSystem::spawn_group`].
+    /// Fails for the same reasons as [`ActorSystem::spawn_group`].
     pub fn spawn_group<M: RemoteMessage>(
         &self,
         name: &str,
         group: Group<M>,
     ) -> Result<ActorRef<M>, SpawnError> {
-        self.cluster().spawn_group(name, group).inspect(|group| self.http_registry().list(group))
+        let group = self.cluster().spawn_group(name, group)?;
+        self.http_registry().add_if_router(&group);
+        Ok(group)
     }
 
-    /// Lets other nodes find `actor` by its path, until it stops.
+    /// Lets other nodes find `actor` by its path, until the actor stops.
+    #[doc(alias = "register")]
     pub fn expose<M: RemoteMessage>(&self, actor: &ActorRef<M>) {
         self.cluster().expose(actor);
     }
 
-    /// The actor that the node at `address` has [exposed](Self::expose) at `path`. If that node is
-    /// no member yet, this joins it.
+    /// Finds the actor that the node at `address` has [exposed](Self::expose) at `path`. If that
+    /// node is not a member yet, this node joins it.
     ///
     /// # Errors
-    /// [`NotFound`](ErrorKind::NotFound) if `address` is not `HOST:PORT`, nothing is exposed there,
-    /// or it takes other messages than `M`. [`Unreachable`](ErrorKind::Unreachable) if the node has
-    /// not answered by `timeout`.
+    /// Fails with [`NotFound`](ErrorKind::NotFound) if `address` is not `HOST:PORT`, if nothing is
+    /// exposed at `path`, or if the actor's message type is not `M`. Fails with
+    /// [`Unreachable`](ErrorKind::Unreachable) if the node has not answered within `timeout`.
     ///
     /// # Cancel safety
-    /// Dropping the future ends the search. A node that it has joined stays a member.
+    /// Dropping the future ends the lookup. A node that the lookup has joined stays a member.
     pub async fn lookup<M: RemoteMessage>(
         &self,
         address: &str,
@@ -184,9 +201,10 @@ impl Node {
         self.cluster().lookup(address, path, timeout).await
     }
 
-    /// Answers `POST /ask/{name}` on the HTTP API by asking `actor`. The JSON body is an `R`,
-    /// `request` makes a message of it, and the reply is sent back as JSON. It replaces whatever
-    /// was served under that name.
+    /// Answers `POST /ask/{name}` on the HTTP API by asking `actor`.
+    ///
+    /// The JSON body is read as an `R`, `request` turns it into a message, and the reply is sent
+    /// back as JSON. This replaces any actor that was served under the same name.
     pub fn serve<M, R, T>(
         &self,
         name: &str,
@@ -197,7 +215,7 @@ impl Node {
         R: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
     {
-        self.http_registry().list(actor);
+        self.http_registry().add_if_router(actor);
         let actor = actor.clone();
         self.http_registry().asks.serve(name, move |_| actor.clone(), request);
     }
@@ -208,18 +226,22 @@ impl Node {
     /// # Cancel safety
     /// Dropping the future only ends the wait.
     pub async fn leaving(&self) {
-        let is_leaving = |it: &Member| it.address() == self.address() && it.status() != Status::Up;
+        let is_leaving =
+            |member: &Member| member.address() == self.address() && member.status() != Status::Up;
         self.cluster().members_until(|members| members.iter().any(is_leaving)).await;
     }
 
-    /// Goes on serving for `airside.cluster.leave-delay`, though no longer ready. Then it leaves
-    /// within `leave-timeout`: see [`leave_within`](Self::leave_within).
+    /// Leaves the cluster, with the timing from the config.
+    ///
+    /// The node first reports that it is not ready, and keeps serving for
+    /// `airside.cluster.leave-delay`. Then it calls [`leave_within`](Self::leave_within) with
+    /// `airside.cluster.leave-timeout`.
     ///
     /// # Errors
-    /// As `leave_within`.
+    /// Fails for the same reason as `leave_within`.
     ///
     /// # Cancel safety
-    /// As `leave_within`.
+    /// If the future is dropped, the node stays not ready or `leaving`. Call this method again.
     pub async fn leave(&self) -> Result<(), LeaveError> {
         self.set_ready(false);
         if !self.0.leave_delay.is_zero() {
@@ -228,14 +250,16 @@ impl Node {
         self.leave_within(self.0.leave_timeout).await
     }
 
-    /// Leaves the cluster. Other members' pools move their routees away, the node's actors handle
-    /// what they have and stop, and its peers are told goodbye. Then its ports are free.
+    /// Leaves the cluster.
+    ///
+    /// The pools of other members move their routees away. The node's actors handle their queued
+    /// messages and stop, and the node tells its peers that it has left. Then its ports are free.
     ///
     /// # Errors
-    /// If actors had to be aborted at `deadline`. The node has left all the same.
+    /// Fails if actors had to be aborted at `deadline`. The node has left in that case too.
     ///
     /// # Cancel safety
-    /// If the future is dropped, the node stays `leaving`. Call it again.
+    /// If the future is dropped, the node stays `leaving`. Call this method again.
     pub async fn leave_within(&self, deadline: Duration) -> Result<(), LeaveError> {
         self.set_ready(false);
         let shutdown = self.cluster().leave(deadline).await;

@@ -1,4 +1,5 @@
-//! The JSON that describes a node. The server writes it, and the command line reads it.
+//! The JSON reports that describe a node. The HTTP server writes them, and the command line reads
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,7 @@ use airside_core::ActorRef;
 use airside_core::internal::actors::actor_handle;
 use serde::{Deserialize, Serialize};
 
+/// The body of `GET /members`.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct MembersReport {
     pub(crate) members: Vec<MemberReport>,
@@ -18,15 +20,15 @@ pub(crate) struct MemberReport {
     pub(crate) status: String,
     pub(crate) roles: Vec<String>,
     pub(crate) kinds: Vec<String>,
-    /// In hexadecimal, since JavaScript cannot hold it as a number.
+    /// This is a hexadecimal string, because a JavaScript number cannot hold 64 bits.
     pub(crate) incarnation: String,
-    /// Whether this is the node that answers.
+    /// Whether this member is the node that wrote the report.
     #[serde(rename = "self")]
     pub(crate) is_self: bool,
 }
 
 impl MemberReport {
-    pub(crate) fn of(member: &Member, own_address: &str) -> Self {
+    pub(crate) fn new(member: &Member, own_address: &str) -> Self {
         Self {
             address: member.address().to_owned(),
             status: member.status().to_string(),
@@ -38,6 +40,7 @@ impl MemberReport {
     }
 }
 
+/// The body of `GET /routers`.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RoutersReport {
     pub(crate) routers: Vec<RouterReport>,
@@ -54,26 +57,28 @@ pub(crate) struct RouterReport {
 pub(crate) struct RouteeReport {
     pub(crate) node: String,
     pub(crate) path: String,
-    /// Its messages that are queued or running.
+    /// The number of the routee's messages that are queued or being handled.
     pub(crate) depth: usize,
-    /// The messages that it has taken so far.
+    /// The number of messages that the routee has taken from its mailbox so far.
     pub(crate) handled: u64,
 }
 
 impl RouterReport {
-    /// `None` if `router` is none.
-    pub(crate) fn of<M: Send + 'static>(router: &ActorRef<M>) -> Option<Self> {
+    /// Returns `None` if `router` is not a router.
+    pub(crate) fn new<M: Send + 'static>(router: &ActorRef<M>) -> Option<Self> {
         let report = |routee: &ActorRef<M>| RouteeReport {
             node: routee.node().unwrap_or_default().to_owned(),
             path: routee.path().to_owned(),
             depth: routee.depth(),
             handled: actor_handle(routee).handled(),
         };
-        let (path, strategy) = (router.path().to_owned(), router.strategy()?.to_string());
+        let path = router.path().to_owned();
+        let strategy = router.strategy()?.to_string();
         Some(Self { path, strategy, routees: router.routees().iter().map(report).collect() })
     }
 }
 
+/// The body of `GET /shards`. It is empty on a node that has no voters.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct ShardsReport {
     pub(crate) leader: Option<String>,
@@ -81,35 +86,39 @@ pub(crate) struct ShardsReport {
     pub(crate) types: Vec<TypeShards>,
 }
 
+/// Where the shards of one entity type or singleton are.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TypeShards {
     pub(crate) name: String,
-    /// 1 for a singleton.
+    /// The number of shards, which is 1 for a singleton.
     pub(crate) shards: usize,
-    /// How many of them each node has. Those that are moving are left out.
+    /// The number of shards that each node owns. Shards that are being handed off are not counted.
     pub(crate) owners: BTreeMap<String, usize>,
 }
 
 impl ShardsReport {
     #[cfg(feature = "entities")]
-    pub(crate) fn of(cluster: &Cluster) -> Self {
-        let Some(ownership) = cluster.sharding().map(|it| it.ownership()) else {
+    pub(crate) fn new(cluster: &Cluster) -> Self {
+        let Some(ownership) = cluster.sharding().map(|sharding| sharding.ownership()) else {
             return Self::default();
         };
         let types = ownership.types.into_iter();
-        let types =
-            types.map(|it| TypeShards { name: it.name, shards: it.shards, owners: it.owners });
+        let types = types.map(|report| TypeShards {
+            name: report.name,
+            shards: report.shards,
+            owners: report.owners,
+        });
         Self { leader: ownership.leader, voters: ownership.voters, types: types.collect() }
     }
 
     #[cfg(not(feature = "entities"))]
-    pub(crate) fn of(_: &Cluster) -> Self {
+    pub(crate) fn new(_: &Cluster) -> Self {
         Self::default()
     }
 }
 
 impl TypeShards {
-    /// How many have no owner, or are being handed off.
+    /// The number of shards that have no owner, or are being handed off.
     pub(crate) fn moving(&self) -> usize {
         self.shards.saturating_sub(self.owners.values().sum())
     }

@@ -17,7 +17,7 @@ use super::{check, client, demo, keygen, recover};
 use crate::echo::{Echo, EchoMessage};
 use crate::node::Node;
 
-/// A binary with your kinds, and the command line and HTTP API of `airside`.
+/// A program that runs your kinds, with the same command line and HTTP API as `airside`.
 ///
 /// Its `run` command starts a router for each deployment entry that names a `kind`.
 ///
@@ -29,7 +29,9 @@ use crate::node::Node;
 /// # struct Worker;
 /// # impl Actor for Worker {
 /// #     type Message = Square;
-/// #     async fn handle(&mut self, _: Square, _: &mut Context<Self>) -> Result<(), Failure> { Ok(()) }
+/// #     async fn handle(&mut self, _: Square, _: &mut Context<Self>) -> Result<(), Failure> {
+/// #         Ok(())
+/// #     }
 /// # }
 /// #[tokio::main]
 /// async fn main() -> std::process::ExitCode {
@@ -43,7 +45,7 @@ pub struct App {
 }
 
 impl App {
-    /// A program with no kinds yet.
+    /// Creates a program that has no kinds yet.
     pub fn new() -> Self {
         let node = Node::builder(Config::default());
         Self {
@@ -52,8 +54,9 @@ impl App {
         }
     }
 
-    /// The `airside` binary. It has the `demo` command, the entity type `counter`, and the kind
-    /// `echo`, which is also that of deployment entries that name none. It is no API.
+    /// The program of the `airside` binary. It has the `demo` command, the built-in entity type
+    /// `counter`, and the built-in kind `echo`. A deployment entry that names no kind gets `echo`.
+    /// This function is not part of the stable API.
     #[doc(hidden)]
     pub fn stock() -> Self {
         let mut app = Self::new().served_kind("echo", Echo::props(), EchoMessage);
@@ -63,15 +66,15 @@ impl App {
         Self { has_demo: true, ..app }
     }
 
-    /// As [`NodeBuilder::kind`](crate::NodeBuilder::kind).
+    /// Registers a kind, like [`NodeBuilder::kind`](crate::NodeBuilder::kind).
     pub fn kind<A: Actor<Message: RemoteMessage>>(mut self, name: &str, props: Props<A>) -> Self {
         self.program.deployer.add(name, &props, |_, _, _| {});
         self.program.node = self.program.node.kind(name, props);
         self
     }
 
-    /// As [`kind`](Self::kind), and each of its routers from the config is [served](Node::serve)
-    /// at `/ask/NAME`.
+    /// Registers a kind, like [`kind`](Self::kind). In addition, each router of this kind in the
+    /// config is [served](Node::serve) at `/ask/NAME`.
     pub fn served_kind<A, R, T>(
         self,
         name: &str,
@@ -83,7 +86,8 @@ impl App {
         R: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
     {
-        let (mut app, request) = (self.kind(name, props.clone()), Arc::new(request));
+        let mut app = self.kind(name, props.clone());
+        let request = Arc::new(request);
         app.program.deployer.add(name, &props, move |node, name, router| {
             let request = request.clone();
             node.serve(name, router, move |body, reply| request(body, reply));
@@ -91,20 +95,21 @@ impl App {
         app
     }
 
-    /// Lets the config name `extensions`.
+    /// Registers `extensions`, so that the config can refer to them by name.
     pub fn extensions(mut self, extensions: Extensions) -> Self {
         self.program.node = self.program.node.extensions(extensions);
         self
     }
 
-    /// As [`NodeBuilder::export_metrics`](crate::NodeBuilder::export_metrics).
+    /// Exports metrics, like [`NodeBuilder::export_metrics`](crate::NodeBuilder::export_metrics).
     pub fn export_metrics(mut self) -> Self {
         self.program.node = self.program.node.export_metrics();
         self
     }
 
-    /// Has `run` call `hook` once the node and its routers have started. The node is not ready
-    /// before it returns. If it fails, the node leaves and the program exits 1.
+    /// Makes the `run` command call `hook` after the node and its routers have started. The node is
+    /// not ready until the hook returns. If the hook fails, the node leaves and the program exits
+    /// with code 1.
     pub fn on_start<F>(mut self, hook: impl FnOnce(Node) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
@@ -113,16 +118,17 @@ impl App {
         self
     }
 
-    /// Carries out the command in the process's arguments. The code is 2 for a bad flag or config,
-    /// and 1 for any other failure.
+    /// Runs the command that the process's arguments name. The exit code is 2 for a bad flag or
+    /// config, and 1 for any other failure.
     pub async fn run(self) -> ExitCode {
         let command = Cli::command().mut_subcommand("demo", |demo| demo.hide(!self.has_demo));
         match command.try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
-            Ok(cli) => self
-                .execute(cli.command)
-                .await
-                .map_or_else(CliError::report, |()| ExitCode::SUCCESS),
+            Ok(cli) => match self.execute(cli.command).await {
+                Ok(()) => ExitCode::SUCCESS,
+                Err(error) => error.report(),
+            },
             Err(error) => {
+                // clap also returns `--help` and `--version` as errors, which go to stdout.
                 let _ = error.print();
                 ExitCode::from(if error.use_stderr() { 2 } else { 0 })
             }
@@ -133,16 +139,16 @@ impl App {
         match command {
             CliCommand::Demo if self.has_demo => demo::demo().await,
             CliCommand::Demo => Err(CliError::Usage("only the airside binary has the demo".into())),
-            CliCommand::Run(flags) => run(self.program, &flags).await,
-            CliCommand::CheckConfig { file, layers, json } => {
-                check::check(&self.program, &layers.over(Some(&file))?, json)
+            CliCommand::Run(args) => run(self.program, &args).await,
+            CliCommand::CheckConfig { file, config_args, json } => {
+                check::check(&self.program, &config_args.load(Some(&file))?, json)
             }
             CliCommand::Keygen { output } => keygen::keygen(output.as_deref()),
-            CliCommand::Health(flags) => client::health(&flags).await,
-            CliCommand::Members(flags) => client::members(&flags).await,
-            CliCommand::Routers(flags) => client::routers(&flags).await,
-            CliCommand::Shards(flags) => client::shards(&flags).await,
-            CliCommand::Recover(flags) => recover::recover(&flags.config()?).await,
+            CliCommand::Health(args) => client::health(&args).await,
+            CliCommand::Members(args) => client::members(&args).await,
+            CliCommand::Routers(args) => client::routers(&args).await,
+            CliCommand::Shards(args) => client::shards(&args).await,
+            CliCommand::Recover(args) => recover::recover(&args.config()?).await,
             CliCommand::Ask { name, entity, body, client } => {
                 client::ask(&client, &name, entity.as_deref(), body).await
             }

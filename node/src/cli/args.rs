@@ -1,4 +1,4 @@
-//! The commands and their flags.
+//! The commands and their flags. The doc comments on commands and flags are the `--help` text.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum CliCommand {
-    /// Start three nodes on loopback, show the five routers and entities at work, and kill a node
+    /// Start three nodes on loopback, show five routers and entities at work, and kill a node
     Demo,
     /// Run a node, with a router for each deployment entry of a known kind, until SIGTERM or Ctrl-C
     #[command(
@@ -33,14 +33,14 @@ pub(super) enum CliCommand {
         /// HOCON, or TOML if its name ends in .toml
         file: PathBuf,
         #[command(flatten)]
-        layers: ConfigArgs,
+        config_args: ConfigArgs,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Print a new cluster secret
     Keygen {
-        /// Write it to this file instead, unless the file exists
+        /// Write the secret to this file instead, unless the file exists
         #[arg(long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
@@ -60,7 +60,7 @@ pub(super) enum CliCommand {
     Recover(RecoverArgs),
     /// Ask a router or an entity of a running node
     Ask {
-        /// The router, such as jobs; or with --entity the type, such as counter
+        /// The router, such as jobs; or, with --entity, the entity type, such as counter
         name: String,
         /// The id of the entity
         #[arg(long, value_name = "ID")]
@@ -73,9 +73,10 @@ pub(super) enum CliCommand {
     },
 }
 
+// The flags of every command that reads a config. A doc comment here could become help text.
 #[derive(Args)]
 pub(super) struct ConfigArgs {
-    /// Read this block of the file as its root
+    /// Use this block of the file as the root of the config
     #[arg(long, value_name = "PATH")]
     section: Option<String>,
     /// Override a key, in HOCON; may be repeated
@@ -89,14 +90,14 @@ pub(super) struct RunArgs {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
-    layers: ConfigArgs,
-    /// Join only nodes of this cluster name [default: airside]
+    config_args: ConfigArgs,
+    /// Join only nodes that have this cluster name [default: airside]
     #[arg(long, value_name = "CLUSTER")]
     name: Option<String>,
     /// The UDP address to listen on [default: 127.0.0.1:2551]
     #[arg(long, value_name = "HOST:PORT")]
     bind: Option<Address>,
-    /// The address at which other nodes reach this one [default: the bound one]
+    /// The address at which other nodes reach this one [default: the --bind address]
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<Address>,
     /// Where to look for other nodes; may be repeated
@@ -105,7 +106,7 @@ pub(super) struct RunArgs {
     /// A label by which routers and entities choose members; may be repeated
     #[arg(long, value_delimiter = ',')]
     role: Vec<String>,
-    /// A node that decides who owns which entity; name 1, 3 or 5, the same on every node
+    /// A node that votes on who owns each shard; name 1, 3 or 5, the same on every node
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     voter: Vec<Address>,
     /// Where this node keeps its store, if it is a voter
@@ -128,7 +129,7 @@ pub(super) struct RecoverArgs {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
-    layers: ConfigArgs,
+    config_args: ConfigArgs,
     /// The voter's folder, which may be empty
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
@@ -144,30 +145,39 @@ pub(super) enum LogFormat {
 #[command(after_help = "A bearer token is read from AIRSIDE_HTTP_TOKEN.")]
 pub(super) struct ClientArgs {
     /// The node's HTTP API
-    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_HTTP, value_parser = http_address)]
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_HTTP)]
+    #[arg(value_parser = http_address)]
     pub(super) http: Address,
     /// Print the node's JSON
     #[arg(long)]
     pub(super) json: bool,
 }
 
-/// People paste the URL that `run` prints.
+/// Parses `HOST:PORT`. It also accepts a URL, because people paste the one that `run` prints.
 fn http_address(text: &str) -> Result<Address, airside_remote::InvalidAddress> {
     text.trim_start_matches("http://").trim_end_matches('/').parse()
 }
 
 impl ConfigArgs {
-    pub(super) fn over(&self, file: Option<&Path>) -> Result<Config, ConfigError> {
-        let mut config = file.map_or_else(|| Ok(Config::from_env()), Config::load)?;
+    /// Loads `file`, or only the environment if there is no file, and then applies these flags.
+    pub(super) fn load(&self, file: Option<&Path>) -> Result<Config, ConfigError> {
+        let mut config = match file {
+            Some(file) => Config::load(file)?,
+            None => Config::from_env(),
+        };
         if let Some(section) = &self.section {
             config = config.section(section)?;
         }
-        self.set.iter().try_fold(config, |config, assignment| config.set(&quoted(assignment)))
+        for assignment in &self.set {
+            config = config.set(&quote_address(assignment))?;
+        }
+        Ok(config)
     }
 }
 
-/// HOCON wants quotes around an address, which a shell would take off again.
-fn quoted(assignment: &str) -> String {
+/// Adds quotes to the value of `assignment` if it is an address. HOCON needs them, but a shell
+/// removes the quotes that a user types.
+fn quote_address(assignment: &str) -> String {
     match assignment.split_once('=') {
         Some((key, value)) if !key.contains('{') && value.trim().parse::<Address>().is_ok() => {
             format!("{key}=\"{}\"", value.trim())
@@ -178,15 +188,18 @@ fn quoted(assignment: &str) -> String {
 
 impl RecoverArgs {
     pub(super) fn config(&self) -> Result<Config, ConfigError> {
-        let config = self.layers.over(self.config.as_deref())?;
-        Ok(self.data_dir.iter().fold(config, |config, folder| config.with(DATA_DIR, folder)))
+        let mut config = self.config_args.load(self.config.as_deref())?;
+        if let Some(folder) = &self.data_dir {
+            config = config.with(DATA_DIR, folder);
+        }
+        Ok(config)
     }
 }
 
 impl RunArgs {
-    /// The flags go over everything else.
+    /// Loads the config. The flags override every other source.
     pub(super) fn config(&self) -> Result<Config, ConfigError> {
-        let mut config = self.layers.over(self.config.as_deref())?;
+        let mut config = self.config_args.load(self.config.as_deref())?;
         let text = |address: &Option<Address>| address.as_ref().map(Address::to_string);
         let values = [
             ("airside.cluster.name", self.name.clone()),
@@ -196,7 +209,9 @@ impl RunArgs {
             (DATA_DIR, self.data_dir.clone()),
         ];
         for (key, value) in values {
-            config = value.into_iter().fold(config, |config, value| config.with(key, value));
+            if let Some(value) = value {
+                config = config.with(key, value);
+            }
         }
         let texts = |addresses: &[Address]| addresses.iter().map(Address::to_string).collect();
         let lists = [

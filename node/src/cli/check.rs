@@ -13,6 +13,7 @@ use super::run::Program;
 use super::table;
 use crate::http::HttpSettings;
 
+/// The output of `check-config`, which is printed as JSON or as tables.
 #[derive(Serialize)]
 struct CheckReport {
     dispatchers: BTreeMap<String, DispatcherSummary>,
@@ -51,60 +52,80 @@ pub(super) fn check(program: &Program, config: &Config, as_json: bool) -> Result
             "airside.cluster.data-dir: this node is a voter, so it needs that or --data-dir".into(),
         );
     }
-    if !remote.has_credentials() && remote.bind.socket().is_some_and(|it| !it.ip().is_loopback()) {
+    if !remote.has_credentials()
+        && remote.bind.socket().is_some_and(|bind| !bind.ip().is_loopback())
+    {
         warnings.push(
             "airside.remote.bind: this is not loopback, so the node needs a cluster secret or \
              certificates to start"
                 .into(),
         );
     }
+    // These two results are not shown. The calls only find the errors that `run` would report.
     HttpSettings::read(config)?;
     program.deployer.router_specs(&deployments)?;
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let checked = CheckReport {
-        dispatchers: dispatchers.into_iter().map(|(name, it)| (name, dispatcher(it))).collect(),
-        routers: deployments.into_iter().filter_map(router).collect(),
+    for warning in &warnings {
+        eprintln!("warning: {warning}");
+    }
+    let report = CheckReport {
+        dispatchers: dispatchers
+            .into_iter()
+            .map(|(name, report)| (name, summarize_dispatcher(report)))
+            .collect(),
+        routers: deployments.into_iter().filter_map(summarize_router).collect(),
         warnings,
     };
-    match as_json {
-        true => print_line(serde_json::to_string_pretty(&checked).map_err(CliError::failed)?),
-        false => print(checked),
+    if as_json {
+        print_line(serde_json::to_string_pretty(&report).map_err(CliError::failed)?);
+    } else {
+        print_tables(report);
     }
     Ok(())
 }
 
-fn dispatcher(report: DispatcherReport) -> DispatcherSummary {
+fn summarize_dispatcher(report: DispatcherReport) -> DispatcherSummary {
     let DispatcherReport { type_name, executor, threads, throughput, mailbox, capacity } = report;
     DispatcherSummary { type_name, executor, threads, throughput, mailbox, capacity }
 }
 
-fn router(entry: Deployment) -> Option<(String, RouterSummary)> {
+fn summarize_router(entry: Deployment) -> Option<(String, RouterSummary)> {
     let router_config = entry.router_config?;
     let instances = match &router_config.routees {
         RouteeSource::Pool(size) => router_config.clamp(*size),
         RouteeSource::Group(paths) => paths.len(),
     };
-    let (strategy, cluster) = (router_config.strategy.to_string(), router_config.spread.is_some());
+    let strategy = router_config.strategy.to_string();
+    let cluster = router_config.spread.is_some();
     Some((entry.path, RouterSummary { strategy, instances, cluster, kind: entry.kind }))
 }
 
-fn print(CheckReport { dispatchers, routers, .. }: CheckReport) {
+fn print_tables(CheckReport { dispatchers, routers, .. }: CheckReport) {
     fn or_dash(value: Option<impl ToString>) -> String {
         value.map_or("-".to_owned(), |value| value.to_string())
     }
     if !dispatchers.is_empty() {
-        let rows = dispatchers.into_iter().map(|(name, it)| {
-            let mailbox =
-                it.capacity.map_or(it.mailbox.clone(), |size| format!("{} ({size})", it.mailbox));
-            [name, it.type_name, it.executor, or_dash(it.threads), or_dash(it.throughput), mailbox]
+        let rows = dispatchers.into_iter().map(|(name, dispatcher)| {
+            let mailbox = match dispatcher.capacity {
+                Some(capacity) => format!("{} ({capacity})", dispatcher.mailbox),
+                None => dispatcher.mailbox,
+            };
+            let threads = or_dash(dispatcher.threads);
+            let throughput = or_dash(dispatcher.throughput);
+            [name, dispatcher.type_name, dispatcher.executor, threads, throughput, mailbox]
         });
         table::print(["DISPATCHER", "TYPE", "EXECUTOR", "THREADS", "THROUGHPUT", "MAILBOX"], rows);
         print_line("");
     }
     if !routers.is_empty() {
-        let rows = routers.into_iter().map(|(path, it)| {
-            let scope = if it.cluster { "cluster" } else { "local" };
-            [path, it.strategy, it.instances.to_string(), scope.to_owned(), or_dash(it.kind)]
+        let rows = routers.into_iter().map(|(path, router)| {
+            let scope = if router.cluster { "cluster" } else { "local" };
+            [
+                path,
+                router.strategy,
+                router.instances.to_string(),
+                scope.to_owned(),
+                or_dash(router.kind),
+            ]
         });
         table::print(["ROUTER", "STRATEGY", "INSTANCES", "SCOPE", "KIND"], rows);
         print_line("");

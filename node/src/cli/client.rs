@@ -11,30 +11,32 @@ use super::table;
 use crate::http::HttpSettings;
 use crate::reports::{MembersReport, RoutersReport, ShardsReport};
 
-fn api(flags: &ClientArgs) -> Result<HttpClient, CliError> {
-    Ok(HttpClient::new(flags.http.clone(), HttpSettings::read(&Config::from_env())?.token))
+fn http_client(args: &ClientArgs) -> Result<HttpClient, CliError> {
+    Ok(HttpClient::new(args.http.clone(), HttpSettings::read(&Config::from_env())?.token))
 }
 
-/// The report at `path`, unless it was to be printed as it is.
-async fn report<T: DeserializeOwned>(
-    flags: &ClientArgs,
+/// Fetches the report at `path`. With `--json`, it prints the report and returns `None`.
+async fn fetch_report<T: DeserializeOwned>(
+    args: &ClientArgs,
     path: &str,
 ) -> Result<Option<T>, CliError> {
-    if flags.json {
-        print_line(api(flags)?.get::<Value>(&[path]).await?);
+    if args.json {
+        print_line(http_client(args)?.get::<Value>(&[path]).await?);
         return Ok(None);
     }
-    api(flags)?.get(&[path]).await.map(Some)
+    http_client(args)?.get(&[path]).await.map(Some)
 }
 
-pub(super) async fn health(flags: &ClientArgs) -> Result<(), CliError> {
-    let health: Value = api(flags)?.get(&["health", "ready"]).await?;
-    print_line(if flags.json { health.to_string() } else { "ready".to_owned() });
+pub(super) async fn health(args: &ClientArgs) -> Result<(), CliError> {
+    let health: Value = http_client(args)?.get(&["health", "ready"]).await?;
+    print_line(if args.json { health.to_string() } else { "ready".to_owned() });
     Ok(())
 }
 
-pub(super) async fn members(flags: &ClientArgs) -> Result<(), CliError> {
-    let Some(MembersReport { members }) = report(flags, "members").await? else { return Ok(()) };
+pub(super) async fn members(args: &ClientArgs) -> Result<(), CliError> {
+    let Some(MembersReport { members }) = fetch_report(args, "members").await? else {
+        return Ok(());
+    };
     let rows = members.into_iter().map(|member| {
         let address = member.address + if member.is_self { " (this)" } else { "" };
         [address, member.status, member.roles.join(","), member.kinds.join(",")]
@@ -43,8 +45,10 @@ pub(super) async fn members(flags: &ClientArgs) -> Result<(), CliError> {
     Ok(())
 }
 
-pub(super) async fn routers(flags: &ClientArgs) -> Result<(), CliError> {
-    let Some(RoutersReport { routers }) = report(flags, "routers").await? else { return Ok(()) };
+pub(super) async fn routers(args: &ClientArgs) -> Result<(), CliError> {
+    let Some(RoutersReport { routers }) = fetch_report(args, "routers").await? else {
+        return Ok(());
+    };
     let mut rows = Vec::new();
     for router in routers {
         let row = |node, routee, depth| {
@@ -53,43 +57,54 @@ pub(super) async fn routers(flags: &ClientArgs) -> Result<(), CliError> {
         if router.routees.is_empty() {
             rows.push(row("-".into(), "(none)".into(), "-".into()));
         }
-        rows.extend(
-            router
-                .routees
-                .iter()
-                .map(|it| row(it.node.clone(), it.path.clone(), it.depth.to_string())),
-        );
+        for routee in &router.routees {
+            rows.push(row(routee.node.clone(), routee.path.clone(), routee.depth.to_string()));
+        }
     }
     table::print(["ROUTER", "STRATEGY", "NODE", "ROUTEE", "DEPTH"], rows);
     Ok(())
 }
 
-pub(super) async fn shards(flags: &ClientArgs) -> Result<(), CliError> {
-    let Some(ShardsReport { leader, voters, types }) = report(flags, "shards").await? else {
+pub(super) async fn shards(args: &ClientArgs) -> Result<(), CliError> {
+    let Some(ShardsReport { leader, voters, types }) = fetch_report(args, "shards").await? else {
         return Ok(());
     };
     if voters.is_empty() {
         print_line("The node has no voters, and so no entities.");
         return Ok(());
     }
-    let role = |voter: &String| if leader.as_ref() == Some(voter) { "yes" } else { "no" };
-    table::print(["VOTER", "LEADS"], voters.iter().map(|it| [it.clone(), role(it).to_owned()]));
-    print_line(if leader.is_some() {
-        ""
-    } else {
-        "No leader answers this node. Its log says why.\n"
+    let voter_rows = voters.iter().map(|voter| {
+        let leads = if leader.as_ref() == Some(voter) { "yes" } else { "no" };
+        [voter.clone(), leads.to_owned()]
     });
-    let rows = types.iter().flat_map(|it| {
-        let moving = (it.moving() > 0).then(|| ("(moving)".to_owned(), it.moving()));
-        let places = it.owners.clone().into_iter().chain(moving);
-        places.map(|(node, count)| [it.name.clone(), node, format!("{count} of {}", it.shards)])
-    });
+    table::print(["VOTER", "LEADS"], voter_rows);
+    if leader.is_none() {
+        print_line("No leader answers this node. Its log says why.");
+    }
+    print_line("");
+
+    let mut rows = Vec::new();
+    for entity_type in &types {
+        let row = |owner: &str, count: usize| {
+            [
+                entity_type.name.clone(),
+                owner.to_owned(),
+                format!("{count} of {}", entity_type.shards),
+            ]
+        };
+        for (owner, count) in &entity_type.owners {
+            rows.push(row(owner, *count));
+        }
+        if entity_type.moving() > 0 {
+            rows.push(row("(moving)", entity_type.moving()));
+        }
+    }
     table::print(["TYPE", "OWNER", "SHARDS"], rows);
     Ok(())
 }
 
 pub(super) async fn ask(
-    flags: &ClientArgs,
+    args: &ClientArgs,
     name: &str,
     entity: Option<&str>,
     body: String,
@@ -98,8 +113,11 @@ pub(super) async fn ask(
         return Err(CliError::Usage(format!("the request is not JSON: {error}")));
     }
     let name = name.trim_start_matches('/');
-    let path = entity.map_or(vec!["ask", name], |id| vec!["entities", name, id]);
-    let answer: Value = api(flags)?.post(&path, body).await?;
-    print_line(if flags.json { answer.to_string() } else { format!("{answer:#}") });
+    let path = match entity {
+        Some(id) => vec!["entities", name, id],
+        None => vec!["ask", name],
+    };
+    let reply: Value = http_client(args)?.post(&path, body).await?;
+    print_line(if args.json { reply.to_string() } else { format!("{reply:#}") });
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Starting a router for each deployment entry.
+//! Starts a router for each deployment entry in the config.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,22 +14,24 @@ pub(super) struct RouterSpec {
     name: String,
     kind: String,
     is_group: bool,
-    /// A group names it as a routee.
+    /// Whether a group lists this router as a routee, so that other nodes must be able to find it.
     is_exposed: bool,
 }
 
 type StartRouter = Arc<dyn Fn(&Node, &RouterSpec) -> Result<(), SpawnError> + Send + Sync>;
 
-/// How to start a router of each kind, whatever its message type.
+/// Starts routers by the name of their kind, whatever the kind's message type is.
 #[derive(Default)]
 pub(super) struct RouterDeployer {
     kinds: BTreeMap<String, StartRouter>,
-    /// For entries that name none. Without it they are left to the program.
+    /// The kind of the entries that name no kind. If this is `None`, the program has to start those
+    /// routers itself.
     pub(super) default_kind: Option<&'static str>,
 }
 
 impl RouterDeployer {
-    /// `serve` is given each router of this kind, with its name.
+    /// Registers a kind. `serve` is called with the name and the ref of each router of this kind,
+    /// after the router has started.
     pub(super) fn add<A: Actor<Message: RemoteMessage>>(
         &mut self,
         kind: &str,
@@ -37,29 +39,30 @@ impl RouterDeployer {
         serve: impl Fn(&Node, &str, &ActorRef<A::Message>) + Send + Sync + 'static,
     ) {
         let message_ops = RouteeFactory::new(props.clone()).message_ops;
-        let start = move |node: &Node, order: &RouterSpec| {
-            let router = match order.is_group {
-                true => node.spawn_group(
-                    &order.name,
+        let start = move |node: &Node, spec: &RouterSpec| {
+            let router = if spec.is_group {
+                node.spawn_group(
+                    &spec.name,
                     group_with(Router::from_config(), message_ops.clone()),
-                ),
-                false => node.spawn_kind(&order.name, &order.kind, Router::from_config()),
-            }?;
-            if order.is_exposed {
+                )?
+            } else {
+                node.spawn_kind(&spec.name, &spec.kind, Router::from_config())?
+            };
+            if spec.is_exposed {
                 node.expose(&router);
             }
-            serve(node, &order.name, &router);
+            serve(node, &spec.name, &router);
             Ok(())
         };
         self.kinds.insert(kind.to_owned(), Arc::new(start));
     }
 
-    /// What `entries` ask for: pools first, since groups may route to them.
+    /// The routers that `entries` ask for. Pools come first, because groups may route to them.
     pub(super) fn router_specs(
         &self,
         entries: &[Deployment],
     ) -> Result<Vec<RouterSpec>, ConfigError> {
-        let mut orders = Vec::new();
+        let mut specs = Vec::new();
         for entry in entries {
             let name = entry.path.strip_prefix('/').filter(|name| !name.contains(['/', '*']));
             let kind = match (&entry.kind, name, &entry.router_config) {
@@ -82,24 +85,29 @@ impl RouterDeployer {
                 ));
             }
             let is_exposed =
-                entries.iter().filter_map(paths_of).any(|paths| paths.contains(&entry.path));
-            orders.push(RouterSpec {
+                entries.iter().filter_map(group_paths).any(|paths| paths.contains(&entry.path));
+            specs.push(RouterSpec {
                 name: name.into(),
                 kind: kind.into(),
-                is_group: paths_of(entry).is_some(),
+                is_group: group_paths(entry).is_some(),
                 is_exposed,
             });
         }
-        orders.sort_by_key(|order| order.is_group);
-        Ok(orders)
+        specs.sort_by_key(|spec| spec.is_group);
+        Ok(specs)
     }
 
-    pub(super) fn start(&self, node: &Node, orders: &[RouterSpec]) -> Result<(), SpawnError> {
-        orders.iter().try_for_each(|order| self.kinds[&order.kind](node, order))
+    pub(super) fn start(&self, node: &Node, specs: &[RouterSpec]) -> Result<(), SpawnError> {
+        for spec in specs {
+            let start_router = &self.kinds[&spec.kind];
+            start_router(node, spec)?;
+        }
+        Ok(())
     }
 }
 
-fn paths_of(entry: &Deployment) -> Option<&[String]> {
+/// The paths of the routees, if `entry` describes a group.
+fn group_paths(entry: &Deployment) -> Option<&[String]> {
     match &entry.router_config.as_ref()?.routees {
         RouteeSource::Group(paths) => Some(paths),
         RouteeSource::Pool(_) => None,

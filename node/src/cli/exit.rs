@@ -10,23 +10,24 @@ use crate::error::StartError;
 
 /// Why a command failed.
 pub(super) enum CliError {
-    /// The config or a flag is wrong. It exits 2, as clap does.
+    /// The config or a flag is wrong. The exit code is 2, as for clap's own errors.
     Usage(String),
-    /// It exits 1.
+    /// Any other failure. The exit code is 1.
     Failed(String),
 }
 
 impl CliError {
-    pub(super) fn failed(why: impl Display) -> Self {
-        Self::Failed(why.to_string())
+    pub(super) fn failed(message: impl Display) -> Self {
+        Self::Failed(message.to_string())
     }
 
+    /// Prints the error, and returns its exit code.
     pub(super) fn report(self) -> ExitCode {
-        let (code, why) = match self {
-            Self::Usage(why) => (2, why),
-            Self::Failed(why) => (1, why),
+        let (code, message) = match self {
+            Self::Usage(message) => (2, message),
+            Self::Failed(message) => (1, message),
         };
-        let _ = writeln!(std::io::stderr(), "error: {why}");
+        let _ = writeln!(std::io::stderr(), "error: {message}");
         ExitCode::from(code)
     }
 }
@@ -43,7 +44,7 @@ impl From<StartError> for CliError {
     }
 }
 
-/// Prints a line. A reader that has gone, such as `head`, is no error.
+/// Prints a line. Unlike `println!`, it does not panic if the reader, such as `head`, has exited.
 pub(super) fn print_line(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }

@@ -10,10 +10,12 @@ use serde_json::Value;
 use super::exit::CliError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Well over the node's default `ask-timeout`, so that its own answer comes first.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_ANSWER: u64 = 256 << 20;
+/// This is far longer than the node's default `ask-timeout`, so that the node's own error arrives
+/// first.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_RESPONSE_BYTES: u64 = 256 << 20;
 
+/// Sends requests to one node's HTTP API, and decodes the JSON responses.
 #[derive(Clone)]
 pub(super) struct HttpClient {
     address: Address,
@@ -28,7 +30,7 @@ impl HttpClient {
             .proxy(None)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(ANSWER_TIMEOUT));
+            .timeout_global(Some(RESPONSE_TIMEOUT));
         Self { address, token, agent: config.build().into() }
     }
 
@@ -44,32 +46,35 @@ impl HttpClient {
         self.call(path, Some(body)).await
     }
 
+    /// Sends a POST if there is a `body`, and otherwise a GET. `path` holds the URL's segments.
     async fn call<T: DeserializeOwned>(
         &self,
         path: &[&str],
         body: Option<String>,
     ) -> Result<T, CliError> {
-        let segments =
-            path.iter().map(|it| format!("/{}", utf8_percent_encode(it, NON_ALPHANUMERIC)));
+        let segments = path
+            .iter()
+            .map(|segment| format!("/{}", utf8_percent_encode(segment, NON_ALPHANUMERIC)));
         let url = format!("http://{}{}", self.address, segments.collect::<String>());
-        let (api, address) = (self.clone(), &self.address);
-        let calling = tokio::task::spawn_blocking(move || api.exchange(&url, body));
+        let client = self.clone();
+        let address = &self.address;
+        let calling = tokio::task::spawn_blocking(move || client.send_blocking(&url, body));
         let (status, text) = calling.await.map_err(CliError::failed)?.map_err(|error| {
             CliError::failed(format_args!(
                 "no node answers at {address} ({error}); --http names another"
             ))
         })?;
-        let foreign =
+        let not_airside =
             |_| CliError::failed(format_args!("what answers at {address} is no Airside node"));
         if status.is_success() {
-            return serde_json::from_str(&text).map_err(foreign);
+            return serde_json::from_str(&text).map_err(not_airside);
         }
-        let problem: Value = serde_json::from_str(&text).map_err(foreign)?;
-        let why = problem["error"].as_str().or(problem["status"].as_str()).unwrap_or_default();
-        Err(CliError::failed(format_args!("{status}: {}", why.replace(char::is_control, " "))))
+        let body: Value = serde_json::from_str(&text).map_err(not_airside)?;
+        let message = body["error"].as_str().or(body["status"].as_str()).unwrap_or_default();
+        Err(CliError::failed(format_args!("{status}: {}", message.replace(char::is_control, " "))))
     }
 
-    fn exchange(
+    fn send_blocking(
         &self,
         url: &str,
         body: Option<String>,
@@ -86,7 +91,7 @@ impl HttpClient {
         }?;
         Ok((
             response.status(),
-            response.body_mut().with_config().limit(MAX_ANSWER).read_to_string()?,
+            response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_string()?,
         ))
     }
 }

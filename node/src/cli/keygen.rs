@@ -25,7 +25,8 @@ pub(super) fn keygen(output: Option<&Path>) -> Result<(), CliError> {
     Ok(())
 }
 
-/// The file appears whole or not at all, and only its owner can read it.
+/// Writes `secret` to a new file that only its owner can read. The file appears complete or not at
+/// all, and an existing file is never replaced.
 fn create(path: &Path, secret: &str) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     writeln!(file, "{secret}")?;

@@ -1,4 +1,4 @@
-//! The command line. This layer alone installs a logger, handles signals and chooses exit codes.
+//! The command line. Only this module installs a logger, handles signals and chooses exit codes.
 
 mod app;
 mod args;

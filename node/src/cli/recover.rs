@@ -19,7 +19,8 @@ pub(super) async fn recover(config: &Config) -> Result<(), CliError> {
         )));
     }
     let recovery = Recovery::prepare(&folder).map_err(CliError::failed)?;
-    let (wait, fence) = (recovery.longest_lease.max(quorum.lease), recovery.fence);
+    let wait = recovery.longest_lease.max(quorum.lease);
+    let fence = recovery.fence;
     print_line(format_args!("Waiting {wait:?} for the leases of the old quorum to run out."));
     tokio::time::sleep(wait).await;
     recovery.finish().map_err(CliError::failed)?;

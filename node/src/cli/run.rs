@@ -18,26 +18,27 @@ use crate::error::StartError;
 use crate::http::HttpSettings;
 use crate::node::Node;
 
-/// Some programs signal both a process and its group. That is one request, not two.
+/// Some programs send a signal both to a process and to its group. Signals within this time count
+/// as one request to stop.
 const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(100);
 
 type StartHook = Box<dyn FnOnce(Node) -> BoxFuture<'static, Result<(), Failure>> + Send>;
 
-/// The code that a program brings to its node.
+/// The kinds, extensions and start hooks that an `App` has registered.
 pub(super) struct Program {
     pub(super) node: NodeBuilder,
     pub(super) deployer: RouterDeployer,
     pub(super) hooks: Vec<StartHook>,
 }
 
-pub(super) async fn run(program: Program, flags: &RunArgs) -> Result<(), CliError> {
+pub(super) async fn run(program: Program, args: &RunArgs) -> Result<(), CliError> {
     let Program { node, deployer, hooks } = program;
-    let config = with_http(flags.config()?)?;
-    let orders =
+    let config = with_default_http(args.config()?)?;
+    let specs =
         deployer.router_specs(&ConfigReport::deployments(&config, node.extensions.clone())?)?;
-    install_logger(flags.log_format);
+    install_logger(args.log_format);
     let mut signals = ShutdownSignals::listen()?;
-    if flags.exit_with_stdin {
+    if args.exit_with_stdin {
         std::thread::spawn(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             std::process::exit(1);
@@ -45,12 +46,13 @@ pub(super) async fn run(program: Program, flags: &RunArgs) -> Result<(), CliErro
     }
     let node = NodeBuilder { config, ..node }.start_unready().await?;
     let serving = async {
-        deployer.start(&node, &orders).map_err(StartError::of_config)?;
+        deployer.start(&node, &specs).map_err(StartError::invalid_config)?;
         for hook in hooks {
             hook(node.clone()).await.map_err(CliError::failed)?;
         }
         node.set_ready(true);
-        let http = node.http_address().map(|it| format!(", http://{it}")).unwrap_or_default();
+        let http =
+            node.http_address().map(|address| format!(", http://{address}")).unwrap_or_default();
         print_line(format_args!("up at {}{http}", node.address()));
         std::future::pending().await
     };
@@ -58,22 +60,25 @@ pub(super) async fn run(program: Program, flags: &RunArgs) -> Result<(), CliErro
         failed = serving => failed,
         () = signals.next() => Ok(()),
     };
-    let signalled = Instant::now();
-    let again = async {
+    let leaving_since = Instant::now();
+    let second_signal = async {
         signals.next().await;
-        while signalled.elapsed() < DUPLICATE_SIGNAL_WINDOW {
+        while leaving_since.elapsed() < DUPLICATE_SIGNAL_WINDOW {
             signals.next().await;
         }
     };
     tokio::select! {
-        // What was aborted has been logged, and the node has left all the same.
+        // An error only lists the aborted actors, which are already logged. The node has left.
         _ = node.leave() => outcome,
-        () = again => Err(CliError::failed("interrupted again, so the node did not finish leaving")),
+        () = second_signal => {
+            Err(CliError::failed("interrupted again, so the node did not finish leaving"))
+        }
     }
 }
 
-/// Several nodes on one machine should start without each being given an HTTP port.
-fn with_http(config: Config) -> Result<Config, CliError> {
+/// Chooses an HTTP address if the config has none: the default port if it is free, and otherwise
+/// any free port. So several nodes can start on one machine without an `--http` flag.
+fn with_default_http(config: Config) -> Result<Config, CliError> {
     if HttpSettings::read(&config)?.bind.is_some() {
         return Ok(config);
     }
@@ -81,11 +86,13 @@ fn with_http(config: Config) -> Result<Config, CliError> {
     Ok(config.with("airside.http.bind", if is_free { DEFAULT_HTTP } else { "127.0.0.1:0" }))
 }
 
-/// A program that has installed a logger of its own keeps it.
+/// Installs the logger, unless the program has already installed its own.
 fn install_logger(format: LogFormat) {
-    // openraft logs every call that fails. What that means is logged by the node, once.
-    let wanted = std::env::var("RUST_LOG").ok().filter(|wanted| !wanted.trim().is_empty());
-    let filter = EnvFilter::new(format!("openraft=off,{}", wanted.as_deref().unwrap_or("info")));
+    // openraft logs every failed call, so its log is off. The node logs the cause once instead.
+    let directives =
+        std::env::var("RUST_LOG").ok().filter(|directives| !directives.trim().is_empty());
+    let filter =
+        EnvFilter::new(format!("openraft=off,{}", directives.as_deref().unwrap_or("info")));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
     let _ = match format {
         LogFormat::Text => {

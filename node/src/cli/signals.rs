@@ -1,32 +1,38 @@
-//! Requests to end the process.
+//! The signals that ask the process to stop.
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::exit::CliError;
 
-/// SIGTERM and Ctrl-C, which are caught from the moment that this is made.
+/// Receives SIGTERM and Ctrl-C, which are caught from the moment that `listen` is called.
 #[cfg(unix)]
-pub(super) struct ShutdownSignals(Signal, Signal);
+pub(super) struct ShutdownSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
 
 #[cfg(unix)]
 impl ShutdownSignals {
     pub(super) fn listen() -> Result<Self, CliError> {
         let listen = |kind| signal(kind).map_err(CliError::failed);
-        Ok(Self(listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?))
+        Ok(Self {
+            terminate: listen(SignalKind::terminate())?,
+            interrupt: listen(SignalKind::interrupt())?,
+        })
     }
 
     pub(super) async fn next(&mut self) {
         tokio::select! {
-            _ = self.0.recv() => {}
-            _ = self.1.recv() => {}
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
         }
     }
 }
 
-/// Ctrl-C, which is caught from the moment that this is made.
+/// Receives Ctrl-C, which is caught from the moment that `listen` is called.
 #[cfg(windows)]
-pub(super) struct Signals(tokio::signal::windows::CtrlC);
+pub(super) struct ShutdownSignals(tokio::signal::windows::CtrlC);
 
 #[cfg(windows)]
 impl ShutdownSignals {

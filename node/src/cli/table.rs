@@ -1,19 +1,37 @@
-//! Aligned columns for a terminal.
+//! Prints aligned columns to a terminal.
 
 use super::exit::print_line;
 
-/// Prints `rows` under `heads`. Control characters in a cell are shown as escapes.
-pub(super) fn print<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let shown =
-        |it: char| if it.is_control() { it.escape_default().to_string() } else { it.into() };
-    let rows =
-        rows.into_iter().map(|row| row.map(|cell| cell.chars().map(shown).collect::<String>()));
-    let rows: Vec<_> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [_; N] = std::array::from_fn(|column| width(column).unwrap_or_default().min(100));
-    for row in &rows {
+const MAX_COLUMN_WIDTH: usize = 100;
+
+/// Prints `rows` under `headings`. Control characters in a cell are shown as escapes.
+pub(super) fn print<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) {
+    let mut lines = vec![headings.map(str::to_owned)];
+    for row in rows {
+        lines.push(row.map(|cell| escape_control_characters(&cell)));
+    }
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        let widest = lines.iter().map(|line| line[column].chars().count()).max();
+        widest.unwrap_or_default().min(MAX_COLUMN_WIDTH)
+    });
+    for line in &lines {
         let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         print_line(cells.join("  ").trim_end());
     }
+}
+
+fn escape_control_characters(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if character.is_control() {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

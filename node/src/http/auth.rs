@@ -1,4 +1,4 @@
-//! Who may POST. It is decided from the headers, before any of the body is read.
+//! Decides who may POST. It uses only the headers, so that no body is read before the decision.
 
 use std::net::IpAddr;
 
@@ -9,26 +9,29 @@ use subtle::ConstantTimeEq;
 use super::error_response::ErrorResponse;
 use super::settings::HttpSettings;
 
+/// Checks a POST's token or origin, and its declared length.
 pub(super) fn authorize(
     settings: &HttpSettings,
     is_loopback: bool,
     headers: &HeaderMap,
 ) -> Result<(), ErrorResponse> {
-    let text = |name: HeaderName| headers.get(name).map(|it| it.to_str().unwrap_or_default());
-    let refuse = |status, why: &str| Err(ErrorResponse(status, why.to_owned()));
+    let header_text =
+        |name: HeaderName| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     if let Some(token) = &settings.token {
-        let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        if !given.is_some_and(|(_, given)| given.trim().as_bytes().ct_eq(token.as_bytes()).into()) {
-            return refuse(StatusCode::UNAUTHORIZED, "this needs the node's bearer token");
+        if !header_text(header::AUTHORIZATION).is_some_and(|value| has_token(value, token)) {
+            let message = "this needs the node's bearer token";
+            return Err(ErrorResponse::new(StatusCode::UNAUTHORIZED, message));
         }
     } else if !is_loopback && !settings.allow_posts_without_token {
-        let why = "off loopback, POST needs a bearer token, and airside.http.token is not set";
-        return refuse(StatusCode::UNAUTHORIZED, why);
-    } else if text(header::ORIGIN).is_some_and(|origin| !is_own(origin, text(header::HOST))) {
-        return refuse(StatusCode::FORBIDDEN, "a page from another origin may not POST here");
+        let message = "off loopback, POST needs a bearer token, and airside.http.token is not set";
+        return Err(ErrorResponse::new(StatusCode::UNAUTHORIZED, message));
+    } else if let Some(origin) = header_text(header::ORIGIN)
+        && !is_own_origin(origin, header_text(header::HOST))
+    {
+        let message = "a page from another origin may not POST here";
+        return Err(ErrorResponse::new(StatusCode::FORBIDDEN, message));
     }
-    let length = text(header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok());
+    let length = header_text(header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok());
     if length.is_some_and(|length| length > settings.max_body as u64) {
         return Err(too_large(settings));
     }
@@ -36,18 +39,26 @@ pub(super) fn authorize(
 }
 
 pub(super) fn too_large(settings: &HttpSettings) -> ErrorResponse {
-    let why = format!("the body is over airside.http.max-body-size, {} bytes", settings.max_body);
-    ErrorResponse(StatusCode::PAYLOAD_TOO_LARGE, why)
+    let message =
+        format!("the body is over airside.http.max-body-size, {} bytes", settings.max_body);
+    ErrorResponse::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
-/// Whether a browser has this request from the node's own page. A DNS name proves nothing, because
-/// its owner can point it at this machine once the page has loaded.
-fn is_own(origin: &str, host: Option<&str>) -> bool {
-    let is_fixed = |authority: Authority| {
+/// Whether an `Authorization` header holds the bearer `token`. The comparison takes constant time.
+fn has_token(authorization: &str, token: &str) -> bool {
+    let Some((scheme, given)) = authorization.split_once(' ') else { return false };
+    scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
+}
+
+/// Whether a browser sent this request from the node's own page.
+///
+/// The host must be `localhost` or an IP address. The owner of any other DNS name could point it at
+/// this machine after the page has loaded (DNS rebinding).
+fn is_own_origin(origin: &str, host: Option<&str>) -> bool {
+    let is_localhost_or_ip = |authority: Authority| {
         let host = authority.host().trim_matches(['[', ']']);
         host == "localhost" || host.parse::<IpAddr>().is_ok()
     };
-    host.is_some_and(|host| {
-        origin.strip_prefix("http://") == Some(host) && host.parse().is_ok_and(is_fixed)
-    })
+    let Some(host) = host else { return false };
+    origin.strip_prefix("http://") == Some(host) && host.parse().is_ok_and(is_localhost_or_ip)
 }

@@ -5,8 +5,17 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-/// It is sent as `{"error": "..."}`.
-pub(crate) struct ErrorResponse(pub(super) StatusCode, pub(super) String);
+/// An HTTP error, whose body is `{"error": message}`.
+pub(crate) struct ErrorResponse {
+    pub(super) status: StatusCode,
+    pub(super) message: String,
+}
+
+impl ErrorResponse {
+    pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+}
 
 /// The status tells a client whether it may retry.
 impl From<AskError> for ErrorResponse {
@@ -19,14 +28,15 @@ impl From<AskError> for ErrorResponse {
             }
             (true, _) => StatusCode::GATEWAY_TIMEOUT,
         };
-        Self(status, error.to_string())
+        Self::new(status, error.to_string())
     }
 }
 
 impl IntoResponse for ErrorResponse {
     fn into_response(self) -> Response {
-        let mut response = (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response();
-        if self.0 == StatusCode::UNAUTHORIZED {
+        let body = Json(serde_json::json!({ "error": self.message }));
+        let mut response = (self.status, body).into_response();
+        if self.status == StatusCode::UNAUTHORIZED {
             response
                 .headers_mut()
                 .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

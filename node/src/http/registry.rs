@@ -1,4 +1,4 @@
-//! The routers that the API lists, and the actors that it asks.
+//! The routers that the HTTP API lists, and the actors that it can ask.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,13 +15,15 @@ use serde::de::DeserializeOwned;
 use super::error_response::ErrorResponse;
 use crate::reports::RouterReport;
 
-/// Takes the id of an entity, a JSON body and a timeout, and gives the reply as JSON.
+/// Asks a served actor. It takes an entity id (empty for a plain actor), a JSON body and a timeout,
+/// and returns the reply as JSON.
 pub(super) type AskHandler = Arc<
     dyn Fn(&str, &[u8], Duration) -> BoxFuture<'static, Result<Vec<u8>, ErrorResponse>>
         + Send
         + Sync,
 >;
 
+/// A router's ref, without its message type.
 trait ListedRouter: Send + Sync {
     fn is_open(&self) -> bool;
     fn report(&self) -> Option<RouterReport>;
@@ -33,10 +35,11 @@ impl<M: Send + 'static> ListedRouter for ActorRef<M> {
     }
 
     fn report(&self) -> Option<RouterReport> {
-        RouterReport::of(self)
+        RouterReport::new(self)
     }
 }
 
+/// The routers, actors and entity types that a node has made available to its HTTP API.
 #[derive(Default)]
 pub(crate) struct HttpRegistry {
     routers: Lock<BTreeMap<String, Arc<dyn ListedRouter>>>,
@@ -44,14 +47,15 @@ pub(crate) struct HttpRegistry {
     pub(crate) entities: AskHandlers,
 }
 
-/// What can be asked, by name.
+/// The handlers of one POST route, by the name in the URL.
 #[derive(Default)]
 pub(crate) struct AskHandlers(Lock<BTreeMap<String, AskHandler>>);
 
 impl HttpRegistry {
-    /// Lists `actor` while it runs, if it is a router.
-    pub(crate) fn list<M: Send + 'static>(&self, actor: &ActorRef<M>) {
+    /// If `actor` is a router, lists it in `GET /routers` for as long as it runs.
+    pub(crate) fn add_if_router<M: Send + 'static>(&self, actor: &ActorRef<M>) {
         let mut routers = self.routers.lock();
+        // Stopped routers are removed only at these sizes, so that most calls skip the scan.
         if routers.len().is_power_of_two() {
             routers.retain(|_, router| router.is_open());
         }
@@ -62,11 +66,17 @@ impl HttpRegistry {
 
     pub(crate) fn routers(&self) -> Vec<RouterReport> {
         let routers: Vec<_> = self.routers.lock().values().cloned().collect();
-        routers.iter().filter(|router| router.is_open()).filter_map(|it| it.report()).collect()
+        routers
+            .iter()
+            .filter(|router| router.is_open())
+            .filter_map(|router| router.report())
+            .collect()
     }
 }
 
 impl AskHandlers {
+    /// Adds the handler `name`. `find` returns the actor for an entity id, and `request` builds the
+    /// message.
     pub(crate) fn serve<M, R, T>(
         &self,
         name: &str,
@@ -78,7 +88,7 @@ impl AskHandlers {
         T: Serialize + Send + 'static,
     {
         let request = Arc::new(request);
-        let asking: AskHandler = Arc::new(move |id, body, timeout| {
+        let handler: AskHandler = Arc::new(move |id, body, timeout| {
             Box::pin(ask_with_json(
                 find(id),
                 request.clone(),
@@ -86,14 +96,14 @@ impl AskHandlers {
                 timeout,
             ))
         });
-        self.0.lock().insert(name.to_owned(), asking);
+        self.0.lock().insert(name.to_owned(), handler);
     }
 
     pub(super) fn handler(&self, name: &str) -> Result<AskHandler, ErrorResponse> {
-        let asks = self.0.lock();
-        asks.get(name).cloned().ok_or_else(|| {
-            let known: Vec<_> = asks.keys().take(50).collect();
-            ErrorResponse(
+        let handlers = self.0.lock();
+        handlers.get(name).cloned().ok_or_else(|| {
+            let known: Vec<_> = handlers.keys().take(50).collect();
+            ErrorResponse::new(
                 StatusCode::NOT_FOUND,
                 format!("there is no {name:?} to ask; there are {known:?}"),
             )
@@ -107,11 +117,12 @@ async fn ask_with_json<M: Send + 'static, R, T: Serialize + Send + 'static>(
     body: serde_json::Result<R>,
     timeout: Duration,
 ) -> Result<Vec<u8>, ErrorResponse> {
-    let body = body.map_err(|it| {
-        ErrorResponse(StatusCode::BAD_REQUEST, format!("the body is not valid: {it}"))
+    let body = body.map_err(|error| {
+        ErrorResponse::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"))
     })?;
     let reply = actor.ask(|reply| request(body, reply), timeout).await?;
-    let unwritable = |error| format!("the reply cannot be written as JSON: {error}");
-    serde_json::to_vec(&reply)
-        .map_err(|it| ErrorResponse(StatusCode::INTERNAL_SERVER_ERROR, unwritable(it)))
+    serde_json::to_vec(&reply).map_err(|error| {
+        let message = format!("the reply cannot be written as JSON: {error}");
+        ErrorResponse::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    })
 }

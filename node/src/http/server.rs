@@ -1,4 +1,4 @@
-//! The life of the HTTP server.
+//! Starts and stops the HTTP server.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -19,30 +19,39 @@ use super::settings::HttpSettings;
 use crate::error::StartError;
 use crate::metrics::NodeMetrics;
 
-/// How long answers that are on their way out are given, once the node has left.
-const LAST_ANSWERS: Duration = Duration::from_millis(500);
+/// How long the responses in progress may take, after the node has left.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// A port that is bound before the node starts, so that a node which cannot have it never joins.
+/// The HTTP port. It is bound before the node starts, so that a node that cannot bind it never
+/// joins the cluster.
 pub(crate) struct HttpListener {
     socket: TcpListener,
     address: SocketAddr,
     settings: HttpSettings,
 }
 
+/// A handle to the running HTTP server.
 pub(crate) struct HttpServer {
     address: SocketAddr,
-    api: Arc<HttpState>,
-    running: Lock<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
+    state: Arc<HttpState>,
+    /// This is `None` after `stop`.
+    running: Lock<Option<ServerTask>>,
+}
+
+/// The task that serves requests, and the signal that stops it.
+struct ServerTask {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
 }
 
 impl HttpListener {
-    /// `None` if the settings ask for no server.
+    /// Binds the port. Returns `None` if `airside.http.bind` is not set.
     pub(crate) async fn bind(settings: HttpSettings) -> Result<Option<Self>, StartError> {
         let Some(bind) = &settings.bind else { return Ok(None) };
-        let refused =
-            |error| StartError::of_machine(format!("cannot listen on TCP {bind}: {error}"));
-        let socket = TcpListener::bind(bind.as_str()).await.map_err(refused)?;
-        Ok(Some(Self { address: socket.local_addr().map_err(refused)?, socket, settings }))
+        let cannot_listen =
+            |error| StartError::environment(format!("cannot listen on TCP {bind}: {error}"));
+        let socket = TcpListener::bind(bind.as_str()).await.map_err(cannot_listen)?;
+        Ok(Some(Self { address: socket.local_addr().map_err(cannot_listen)?, socket, settings }))
     }
 
     pub(crate) fn serve(
@@ -52,28 +61,31 @@ impl HttpListener {
         http_registry: Arc<HttpRegistry>,
     ) -> HttpServer {
         let Self { socket, address, settings } = self;
-        let (is_loopback, is_ready) = (address.ip().is_loopback(), AtomicBool::new(false));
         let dead_letters = Arc::<RecentDeadLetters>::default();
-        tokio::spawn(dead_letters.clone().follow(metrics.system().dead_letters()));
-        let api = Arc::new(HttpState {
+        tokio::spawn(dead_letters.clone().collect(metrics.system().dead_letters()));
+        let state = Arc::new(HttpState {
             settings,
-            is_loopback,
-            is_ready,
+            is_loopback: address.ip().is_loopback(),
+            is_ready: AtomicBool::new(false),
             metrics,
             dead_letters,
             cluster,
             http_registry,
         });
         let (stop, stopping) = oneshot::channel();
-        let socket = socket.tap_io(|connection| drop(connection.set_nodelay(true)));
-        // Dropping every handle to the node stops nothing, so only a sent signal counts.
-        let serving = axum::serve(socket, routes(api.clone())).with_graceful_shutdown(async {
+        let socket = socket.tap_io(|connection| {
+            let _ = connection.set_nodelay(true);
+        });
+        // A node keeps running when its handles are dropped, so a dropped sender is not a signal.
+        let serving = axum::serve(socket, routes(state.clone())).with_graceful_shutdown(async {
             if stopping.await.is_err() {
                 std::future::pending().await
             }
         });
-        let task = tokio::spawn(async { drop(serving.await) });
-        HttpServer { address, api, running: Lock::new(Some((stop, task))) }
+        let task = tokio::spawn(async {
+            let _ = serving.await;
+        });
+        HttpServer { address, state, running: Lock::new(Some(ServerTask { stop, task })) }
     }
 }
 
@@ -82,14 +94,15 @@ impl HttpServer {
         self.address
     }
 
-    /// Tells load balancers whether to send requests here.
+    /// Sets the answer of `/health/ready`, which tells load balancers whether to send requests
+    /// here.
     pub(crate) fn set_ready(&self, is_ready: bool) {
-        self.api.is_ready.store(is_ready, Relaxed);
+        self.state.is_ready.store(is_ready, Relaxed);
     }
 
     pub(crate) async fn stop(&self) {
-        let Some((stop, task)) = self.running.lock().take() else { return };
+        let Some(ServerTask { stop, task }) = self.running.lock().take() else { return };
         let _ = stop.send(());
-        let _ = tokio::time::timeout(LAST_ANSWERS, task).await;
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, task).await;
     }
 }

@@ -1,4 +1,4 @@
-//! The `airside.http` block.
+//! Reads the `airside.http` block of the config.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use airside_core::internal::config::{ConfigBlock, read_text};
 use airside_core::{Config, ConfigError};
 use airside_remote::Address;
 
-/// `reference.conf` describes each. It has no `Debug`, because of the token.
+/// The settings of the HTTP API, which `reference.conf` describes. It does not implement `Debug`,
+/// so that the token cannot be logged.
 pub(crate) struct HttpSettings {
     pub(crate) bind: Option<Address>,
     pub(crate) token: Option<String>,
@@ -35,13 +36,15 @@ fn read_token(http: &ConfigBlock) -> Result<Option<String>, ConfigError> {
     let (key, text) = match (http.optional_text("token")?, http.optional_text("token-file")?) {
         (None, None) => return Ok(None),
         (Some(token), None) => ("token", token),
-        (None, Some(path)) => {
-            ("token-file", read_text(path.as_ref()).map_err(|it| http.error("token-file", it))?)
-        }
+        (None, Some(path)) => (
+            "token-file",
+            read_text(path.as_ref()).map_err(|error| http.error("token-file", error))?,
+        ),
         (Some(_), Some(_)) => {
             return Err(http.error("token-file", "cannot be used together with token"));
         }
     };
+    // Some editors start a file with a byte order mark.
     let token = text.trim_start_matches('\u{feff}').trim();
     if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(http.error(key, "a token is one word of printable ASCII"));

@@ -1,4 +1,4 @@
-//! Testing actors and clusters.
+//! Tools for testing actors and clusters.
 //!
 //! [`system`] and [`Probe`] are for actors on one node. `Simulation`, behind the cargo feature
 //! `simulator`, runs a whole cluster on a network that fails as you tell it to.

@@ -1,4 +1,4 @@
-//! A bar for each routee.
+//! The demo's bar charts.
 
 use crate::cli::exit::print_line;
 use crate::echo::EchoReply;
@@ -6,8 +6,10 @@ use crate::reports::RouteeReport;
 
 const WIDTH: u64 = 40;
 
+/// A chart with one bar for each routee, which shows how many requests the routee has handled.
 pub(super) struct Chart(Vec<Bar>);
 
+/// One routee's bar. `node` is the name that the demo shows for the routee's node.
 struct Bar {
     node: String,
     routee: RouteeReport,
@@ -15,7 +17,7 @@ struct Bar {
 }
 
 impl Chart {
-    /// Each routee comes with the name of its node.
+    /// Creates a chart with empty bars, from each routee and the name of its node.
     pub(super) fn new(routees: impl Iterator<Item = (String, RouteeReport)>) -> Self {
         let mut bars: Vec<_> =
             routees.map(|(node, routee)| Bar { node, routee, count: 0 }).collect();
@@ -23,22 +25,27 @@ impl Chart {
         Self(bars)
     }
 
-    pub(super) fn count(&mut self, answer: &EchoReply) {
-        let gave =
-            |bar: &&mut Bar| bar.routee.node == answer.node && bar.routee.path == answer.routee;
-        self.0.iter_mut().filter(gave).for_each(|bar| bar.count += 1);
+    /// Adds one to the bar of the routee that sent `reply`.
+    pub(super) fn count_reply(&mut self, reply: &EchoReply) {
+        for bar in &mut self.0 {
+            if bar.routee.node == reply.node && bar.routee.path == reply.routee {
+                bar.count += 1;
+            }
+        }
     }
 
-    /// Takes the counts from the routees' reports.
+    /// Sets each bar to the number of handled messages in its routee's report.
     pub(super) fn count_handled(&mut self) {
-        self.0.iter_mut().for_each(|bar| bar.count = bar.routee.handled);
+        for bar in &mut self.0 {
+            bar.count = bar.routee.handled;
+        }
     }
 
-    pub(super) fn print(&self, strategy: &str, story: &str) {
-        print_line(format_args!("\n{strategy}: {story}"));
-        let most = self.0.iter().map(|bar| bar.count).max().unwrap_or_default().max(1);
+    pub(super) fn print(&self, strategy: &str, caption: &str) {
+        print_line(format_args!("\n{strategy}: {caption}"));
+        let max_count = self.0.iter().map(|bar| bar.count).max().unwrap_or_default().max(1);
         for (Bar { node, count, .. }, number) in self.0.iter().zip(1..) {
-            let bar = "█".repeat((count * WIDTH).div_ceil(most) as usize);
+            let bar = "█".repeat((count * WIDTH).div_ceil(max_count) as usize);
             print_line(format_args!("  {node}  routee {number}  {count:>3} {bar}"));
         }
     }

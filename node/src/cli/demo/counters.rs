@@ -4,67 +4,68 @@ use std::time::Instant;
 
 use serde::Deserialize;
 
-use super::POLL;
+use super::POLL_INTERVAL;
 use crate::cli::exit::{CliError, print_line};
 use crate::cli::http_client::HttpClient;
 use crate::reports::ShardsReport;
 
+/// The part of a counter's reply that says where the counter runs.
 #[derive(Deserialize)]
-struct Count {
+struct CounterLocation {
     node: String,
     fence: u64,
 }
 
-async fn ask(api: &HttpClient, id: &str) -> Result<Count, CliError> {
-    api.post(&["entities", "counter", id], "{}".into()).await
+async fn ask(client: &HttpClient, id: &str) -> Result<CounterLocation, CliError> {
+    client.post(&["entities", "counter", id], "{}".into()).await
 }
 
-async fn owners_become(api: &HttpClient, count: usize) -> Result<(), CliError> {
+/// Waits until the shards are spread over `count` nodes, and none is being handed off.
+async fn wait_for_owners(client: &HttpClient, count: usize) -> Result<(), CliError> {
     loop {
-        let ShardsReport { types, .. } = api.get(&["shards"]).await?;
-        if types.iter().any(|it| it.owners.len() == count && it.moving() == 0) {
+        let ShardsReport { types, .. } = client.get(&["shards"]).await?;
+        if types.iter().any(|shards| shards.owners.len() == count && shards.moving() == 0) {
             return Ok(());
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
-/// Shows an entity on each node, and returns the id of the one on the last.
+/// Shows one entity on each node, and returns the id of the entity on the last node.
 pub(super) async fn show_spread(
-    api: &HttpClient,
+    client: &HttpClient,
     addresses: &[String],
 ) -> Result<String, CliError> {
-    owners_become(api, addresses.len()).await?;
+    wait_for_owners(client, addresses.len()).await?;
     print_line("\nentities: one counter for each id, on whichever node owns its shard");
-    let (mut ids, mut id) = ((1..).map(|number| format!("customer-{number}")), String::new());
+    let mut ids = (1..).map(|number| format!("customer-{number}"));
+    let mut last_id = String::new();
     for (address, number) in addresses.iter().zip(1..) {
-        for next in ids.by_ref() {
-            let count = ask(api, &next).await?;
-            if count.node == *address {
-                print_line(format_args!(
-                    "  {next} runs on node {number}, with fence {}",
-                    count.fence
-                ));
-                id = next;
+        for id in ids.by_ref() {
+            let CounterLocation { node, fence } = ask(client, &id).await?;
+            if node == *address {
+                print_line(format_args!("  {id} runs on node {number}, with fence {fence}"));
+                last_id = id;
                 break;
             }
         }
     }
-    Ok(id)
+    Ok(last_id)
 }
 
+/// Shows where the entity `id` runs after its node was killed.
 pub(super) async fn show_move(
-    api: &HttpClient,
+    client: &HttpClient,
     id: &str,
     addresses: &[String],
-    killed: Instant,
+    killed_at: Instant,
 ) -> Result<(), CliError> {
-    owners_become(api, addresses.len() - 1).await?;
-    let Count { node, fence } = ask(api, id).await?;
+    wait_for_owners(client, addresses.len() - 1).await?;
+    let CounterLocation { node, fence } = ask(client, id).await?;
     let number = addresses.iter().take_while(|address| **address != node).count() + 1;
     print_line(format_args!(
         "\n{id} answered again after {:.1} s: on node {number}, with fence {fence}.",
-        killed.elapsed().as_secs_f64()
+        killed_at.elapsed().as_secs_f64()
     ));
     Ok(())
 }

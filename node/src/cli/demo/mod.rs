@@ -22,32 +22,36 @@ const STRATEGIES: [&str; 5] =
     ["round-robin", "random", "smallest-mailbox", "broadcast", "scatter-gather"];
 const HAS_ENTITIES: bool = cfg!(feature = "entities");
 const ROUTEES: usize = 6;
-/// The demo gives up after this, rather than hang.
-const LIMIT: Duration = Duration::from_secs(60);
-const POLL: Duration = Duration::from_millis(20);
+/// The demo fails after this time, so that it never hangs.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) async fn demo() -> Result<(), CliError> {
-    let (mut signals, mut nodes) = (ShutdownSignals::listen()?, Vec::new());
+    let mut signals = ShutdownSignals::listen()?;
+    let mut nodes = Vec::new();
     let folder = tempfile::tempdir().map_err(CliError::failed)?;
     let outcome = tokio::select! {
-        // Ctrl-C reaches the nodes too, and what then fails is no news.
+        // Ctrl-C also stops the nodes. The signal is checked first, to hide the resulting errors.
         biased;
         () = signals.next() => Err(CliError::failed("interrupted")),
-        shown = tokio::time::timeout(LIMIT, show(&mut nodes, folder.path())) => {
+        shown = tokio::time::timeout(TIME_LIMIT, show(&mut nodes, folder.path())) => {
             shown.unwrap_or_else(|_| Err(CliError::failed("the demo has stalled")))
         }
     };
     for node in &mut nodes {
         node.kill().await;
     }
-    outcome.inspect(|()| print_line("\nAll nodes are stopped."))
+    outcome?;
+    print_line("\nAll nodes are stopped.");
+    Ok(())
 }
 
 async fn start(nodes: &mut Vec<DemoNode>, folder: &Path) -> Result<DemoCluster, CliError> {
     let secret = Secret::generate().map_err(CliError::failed)?;
-    let entry = |strategy| {
+    let router_flag = |strategy| {
         format!(
-            "--set=airside.actor.deployment./{strategy} {{ router = {strategy}, nr-of-instances = {ROUTEES}, \
+            "--set=airside.actor.deployment./{strategy} {{ router = {strategy}, \
+             nr-of-instances = {ROUTEES}, \
              cluster {{ enabled = on, max-nr-of-instances-per-node = 2 }} }}"
         )
     };
@@ -61,133 +65,155 @@ async fn start(nodes: &mut Vec<DemoNode>, folder: &Path) -> Result<DemoCluster, 
             format!("--{}={}", if HAS_ENTITIES { "voter" } else { "seed" }, addresses.join(",")),
             format!("--data-dir={}", folder.join(number.to_string()).display()),
         ];
-        flags.extend(STRATEGIES.map(entry).into_iter().filter(|_| number == 1));
+        if number == 1 {
+            flags.extend(STRATEGIES.map(router_flag));
+        }
         let node = DemoNode::start(&secret, &flags).await?;
         print_line(format_args!("  node {number}  {address}  pid {}", node.pid));
         nodes.push(node);
     }
-    Ok(DemoCluster { api: nodes[0].api.clone(), addresses })
+    Ok(DemoCluster { client: nodes[0].client.clone(), addresses })
 }
 
 async fn show(nodes: &mut Vec<DemoNode>, folder: &Path) -> Result<(), CliError> {
-    let stage = start(nodes, folder).await?;
-    stage.routees_become(ROUTEES).await?;
+    let cluster = start(nodes, folder).await?;
+    cluster.wait_for_routees(ROUTEES).await?;
 
-    stage.spread("round-robin", "600 requests, each routee in turn", 600).await?;
-    stage.spread("random", "600 requests, by chance", 600).await?;
-    stage.smallest_mailbox().await?;
-    stage.copies("broadcast", "20 requests, each to every routee").await?;
-    stage
-        .copies("scatter-gather", "20 requests, each to every routee; the first answer wins")
+    cluster.show_distribution("round-robin", "600 requests, each routee in turn", 600).await?;
+    cluster.show_distribution("random", "600 requests, by chance", 600).await?;
+    cluster.show_smallest_mailbox().await?;
+    cluster.show_copies("broadcast", "20 requests, each to every routee").await?;
+    cluster
+        .show_copies("scatter-gather", "20 requests, each to every routee; the first answer wins")
         .await?;
 
-    let doomed = match HAS_ENTITIES {
-        true => Some(counters::show_spread(&stage.api, &stage.addresses).await?),
-        false => None,
+    let entity_on_node_3 = if HAS_ENTITIES {
+        Some(counters::show_spread(&cluster.client, &cluster.addresses).await?)
+    } else {
+        None
     };
 
     print_line("\nKilling node 3, without warning.");
-    let killed = Instant::now();
+    let killed_at = Instant::now();
     nodes[2].kill().await;
-    stage.routees_become(ROUTEES - 2).await?;
+    cluster.wait_for_routees(ROUTEES - 2).await?;
     print_line(format_args!(
         "The routers passed over it after {:.1} s.",
-        killed.elapsed().as_secs_f64()
+        killed_at.elapsed().as_secs_f64()
     ));
-    stage.spread("round-robin", "600 more requests, and none fails", 600).await?;
-    if let Some(id) = doomed {
-        counters::show_move(&stage.api, &id, &stage.addresses, killed).await?;
+    cluster.show_distribution("round-robin", "600 more requests, and none fails", 600).await?;
+    if let Some(id) = entity_on_node_3 {
+        counters::show_move(&cluster.client, &id, &cluster.addresses, killed_at).await?;
     }
-    let MembersReport { members } = stage.api.get(&["members"]).await?;
+    let MembersReport { members } = cluster.client.get(&["members"]).await?;
     let statuses: Vec<_> = members
         .iter()
-        .map(|it| format!("{} is {}", stage.name_of(&it.address), it.status))
+        .map(|member| format!("{} is {}", cluster.name_of(&member.address), member.status))
         .collect();
     print_line(format_args!("\nMembers: {}.", statuses.join(", ")));
     Ok(())
 }
 
-/// The first node's API, and every node's address.
+/// The demo's cluster: a client for the first node's HTTP API, and the address of every node.
 struct DemoCluster {
-    api: HttpClient,
+    client: HttpClient,
     addresses: Vec<String>,
 }
 
 impl DemoCluster {
     fn name_of(&self, address: &str) -> String {
-        format!(
-            "node {}",
-            self.addresses.iter().position(|it| it == address).map_or(0, |it| it + 1)
-        )
+        let index = self.addresses.iter().position(|known| known == address);
+        format!("node {}", index.map_or(0, |index| index + 1))
     }
 
-    async fn routers_until(
+    /// Polls the first node until `done` is true for each of its routers, and returns their
+    /// reports.
+    async fn wait_for_routers(
         &self,
         done: impl Fn(&RouterReport) -> bool,
     ) -> Result<Vec<RouterReport>, CliError> {
         loop {
-            let RoutersReport { routers } = self.api.get(&["routers"]).await?;
+            let RoutersReport { routers } = self.client.get(&["routers"]).await?;
             if routers.iter().all(&done) {
                 return Ok(routers);
             }
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    async fn routees_become(&self, count: usize) -> Result<(), CliError> {
-        self.routers_until(|router| router.routees.len() == count).await.map(drop)
+    async fn wait_for_routees(&self, count: usize) -> Result<(), CliError> {
+        self.wait_for_routers(|router| router.routees.len() == count).await?;
+        Ok(())
     }
 
-    /// An empty chart of the routees of `strategy`, once `busy` of them have work and the rest none.
+    /// Waits until exactly `busy` routees of the `strategy` router have work, and returns an empty
+    /// chart of its routees.
     async fn chart(&self, strategy: &str, busy: usize) -> Result<Chart, CliError> {
-        let is_it = |router: &RouterReport| router.strategy == strategy;
+        let has_strategy = |router: &RouterReport| router.strategy == strategy;
         let count_busy =
-            |router: &RouterReport| router.routees.iter().filter(|it| it.depth > 0).count();
-        let routers =
-            self.routers_until(|router| !is_it(router) || count_busy(router) == busy).await?;
-        let routees = routers.into_iter().filter(is_it).flat_map(|router| router.routees);
+            |router: &RouterReport| router.routees.iter().filter(|routee| routee.depth > 0).count();
+        let routers = self
+            .wait_for_routers(|router| !has_strategy(router) || count_busy(router) == busy)
+            .await?;
+        let routees = routers.into_iter().filter(has_strategy).flat_map(|router| router.routees);
         Ok(Chart::new(routees.map(|routee| (self.name_of(&routee.node), routee))))
     }
 
     async fn ask(&self, strategy: &str, sleep_ms: u64) -> Result<EchoReply, CliError> {
         let request = serde_json::to_string(&EchoRequest { text: "hello".into(), sleep_ms });
-        self.api.post(&["ask", strategy], request.map_err(CliError::failed)?).await
+        self.client.post(&["ask", strategy], request.map_err(CliError::failed)?).await
     }
 
-    /// Charts who answers `count` requests.
-    async fn answers(&self, strategy: &str, busy: usize, count: usize) -> Result<Chart, CliError> {
+    /// Waits until `busy` routees have work, sends `count` requests, and charts who replies.
+    async fn chart_replies(
+        &self,
+        strategy: &str,
+        busy: usize,
+        count: usize,
+    ) -> Result<Chart, CliError> {
         let mut chart = self.chart(strategy, busy).await?;
         for _ in 0..count {
-            chart.count(&self.ask(strategy, 0).await?);
+            chart.count_reply(&self.ask(strategy, 0).await?);
         }
         Ok(chart)
     }
 
-    async fn spread(&self, strategy: &str, story: &str, count: usize) -> Result<(), CliError> {
-        self.answers(strategy, 0, count).await?.print(strategy, story);
+    async fn show_distribution(
+        &self,
+        strategy: &str,
+        caption: &str,
+        count: usize,
+    ) -> Result<(), CliError> {
+        self.chart_replies(strategy, 0, count).await?.print(strategy, caption);
         Ok(())
     }
 
-    async fn smallest_mailbox(&self) -> Result<(), CliError> {
+    async fn show_smallest_mailbox(&self) -> Result<(), CliError> {
         const STRATEGY: &str = "smallest-mailbox";
-        let slow = (0..ROUTEES - 1).map(|busy| async move {
+        // Each slow request waits until the earlier ones have arrived, so it finds a free routee.
+        let slow_asks = (0..ROUTEES - 1).map(|busy| async move {
             self.chart(STRATEGY, busy).await?;
             self.ask(STRATEGY, 3000).await
         });
-        let (slow, mut chart) =
-            tokio::try_join!(try_join_all(slow), self.answers(STRATEGY, ROUTEES - 1, 60))?;
-        slow.iter().for_each(|answer| chart.count(answer));
+        let (slow_replies, mut chart) = tokio::try_join!(
+            try_join_all(slow_asks),
+            self.chart_replies(STRATEGY, ROUTEES - 1, 60)
+        )?;
+        for reply in &slow_replies {
+            chart.count_reply(reply);
+        }
         chart
             .print(STRATEGY, "5 slow requests, and then 60 quick ones, which find the free routee");
         Ok(())
     }
 
-    /// Only one answer to a copied request is seen, so the node says what each routee has handled.
-    async fn copies(&self, strategy: &str, story: &str) -> Result<(), CliError> {
-        self.answers(strategy, 0, 20).await?;
+    /// Shows a strategy that sends each request to every routee. The caller sees only one reply, so
+    /// the counts come from the node's report.
+    async fn show_copies(&self, strategy: &str, caption: &str) -> Result<(), CliError> {
+        self.chart_replies(strategy, 0, 20).await?;
         let mut chart = self.chart(strategy, 0).await?;
         chart.count_handled();
-        chart.print(strategy, story);
+        chart.print(strategy, caption);
         Ok(())
     }
 }

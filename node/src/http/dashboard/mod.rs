@@ -1,4 +1,5 @@
-//! The page at `/`, and the snapshot that it polls. That is no stable API.
+//! The dashboard page at `/`, and the activity report that it polls. That report is not a stable
+//! API.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -12,9 +13,10 @@ use axum::routing::get;
 use serde::Serialize;
 use tokio::time::Instant;
 
-const RECENT: usize = 20;
-/// Nothing but the node's own files, and no inline script. So text can never run.
-const POLICY: &str = "default-src 'self'; img-src data:; frame-ancestors 'none'";
+const MAX_DEAD_LETTERS: usize = 20;
+/// The page may load only the node's own files, and may not have inline scripts. So text from a
+/// report can never run as a script.
+const CONTENT_POLICY: &str = "default-src 'self'; img-src data:; frame-ancestors 'none'";
 
 pub(super) fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let files = [
@@ -22,11 +24,15 @@ pub(super) fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
         ("/dashboard/page.css", "text/css; charset=utf-8", include_str!("page.css")),
         ("/dashboard/page.js", "text/javascript; charset=utf-8", include_str!("page.js")),
     ];
-    files.into_iter().fold(Router::new(), |routes, (path, content_type, text)| {
-        let headers =
-            [(header::CONTENT_TYPE, content_type), (header::CONTENT_SECURITY_POLICY, POLICY)];
-        routes.route(path, get(move || std::future::ready((headers.clone(), text))))
-    })
+    let mut routes = Router::new();
+    for (path, content_type, text) in files {
+        let headers = [
+            (header::CONTENT_TYPE, content_type),
+            (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
+        ];
+        routes = routes.route(path, get(move || std::future::ready((headers.clone(), text))));
+    }
+    routes
 }
 
 /// The latest dead letters, the newest first.
@@ -34,15 +40,18 @@ pub(super) fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
 pub(super) struct RecentDeadLetters(Lock<VecDeque<(Instant, DeadLetter)>>);
 
 impl RecentDeadLetters {
-    pub(super) async fn follow(self: Arc<Self>, mut dead_letters: Events<DeadLetter>) {
+    pub(super) async fn collect(self: Arc<Self>, mut dead_letters: Events<DeadLetter>) {
         while let Some(event) = dead_letters.next().await {
             let mut recent = self.0.lock();
-            event.into_iter().for_each(|message| recent.push_front((Instant::now(), message)));
-            recent.truncate(RECENT);
+            if let Ok(dead_letter) = event {
+                recent.push_front((Instant::now(), dead_letter));
+            }
+            recent.truncate(MAX_DEAD_LETTERS);
         }
     }
 }
 
+/// The body of `GET /dashboard/activity`.
 #[derive(Serialize)]
 pub(super) struct Activity {
     cluster: String,
@@ -52,6 +61,7 @@ pub(super) struct Activity {
     restarts: Vec<Incident>,
 }
 
+/// The totals of all actors on one dispatcher.
 #[derive(Default, Serialize)]
 struct DispatcherLoad {
     actors: u64,
@@ -59,6 +69,7 @@ struct DispatcherLoad {
     messages: u64,
 }
 
+/// A recent dead letter or restart.
 #[derive(Serialize)]
 struct Incident {
     seconds_ago: u64,
@@ -73,29 +84,28 @@ impl Incident {
 }
 
 impl Activity {
-    /// It visits every actor.
-    pub(super) fn of(system: &ActorSystem, dead_letters: &RecentDeadLetters) -> Self {
+    /// This visits every actor, so it can be slow.
+    pub(super) fn new(system: &ActorSystem, dead_letters: &RecentDeadLetters) -> Self {
         let mut dispatchers = BTreeMap::<_, DispatcherLoad>::new();
-        for reading in read_metrics(system) {
-            let load = dispatchers.entry(reading.dispatcher).or_default();
-            load.actors += reading.actors;
-            load.depth += reading.depth;
-            load.messages += reading.messages;
+        for snapshot in read_metrics(system) {
+            let load = dispatchers.entry(snapshot.dispatcher).or_default();
+            load.actors += snapshot.actors;
+            load.depth += snapshot.depth;
+            load.messages += snapshot.messages;
         }
-        let incident = |(at, message): &(Instant, DeadLetter)| {
-            Incident::new(
-                *at,
-                message.recipient(),
-                format!("{}: {}", message.message_type(), message.reason()),
-            )
+        let dead_letter_incident = |(at, dead_letter): &(Instant, DeadLetter)| {
+            let what = format!("{}: {}", dead_letter.message_type(), dead_letter.reason());
+            Incident::new(*at, dead_letter.recipient(), what)
         };
         let restarts = recent_restarts(system).into_iter();
         Self {
             cluster: system.name().to_owned(),
             dispatchers,
             dead_letter_count: system.dead_letter_count(),
-            dead_letters: dead_letters.0.lock().iter().map(incident).collect(),
-            restarts: restarts.map(|it| Incident::new(it.at, &it.path, it.cause)).collect(),
+            dead_letters: dead_letters.0.lock().iter().map(dead_letter_incident).collect(),
+            restarts: restarts
+                .map(|restart| Incident::new(restart.at, &restart.path, restart.cause))
+                .collect(),
         }
     }
 }

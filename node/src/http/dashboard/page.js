@@ -1,39 +1,40 @@
-// Everything from the node goes into the page as a text node or a property, never as markup.
+// Data from the node enters the page only as a text node or a property, never as markup.
 
-const PERIOD_MS = 1000;
-const PATIENCE_MS = 5000;
+const POLL_INTERVAL_MS = 1000;
+const REQUEST_TIMEOUT_MS = 5000;
 const ROUTEES_SHOWN = 12;
 
 function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
+  const created = Object.assign(document.createElement(tag), { className });
+  created.append(...children);
+  return created;
 }
 
 const faint = (text) => element("p", "faint", text);
 const number = (value) => Math.round(value).toLocaleString("en");
 const show = (id, ...children) => document.getElementById(id).replaceChildren(...children);
 
-function table(heads, rows) {
+function table(headings, rows) {
   if (rows.length === 0) return faint("None.");
   const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
-  return element("table", "", row("th", heads), ...rows.map((cells) => row("td", cells)));
+  return element("table", "", row("th", headings), ...rows.map((cells) => row("td", cells)));
 }
 
-/** Turns totals into rates, by comparing each snapshot with the one before. */
+/** Turns totals into rates, by comparing the totals of one poll with those of the poll before. */
 class Rates {
   #totals = new Map();
   #time = performance.now();
 
-  constructor(earlier) {
-    this.before = earlier?.#totals ?? new Map();
-    this.seconds = earlier ? (this.#time - earlier.#time) / 1000 : 1;
+  constructor(previous) {
+    this.previousTotals = previous?.#totals ?? new Map();
+    this.seconds = previous ? (this.#time - previous.#time) / 1000 : 1;
   }
 
-  of(names, total) {
+  /** Records the total of the series that `names` identifies, and returns its rate. */
+  perSecond(names, total) {
     const key = JSON.stringify(names);
     this.#totals.set(key, total);
-    return Math.max(0, total - (this.before.get(key) ?? total)) / this.seconds;
+    return Math.max(0, total - (this.previousTotals.get(key) ?? total)) / this.seconds;
   }
 }
 
@@ -41,64 +42,98 @@ function memberCard(member) {
   const list = (label, names) => faint(`${label}: ${names.join(", ") || "none"}`);
   const address = element("h3", "", member.address + (member.self ? " (this node)" : ""));
   const head = element("div", "row", address, element("span", member.status, member.status));
-  return element("div", "card member", head, list("roles", member.roles), list("kinds", member.kinds));
+  const roles = list("roles", member.roles);
+  const kinds = list("kinds", member.kinds);
+  return element("div", "card member", head, roles, kinds);
 }
 
-function routeeRow(routee, deepest) {
-  const bar = Object.assign(element("meter", ""), { max: deepest, value: routee.depth });
+function routeeRow(routee, maxDepth) {
+  const bar = Object.assign(element("meter", ""), { max: maxDepth, value: routee.depth });
   const depth = element("span", "", `depth ${number(routee.depth)}`);
-  const row = element("div", "routee", bar, depth, element("span", "", `${number(routee.rate)}/s`));
-  return Object.assign(row, { title: routee.path });
+  const rate = element("span", "", `${number(routee.rate)}/s`);
+  return Object.assign(element("div", "routee", bar, depth, rate), { title: routee.path });
+}
+
+function nodeColumn(node, routees, maxDepth) {
+  const rows = routees.slice(0, ROUTEES_SHOWN).map((routee) => routeeRow(routee, maxDepth));
+  if (routees.length > ROUTEES_SHOWN) {
+    rows.push(faint(`and ${number(routees.length - ROUTEES_SHOWN)} more`));
+  }
+  return element("div", "", faint(node), ...rows);
 }
 
 function routerCard(router, rates) {
-  const routees = router.routees.map((it) => ({ ...it, rate: rates.of([it.node, it.path], it.handled) }));
-  const deepest = routees.reduce((most, routee) => Math.max(most, routee.depth), 4);
-  const nodes = [...Map.groupBy(routees, (routee) => routee.node)].map(([node, own]) => {
-    const rows = own.slice(0, ROUTEES_SHOWN).map((routee) => routeeRow(routee, deepest));
-    if (own.length > ROUTEES_SHOWN) rows.push(faint(`and ${number(own.length - ROUTEES_SHOWN)} more`));
-    return element("div", "", faint(node), ...rows);
-  });
+  const routees = router.routees.map((routee) => ({
+    ...routee,
+    rate: rates.perSecond([routee.node, routee.path], routee.handled),
+  }));
+  // The scale goes up to at least 4, so that a single message does not fill a bar.
+  const maxDepth = routees.reduce((max, routee) => Math.max(max, routee.depth), 4);
+  const byNode = [...Map.groupBy(routees, (routee) => routee.node)];
+  const columns = byNode.map(([node, nodeRoutees]) => nodeColumn(node, nodeRoutees, maxDepth));
   const rate = routees.reduce((sum, routee) => sum + routee.rate, 0);
-  const summary = faint(`${router.strategy} · ${number(routees.length)} routees · ${number(rate)}/s`);
-  const head = element("div", "row", element("h3", "", router.path), summary);
-  return element("div", "card router", head, element("div", "cards", ...nodes));
+  const summary = `${router.strategy} · ${number(routees.length)} routees · ${number(rate)}/s`;
+  const head = element("div", "row", element("h3", "", router.path), faint(summary));
+  return element("div", "card router", head, element("div", "cards", ...columns));
 }
 
 function shardRow({ name, shards, owners }) {
   const moving = Object.values(owners).reduce((left, count) => left - count, shards);
-  const places = Object.entries(owners).map(([node, count]) => (shards > 1 ? `${node}: ${count}` : node));
-  return [name, shards > 1 ? number(shards) : "singleton", places.join(" · "), number(moving)];
+  const ownerText = ([node, count]) => (shards > 1 ? `${node}: ${count}` : node);
+  const ownersText = Object.entries(owners).map(ownerText).join(" · ");
+  return [name, shards > 1 ? number(shards) : "singleton", ownersText, number(moving)];
 }
 
-function incidents(list, head) {
+function dispatcherRow(name, { actors, depth, messages }, rates) {
+  return [name, number(actors), number(depth), number(rates.perSecond([name], messages))];
+}
+
+function incidentTable(incidents, lastHeading) {
   const ago = (seconds) => (seconds < 120 ? `${seconds} s ago` : `${number(seconds / 60)} min ago`);
-  return table(["When", "Actor", head], list.map((it) => [ago(it.seconds_ago), it.actor, it.what]));
+  const rows = incidents.map(({ seconds_ago, actor, what }) => [ago(seconds_ago), actor, what]);
+  return table(["When", "Actor", lastHeading], rows);
+}
+
+function leaderText({ voters, leader }) {
+  if (voters.length === 0) return "";
+  return leader ? `(led by ${leader})` : "(no leader)";
 }
 
 function render({ members }, { routers }, quorum, activity, rates) {
-  const me = members.find((member) => member.self);
-  document.title = `Airside · ${me.address}`;
-  show("identity", `cluster ${activity.cluster}, as seen from ${me.address}`);
+  const thisNode = members.find((member) => member.self);
+  document.title = `Airside · ${thisNode.address}`;
+  show("identity", `cluster ${activity.cluster}, as seen from ${thisNode.address}`);
   show("members", ...members.map(memberCard));
-  show("routers", ...(routers.length ? routers.map((router) => routerCard(router, rates)) : [faint("None.")]));
-  show("leader", quorum.voters.length ? `(${quorum.leader ? `led by ${quorum.leader}` : "no leader"})` : "");
+  const routerCards = routers.map((router) => routerCard(router, rates));
+  show("routers", ...(routerCards.length ? routerCards : [faint("None.")]));
+  show("leader", leaderText(quorum));
   show("shards", table(["Type", "Shards", "Owners", "Moving"], quorum.types.map(shardRow)));
-  const load = ([name, it]) => [name, ...[it.actors, it.depth, rates.of([name], it.messages)].map(number)];
-  show("dispatchers", table(["Dispatcher", "Actors", "Depth", "Messages/s"], Object.entries(activity.dispatchers).map(load)));
+  const dispatchers = Object.entries(activity.dispatchers);
+  const dispatcherRows = dispatchers.map(([name, load]) => dispatcherRow(name, load, rates));
+  show("dispatchers", table(["Dispatcher", "Actors", "Depth", "Messages/s"], dispatcherRows));
   show("dead-letter-count", `(${number(activity.dead_letter_count)})`);
-  show("dead-letters", incidents(activity.dead_letters, "Message"));
-  show("restarts", incidents(activity.restarts, "Cause"));
+  show("dead-letters", incidentTable(activity.dead_letters, "Message"));
+  show("restarts", incidentTable(activity.restarts, "Cause"));
 }
 
-async function poll(earlier) {
-  const get = async (path) => (await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) })).json();
-  const reports = await Promise.all(["members", "routers", "shards", "dashboard/activity"].map(get)).catch(() => null);
-  const rates = new Rates(earlier);
-  setTimeout(poll, PERIOD_MS, rates);
+async function fetchJson(path) {
+  const response = await fetch(path, { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
+  return response.json();
+}
+
+async function poll(previousRates) {
+  const paths = ["members", "routers", "shards", "dashboard/activity"];
+  const reports = await Promise.all(paths.map(fetchJson)).catch(() => null);
+  const rates = new Rates(previousRates);
+  // The next poll is scheduled first, so that an error while rendering does not stop the polling.
+  setTimeout(poll, POLL_INTERVAL_MS, rates);
   document.body.classList.toggle("stale", !reports);
-  show("connection", reports ? element("span", "up", "live") : element("span", "unreachable", "this node does not answer"));
-  if (reports) render(...reports, rates);
+  if (reports) {
+    show("connection", element("span", "up", "live"));
+    render(...reports, rates);
+  } else {
+    show("connection", element("span", "unreachable", "this node does not answer"));
+  }
 }
 
 poll();

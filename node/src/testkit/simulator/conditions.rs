@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-/// The state of a path in one direction. By default it takes 1 ms, and loses nothing.
+/// The loss, delay and limits of a network path, in one direction. By default a path has a delay of
+/// 1 ms, and loses nothing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Conditions {
@@ -15,33 +16,38 @@ pub struct Conditions {
 
 impl Default for Conditions {
     fn default() -> Self {
-        let (delay, jitter) = (Duration::from_millis(1), Duration::ZERO);
-        Self { loss: 0.0, delay, jitter, bytes_per_second: None, max_datagram: 1472 }
+        Self {
+            loss: 0.0,
+            delay: Duration::from_millis(1),
+            jitter: Duration::ZERO,
+            bytes_per_second: None,
+            max_datagram: 1472,
+        }
     }
 }
 
 impl Conditions {
-    /// Loses this share of the datagrams, from 0 to 1.
+    /// Sets the share of datagrams that are lost, from 0 to 1.
     pub fn with_loss(self, loss: f64) -> Self {
         Self { loss, ..self }
     }
 
-    /// Takes this long, one way. Simulated time moves in whole milliseconds.
+    /// Sets the one-way delay. Simulated time advances in whole milliseconds.
     pub fn with_delay(self, delay: Duration) -> Self {
         Self { delay, ..self }
     }
 
-    /// Takes up to this much longer, at random, which reorders datagrams.
+    /// Adds a random delay of up to `jitter` to each datagram, which reorders datagrams.
     pub fn with_jitter(self, jitter: Duration) -> Self {
         Self { jitter, ..self }
     }
 
-    /// Carries this many bytes a second. A datagram that would queue for over 50 ms is lost.
+    /// Limits the bandwidth. A datagram that would be queued for more than 50 ms is lost.
     pub fn with_bandwidth(self, bytes_per_second: u64) -> Self {
         Self { bytes_per_second: Some(bytes_per_second.max(1)), ..self }
     }
 
-    /// Loses datagrams of more than `bytes`. QUIC needs 1,200.
+    /// Drops the datagrams that are larger than `bytes`. QUIC needs at least 1,200.
     pub fn with_max_datagram(self, bytes: usize) -> Self {
         Self { max_datagram: bytes, ..self }
     }

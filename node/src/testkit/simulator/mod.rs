@@ -1,4 +1,4 @@
-//! Real nodes in one thread, on an in-memory network, under paused time.
+//! Runs real nodes on one thread, with an in-memory network and paused time.
 
 mod conditions;
 mod network;

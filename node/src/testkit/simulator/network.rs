@@ -1,4 +1,4 @@
-//! Datagrams and DNS, in memory.
+//! An in-memory network, with datagrams and DNS.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash};
@@ -13,31 +13,44 @@ use super::Conditions;
 
 /// The longest that a datagram waits for a path of limited bandwidth.
 const MAX_QUEUEING: Duration = Duration::from_millis(50);
-/// What a socket holds of datagrams that are on their way, or that its node has not read.
+/// How many bytes a socket holds, in datagrams that are in flight or that its node has not read.
 const SOCKET_BYTES: usize = 8 << 20;
 
+/// The addresses of a sender and a receiver, in that order.
 type NetworkPath = (SocketAddr, SocketAddr);
 
+/// The sockets, paths and DNS names of one simulation.
 pub(super) struct SimulatedNetwork {
     pub(super) random: fastrand::Rng,
-    pub(super) began: Instant,
-    pub(super) everywhere: Conditions,
-    pub(super) paths: BTreeMap<NetworkPath, Conditions>,
+    pub(super) started_at: Instant,
+    /// The conditions of every path that is not in `path_conditions`.
+    pub(super) default_conditions: Conditions,
+    pub(super) path_conditions: BTreeMap<NetworkPath, Conditions>,
+    /// The paths that lose every datagram.
     pub(super) cuts: BTreeSet<NetworkPath>,
-    pub(super) names: BTreeMap<String, Vec<IpAddr>>,
-    /// Of the time, path and length of every datagram.
+    pub(super) dns: BTreeMap<String, Vec<IpAddr>>,
+    /// A hash of the time, path and length of every datagram.
     pub(super) fingerprint: DefaultHasher,
+    /// When each path with limited bandwidth will have sent the datagrams that it has queued.
     busy_until: BTreeMap<NetworkPath, Instant>,
-    ports: BTreeMap<SocketAddr, SocketState>,
+    sockets: BTreeMap<SocketAddr, SocketState>,
+    /// The last serial number that was given to a socket or a datagram.
     serial: u64,
 }
 
-/// A socket: its address, and which of the sockets that have had that address it is.
-pub(super) type Binding = (SocketAddr, u64);
+/// Identifies a socket. The serial number tells it from earlier sockets at the same address.
+#[derive(Clone, Copy)]
+pub(super) struct Binding {
+    address: SocketAddr,
+    serial: u64,
+}
 
+/// The receiving side of a bound socket.
 struct SocketState {
     serial: u64,
+    /// Each datagram with its sender, ordered by arrival time and then by serial number.
     arriving: BTreeMap<(Instant, u64), (SocketAddr, Vec<u8>)>,
+    /// The total length of the datagrams in `arriving`.
     bytes: usize,
     timer: Pin<Box<Sleep>>,
     reader: Option<Waker>,
@@ -45,66 +58,71 @@ struct SocketState {
 
 impl SimulatedNetwork {
     pub(super) fn new(seed: u64) -> Self {
-        let (everywhere, paths, cuts, names, fingerprint, busy_until, ports, serial) =
-            Default::default();
-        let (random, began) = (fastrand::Rng::with_seed(seed), Instant::now());
         Self {
-            random,
-            began,
-            everywhere,
-            paths,
-            cuts,
-            names,
-            fingerprint,
-            busy_until,
-            ports,
-            serial,
+            random: fastrand::Rng::with_seed(seed),
+            started_at: Instant::now(),
+            default_conditions: Conditions::default(),
+            path_conditions: BTreeMap::new(),
+            cuts: BTreeSet::new(),
+            dns: BTreeMap::new(),
+            fingerprint: DefaultHasher::default(),
+            busy_until: BTreeMap::new(),
+            sockets: BTreeMap::new(),
+            serial: 0,
         }
     }
 
-    /// `None` if the address is taken.
+    /// Binds a socket. Returns `None` if the address is in use.
     pub(super) fn bind(&mut self, address: SocketAddr) -> Option<Binding> {
-        if self.ports.contains_key(&address) {
+        if self.sockets.contains_key(&address) {
             return None;
         }
         self.serial += 1;
-        let (serial, timer) = (self.serial, Box::pin(sleep_until(self.began)));
-        self.ports.insert(
-            address,
-            SocketState { serial, arriving: BTreeMap::new(), bytes: 0, timer, reader: None },
-        );
-        Some((address, serial))
+        let socket = SocketState {
+            serial: self.serial,
+            arriving: BTreeMap::new(),
+            bytes: 0,
+            timer: Box::pin(sleep_until(self.started_at)),
+            reader: None,
+        };
+        self.sockets.insert(address, socket);
+        Some(Binding { address, serial: self.serial })
     }
 
     pub(super) fn unbind(&mut self, binding: Binding) {
-        if self.port(binding).is_some() {
-            self.ports.remove(&binding.0);
+        if self.socket(binding).is_some() {
+            self.sockets.remove(&binding.address);
         }
     }
 
-    fn port(&mut self, (address, serial): Binding) -> Option<&mut SocketState> {
-        self.ports.get_mut(&address).filter(|port| port.serial == serial)
+    /// The socket of `binding`, unless it has been unbound.
+    fn socket(&mut self, binding: Binding) -> Option<&mut SocketState> {
+        self.sockets.get_mut(&binding.address).filter(|socket| socket.serial == binding.serial)
     }
 
     pub(super) fn send(&mut self, from: Binding, to: SocketAddr, datagram: &[u8]) {
-        if self.port(from).is_none() {
+        if self.socket(from).is_none() {
             return;
         }
-        (self.began.elapsed(), from.0, to, datagram.len()).hash(&mut self.fingerprint);
-        let Some(due) = self.arrival((from.0, to), datagram.len()) else { return };
-        let Some(port) = self.ports.get_mut(&to).filter(|port| port.bytes < SOCKET_BYTES) else {
+        (self.started_at.elapsed(), from.address, to, datagram.len()).hash(&mut self.fingerprint);
+        let Some(due) = self.arrival_time((from.address, to), datagram.len()) else { return };
+        let Some(socket) = self.sockets.get_mut(&to) else { return };
+        if socket.bytes >= SOCKET_BYTES {
             return;
-        };
-        let is_next = port.arriving.first_key_value().is_none_or(|((next, _), _)| due < *next);
+        }
+        let is_next = socket.arriving.first_key_value().is_none_or(|((next, _), _)| due < *next);
         self.serial += 1;
-        port.arriving.insert((due, self.serial), (from.0, datagram.to_vec()));
-        port.bytes += datagram.len();
-        port.reader.take_if(|_| is_next).into_iter().for_each(Waker::wake);
+        socket.arriving.insert((due, self.serial), (from.address, datagram.to_vec()));
+        socket.bytes += datagram.len();
+        // The reader's timer is set for the first datagram, so only an earlier one has to wake it.
+        if is_next && let Some(reader) = socket.reader.take() {
+            reader.wake();
+        }
     }
 
-    /// When a datagram that is sent now arrives, unless it is lost.
-    fn arrival(&mut self, path: NetworkPath, len: usize) -> Option<Instant> {
-        let conditions = self.paths.get(&path).unwrap_or(&self.everywhere);
+    /// The time at which a datagram that is sent now arrives, or `None` if it is lost.
+    fn arrival_time(&mut self, path: NetworkPath, len: usize) -> Option<Instant> {
+        let conditions = self.path_conditions.get(&path).unwrap_or(&self.default_conditions);
         if self.cuts.contains(&path)
             || len > conditions.max_datagram
             || self.random.f64() < conditions.loss
@@ -125,22 +143,22 @@ impl SimulatedNetwork {
 
     pub(super) fn poll_receive(
         &mut self,
-        at: Binding,
+        binding: Binding,
         cx: &mut Context<'_>,
     ) -> Poll<(SocketAddr, Vec<u8>)> {
-        let Some(port) = self.port(at) else { return Poll::Pending };
-        if let Some(next) = port.arriving.first_entry() {
+        let Some(socket) = self.socket(binding) else { return Poll::Pending };
+        if let Some(next) = socket.arriving.first_entry() {
             let due = next.key().0;
             if due <= Instant::now() {
-                port.bytes -= next.get().1.len();
+                socket.bytes -= next.get().1.len();
                 return Poll::Ready(next.remove());
             }
-            port.timer.as_mut().reset(due);
-            if port.timer.as_mut().poll(cx).is_ready() {
+            socket.timer.as_mut().reset(due);
+            if socket.timer.as_mut().poll(cx).is_ready() {
                 cx.waker().wake_by_ref();
             }
         }
-        port.reader = Some(cx.waker().clone());
+        socket.reader = Some(cx.waker().clone());
         Poll::Pending
     }
 }

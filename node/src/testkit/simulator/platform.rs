@@ -1,4 +1,4 @@
-//! The simulated surroundings of one run of one node.
+//! The `Platform` of a simulated node.
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,32 +15,32 @@ use tokio::time::Instant;
 use super::network::{Binding, SimulatedNetwork};
 use super::tasks::TaskGroup;
 
-/// Wall clocks differ by up to this, so that nothing comes to depend on their agreeing.
+/// The nodes' wall clocks differ by up to this much, so that no code can rely on their agreeing.
 const CLOCK_SKEW_SECONDS: u64 = 3600;
 
+/// The tasks, socket and clocks of one incarnation of a simulated node.
 pub(super) struct SimulatedPlatform {
     pub(super) actors: Arc<TaskGroup>,
     pub(super) transport: Arc<TaskGroup>,
     pub(super) seed: u64,
     network: Arc<Lock<SimulatedNetwork>>,
     binding: OnceLock<Binding>,
-    /// What the clock for leases shows, once it has stopped.
-    pub(super) stopped_at: OnceLock<Duration>,
-    began: Instant,
+    /// The value of `uptime`, after `Simulation::stop_lease_clock` has stopped that clock.
+    pub(super) stopped_uptime: OnceLock<Duration>,
+    started_at: Instant,
 }
 
 impl SimulatedPlatform {
     pub(super) fn new(network: Arc<Lock<SimulatedNetwork>>) -> Self {
         let seed = network.lock().random.u64(..);
-        let (actors, transport) = (Arc::new(TaskGroup::new()), Arc::new(TaskGroup::new()));
         Self {
-            actors,
-            transport,
+            actors: Arc::new(TaskGroup::new()),
+            transport: Arc::new(TaskGroup::new()),
             seed,
             network,
             binding: OnceLock::new(),
-            stopped_at: OnceLock::new(),
-            began: Instant::now(),
+            stopped_uptime: OnceLock::new(),
+            started_at: Instant::now(),
         }
     }
 }
@@ -53,14 +53,12 @@ impl Platform for SimulatedPlatform {
     fn bind(&self, address: SocketAddr) -> io::Result<Socket> {
         let binding = self.network.lock().bind(address).ok_or(io::ErrorKind::AddrInUse)?;
         self.binding.get_or_init(|| binding);
-        Ok(Socket::Simulated(
-            address,
-            Arc::new(BoundSimulatedSocket(self.network.clone(), binding)),
-        ))
+        let socket = BoundSimulatedSocket { network: self.network.clone(), binding };
+        Ok(Socket::Simulated(address, Arc::new(socket)))
     }
 
     fn resolve(&self, address: &Address) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> {
-        let ips = self.network.lock().names.get(address.host()).cloned().unwrap_or_default();
+        let ips = self.network.lock().dns.get(address.host()).cloned().unwrap_or_default();
         let sockets = ips.into_iter().map(|ip| SocketAddr::new(ip, address.port())).collect();
         Box::pin(std::future::ready(Ok(sockets)))
     }
@@ -70,11 +68,12 @@ impl Platform for SimulatedPlatform {
     }
 
     fn wall_clock(&self) -> Duration {
-        self.network.lock().began.elapsed() + Duration::from_secs(self.seed % CLOCK_SKEW_SECONDS)
+        self.network.lock().started_at.elapsed()
+            + Duration::from_secs(self.seed % CLOCK_SKEW_SECONDS)
     }
 
     fn uptime(&self) -> Duration {
-        self.stopped_at.get().copied().unwrap_or_else(|| self.began.elapsed())
+        self.stopped_uptime.get().copied().unwrap_or_else(|| self.started_at.elapsed())
     }
 
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
@@ -82,20 +81,25 @@ impl Platform for SimulatedPlatform {
     }
 
     fn stop(&self) -> BoxFuture<'static, ()> {
-        self.binding.get().inspect(|binding| self.network.lock().unbind(**binding));
+        if let Some(binding) = self.binding.get() {
+            self.network.lock().unbind(*binding);
+        }
         self.transport.kill();
         Box::pin(std::future::ready(()))
     }
 }
 
-struct BoundSimulatedSocket(Arc<Lock<SimulatedNetwork>>, Binding);
+struct BoundSimulatedSocket {
+    network: Arc<Lock<SimulatedNetwork>>,
+    binding: Binding,
+}
 
 impl SimulatedSocket for BoundSimulatedSocket {
     fn send(&self, to: SocketAddr, datagram: &[u8]) {
-        self.0.lock().send(self.1, to, datagram);
+        self.network.lock().send(self.binding, to, datagram);
     }
 
     fn poll_receive(&self, cx: &mut Context<'_>) -> Poll<(SocketAddr, Vec<u8>)> {
-        self.0.lock().poll_receive(self.1, cx)
+        self.network.lock().poll_receive(self.binding, cx)
     }
 }

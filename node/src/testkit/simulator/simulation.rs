@@ -15,7 +15,7 @@ use airside_remote::Platform;
 use super::Conditions;
 use super::network::SimulatedNetwork;
 use super::platform::SimulatedPlatform;
-use crate::builder::{NodeBuilder, assemble};
+use crate::builder::{NodeBuilder, NodeParts, assemble};
 use crate::error::StartError;
 use crate::node::{Node, Telemetry};
 
@@ -23,12 +23,13 @@ const SEED_VARIABLE: &str = "AIRSIDE_SEED";
 
 /// A cluster of real nodes, with real QUIC and gossip, on one thread and an in-memory network.
 ///
-/// Time is paused, and jumps whenever every task waits, so a minute passes in a moment. A seed gives
-/// the same run every time, provided that the test and its actors use no other randomness: no
-/// iteration over a `HashMap`, no `select!` without `biased`, no threads and no real I/O.
+/// Time is paused, and jumps ahead whenever every task is waiting, so a simulated minute passes
+/// very quickly. A seed gives the same run every time, provided that the test and its actors use no
+/// other randomness: no iteration over a `HashMap`, no `select!` without `biased`, no threads and
+/// no real I/O.
 ///
-/// Nodes go by their addresses, such as `10.0.0.1:2551`. Methods panic on an address that is not
-/// `IP:PORT`, or where they need a node and none was started.
+/// Nodes are identified by their addresses, such as `10.0.0.1:2551`. A method panics if an address
+/// is not `IP:PORT`, or if it needs a node and none was started at the address.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -55,6 +56,7 @@ pub struct Simulation {
     disks: Arc<Lock<BTreeMap<SocketAddr, MemoryKvStore>>>,
 }
 
+/// The latest node that was started at an address.
 #[derive(Clone)]
 struct RunningNode {
     platform: Arc<SimulatedPlatform>,
@@ -62,19 +64,23 @@ struct RunningNode {
 }
 
 #[track_caller]
-fn socket(address: &str) -> SocketAddr {
+fn parse_address(address: &str) -> SocketAddr {
     address.parse().unwrap_or_else(|_| panic!("a simulated address is IP:PORT, not {address:?}"))
 }
 
 impl Simulation {
-    /// Runs `test` once with each of `seeds`, or with the one in the variable `AIRSIDE_SEED`.
+    /// Runs `test` once for each of `seeds`. If the environment variable `AIRSIDE_SEED` is set, it
+    /// runs `test` only with that seed.
     ///
     /// # Panics
-    /// If `test` does, after printing the seed; and inside a tokio runtime, since it makes its own.
+    /// Panics if `test` panics, after printing the seed. Also panics if it is called inside a tokio
+    /// runtime, because it creates its own.
     pub fn run(seeds: impl IntoIterator<Item = u64>, mut test: impl AsyncFnMut(Simulation)) {
-        let replayed = std::env::var(SEED_VARIABLE).ok();
-        let replayed = replayed.map(|it| it.trim().parse().expect("AIRSIDE_SEED is a number"));
-        for seed in replayed.map_or_else(|| Vec::from_iter(seeds), |seed| vec![seed]) {
+        let seeds: Vec<u64> = match std::env::var(SEED_VARIABLE) {
+            Ok(seed) => vec![seed.trim().parse().expect("AIRSIDE_SEED is a number")],
+            Err(_) => seeds.into_iter().collect(),
+        };
+        for seed in seeds {
             let mut builder = tokio::runtime::Builder::new_current_thread();
             let runtime = builder.enable_time().start_paused(true).build().expect("a runtime");
             let _entered = runtime.enter();
@@ -82,14 +88,16 @@ impl Simulation {
             let sim = Self { seed, network, nodes: Arc::default(), disks: Arc::default() };
             let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(test(sim.clone()))));
             if let Err(panic) = outcome {
-                let time = sim.network.lock().began.elapsed();
+                let time = sim.network.lock().started_at.elapsed();
                 eprintln!(
                     "the simulation failed after {time:?}; replay it with {SEED_VARIABLE}={seed}"
                 );
                 resume_unwind(panic);
             }
             let nodes = mem::take(&mut *sim.nodes.lock());
-            nodes.values().for_each(RunningNode::kill);
+            for node in nodes.values() {
+                node.kill();
+            }
         }
     }
 
@@ -98,50 +106,55 @@ impl Simulation {
         self.seed
     }
 
-    /// A hash of the time, path and length of every datagram so far. Two runs of one seed have the
-    /// same, unless the test has randomness of its own.
+    /// A hash of the time, path and length of every datagram so far. Two runs with the same seed
+    /// have the same fingerprint, unless the test has its own source of randomness.
     pub fn fingerprint(&self) -> u64 {
         self.network.lock().fingerprint.finish()
     }
 
-    /// Starts a node that is bound to `address`. It needs no secret, and serves no HTTP. Every
-    /// dispatcher is folded onto the simulation's thread. To restart a node, kill it and start it.
-    /// A voter needs no `data-dir`: its address has a disk, which outlasts it.
+    /// Starts a node that is bound to `address`.
+    ///
+    /// The node needs no secret, and serves no HTTP. Every dispatcher runs on the simulation's
+    /// thread. To restart a node, kill it and start it again. A voter needs no `data-dir`, because
+    /// each address has a simulated disk that survives a restart.
     ///
     /// # Errors
-    /// As [`NodeBuilder::start`].
+    /// Fails for the same reasons as [`NodeBuilder::start`].
     pub async fn start(&self, address: &str, builder: NodeBuilder) -> Result<Node, StartError> {
         let NodeBuilder { config, extensions, kinds, .. } = builder;
-        let config = config.with("airside.remote.bind", socket(address));
-        let (settings, platform) = (
-            ClusterSettings::read(&config)?,
-            Arc::new(SimulatedPlatform::new(self.network.clone())),
-        );
+        let config = config.with("airside.remote.bind", parse_address(address));
+        let settings = ClusterSettings::read(&config)?;
+        let platform = Arc::new(SimulatedPlatform::new(self.network.clone()));
         let task_spawner = TaskSpawner::Simulated(platform.actors.clone());
         let system =
             start_single_runtime(&settings.name, &config, extensions, task_spawner, platform.seed)?;
-        let disk = Box::new(self.disks.lock().entry(socket(address)).or_default().clone());
-        let node = assemble(
-            (platform.clone(), Some(disk)),
+        let disk = Box::new(self.disks.lock().entry(parse_address(address)).or_default().clone());
+        let node = assemble(NodeParts {
+            platform: platform.clone(),
+            kv_store: Some(disk),
             system,
-            (config, settings),
+            config,
+            settings,
             kinds,
-            Telemetry::default(),
-        )
+            telemetry: Telemetry::default(),
+        })
         .await?;
-        let before =
-            self.nodes.lock().insert(socket(address), RunningNode { platform, node: node.clone() });
-        before.iter().for_each(RunningNode::kill);
+        let running = RunningNode { platform, node: node.clone() };
+        let previous = self.nodes.lock().insert(parse_address(address), running);
+        if let Some(previous) = previous {
+            previous.kill();
+        }
         Ok(node)
     }
 
     #[track_caller]
     fn running(&self, address: &str) -> RunningNode {
-        let running = self.nodes.lock().get(&socket(address)).cloned();
+        let running = self.nodes.lock().get(&parse_address(address)).cloned();
         running.unwrap_or_else(|| panic!("no node was started at {address}"))
     }
 
-    /// Runs `task` as a part of the node at `address`, so that it is paused and killed with it.
+    /// Runs `task` as a part of the node at `address`, so that the task is paused and killed
+    /// together with the node.
     pub fn spawn_on(&self, address: &str, task: impl Future<Output = ()> + Send + 'static) {
         self.running(address).platform.actors.spawn(Box::pin(task));
     }
@@ -151,39 +164,40 @@ impl Simulation {
         self.running(address).kill();
     }
 
-    /// Has the next node at `address` start with an empty disk.
+    /// Makes the next node at `address` start with an empty disk.
     pub fn wipe_disk(&self, address: &str) {
-        self.disks.lock().remove(&socket(address));
+        self.disks.lock().remove(&parse_address(address));
     }
 
-    /// Stops the clock by which a node counts its lease, so that it goes on running entities that
-    /// it has lost. That breaks what entities assume, and shows whether a store checks its fences.
+    /// Stops the clock with which a node measures its lease, so that the node keeps running
+    /// entities whose shards it has lost. This breaks the assumption that entities rely on, and
+    /// lets a test check that its own store rejects old fences.
     pub fn stop_lease_clock(&self, address: &str) {
-        let machine = self.running(address).platform;
-        let now = machine.uptime();
-        machine.stopped_at.get_or_init(|| now);
+        let platform = self.running(address).platform;
+        let now = platform.uptime();
+        platform.stopped_uptime.get_or_init(|| now);
     }
 
-    /// Freezes a node as SIGSTOP would. Its clock goes on.
+    /// Freezes a node as SIGSTOP would. The node's clock keeps running.
     pub fn pause(&self, address: &str) {
-        let machine = self.running(address).platform;
-        machine.actors.pause();
-        machine.transport.pause();
+        let platform = self.running(address).platform;
+        platform.actors.pause();
+        platform.transport.pause();
     }
 
-    /// Lets a paused node go on. Its actors wake first, before it has heard any news.
+    /// Resumes a paused node. Its actors wake first, before the node has received any datagram.
     pub fn resume(&self, address: &str) {
-        let machine = self.running(address).platform;
-        machine.actors.resume();
-        machine.transport.resume();
+        let platform = self.running(address).platform;
+        platform.actors.resume();
+        platform.transport.resume();
     }
 
-    /// Loses everything from `from` to `to`, but nothing in the other direction.
+    /// Drops every datagram from `from` to `to`, but none in the other direction.
     pub fn cut(&self, from: &str, to: &str) {
-        self.network.lock().cuts.insert((socket(from), socket(to)));
+        self.network.lock().cuts.insert((parse_address(from), parse_address(to)));
     }
 
-    /// Loses everything between two groups of nodes.
+    /// Drops every datagram between two groups of nodes, in both directions.
     pub fn partition(&self, one_side: &[impl AsRef<str>], other_side: &[impl AsRef<str>]) {
         for one in one_side.iter().map(AsRef::as_ref) {
             for other in other_side.iter().map(AsRef::as_ref) {
@@ -201,26 +215,32 @@ impl Simulation {
     /// Sets the conditions of every path.
     pub fn set_conditions(&self, conditions: Conditions) {
         let mut network = self.network.lock();
-        (network.everywhere, network.paths) = (conditions, BTreeMap::new());
+        network.default_conditions = conditions;
+        network.path_conditions.clear();
     }
 
     /// Sets the conditions from `from` to `to`.
     pub fn set_path_conditions(&self, from: &str, to: &str, conditions: Conditions) {
-        self.network.lock().paths.insert((socket(from), socket(to)), conditions);
+        self.network
+            .lock()
+            .path_conditions
+            .insert((parse_address(from), parse_address(to)), conditions);
     }
 
-    /// Has the DNS name `host` resolve to `ips`. With none it fails to resolve, as at first.
+    /// Makes the DNS name `host` resolve to `ips`. If `ips` is empty, the name does not resolve,
+    /// just like a name that was never set.
     pub fn set_dns(&self, host: &str, ips: impl IntoIterator<Item = IpAddr>) {
-        self.network.lock().names.insert(host.to_ascii_lowercase(), Vec::from_iter(ips));
+        self.network.lock().dns.insert(host.to_ascii_lowercase(), ips.into_iter().collect());
     }
 
-    /// How many QUIC connections a node has, those that are being made or closed included.
+    /// The number of a node's QUIC connections, including those that are being opened or closed.
     pub fn connections(&self, address: &str) -> usize {
         self.running(address).node.cluster().network().connection_count()
     }
 
-    /// How many of a node's actors its peers can reach. If it keeps growing, something sends out
-    /// refs to actors that never stop, or a newly [mapped](crate::ActorRef::map) ref each time.
+    /// The number of a node's actors that its peers can reach. If the number keeps growing, some
+    /// code sends refs to actors that never stop, or sends a newly [mapped](crate::ActorRef::map)
+    /// ref each time.
     pub fn exports(&self, address: &str) -> usize {
         self.running(address).node.cluster().network().export_count()
     }
@@ -230,7 +250,8 @@ impl RunningNode {
     fn kill(&self) {
         drop(self.platform.stop());
         self.platform.actors.kill();
-        // The socket is gone, so this only frees memory, and ends the test's own asks from there.
+        // The socket is already unbound, so no peer notices this. It frees memory, and fails the
+        // asks that the test has sent from this node.
         self.node.cluster().network().abandon();
     }
 }
