@@ -30,10 +30,7 @@ const MAX_LOGGED_PATHS: usize = 20;
 /// Clones are handles to the same system. A system runs until [`shutdown`](Self::shutdown), or
 /// until the tokio runtime that it was started in ends. A process may have any number of systems.
 #[derive(Clone)]
-pub struct ActorSystem {
-    /// The spawner of the top-level actors.
-    pub(crate) root: Spawner,
-}
+pub struct ActorSystem(Spawner);
 
 impl ActorSystem {
     /// Starts a system. Its default executor is the current tokio runtime, which must have timers
@@ -78,11 +75,16 @@ impl ActorSystem {
             let weak = Arc::downgrade(&system);
             system.watchdog.start(limit, move |serial| warn_of_blocking(&weak, serial));
         }
-        Ok(Self { root: Spawner { children: system.root.clone(), system, lease: None } })
+        Ok(Self(Spawner { children: system.root.clone(), system, lease: None }))
+    }
+
+    /// Returns the spawner of the top-level actors.
+    pub(crate) fn root(&self) -> &Spawner {
+        &self.0
     }
 
     pub(crate) fn shared(&self) -> &SystemShared {
-        &self.root.system
+        &self.root().system
     }
 
     /// Returns the name that the system was started with.
@@ -103,7 +105,7 @@ impl ActorSystem {
         name: &str,
         props: Props<A>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
-        self.root.spawn(name, props)
+        self.root().spawn(name, props)
     }
 
     /// Spawns a group router at `/name`, whose routees are existing actors.
@@ -115,12 +117,12 @@ impl ActorSystem {
         name: &str,
         group: Group<M>,
     ) -> Result<ActorRef<M>, SpawnError> {
-        self.root.spawn_group(name, group)
+        self.root().spawn_group(name, group)
     }
 
     /// Returns the actor or router at `path`, if there is one and it takes messages of type `M`.
     pub fn lookup<M: Send + 'static>(&self, path: &str) -> Option<ActorRef<M>> {
-        self.root.children.find(path)?.typed()
+        self.root().children.find(path)?.typed()
     }
 
     /// Subscribes to the dead letters that occur after this call.
@@ -144,7 +146,7 @@ impl ActorSystem {
     /// If the future is dropped, some actors may go on running. Call this method again to finish
     /// the shutdown.
     pub async fn shutdown(&self, deadline: Duration) -> Shutdown {
-        let top_level = &self.root.children;
+        let top_level = &self.root().children;
         let abort_at = deadline_after(deadline);
         top_level.close();
         let stop_in_order = async {
@@ -167,11 +169,11 @@ impl ActorSystem {
 
     /// Aborts every remaining actor, children before their parents, and returns their paths.
     async fn abort(&self) -> Vec<String> {
-        let remaining = self.root.children.descendants();
+        let remaining = self.root().children.descendants();
         for actor in remaining.iter().rev() {
             actor.local_actor().stop(StopMode::Abort);
         }
-        let _ = timeout(ABORT_GRACE, self.root.children.emptied()).await;
+        let _ = timeout(ABORT_GRACE, self.root().children.emptied()).await;
         let aborted: Vec<_> =
             remaining.iter().map(|actor| actor.local_actor().path().to_string()).collect();
         let first = &aborted[..aborted.len().min(MAX_LOGGED_PATHS)];

@@ -9,7 +9,7 @@ use crate::{Actor, ActorRef, ActorSystem, Context, Failure, Props, SpawnError};
 
 /// Returns the spawner of the top-level actors of `system`.
 pub fn root(system: &ActorSystem) -> &Spawner {
-    &system.root
+    system.root()
 }
 
 /// Returns the handle behind `actor`, which does not depend on the message type.

@@ -42,7 +42,7 @@ impl<M: Send + 'static> Probe<M> {
         let (sender, received) = unbounded_channel();
         let name = format!("$probe-{}", system.shared().next_serial());
         let actor =
-            system.root.spawn_internal(&name, Props::new(move || ProbeActor(sender.clone())));
+            system.root().spawn_internal(&name, Props::new(move || ProbeActor(sender.clone())));
         Self { actor: actor.expect("a probe needs a running system"), received }
     }
 
