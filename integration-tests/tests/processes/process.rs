@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 /// Returns a command for the binary. It does not inherit the environment of the tests.
 pub(crate) fn airside(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_stock-node"));
+    let mut command = Command::new(env!("CARGO_BIN_EXE_builtin-node"));
     command.args(arguments).env_clear();
     command
 }
