@@ -26,9 +26,10 @@ use crate::lookup::Receptionist;
 use crate::quorum::Quorum;
 use crate::settings::ClusterSettings;
 
-const LEAVING_REVIEW: Duration = Duration::from_millis(5);
+/// How often a leaving node checks the progress of its shard proxies.
+const LEAVING_CHECK_PERIOD: Duration = Duration::from_millis(5);
 
-/// A node's part in the ownership of entities.
+/// The entities and singletons of one node, and the node's part in the quorum.
 pub struct Sharding {
     quorum: Quorum,
     regions: Arc<RegionProxies>,
@@ -38,7 +39,8 @@ pub struct Sharding {
 }
 
 impl Sharding {
-    /// `None` if there are no voters. It must be called on the network thread, where `staff` runs.
+    /// Starts sharding, or returns `None` if the config lists no voters. It must be called on the
+    /// network thread, where `system_actors` run.
     pub(crate) fn start(
         cluster: &ClusterContext,
         system_actors: &Spawner,
@@ -61,92 +63,110 @@ impl Sharding {
             is_closing: Default::default(),
         }));
         cluster.network.set_entity_ref_resolver(Arc::downgrade(&regions) as _);
-        let (root, receptionist) = (root(system).clone(), receptionist.clone());
-        Ok(Some(Self { quorum, regions, root, receptionist, settings: settings.clone() }))
+        Ok(Some(Self {
+            quorum,
+            regions,
+            root: root(system).clone(),
+            receptionist: receptionist.clone(),
+            settings: settings.clone(),
+        }))
     }
 
-    /// The entities called `name`, which this node also hosts if it is given `props`.
+    /// Returns the entities called `name`. This node also offers to host them, if it has the roles
+    /// that `props` asks for.
     pub fn entities<A: Actor<Message: RemoteMessage>>(
         &self,
         name: &str,
         props: EntityProps<A>,
     ) -> Result<Entities<A::Message>, SpawnError> {
-        let region = self.region::<A::Message>(name, SHARDS)?;
+        let region = self.region_proxy::<A::Message>(name, SHARDS)?;
         let idle_timeout = props.idle_timeout.or(self.settings.entities.idle_timeout);
-        self.host(&region, props, idle_timeout.filter(|it| *it != Duration::MAX))?;
+        self.start_region(
+            &region,
+            props,
+            idle_timeout.filter(|timeout| *timeout != Duration::MAX),
+        )?;
         Ok(Entities::new(region))
     }
 
-    /// The singleton called `name`, which this node offers to host.
+    /// Returns the singleton called `name`. This node also offers to host it, if it has the roles
+    /// that `props` asks for.
     pub fn singleton<A: Actor<Message: RemoteMessage>>(
         &self,
         name: &str,
         props: EntityProps<A>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
-        let region = self.region::<A::Message>(name, 1)?;
-        self.host(&region, props, None)?;
+        let region = self.region_proxy::<A::Message>(name, 1)?;
+        self.start_region(&region, props, None)?;
         self.singleton_ref(name)
     }
 
-    /// The entities called `name`, wherever they are hosted.
+    /// Returns the entities called `name`, wherever they are hosted.
     pub fn entity_refs<M: RemoteMessage>(&self, name: &str) -> Result<Entities<M>, SpawnError> {
-        self.region::<M>(name, SHARDS).map(Entities::new)
+        self.region_proxy::<M>(name, SHARDS).map(Entities::new)
     }
 
-    /// The singleton called `name`, wherever it is hosted.
+    /// Returns the singleton called `name`, wherever it is hosted.
     pub fn singleton_ref<M: RemoteMessage>(&self, name: &str) -> Result<ActorRef<M>, SpawnError> {
-        Ok(Entities::new(self.region::<M>(name, 1)?).get(SINGLETON_ID))
+        Ok(Entities::new(self.region_proxy::<M>(name, 1)?).get(SINGLETON_ID))
     }
 
-    fn region<M: RemoteMessage>(
+    fn region_proxy<M: RemoteMessage>(
         &self,
         name: &str,
         shards: u16,
     ) -> Result<Arc<RegionProxy>, SpawnError> {
         let path = self.root.path_of(name)?;
-        self.regions.open(name, M::NAME, shards).map_err(|why| spawn_config_error(&path, why))
+        self.regions
+            .get_or_create(name, M::NAME, shards)
+            .map_err(|why| spawn_config_error(&path, why))
     }
 
-    fn host<A: Actor<Message: RemoteMessage>>(
+    /// Starts the shard region and offers to host its shards, unless this node lacks a role.
+    fn start_region<A: Actor<Message: RemoteMessage>>(
         &self,
-        region: &RegionProxy,
-        EntityProps { props, roles, .. }: EntityProps<A>,
+        proxy: &RegionProxy,
+        entity_props: EntityProps<A>,
         idle_timeout: Option<Duration>,
     ) -> Result<(), SpawnError> {
+        let EntityProps { props, roles, .. } = entity_props;
         if !roles.iter().all(|role| self.settings.roles.contains(role)) {
             return Ok(());
         }
-        let (context, offer) = (region.context.clone(), region.spec.clone());
-        let props = with_kind(props, &offer.name);
-        EntitySpawner::check(&self.root, &offer.name, &props)?;
-        let host =
-            move || ShardRegion::new(context.clone(), offer.clone(), props.clone(), idle_timeout);
-        let host = Props::new(host).with_supervision(Supervision::stop());
-        let host = self.root.spawn_internal(&region.spec.name, host)?;
-        self.receptionist.expose(&region.context.cluster, &host.map(RegionEvent::Locate));
-        self.quorum.ownership_state.change_offers(|offers| offers.extend([region.spec.clone()]));
+        let context = proxy.context.clone();
+        let spec = proxy.spec.clone();
+        let props = with_kind(props, &spec.name);
+        EntitySpawner::check(&self.root, &spec.name, &props)?;
+        let new_region =
+            move || ShardRegion::new(context.clone(), spec.clone(), props.clone(), idle_timeout);
+        let region_props = Props::new(new_region).with_supervision(Supervision::stop());
+        let region = self.root.spawn_internal(&proxy.spec.name, region_props)?;
+        self.receptionist.expose(&proxy.context.cluster, &region.map(RegionEvent::Locate));
+        self.quorum.ownership_state.change_offers(|offers| {
+            offers.insert(proxy.spec.clone());
+        });
         Ok(())
     }
 
-    /// The voter that answers this node as the leader.
+    /// Returns the address of the voter that answers this node as the leader.
     pub fn leader(&self) -> Option<String> {
         self.quorum.ownership_state.leader().map(String::from)
     }
 
-    /// Who owns what.
+    /// Reports which nodes own the shards of each entity type.
     pub fn ownership(&self) -> OwnershipReport {
         let voters = self.settings.quorum.voters.iter().map(ToString::to_string);
         OwnershipReport::of(&self.quorum.ownership_state, voters.collect())
     }
 
-    /// Gives the messages that were sent so far some time to reach their entities. Once this node is
-    /// leaving, there may be no other to take them.
+    /// Gives the messages that were sent so far some time to reach their entities. This comes
+    /// before leaving, because afterwards there may be no other node to host the entities.
     pub(crate) async fn catch_up(&self) {
-        let tests =
-            Vec::from_iter(self.regions.shard_proxies().iter().map(ShardProxy::has_caught_up));
+        let checks: Vec<_> =
+            self.regions.shard_proxies().iter().map(ShardProxy::catch_up_check).collect();
         let waiting = async {
-            while !tests.iter().all(|has_caught_up| has_caught_up()) {
-                sleep(LEAVING_REVIEW).await;
+            while !checks.iter().all(|has_caught_up| has_caught_up()) {
+                sleep(LEAVING_CHECK_PERIOD).await;
             }
         };
         let _ = timeout(self.settings.quorum.lease / 2, waiting).await;
@@ -157,20 +177,20 @@ impl Sharding {
         let ownership_state = &self.quorum.ownership_state;
         ownership_state.change_offers(|offers| offers.clear());
         ownership_state.wait_until_no_claims().await;
-        // Without a quorum there is nobody to give them to, and the lease ends by itself.
+        // Without a quorum nobody can take the shards back, and the lease expires by itself.
         let _ = timeout(self.settings.quorum.lease / 2, ownership_state.wait_until_nothing_owned())
             .await;
     }
 
-    /// Sends what is buffered, and waits for the answers to this node's asks.
+    /// Sends the buffered messages, and waits for the replies to this node's asks.
     pub(crate) async fn flush(&self) {
         self.regions.context.is_closing.update(|is_closing| *is_closing = true);
-        while !self.regions.shard_proxies().iter().all(|route| route.is_closed()) {
-            sleep(LEAVING_REVIEW).await;
+        while !self.regions.shard_proxies().iter().all(|proxy| proxy.is_closed()) {
+            sleep(LEAVING_CHECK_PERIOD).await;
         }
     }
 
-    /// Unlocks the store.
+    /// Unlocks the voter's store.
     pub(crate) fn close(&self) {
         self.quorum.close();
     }

@@ -1,7 +1,8 @@
-//! What goes before a message to an entity, and which shard it goes to. All of it is wire format.
+//! The header in front of each message to an entity, and the mapping from ids to shards. Both are
+//! wire format.
 //!
 //! ```text
-//! | errand: u8 | length of the id: u16 LE | id | message |
+//! | op: u8 | length of the id: u16 LE | id | message |
 //! ```
 
 use airside_core::internal::routing::stable_hash;
@@ -12,11 +13,12 @@ pub(super) const SHARDS: u16 = 256;
 pub(super) const MAX_ID: usize = 1024;
 pub(super) const SINGLETON_ID: &str = "singleton";
 
+/// What the owner of the shard is to do with the bytes after the header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum EntityOp {
-    /// The rest is for the entity.
+    /// The bytes are a message for the entity.
     Deliver = 0,
-    /// The rest is a `StopEntity`.
+    /// The bytes are a `StopEntity`.
     Stop = 1,
 }
 
@@ -24,17 +26,25 @@ pub(super) fn shard_of(id: &str, shards: u16) -> u16 {
     (stable_hash(id.as_bytes()) % u64::from(shards)) as u16
 }
 
-/// `None` if the id is too long.
+/// Encodes a header, or returns `None` if the id is too long.
 pub(super) fn write(op: EntityOp, id: &str) -> Option<Vec<u8>> {
-    let len = (id.len() <= MAX_ID).then_some(id.len() as u16)?;
+    if id.len() > MAX_ID {
+        return None;
+    }
+    let len = id.len() as u16;
     Some([&[op as u8][..], &len.to_le_bytes(), id.as_bytes()].concat())
 }
 
+/// Splits `body` into the op, the id and the message, or returns `None` if the header is malformed.
 #[inline]
 pub(super) fn read(body: &[u8]) -> Option<(EntityOp, &str, &[u8])> {
     let (&[op, low, high], rest) = body.split_first_chunk()?;
     let (id, rest) = rest.split_at_checked(u16::from_le_bytes([low, high]).into())?;
-    let op = *[EntityOp::Deliver, EntityOp::Stop].get(usize::from(op))?;
+    let op = match op {
+        0 => EntityOp::Deliver,
+        1 => EntityOp::Stop,
+        _ => return None,
+    };
     Some((op, str::from_utf8(id).ok()?, rest))
 }
 
@@ -49,7 +59,7 @@ mod tests {
     }
 
     #[test]
-    fn a_preamble_has_its_golden_bytes_and_no_part_of_it_is_read() {
+    fn a_header_has_its_golden_bytes_and_a_malformed_header_is_rejected() {
         let bytes = write(EntityOp::Stop, "ab").unwrap();
         assert_eq!(bytes, b"\x01\x02\0ab");
         assert_eq!(read(b"\x01\x02\0abc"), Some((EntityOp::Stop, "ab", &b"c"[..])));

@@ -1,4 +1,4 @@
-//! What stands behind the ref of an entity.
+//! Refs to entities.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -24,6 +24,9 @@ use super::shard_proxy::ShardProxy;
 use super::shard_proxy_task::ShardProxyTask;
 
 /// The entities of one type, wherever in the cluster they run. Clones are cheap.
+#[doc(alias = "sharding")]
+#[doc(alias = "grain")]
+#[doc(alias = "virtual actor")]
 pub struct Entities<M> {
     region: Arc<RegionProxy>,
     message: PhantomData<fn(M)>,
@@ -34,16 +37,17 @@ impl<M: RemoteMessage> Entities<M> {
         Self { region, message: PhantomData }
     }
 
-    /// The entity `id`, which is any text of up to 1,024 bytes. The ref of a longer id refuses
-    /// every message as [`TooLarge`](ErrorKind::TooLarge).
+    /// Returns a ref to the entity `id`, which is any text of up to 1,024 bytes. The ref of a
+    /// longer id refuses every message as [`TooLarge`](ErrorKind::TooLarge).
     ///
-    /// The ref follows the entity through passivation and moves, and can be sent to any node that
-    /// has a list of voters. Stopping it ends the present instance; the next message starts another.
+    /// The ref stays valid when the entity is passivated or moves, and it can be sent to any node
+    /// that has a list of voters. Stopping the ref stops the current instance of the entity, and
+    /// the next message starts a new instance.
     pub fn get(&self, id: &str) -> ActorRef<M> {
-        EntityRef::new(&self.region, EntityOp::Deliver, id).typed()
+        EntityRef::new(&self.region, EntityOp::Deliver, id).into_actor_ref()
     }
 
-    /// The name of the type.
+    /// Returns the name of the entity type.
     pub fn name(&self) -> &str {
         &self.region.spec.name
     }
@@ -61,41 +65,43 @@ impl<M> fmt::Debug for Entities<M> {
     }
 }
 
+/// The target behind an entity's `ActorRef`. It sends each message to the proxy of the entity's
+/// shard, with a header that names the entity.
 pub(super) struct EntityRef {
     region: Arc<RegionProxy>,
     shard_proxy: Arc<ShardProxy>,
     path: Arc<str>,
-    /// `None` if the id is too long.
+    /// The encoded entity header, or `None` if the id is too long.
     header: Option<Vec<u8>>,
     wire: OnceLock<WireRef>,
-    /// How the instance ended that was last stopped through this ref.
-    outcome: OnceLock<Arc<Observable<Option<StopReason>>>>,
+    /// The result of the last stop through this ref. It holds `None` until that stop has finished.
+    stop_reason: OnceLock<Arc<Observable<Option<StopReason>>>>,
 }
 
 impl EntityRef {
     pub(super) fn new(region: &Arc<RegionProxy>, op: EntityOp, id: &str) -> Self {
+        let shard = entity_header::shard_of(id, region.spec.shards);
         Self {
-            shard_proxy: ShardProxyTask::shard_proxy(
-                region,
-                entity_header::shard_of(id, region.spec.shards),
-            ),
+            shard_proxy: ShardProxyTask::shard_proxy(region, shard),
             path: ["/", &region.spec.name, "/", id].concat().into(),
             header: entity_header::write(op, id),
             region: region.clone(),
             wire: OnceLock::new(),
-            outcome: OnceLock::new(),
+            stop_reason: OnceLock::new(),
         }
     }
 
-    fn typed<M: RemoteMessage>(self) -> ActorRef<M> {
+    fn into_actor_ref<M: RemoteMessage>(self) -> ActorRef<M> {
         let resolver = self.region.context.cluster.resolver();
         proxied(Arc::new(self), resolver)
     }
 
     fn check_id(&self) -> Result<(), DeliveryError> {
-        let error = || DeliveryError::before_delivery(ErrorKind::TooLarge);
-        let too_long = || error().because(format_args!("an id has at most {MAX_ID} bytes"));
-        self.header.as_ref().map(drop).ok_or_else(too_long)
+        if self.header.is_some() {
+            return Ok(());
+        }
+        let error = DeliveryError::before_delivery(ErrorKind::TooLarge);
+        Err(error.because(format_args!("an id has at most {MAX_ID} bytes")))
     }
 }
 
@@ -118,12 +124,13 @@ impl RemoteTarget for EntityRef {
         serialized: &'a SerializedMessage,
         send_metadata: &'a SendMetadata,
     ) -> BoxFuture<'a, Result<(), DeliveryError>> {
-        // An entity may wait for room that only it can make.
-        let patience = self.region.context.settings.owner_timeout;
+        // The wait needs a timeout, because an entity may wait for room that only it can make.
+        let owner_timeout = self.region.context.settings.owner_timeout;
         Box::pin(async move {
-            let offered =
-                timeout(patience, self.shard_proxy.send_when_room(serialized, send_metadata)).await;
-            offered.unwrap_or(Err(DeliveryError::before_delivery(ErrorKind::Full)))
+            let sent =
+                timeout(owner_timeout, self.shard_proxy.send_when_room(serialized, send_metadata))
+                    .await;
+            sent.unwrap_or(Err(DeliveryError::before_delivery(ErrorKind::Full)))
         })
     }
 
@@ -131,14 +138,14 @@ impl RemoteTarget for EntityRef {
         0
     }
 
-    /// It names no node. The export is the number of shards.
+    /// The wire form of an entity's ref names no node. Its export id holds the number of shards.
     fn wire_ref(&self) -> &WireRef {
         self.wire.get_or_init(|| WireRef {
             address: String::new(),
             incarnation: 0,
             export: self.region.spec.shards.into(),
             path: self.path.to_string(),
-            message: self.region.message.to_owned(),
+            message: self.region.message_name.to_owned(),
         })
     }
 }
@@ -152,35 +159,38 @@ impl Lifecycle for EntityRef {
         true
     }
 
-    fn stop(&self, how: StopMode) {
-        let outcome = self.outcome.get_or_init(Arc::default).clone();
-        outcome.update(Option::take);
+    fn stop(&self, mode: StopMode) {
+        let stop_reason = self.stop_reason.get_or_init(Arc::default).clone();
+        stop_reason.update(|stop_reason| *stop_reason = None);
+        // The path is `/TYPE/ID`.
         let id = &self.path[self.region.spec.name.len() + 2..];
-        let op: ActorRef<StopEntity> = Self::new(&self.region, EntityOp::Stop, id).typed();
-        let patience = 2 * self.region.context.settings.owner_timeout;
-        let mut dismissing = Box::pin(async move {
-            let kill = how != StopMode::Stop;
-            let reason = match op.ask(|reply| StopEntity { kill, reply }, patience).await {
+        let stopper: ActorRef<StopEntity> =
+            Self::new(&self.region, EntityOp::Stop, id).into_actor_ref();
+        let ask_timeout = 2 * self.region.context.settings.owner_timeout;
+        let mut stopping = Box::pin(async move {
+            let kill = mode != StopMode::Stop;
+            let reason = match stopper.ask(|reply| StopEntity { kill, reply }, ask_timeout).await {
                 Ok(()) if kill => StopReason::Killed,
                 Ok(()) => StopReason::Stopped,
                 Err(_) => StopReason::NodeLost,
             };
-            outcome.update(|outcome| *outcome = Some(reason));
+            stop_reason.update(|stop_reason| *stop_reason = Some(reason));
         });
-        // The first poll sends it, so that it is in line with the caller's messages.
+        // The first poll sends the request. It happens here, so that the request keeps its place
+        // among the caller's messages. The ask sets a timer, so the poll needs a tokio runtime.
         let task_spawner = &self.region.context.task_spawner;
-        let _timers = if let TaskSpawner::Tokio(runtime) = task_spawner {
+        let _runtime_guard = if let TaskSpawner::Tokio(runtime) = task_spawner {
             Some(runtime.enter())
         } else {
             None
         };
-        if dismissing.as_mut().now_or_never().is_none() {
-            task_spawner.spawn(dismissing);
+        if stopping.as_mut().now_or_never().is_none() {
+            task_spawner.spawn(stopping);
         }
     }
 
     fn terminated(&self) -> BoxFuture<'_, StopReason> {
-        Box::pin(self.outcome.get_or_init(Arc::default).until(Clone::clone))
+        Box::pin(self.stop_reason.get_or_init(Arc::default).until(Clone::clone))
     }
 }
 

@@ -16,9 +16,11 @@ use serde::{Deserialize, Serialize};
 use super::entity_header::{self, EntityOp};
 use super::shard::Shard;
 
-const ATTEMPTS: u8 = 4;
+/// How many instances of an entity are tried for one message. Each instance may fail at once.
+const MAX_ATTEMPTS: u8 = 4;
 
-/// Ends an entity's present instance, and answers when it has ended. It is wire format.
+/// Stops the current instance of an entity. The reply is sent when that instance has terminated.
+/// The field names are wire format.
 #[derive(Serialize, Deserialize)]
 pub(super) struct StopEntity {
     pub(super) kill: bool,
@@ -30,23 +32,25 @@ impl RemoteMessage for StopEntity {
     const CODEC: Codec = Codec::Cbor;
 }
 
+/// The target to which one node sends its messages for a shard. The sender closes it by stopping
+/// it, like an actor.
 pub(super) struct ShardIngress<M> {
     shard: Arc<Shard<M>>,
     path: Arc<str>,
     task_spawner: TaskSpawner,
-    has_ended: Observable<bool>,
+    is_closed: Observable<bool>,
 }
 
 impl<M: RemoteMessage> ShardIngress<M> {
     pub(super) fn new(shard: Arc<Shard<M>>, path: Arc<str>, task_spawner: TaskSpawner) -> Self {
-        Self { shard, path, task_spawner, has_ended: Observable::default() }
+        Self { shard, path, task_spawner, is_closed: Observable::default() }
     }
 
-    /// An instance that has begun to stop since it was looked up is followed by another, but for
-    /// only so many `attempts`, since each may fail at once.
+    /// Sends `envelope` to the entity `id`. If the instance has begun to stop since it was looked
+    /// up, the next instance is tried, up to `attempts` instances in all.
     #[inline]
     fn send(&self, id: &str, envelope: Envelope<M>, attempts: u8) -> SendProgress<'_, M> {
-        let actor = match self.shard.entity(id) {
+        let actor = match self.shard.get_or_start_entity(id) {
             Ok(actor) => actor,
             Err(error) => return SendProgress::Done(Err(envelope.reject(error))),
         };
@@ -62,7 +66,8 @@ impl<M: RemoteMessage> ShardIngress<M> {
             match sent {
                 Err(rejected) if attempts > 1 => {
                     let envelope = rejected.reroute()?;
-                    // Its mailbox closes a moment before it counts as stopping.
+                    // An actor's mailbox closes a moment before the actor counts as stopping. Stop
+                    // it here, so that the next attempt does not find the same instance.
                     actor.stop();
                     self.send(&id, envelope, attempts - 1).finish().await
                 }
@@ -71,11 +76,12 @@ impl<M: RemoteMessage> ShardIngress<M> {
         }))
     }
 
-    fn stop_entity(&self, id: &str, StopEntity { kill, reply }: StopEntity) {
+    fn stop_entity(&self, id: &str, request: StopEntity) {
+        let StopEntity { kill, reply } = request;
         let Some(actor) = self.shard.existing_entity(id) else { return reply.send(()) };
-        let ending = if kill { actor.kill() } else { actor.stop() };
+        let terminated = if kill { actor.kill() } else { actor.stop() };
         self.task_spawner.spawn(async {
-            ending.await;
+            terminated.await;
             reply.send(());
         });
     }
@@ -113,9 +119,9 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
         };
         let serialized = SerializedMessage { body, ..serialized };
         match op {
-            EntityOp::Deliver => {
-                deliver(serialized, ask, metadata, resolver, |it| self.send(id, it, ATTEMPTS))
-            }
+            EntityOp::Deliver => deliver(serialized, ask, metadata, resolver, |envelope| {
+                self.send(id, envelope, MAX_ATTEMPTS)
+            }),
             EntityOp::Stop => {
                 self.stop_entity(id, decode(serialized, ask, resolver)?);
                 Ok(None)
@@ -130,14 +136,14 @@ impl<M: RemoteMessage> Lifecycle for ShardIngress<M> {
     }
 
     fn is_open(&self) -> bool {
-        !self.has_ended.read(|has_ended| *has_ended)
+        !self.is_closed.read(|is_closed| *is_closed)
     }
 
     fn stop(&self, _: StopMode) {
-        self.has_ended.update(|has_ended| *has_ended = true);
+        self.is_closed.update(|is_closed| *is_closed = true);
     }
 
     fn terminated(&self) -> BoxFuture<'_, StopReason> {
-        Box::pin(self.has_ended.until(|has_ended| has_ended.then_some(StopReason::Stopped)))
+        Box::pin(self.is_closed.until(|is_closed| is_closed.then_some(StopReason::Stopped)))
     }
 }

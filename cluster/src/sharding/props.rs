@@ -1,4 +1,4 @@
-//! The recipe for entities.
+//! How entities are made.
 
 use std::fmt;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use airside_core::internal::actors::props_with_context;
 use airside_core::{Actor, Failure, Props};
 
-/// Which entity a factory is to make.
+/// Tells a factory which entity to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entity {
     id: String,
@@ -14,15 +14,17 @@ pub struct Entity {
 }
 
 impl Entity {
-    /// As it was given to [`Entities::get`](crate::Entities::get). A singleton's is `singleton`.
+    /// Returns the id that was given to [`Entities::get`](crate::Entities::get). The id of a
+    /// singleton is `singleton`.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The fencing number. It rises whenever the entity may have moved, and never falls.
+    /// Returns the fencing number. It rises whenever the entity may have moved, and it never falls.
     ///
-    /// Write it to your store before you load the entity's state, and have the store refuse each
-    /// write with a lower one. Nothing else stops a write that an earlier instance has under way.
+    /// Write the number to your store before you load the entity's state, and make the store refuse
+    /// every write with a lower number. Nothing else stops a write that an earlier instance has
+    /// already begun.
     pub fn fence(&self) -> u64 {
         self.fence
     }
@@ -30,7 +32,7 @@ impl Entity {
 
 /// How to make entities or a singleton, and where they may run.
 ///
-/// Where one is wanted, a factory or plain [`Props`] will do too.
+/// A function that takes `EntityProps` also accepts a factory or plain [`Props`].
 pub struct EntityProps<A: Actor> {
     pub(super) props: Props<A>,
     pub(super) roles: Vec<String>,
@@ -39,7 +41,7 @@ pub struct EntityProps<A: Actor> {
 
 impl<A: Actor> EntityProps<A> {
     /// Makes each instance with `factory`, which runs on the entity's dispatcher. Messages queue
-    /// meanwhile, and a failure is supervised like a handler's.
+    /// while the factory runs. A failure of the factory is supervised like a failure of a handler.
     pub fn new<F>(factory: impl Fn(Entity) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<A, Failure>> + Send + 'static,
@@ -51,7 +53,7 @@ impl<A: Actor> EntityProps<A> {
         }))
     }
 
-    /// As [`Props::with_dispatcher`].
+    /// Does the same as [`Props::with_dispatcher`].
     #[must_use]
     pub fn with_dispatcher(self, name: impl Into<String>) -> Self {
         self.map_props(|props| props.with_dispatcher(name))
@@ -64,16 +66,19 @@ impl<A: Actor> EntityProps<A> {
         Self { props: change(self.props), ..self }
     }
 
-    /// Runs them only on nodes that have `role`, and any other that is named so. The rest only send.
+    /// Runs the entities only on nodes that have `role`. If this is called more than once, a node
+    /// needs all of the roles. Other nodes can only send to the entities.
     #[must_use]
     pub fn with_role(mut self, role: impl Into<String>) -> Self {
         self.roles.push(role.into());
         self
     }
 
-    /// Stops an entity that has had no message for `timeout`, or for up to a quarter longer. Its
-    /// own timers do not count. It replaces `airside.cluster.entities.idle-timeout`, and
-    /// [`Duration::MAX`] is never. A singleton is never idle.
+    /// Passivates an entity that has had no message for `timeout`. This may happen up to a quarter
+    /// of `timeout` later. The entity's own timers do not count as messages.
+    ///
+    /// This overrides `airside.cluster.entities.idle-timeout`, and [`Duration::MAX`] turns
+    /// passivation off. A singleton is never passivated.
     #[must_use]
     pub fn with_idle_timeout(self, timeout: Duration) -> Self {
         Self { idle_timeout: Some(timeout), ..self }

@@ -1,4 +1,4 @@
-//! The actor that runs one type's shards on this node. The entities are its children.
+//! The shard region: the actor that runs the shards of one entity type on this node.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -9,27 +9,29 @@ use airside_core::internal::wire::WireRef;
 use airside_core::{Actor, Codec, Context, Failure, Props, RemoteMessage, ReplyTo, StopReason};
 use airside_remote::NodeId;
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
 
 use super::entity_header::SINGLETON_ID;
 use super::entity_spawner::EntitySpawner;
+use super::hand_off_log::HandOffLog;
 use super::ingress::ShardIngress;
+use super::owned_shard::OwnedShard;
 use super::region_proxy::ShardingContext;
 use super::shard::{IDLE_SWEEPS, Shard};
 use crate::quorum::{EntityTypeSpec, ShardClaim};
 
 /// How soon a singleton that has stopped is started again.
 const SINGLETON_SWEEP: Duration = Duration::from_secs(1);
-/// How soon ended entities are forgotten, where none is passivated.
+/// How soon terminated entities are forgotten, if passivation is off.
 const SLOWEST_SWEEP: Duration = Duration::from_secs(60);
 
-/// Asks for a gate into a shard. It is wire format.
+/// Asks a shard region to open an ingress into a shard. The field names are wire format.
 #[derive(Serialize, Deserialize)]
 pub(super) struct LocateShard {
     pub(super) shard: u16,
     pub(super) fence: u64,
     pub(super) from: NodeId,
-    /// `None` if this node does not run the shard under that fence, or not yet.
+    /// The reply is the ingress. It is `None` if the node does not run the shard under that fence,
+    /// or does not run it yet.
     pub(super) reply: ReplyTo<Option<WireRef>>,
 }
 
@@ -38,28 +40,26 @@ impl RemoteMessage for LocateShard {
     const CODEC: Codec = Codec::Cbor;
 }
 
+/// A message to a shard region.
 pub(super) enum RegionEvent {
     Locate(LocateShard),
-    Revised(u64),
+    /// The ownership state has changed, and has this revision.
+    OwnershipChanged(u64),
     Sweep,
 }
 
+/// The actor that runs the shards of one entity type on this node. The entities are its children.
 pub(super) struct ShardRegion<A: Actor<Message: RemoteMessage>> {
     context: Arc<ShardingContext>,
     spec: EntityTypeSpec,
     props: Props<A>,
-    /// `None` if entities are never passivated.
+    /// This is `None` if entities are never passivated.
     idle_timeout: Option<Duration>,
     /// A shard is taken into use when it is first asked for.
     owned_shards: BTreeMap<u16, OwnedShard<A::Message>>,
-    /// A shard that comes back waits until the entities of its last holding have ended.
+    /// The claims of shards whose hand-off has begun. If such a shard is granted to this node
+    /// again, it is not used until its earlier entities have terminated.
     closing: BTreeMap<u16, Weak<ShardClaim>>,
-}
-
-struct OwnedShard<M> {
-    claim: Arc<ShardClaim>,
-    shard: Arc<Shard<M>>,
-    ingresses: BTreeMap<NodeId, Arc<ShardIngress<M>>>,
 }
 
 impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
@@ -83,7 +83,8 @@ impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
         self.spec.shards == 1
     }
 
-    fn owned_shard(
+    /// Returns the shard `number`, and takes it into use first if this node may run it.
+    fn get_or_claim_shard(
         &mut self,
         number: u16,
         ctx: &Context<Self>,
@@ -93,47 +94,60 @@ impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
             let claim = Arc::new(self.context.ownership_state.claim(&self.spec, number)?);
             let spawner = EntitySpawner::new(ctx, self.props.clone(), claim.lease_guard.clone());
             let shard = Arc::new(Shard::new(spawner, self.context.task_spawner.clone()));
-            self.owned_shards
-                .insert(number, OwnedShard { claim, shard, ingresses: BTreeMap::new() });
+            let log = HandOffLog::new(&self.spec.name, number, claim.lease_guard.fence());
+            log.step("the owner takes the shard into use");
+            let owned = OwnedShard { claim, shard, ingresses: BTreeMap::new(), log };
+            self.owned_shards.insert(number, owned);
         }
         self.owned_shards.get_mut(&number)
     }
 
     fn open_ingress(&mut self, locate: &LocateShard, ctx: &Context<Self>) -> Option<WireRef> {
-        let ShardingContext { cluster, task_spawner, ownership_state, .. } = &*self.context.clone();
-        // A hand-off waits only for senders that it knows.
-        cluster.view.member(&locate.from.address).filter(|member| member.id == locate.from)?;
-        ownership_state
-            .fence_of(&self.spec, locate.shard)
-            .filter(|fence| *fence == locate.fence)?;
-        let owned = self
-            .owned_shard(locate.shard, ctx)
-            .filter(|it| it.claim.lease_guard.fence() == locate.fence)?;
-        let ingress = Arc::new(ShardIngress::new(
-            owned.shard.clone(),
-            ctx.path().into(),
-            task_spawner.clone(),
-        ));
-        owned
-            .ingresses
-            .insert(locate.from.clone(), ingress.clone())
-            .inspect(|old| old.stop(StopMode::Stop));
-        Some(cluster.resolver().export(Arc::as_ptr(&ingress).addr(), ingress))
+        let context = self.context.clone();
+        // A hand-off waits only for senders that are members, so no other node gets an ingress.
+        if context.cluster.view.member(&locate.from.address)?.id != locate.from {
+            return None;
+        }
+        if context.ownership_state.fence_of(&self.spec, locate.shard)? != locate.fence {
+            return None;
+        }
+        let owned = self.get_or_claim_shard(locate.shard, ctx)?;
+        // The shard may still be in use under an older fence, if its hand-off has not begun yet.
+        if owned.fence() != locate.fence {
+            return None;
+        }
+        let task_spawner = context.task_spawner.clone();
+        let ingress =
+            Arc::new(ShardIngress::new(owned.shard.clone(), ctx.path().into(), task_spawner));
+        if let Some(previous) = owned.ingresses.insert(locate.from.clone(), ingress.clone()) {
+            previous.stop(StopMode::Stop);
+        }
+        owned.log.step_with_sender(&locate.from, "the owner accepts an ingress for a sender");
+        Some(context.cluster.resolver().export(Arc::as_ptr(&ingress).addr(), ingress))
     }
 
-    /// Hands off the shards that this node is no longer to run.
-    fn review(&mut self, ctx: &Context<Self>) {
-        let fence_of = |number| self.context.ownership_state.fence_of(&self.spec, number);
-        let over = self
-            .owned_shards
-            .extract_if(.., |number, it| fence_of(*number) != Some(it.claim.lease_guard.fence()));
-        for (number, owned) in over {
+    /// Hands off the shards that this node may no longer run. If this node owns a singleton, this
+    /// also makes sure that the singleton is running.
+    fn reconcile(&mut self, ctx: &Context<Self>) {
+        let ownership_state = &self.context.ownership_state;
+        let lost_shards = self.owned_shards.extract_if(.., |number, owned| {
+            ownership_state.fence_of(&self.spec, *number) != Some(owned.fence())
+        });
+        for (number, owned) in lost_shards {
+            let grant = ownership_state.table().grant(&self.spec.name, number);
+            let why = match grant.filter(|grant| grant.fence == owned.fence()) {
+                _ if !owned.claim.lease_guard.is_valid() => "its lease has ended",
+                None => "the quorum has taken the grant back",
+                Some(grant) if grant.recalled => "the leader has recalled the shard",
+                Some(_) => "it no longer offers to host the entity type",
+            };
+            owned.log.step(format_args!("the owner begins the hand-off, because {why}"));
             self.closing.insert(number, Arc::downgrade(&owned.claim));
             self.context.task_spawner.spawn(owned.hand_off(self.context.clone()));
         }
         if self.is_singleton()
-            && let Some(Err(error)) =
-                self.owned_shard(0, ctx).map(|it| it.shard.entity(SINGLETON_ID))
+            && let Some(owned) = self.get_or_claim_shard(0, ctx)
+            && let Err(error) = owned.shard.get_or_start_entity(SINGLETON_ID)
         {
             let warning = format!("the singleton {:?} cannot start: {error}", self.spec.name);
             self.context.cluster.network.warn_throttled(warning);
@@ -141,47 +155,20 @@ impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
     }
 
     async fn sweep(&mut self) {
-        let view = &self.context.cluster.view;
         for owned in self.owned_shards.values_mut() {
             owned.shard.sweep(self.idle_timeout.is_some());
-            for (node, ingress) in &owned.ingresses {
-                if view.member(&node.address).is_none_or(|member| member.id != *node) {
-                    ingress.stop(StopMode::Stop);
-                }
-            }
-            owned.ingresses.retain(|_, ingress| ingress.is_open());
+            owned.sweep_ingresses(&self.context.cluster.view);
+            // A sweep visits every entity, so let other tasks run between shards.
             tokio::task::consume_budget().await;
         }
     }
 
-    fn await_revision(&self, seen: u64, ctx: &mut Context<Self>) {
+    /// Sends this actor `OwnershipChanged` as soon as the revision differs from `seen`.
+    fn pipe_ownership_change(&self, seen: u64, ctx: &mut Context<Self>) {
         let ownership_state = self.context.ownership_state.clone();
-        ctx.pipe(
-            async move { RegionEvent::Revised(ownership_state.wait_for_revision(seen).await) },
-        );
-    }
-}
-
-impl<M: RemoteMessage> OwnedShard<M> {
-    /// Waits for each sender to close its gate, and then for the entities to stop. With the claim,
-    /// the shard is let go of.
-    async fn hand_off(self, context: Arc<ShardingContext>) {
-        let (view, limit) = (&context.cluster.view, context.settings.hand_off_timeout);
-        let senders = async {
-            for (node, ingress) in
-                self.ingresses.iter().filter(|_| self.claim.lease_guard.is_valid())
-            {
-                tokio::select! {
-                    biased;
-                    _ = ingress.terminated() => {}
-                    () = view.wait_until_silent(node) => {}
-                }
-            }
-        };
-        let began = tokio::time::Instant::now();
-        let _ = timeout(limit / 2, senders).await;
-        self.ingresses.values().for_each(|ingress| ingress.stop(StopMode::Stop));
-        self.shard.close(limit.saturating_sub(began.elapsed())).await;
+        ctx.pipe(async move {
+            RegionEvent::OwnershipChanged(ownership_state.wait_for_revision(seen).await)
+        });
     }
 }
 
@@ -195,7 +182,8 @@ impl<A: Actor<Message: RemoteMessage>> Actor for ShardRegion<A> {
             None => SLOWEST_SWEEP,
         };
         ctx.every((), period, || RegionEvent::Sweep);
-        self.await_revision(u64::MAX, ctx);
+        // No revision is `u64::MAX`, so the first event comes at once.
+        self.pipe_ownership_change(u64::MAX, ctx);
         Ok(())
     }
 
@@ -205,35 +193,35 @@ impl<A: Actor<Message: RemoteMessage>> Actor for ShardRegion<A> {
                 let ingress = self.open_ingress(&locate, ctx);
                 locate.reply.send(ingress);
             }
-            RegionEvent::Revised(revision) => {
-                self.review(ctx);
-                self.await_revision(revision, ctx);
+            RegionEvent::OwnershipChanged(revision) => {
+                self.reconcile(ctx);
+                self.pipe_ownership_change(revision, ctx);
             }
             RegionEvent::Sweep => {
                 self.sweep().await;
-                self.is_singleton().then(|| self.review(ctx));
+                if self.is_singleton() {
+                    self.reconcile(ctx);
+                }
             }
         }
         Ok(())
     }
 
     async fn stopped(&mut self, _: &StopReason) {
-        self.context.ownership_state.change_offers(|offers| offers.retain(|it| *it != self.spec));
+        self.context
+            .ownership_state
+            .change_offers(|offers| offers.retain(|spec| *spec != self.spec));
     }
 }
 
-/// An aborted host does not wait for its entities, so a shard is still let go of only after them.
+/// A region that is aborted does not wait for its entities. So a task keeps the claim on each shard
+/// until the shard's entities have terminated.
 impl<A: Actor<Message: RemoteMessage>> Drop for ShardRegion<A> {
     fn drop(&mut self) {
-        for OwnedShard { claim, shard, ingresses } in
-            std::mem::take(&mut self.owned_shards).into_values()
-        {
-            let limit = self.context.settings.hand_off_timeout;
-            ingresses.values().for_each(|ingress| ingress.stop(StopMode::Stop));
-            self.context.task_spawner.spawn(async move {
-                shard.close(limit).await;
-                drop(claim);
-            });
+        for owned in std::mem::take(&mut self.owned_shards).into_values() {
+            owned.log.step("the owner begins the hand-off, because its shard region has stopped");
+            owned.close_ingresses();
+            self.context.task_spawner.spawn(owned.release(self.context.settings.hand_off_timeout));
         }
     }
 }
@@ -245,7 +233,7 @@ mod tests {
     use crate::golden::{check, reply};
 
     #[tokio::test]
-    async fn errands_have_their_golden_bytes() {
+    async fn locate_shard_and_stop_entity_have_their_golden_bytes() {
         let from = NodeId { address: "a:1".parse().unwrap(), incarnation: 7 };
         check(LocateShard::NAME, &LocateShard { shard: 1, fence: 2, from, reply: reply() });
         check(StopEntity::NAME, &StopEntity { kill: true, reply: reply() });

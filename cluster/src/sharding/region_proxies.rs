@@ -13,9 +13,11 @@ use super::region_proxy::{RegionProxy, ShardingContext};
 use super::shard_proxy::ShardProxy;
 use crate::quorum::EntityTypeSpec;
 
-/// The most entity types and singletons of a node. The table has to fit into one message.
+/// The most entity types and singletons of a node. This limit keeps the shard table within one
+/// message.
 const MAX_TYPES: usize = 256;
 
+/// The region proxy of each entity type and singleton, by name.
 pub(super) struct RegionProxies {
     pub(super) context: Arc<ShardingContext>,
     regions: Lock<BTreeMap<String, Arc<RegionProxy>>>,
@@ -26,26 +28,27 @@ impl RegionProxies {
         Self { context: Arc::new(context), regions: Lock::default() }
     }
 
-    /// The region of `name`, or why there can be none with that message and that many shards.
-    pub(super) fn open(
+    /// Returns the region proxy for `name`, and creates it if there is none. It fails if `name` is
+    /// in use with another message type or number of shards, or if there are too many types.
+    pub(super) fn get_or_create(
         &self,
         name: &str,
         message: &'static str,
         shards: u16,
     ) -> Result<Arc<RegionProxy>, String> {
-        let shape = EntityTypeSpec { name: name.to_owned(), message: message.to_owned(), shards };
+        let spec = EntityTypeSpec { name: name.to_owned(), message: message.to_owned(), shards };
         let mut regions = self.regions.lock();
         match regions.get(name) {
-            Some(region) if region.spec == shape => Ok(region.clone()),
+            Some(region) if region.spec == spec => Ok(region.clone()),
             Some(region) => {
                 let what = if region.spec.shards == 1 { "a singleton" } else { "an entity type" };
-                Err(format!("{name:?} is {what} that takes {:?}", region.message))
+                Err(format!("{name:?} is {what} that takes {:?}", region.message_name))
             }
             None if regions.len() >= MAX_TYPES => {
                 Err(format!("a node has at most {MAX_TYPES} entity types and singletons"))
             }
             None => {
-                let region = Arc::new(RegionProxy::new(shape, message, self.context.clone()));
+                let region = Arc::new(RegionProxy::new(spec, message, self.context.clone()));
                 Ok(regions.entry(name.to_owned()).or_insert(region).clone())
             }
         }
@@ -62,9 +65,15 @@ impl EntityRefResolver for RegionProxies {
         wire: &WireRef,
         message: &'static str,
     ) -> Result<Arc<dyn RemoteTarget>, String> {
-        let shards = u16::try_from(wire.export).ok().filter(|it| [1, SHARDS].contains(it));
-        let parts = wire.path.strip_prefix('/').and_then(|path| path.split_once('/'));
-        let ((name, id), shards) = parts.zip(shards).ok_or("the ref of an entity is malformed")?;
-        Ok(Arc::new(EntityRef::new(&self.open(name, message, shards)?, EntityOp::Deliver, id)))
+        const MALFORMED: &str = "the ref of an entity is malformed";
+        // The path of an entity's ref is `/TYPE/ID`, and its export id is the number of shards.
+        let shards = match u16::try_from(wire.export) {
+            Ok(shards @ (1 | SHARDS)) => shards,
+            _ => return Err(MALFORMED.into()),
+        };
+        let path = wire.path.strip_prefix('/').ok_or(MALFORMED)?;
+        let (name, id) = path.split_once('/').ok_or(MALFORMED)?;
+        let region = self.get_or_create(name, message, shards)?;
+        Ok(Arc::new(EntityRef::new(&region, EntityOp::Deliver, id)))
     }
 }

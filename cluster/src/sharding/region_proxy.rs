@@ -1,4 +1,4 @@
-//! One entity type, as a node sends to it.
+//! The sender's side of one entity type.
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,23 +11,26 @@ use crate::context::ClusterContext;
 use crate::quorum::{EntityTypeSpec, OwnershipState};
 use crate::settings::EntitySettings;
 
-/// What all the regions and hosts of a node share.
+/// What all the shard regions and region proxies of a node share.
 pub(super) struct ShardingContext {
     pub(super) cluster: ClusterContext,
     pub(super) ownership_state: Arc<OwnershipState>,
     pub(super) settings: EntitySettings,
-    /// The default executor, since messages for this node's entities are decoded on it.
+    /// This spawns on the default executor, because its tasks decode the messages for this node's
+    /// entities.
     pub(super) task_spawner: TaskSpawner,
     pub(super) dead_letters: Arc<DeadLetters>,
     pub(super) max_message: usize,
-    /// Set when the node has stopped its actors. Routes then send what they have, and end.
+    /// This is set when the node has stopped its actors. Each shard proxy then sends its buffered
+    /// messages and closes.
     pub(super) is_closing: Observable<bool>,
 }
 
+/// The shard proxies of one entity type. Each is created when it is first used.
 pub(super) struct RegionProxy {
     pub(super) spec: EntityTypeSpec,
-    /// The `message` of `spec`.
-    pub(super) message: &'static str,
+    /// The same text as `spec.message`, with a static lifetime.
+    pub(super) message_name: &'static str,
     pub(super) context: Arc<ShardingContext>,
     shard_proxies: Box<[OnceLock<Arc<ShardProxy>>]>,
 }
@@ -35,26 +38,26 @@ pub(super) struct RegionProxy {
 impl RegionProxy {
     pub(super) fn new(
         spec: EntityTypeSpec,
-        message: &'static str,
+        message_name: &'static str,
         context: Arc<ShardingContext>,
     ) -> Self {
         let shard_proxies = (0..spec.shards).map(|_| OnceLock::new()).collect();
-        Self { spec, message, context, shard_proxies }
+        Self { spec, message_name, context, shard_proxies }
     }
 
-    /// The route to `shard`. If it is new, it is also given to `start`.
+    /// Returns the proxy for `shard`. If this call creates the proxy, it also passes it to `start`.
     pub(super) fn shard_proxy(
         &self,
         shard: u16,
         start: impl FnOnce(Arc<ShardProxy>),
     ) -> Arc<ShardProxy> {
-        let route = self.shard_proxies[usize::from(shard)].get_or_init(|| {
+        let proxy = self.shard_proxies[usize::from(shard)].get_or_init(|| {
             let ShardingContext { settings, max_message, .. } = &*self.context;
-            let route = Arc::new(ShardProxy::new(settings.shard_buffer, *max_message));
-            start(route.clone());
-            route
+            let proxy = Arc::new(ShardProxy::new(settings.shard_buffer, *max_message));
+            start(proxy.clone());
+            proxy
         });
-        route.clone()
+        proxy.clone()
     }
 
     pub(super) fn shard_proxies(&self) -> impl Iterator<Item = &Arc<ShardProxy>> {

@@ -1,4 +1,4 @@
-//! Who owns what, for people to read.
+//! A report for operators of which nodes own the shards.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::quorum::OwnershipState;
 pub struct OwnershipReport {
     /// The voter that answers this node as the leader.
     pub leader: Option<String>,
-    /// As in this node's config.
+    /// The voters that this node's config lists.
     pub voters: Vec<String>,
     /// The entity types and singletons, by name.
     pub types: Vec<TypeReport>,
@@ -16,21 +16,22 @@ pub struct OwnershipReport {
 
 /// One entity type or singleton.
 pub struct TypeReport {
-    /// Its name.
+    /// The name of the entity type or singleton.
     pub name: String,
-    /// 1 for a singleton.
+    /// The number of shards, which is 1 for a singleton.
     pub shards: usize,
-    /// How many shards each node has, by address. Those that are being handed off are left out.
+    /// How many shards each node owns, by address. Shards that are being handed off are left out.
     pub owners: BTreeMap<String, usize>,
 }
 
 impl OwnershipReport {
     pub(super) fn of(ownership_state: &OwnershipState, voters: Vec<String>) -> Self {
-        let (table, mut types) = (ownership_state.table(), Vec::new());
+        let table = ownership_state.table();
+        let mut types = Vec::new();
         for (name, shards) in &table.types {
             let mut owners = BTreeMap::new();
-            let settled = shards.grants.iter().flatten().filter(|grant| !grant.recalled);
-            for node in settled.filter_map(|grant| table.holders.get(&grant.lease)) {
+            let active_grants = shards.grants.iter().flatten().filter(|grant| !grant.recalled);
+            for node in active_grants.filter_map(|grant| table.holders.get(&grant.lease)) {
                 *owners.entry(node.address.to_string()).or_default() += 1;
             }
             types.push(TypeReport { name: name.clone(), shards: shards.grants.len(), owners });

@@ -1,4 +1,4 @@
-//! The sender's side of one shard: its gate on the owner, or a buffer while there is none.
+//! The sender's side of one shard: an ingress on the owner, or a buffer while there is no ingress.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,22 +12,30 @@ use airside_remote::{credit_cost, too_large};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+/// Sends this node's messages for one shard, or buffers them.
+///
+/// If the owner is another node, senders use its ingress directly. If the owner is this node, every
+/// message passes through the buffer, and the `ShardProxyTask` delivers it.
 pub(super) struct ShardProxy {
     state: Lock<ShardProxyState>,
-    /// The cost of all letters so far, and of those that exist no more.
+    /// The total cost of all messages that were ever buffered.
     accepted: AtomicU64,
+    /// The part of `accepted` whose permits have been dropped.
     freed: AtomicU64,
-    /// Asks may use twice this, so that a flood of tells to one entity does not silence the others.
+    /// The limit on the cost of buffered messages. Asks may use twice as much, so that a flood of
+    /// tells to one entity does not block asks to the other entities.
     capacity: u64,
     max_message: usize,
-    /// Told when there is room, a gate, or an end.
+    /// Wakes waiting senders when the buffer has room, an ingress is set, or the proxy closes.
     room: Notify,
+    /// Wakes the `ShardProxyTask` when a message is put into the empty buffer.
     arrived: Notify,
 }
 
 #[derive(Default)]
 struct ShardProxyState {
-    /// Set only while `buffered` is empty, and none is on its way from there.
+    /// This is set only while `buffered` is empty and the task has sent all that it took from
+    /// there. So a direct send never overtakes a buffered message.
     ingress: Option<Arc<dyn RemoteTarget>>,
     buffered: VecDeque<BufferedMessage>,
     is_closed: bool,
@@ -41,20 +49,31 @@ pub(super) struct BufferedMessage {
     pub(super) permit: BufferPermit,
 }
 
-/// A letter's part of the buffer, which is free again when this is dropped.
-pub(super) struct BufferPermit(Arc<ShardProxy>, u64);
+/// One message's share of the buffer's capacity. Dropping the permit frees that share.
+pub(super) struct BufferPermit {
+    proxy: Arc<ShardProxy>,
+    cost: u64,
+}
 
 impl Drop for BufferPermit {
     fn drop(&mut self) {
-        let freed = self.0.freed.fetch_add(self.1, SeqCst);
-        if self.0.accepted.load(SeqCst) - freed >= self.0.capacity {
-            self.0.room.notify_waiters();
+        let freed_before = self.proxy.freed.fetch_add(self.cost, SeqCst);
+        // Senders can be waiting only if the buffer was full.
+        if self.proxy.accepted.load(SeqCst) - freed_before >= self.proxy.capacity {
+            self.proxy.room.notify_waiters();
         }
     }
 }
 
-/// Whether the gate is of no more use, though another may be.
-pub(super) fn is_gone(error: &DeliveryError) -> bool {
+/// Why a message was neither sent nor buffered.
+struct SendFailure {
+    error: DeliveryError,
+    /// The ingress that refused the message, or `None` if the proxy itself refused it.
+    ingress: Option<Arc<dyn RemoteTarget>>,
+}
+
+/// Returns whether `error` means that the ingress is of no more use, although a new one may work.
+pub(super) fn is_ingress_gone(error: &DeliveryError) -> bool {
     matches!(error.kind, ErrorKind::Stopped | ErrorKind::Unreachable)
 }
 
@@ -64,8 +83,15 @@ pub(super) fn node_left_error() -> DeliveryError {
 
 impl ShardProxy {
     pub(super) fn new(capacity: usize, max_message: usize) -> Self {
-        let (state, accepted, freed, room, arrived) = Default::default();
-        Self { state, accepted, freed, capacity: capacity as u64, max_message, room, arrived }
+        Self {
+            state: Lock::default(),
+            accepted: AtomicU64::new(0),
+            freed: AtomicU64::new(0),
+            capacity: capacity as u64,
+            max_message,
+            room: Notify::new(),
+            arrived: Notify::new(),
+        }
     }
 
     #[inline]
@@ -74,39 +100,46 @@ impl ShardProxy {
         serialized: &SerializedMessage,
         send_metadata: &SendMetadata,
     ) -> Result<(), DeliveryError> {
-        self.attempt(serialized, send_metadata).map_err(|(error, _)| error)
+        self.send_or_buffer(serialized, send_metadata).map_err(|failure| failure.error)
     }
 
-    /// A refusal comes with the gate, if it is the gate's.
     #[inline]
-    fn attempt(
+    fn send_or_buffer(
         self: &Arc<Self>,
         serialized: &SerializedMessage,
         send_metadata: &SendMetadata,
-    ) -> Result<(), (DeliveryError, Option<Arc<dyn RemoteTarget>>)> {
+    ) -> Result<(), SendFailure> {
+        // The lock is held during a direct send. So after `start_buffering` has returned, no send
+        // is in progress, and the ingress can be closed behind the last message.
         let mut state = self.state.lock();
-        match state.ingress.as_ref().map(|ingress| ingress.try_send(serialized, send_metadata)) {
-            Some(Err(error)) if is_gone(&error) => state.ingress = None,
-            Some(offered) => return offered.map_err(|error| (error, state.ingress.clone())),
-            None => {}
+        if let Some(ingress) = &state.ingress {
+            debug_assert!(state.buffered.is_empty(), "a direct send would overtake the buffer");
+            match ingress.try_send(serialized, send_metadata) {
+                Ok(()) => return Ok(()),
+                Err(error) if is_ingress_gone(&error) => state.ingress = None,
+                Err(error) => return Err(SendFailure { error, ingress: Some(ingress.clone()) }),
+            }
         }
+        let refuse = |error| Err(SendFailure { error, ingress: None });
         if state.is_closed {
-            return Err((node_left_error(), None));
-        } else if serialized.body.len() > self.max_message {
-            return Err((too_large(serialized.body.len(), self.max_message), None));
-        } else if self.held() >= self.capacity << serialized.reply_channels.len().min(1) {
-            return Err((DeliveryError::before_delivery(ErrorKind::Full), None));
+            return refuse(node_left_error());
+        }
+        if serialized.body.len() > self.max_message {
+            return refuse(too_large(serialized.body.len(), self.max_message));
+        }
+        let is_ask = !serialized.reply_channels.is_empty();
+        let capacity = if is_ask { 2 * self.capacity } else { self.capacity };
+        if self.used() >= capacity {
+            return refuse(DeliveryError::before_delivery(ErrorKind::Full));
         }
         let cost = (credit_cost(serialized.body.len(), serialized.reply_channels.len())
             + size_of::<BufferedMessage>()) as u64;
         self.accepted.fetch_add(cost, SeqCst);
-        let (serialized, send_metadata, permit) =
-            (serialized.clone(), send_metadata.clone(), BufferPermit(self.clone(), cost));
         state.buffered.push_back(BufferedMessage {
-            serialized,
-            send_metadata,
+            serialized: serialized.clone(),
+            send_metadata: send_metadata.clone(),
             since: Instant::now(),
-            permit,
+            permit: BufferPermit { proxy: self.clone(), cost },
         });
         let is_first = state.buffered.len() == 1;
         drop(state);
@@ -122,22 +155,29 @@ impl ShardProxy {
         send_metadata: &SendMetadata,
     ) -> Result<(), DeliveryError> {
         loop {
-            let attempt = || match self.attempt(serialized, send_metadata) {
-                Err((error, ingress)) if error.kind == ErrorKind::Full => ingress.map(Err),
-                offered => Some(Ok(offered.map_err(|(error, _)| error))),
+            // This waits while the buffer is full. Any other outcome ends the wait.
+            let attempt = || match self.send_or_buffer(serialized, send_metadata) {
+                Err(SendFailure { error, ingress: None }) if error.kind == ErrorKind::Full => None,
+                result => Some(result),
             };
-            match wait_for(&self.room, attempt).await {
-                Ok(offered) => return offered,
-                Err(ingress) => match ingress.send_when_room(serialized, send_metadata).await {
-                    Err(error) if is_gone(&error) => {}
-                    offered => return offered,
-                },
+            let full_ingress = match wait_for(&self.room, attempt).await {
+                Err(SendFailure { error, ingress: Some(ingress) })
+                    if error.kind == ErrorKind::Full =>
+                {
+                    ingress
+                }
+                result => return result.map_err(|failure| failure.error),
+            };
+            match full_ingress.send_when_room(serialized, send_metadata).await {
+                Err(error) if is_ingress_gone(&error) => {}
+                result => return result,
             }
         }
     }
 
-    /// Waits for letters, and takes them all. While there are none, senders use `ingress` directly.
-    pub(super) async fn collect(
+    /// Waits for buffered messages, and takes them all. If `ingress` is given, senders use it
+    /// directly from the moment at which the buffer is found empty.
+    pub(super) async fn take_buffered(
         &self,
         ingress: Option<&Arc<dyn RemoteTarget>>,
     ) -> VecDeque<BufferedMessage> {
@@ -153,45 +193,58 @@ impl ShardProxy {
         .await
     }
 
-    /// Has senders buffer again, behind the `unsent` letters.
-    pub(super) fn withdraw(&self, mut unsent: VecDeque<BufferedMessage>) {
+    /// Makes senders buffer again, and puts the `unsent` messages back at the front of the buffer.
+    pub(super) fn start_buffering(&self, mut unsent: VecDeque<BufferedMessage>) {
         let mut state = self.state.lock();
         unsent.append(&mut state.buffered);
-        (state.ingress, state.buffered) = (None, unsent);
+        state.ingress = None;
+        state.buffered = unsent;
     }
 
-    /// Takes the letters that are `due`.
+    /// Takes the buffered messages for which `should_take` returns true.
     pub(super) fn take_if(
         &self,
-        due: impl Fn(&BufferedMessage) -> bool,
+        should_take: impl Fn(&BufferedMessage) -> bool,
     ) -> VecDeque<BufferedMessage> {
-        let (messages, mut taken) = (&mut self.state.lock().buffered, VecDeque::new());
-        if messages.iter().any(&due) {
-            (taken, *messages) = messages.drain(..).partition(due);
+        let mut state = self.state.lock();
+        if !state.buffered.iter().any(&should_take) {
+            return VecDeque::new();
         }
+        let (taken, kept) = state.buffered.drain(..).partition(should_take);
+        state.buffered = kept;
         taken
     }
 
-    /// Whether no letter exists, here or in a mailbox of this node.
-    pub(super) fn is_empty(&self) -> bool {
-        self.held() == 0
+    pub(super) fn buffered_count(&self) -> usize {
+        self.state.lock().buffered.len()
     }
 
-    fn held(&self) -> u64 {
+    /// Returns whether every buffered message is gone, both from the buffer and from the mailboxes
+    /// of this node's entities.
+    pub(super) fn is_empty(&self) -> bool {
+        self.used() == 0
+    }
+
+    /// Returns the cost of the messages whose permits still exist.
+    fn used(&self) -> u64 {
+        // Reading `freed` first ensures that it is not above the value read from `accepted`.
         let freed = self.freed.load(SeqCst);
         self.accepted.load(SeqCst) - freed
     }
 
-    /// A test of whether as many letters have gone as there have been until now.
-    pub(super) fn has_caught_up(self: &Arc<Self>) -> impl Fn() -> bool + use<> {
-        let (route, mark) = (self.clone(), self.accepted.load(SeqCst));
-        move || route.freed.load(SeqCst) >= mark
+    /// Returns a function that tells whether the proxy has freed as much as it had accepted at the
+    /// time of this call.
+    pub(super) fn catch_up_check(self: &Arc<Self>) -> impl Fn() -> bool + use<> {
+        let proxy = self.clone();
+        let accepted = self.accepted.load(SeqCst);
+        move || proxy.freed.load(SeqCst) >= accepted
     }
 
     /// Refuses all further messages.
     pub(super) fn close(&self) {
         let mut state = self.state.lock();
-        (state.ingress, state.is_closed) = (None, true);
+        state.ingress = None;
+        state.is_closed = true;
         self.room.notify_waiters();
     }
 

@@ -1,6 +1,7 @@
-//! The task that keeps one route leading to its shard's owner.
+//! The task that connects a shard proxy to the shard's owner: the sender's side of a hand-off.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,30 +9,34 @@ use std::time::Duration;
 use airside_core::ErrorKind;
 use airside_core::internal::actors::{Lifecycle, StopMode};
 use airside_core::internal::delivery::{DeliveryError, Metadata};
-use airside_core::internal::wire::{ResolvedRef, SerializedMessage};
+use airside_core::internal::wire::{LocalTarget, ResolvedRef, SerializedMessage};
 use airside_remote::NodeId;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::entity_header;
+use super::hand_off_log::HandOffLog;
 use super::region::LocateShard;
 use super::region_proxy::RegionProxy;
-use super::shard_proxy::{BufferedMessage, ShardProxy, is_gone, node_left_error};
+use super::shard_proxy::{BufferedMessage, ShardProxy, is_ingress_gone, node_left_error};
 use crate::lookup::find;
 
 const LOCATE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The pause before an owner is asked again. It doubles, up to five times.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
-/// How often letters are looked at for their age, and a closing route for its last answers.
-const REVIEW: Duration = Duration::from_millis(50);
-const CLOSING_REVIEW: Duration = Duration::from_millis(5);
+/// How often buffered messages are checked for expiry while the shard has no owner.
+const EXPIRY_CHECK_PERIOD: Duration = Duration::from_millis(50);
+/// How often a closing node checks whether the last messages and replies have gone through.
+const CLOSING_CHECK_PERIOD: Duration = Duration::from_millis(5);
 
-/// Dropping it closes the route.
+/// Finds the owner of one shard, opens an ingress there, and sends the buffered messages. It does
+/// so again after each hand-off. Dropping the task closes the shard proxy.
 pub(super) struct ShardProxyTask {
     region: Arc<RegionProxy>,
     shard: u16,
     shard_proxy: Arc<ShardProxy>,
 }
 
+/// The node that owns a shard, and the fence of its grant.
 #[derive(PartialEq)]
 struct ShardOwner {
     node: NodeId,
@@ -40,65 +45,82 @@ struct ShardOwner {
 
 fn lifecycle(ingress: &ResolvedRef) -> &dyn Lifecycle {
     match ingress {
-        ResolvedRef::Local(endpoint) => endpoint.lifecycle(),
-        ResolvedRef::Remote(proxy) => &**proxy,
+        ResolvedRef::Local(target) => target.lifecycle(),
+        ResolvedRef::Remote(remote) => &**remote,
     }
 }
 
 impl ShardProxyTask {
-    /// The route to `shard`, which is started on its first use.
+    /// Returns the proxy for `shard`. The first call for a shard also starts its task.
     pub(super) fn shard_proxy(region: &Arc<RegionProxy>, shard: u16) -> Arc<ShardProxy> {
         region.shard_proxy(shard, |shard_proxy| {
-            region
-                .context
-                .task_spawner
-                .spawn(Self { region: region.clone(), shard, shard_proxy }.run());
+            let task = Self { region: region.clone(), shard, shard_proxy };
+            region.context.task_spawner.spawn(task.run());
         })
     }
 
     async fn run(self) {
-        let context = &self.region.context;
-        let routing = async {
-            let mut failures = 0;
-            while let Some(owner) = self.next_owner().await {
-                failures = match self.locate(&owner).await {
-                    Some(ingress) => self.send_through(&ingress, &owner).await,
-                    None => failures + 1,
-                };
-                if failures > 3 {
-                    self.expire_buffered();
-                }
-                sleep(FIRST_PAUSE * ((1 << failures.min(5)) - 1)).await;
-                if self.is_done() {
-                    return;
-                }
-            }
-        };
         tokio::select! {
             biased;
-            () = context.cluster.network.closed() => {}
-            () = routing => {}
+            () = self.region.context.cluster.network.closed() => {}
+            () = self.follow_owners() => {}
         }
     }
 
-    /// The node that has the shard, if it takes messages for it.
-    fn owner(&self) -> Option<ShardOwner> {
-        let (context, shape) = (&self.region.context, &self.region.spec);
-        let table = context.ownership_state.table();
-        table.types.get(&shape.name).filter(|shards| shards.matches(shape))?;
-        let grant = table.grant(&shape.name, self.shard).filter(|grant| !grant.recalled)?;
-        let node = table.holders.get(&grant.lease)?;
-        let member = context.cluster.view.member(&node.address)?;
-        let is_willing = member.id == *node && member.answers && !member.metadata.is_leaving;
-        is_willing.then_some(ShardOwner { node: member.id, fence: grant.fence })
+    /// Sends to one owner after the other, until this node closes.
+    async fn follow_owners(&self) {
+        let mut failures: u32 = 0;
+        while let Some(owner) = self.next_owner().await {
+            self.log(&owner, "the sender has found the owner, and asks it for an ingress");
+            failures = match self.open_ingress(&owner).await {
+                Some(ingress) => {
+                    let was_terminated = self.use_ingress(&ingress, &owner).await;
+                    if was_terminated { 1 } else { 0 }
+                }
+                None => {
+                    self.log(&owner, "the sender got no ingress, and will try again");
+                    failures + 1
+                }
+            };
+            // `next_owner` expires nothing while the table names an owner, even one that refuses.
+            if failures > 3 {
+                self.expire_buffered();
+            }
+            sleep(FIRST_PAUSE * ((1 << failures.min(5)) - 1)).await;
+            if self.is_done() {
+                return;
+            }
+        }
     }
 
-    /// Looks at the table and the members after each change, until `found` returns something.
-    async fn until<R>(&self, found: impl Fn() -> Option<R>) -> R {
-        let (ownership_state, view) =
-            (&self.region.context.ownership_state, &self.region.context.cluster.view);
+    fn log(&self, owner: &ShardOwner, step: impl Display) {
+        HandOffLog::new(&self.region.spec.name, self.shard, owner.fence)
+            .step_with_owner(&owner.node, step);
+    }
+
+    /// Returns the owner of the shard, if it has one that takes messages at the moment.
+    fn current_owner(&self) -> Option<ShardOwner> {
+        let RegionProxy { context, spec, .. } = &*self.region;
+        let table = context.ownership_state.table();
+        if !table.types.get(&spec.name)?.matches(spec) {
+            return None;
+        }
+        let grant = table.grant(&spec.name, self.shard).filter(|grant| !grant.recalled)?;
+        let node = table.holders.get(&grant.lease)?;
+        let member = context.cluster.view.member(&node.address)?;
+        let takes_messages = member.id == *node && member.answers && !member.metadata.is_leaving;
+        takes_messages.then_some(ShardOwner { node: member.id, fence: grant.fence })
+    }
+
+    /// Calls `found` now and after each change of the shard table or the members, until it returns
+    /// `Some`.
+    async fn wait_until<R>(&self, found: impl Fn() -> Option<R>) -> R {
+        let ownership_state = &self.region.context.ownership_state;
+        let view = &self.region.context.cluster.view;
         loop {
-            let (revision, version) = (ownership_state.revision(), view.version());
+            // These are read before `found` is called, so that no change is missed.
+            let revision = ownership_state.revision();
+            let version = view.version();
             if let Some(result) = found() {
                 return result;
             }
@@ -110,112 +132,156 @@ impl ShardProxyTask {
         }
     }
 
-    /// `None` if the route is done first.
+    /// Waits until the shard has an owner. Returns `None` if the task is done before that.
     async fn next_owner(&self) -> Option<ShardOwner> {
         loop {
             tokio::select! {
                 biased;
-                owner = self.until(|| self.owner()) => return Some(owner),
-                () = self.done(None) => return None,
-                () = sleep(REVIEW) => self.expire_buffered(),
+                owner = self.wait_until(|| self.current_owner()) => return Some(owner),
+                () = self.wait_until_done(None) => return None,
+                () = sleep(EXPIRY_CHECK_PERIOD) => self.expire_buffered(),
             }
         }
     }
 
-    /// It is not cancelled by a move, for the owner would wait for a gate that nobody closes.
-    async fn locate(&self, owner: &ShardOwner) -> Option<ResolvedRef> {
-        let (cluster, RegionProxy { spec, message, .. }) =
-            (&self.region.context.cluster, &*self.region);
-        let (shard, fence, from) = (self.shard, owner.fence, cluster.network.id().clone());
-        let locating = async {
-            let host = find(cluster, &owner.node, &format!("/{}", spec.name), Duration::MAX).await;
-            host.ok()?
-                .ask(|reply| LocateShard { shard, fence, from, reply }, Duration::MAX)
-                .await
-                .ok()?
+    /// Asks the shard region on `owner` for an ingress.
+    ///
+    /// A recall of the shard does not cancel this. Otherwise the owner could wait for an ingress
+    /// that nobody closes.
+    async fn open_ingress(&self, owner: &ShardOwner) -> Option<ResolvedRef> {
+        let RegionProxy { spec, message_name, context, .. } = &*self.region;
+        let cluster = &context.cluster;
+        let locate = async {
+            let path = format!("/{}", spec.name);
+            let region = find(cluster, &owner.node, &path, Duration::MAX).await.ok()?;
+            let from = cluster.network.id().clone();
+            let request =
+                |reply| LocateShard { shard: self.shard, fence: owner.fence, from, reply };
+            region.ask(request, Duration::MAX).await.ok()?
         };
-        cluster.resolver().resolve(timeout(LOCATE_TIMEOUT, locating).await.ok()??, message).ok()
+        let wire = timeout(LOCATE_TIMEOUT, locate).await.ok()??;
+        cluster.resolver().resolve(wire, message_name).ok()
     }
 
-    /// Uses `ingress` until the shard moves, and closes it behind the last message. Returns how many
-    /// failures that counts as.
-    async fn send_through(&self, ingress: &ResolvedRef, owner: &ShardOwner) -> u32 {
-        let mut ended = lifecycle(ingress).terminated();
-        let mut has_ended = false;
-        let over = async {
+    /// Sends through `ingress` until the shard moves, and then closes the ingress behind the last
+    /// message. Returns true if the ingress terminated before this node closed it.
+    async fn use_ingress(&self, ingress: &ResolvedRef, owner: &ShardOwner) -> bool {
+        self.log(owner, "the sender has opened an ingress");
+        let count = self.shard_proxy.buffered_count();
+        self.log(owner, format_args!("the sender sends its buffer of {count} messages"));
+
+        let mut terminated = lifecycle(ingress).terminated();
+        let mut was_terminated = false;
+        let owner_has_changed = || (self.current_owner().as_ref() != Some(owner)).then_some(());
+        let must_stop = async {
             tokio::select! {
                 biased;
-                () = self.until(|| (self.owner().as_ref() != Some(owner)).then_some(())) => {}
-                _ = &mut ended => has_ended = true,
-                () = self.done(Some(ingress)) => {}
+                () = self.wait_until(owner_has_changed) => {}
+                _ = &mut terminated => was_terminated = true,
+                () = self.wait_until_done(Some(ingress)) => {}
             }
         };
-        self.shard_proxy.withdraw(self.flow(ingress, over).await);
+        let unsent = self.send_buffered(ingress, must_stop).await;
+        self.shard_proxy.start_buffering(unsent);
+        self.log(owner, format_args!("the sender sees that {}", self.why_sending_stopped(owner)));
+        self.log(owner, "the sender buffers further messages");
+        self.log(owner, "the sender closes its ingress");
         lifecycle(ingress).stop(StopMode::Stop);
-        // The next gate's messages must not overtake this one's.
-        let context = &self.region.context;
-        let fence = || context.ownership_state.table().grant(&self.region.spec.name, self.shard);
-        let has_moved = || fence().is_none_or(|grant| grant.fence != owner.fence).then_some(());
-        if !has_ended {
+
+        // Messages through the next ingress must not overtake the messages through this one. So
+        // wait until this ingress has terminated, or until the owner has lost the shard.
+        if !was_terminated {
             tokio::select! {
                 biased;
-                _ = ended => {}
-                () = self.until(has_moved) => {}
+                _ = terminated => {}
+                () = self.wait_until(|| self.has_lost_grant(owner).then_some(())) => {}
             }
         }
-        let member = context.cluster.view.member(&owner.node.address);
-        if let (ResolvedRef::Remote(proxy), false) = (ingress, member.is_some_and(|it| it.answers))
+        let member = self.region.context.cluster.view.member(&owner.node.address);
+        if let ResolvedRef::Remote(remote) = ingress
+            && !member.is_some_and(|member| member.answers)
         {
-            proxy.fail_asks("it is silent, and has lost the entity's shard");
+            remote.fail_asks("it is silent, and has lost the entity's shard");
         }
-        u32::from(has_ended)
+        was_terminated
     }
 
-    /// Sends letters until `over`, and returns those that are left.
-    async fn flow(
+    /// Returns whether the shard is no longer granted under the fence of `owner`.
+    fn has_lost_grant(&self, owner: &ShardOwner) -> bool {
+        let table = self.region.context.ownership_state.table();
+        table
+            .grant(&self.region.spec.name, self.shard)
+            .is_none_or(|grant| grant.fence != owner.fence)
+    }
+
+    /// Explains, for the log, why this node no longer sends to `owner`.
+    fn why_sending_stopped(&self, owner: &ShardOwner) -> &'static str {
+        let table = self.region.context.ownership_state.table();
+        let grant = table.grant(&self.region.spec.name, self.shard);
+        match grant.filter(|grant| grant.fence == owner.fence) {
+            None => "the owner has lost the shard",
+            Some(grant) if grant.recalled => "the leader has recalled the shard",
+            Some(_) if self.current_owner().is_none() => "the owner is leaving, silent or removed",
+            Some(_) if self.is_done() => "its own node is closing",
+            Some(_) => "the ingress takes no more messages",
+        }
+    }
+
+    /// Sends buffered messages until `must_stop` resolves or the ingress is gone. Returns the
+    /// messages that it has taken from the buffer but has not sent.
+    async fn send_buffered(
         &self,
         ingress: &ResolvedRef,
-        over: impl Future<Output = ()>,
+        must_stop: impl Future<Output = ()>,
     ) -> VecDeque<BufferedMessage> {
-        let mut over = pin!(over);
-        let proxy = if let ResolvedRef::Remote(proxy) = ingress { Some(proxy) } else { None };
+        let mut must_stop = pin!(must_stop);
+        let direct = match ingress {
+            ResolvedRef::Remote(remote) => Some(remote),
+            ResolvedRef::Local(_) => None,
+        };
         loop {
             let mut messages = tokio::select! {
                 biased;
-                () = &mut over => return VecDeque::new(),
-                messages = self.shard_proxy.collect(proxy) => messages,
+                () = &mut must_stop => return VecDeque::new(),
+                messages = self.shard_proxy.take_buffered(direct) => messages,
             };
-            while let Some(message) = messages.front() {
-                let offered = match ingress {
-                    ResolvedRef::Local(endpoint) if !endpoint.lifecycle().is_open() => {
-                        return messages;
+            while let Some(message) = messages.pop_front() {
+                match ingress {
+                    ResolvedRef::Local(target) if target.lifecycle().is_open() => {
+                        self.deliver_locally(message, &**target).await;
                     }
-                    ResolvedRef::Local(_) => Ok(()),
-                    ResolvedRef::Remote(proxy) => tokio::select! {
-                        biased;
-                        offered = proxy.send_when_room(&message.serialized, &message.send_metadata) => offered,
-                        () = &mut over => return messages,
-                    },
-                };
-                match (offered, messages.pop_front()) {
-                    (Err(error), Some(message)) if is_gone(&error) => {
+                    ResolvedRef::Local(_) => {
                         messages.push_front(message);
                         return messages;
                     }
-                    (Err(error), Some(message)) => self.dead_letter(message, &error),
-                    (Ok(()), Some(message)) if proxy.is_none() => {
-                        self.hand_over(message, ingress).await
+                    ResolvedRef::Remote(remote) => {
+                        let BufferedMessage { serialized, send_metadata, .. } = &message;
+                        let sent = tokio::select! {
+                            biased;
+                            sent = remote.send_when_room(serialized, send_metadata) => Some(sent),
+                            () = &mut must_stop => None,
+                        };
+                        match sent {
+                            Some(Ok(())) => {}
+                            Some(Err(error)) if !is_ingress_gone(&error) => {
+                                self.dead_letter(message, &error)
+                            }
+                            // The task must stop or the ingress is gone, so the message is kept.
+                            _ => {
+                                messages.push_front(message);
+                                return messages;
+                            }
+                        }
                     }
-                    _ => {}
                 }
             }
             tokio::task::yield_now().await;
         }
     }
 
-    /// Delivers `letter` on this node. It counts toward the buffer until its entity takes it.
-    async fn hand_over(&self, message: BufferedMessage, ingress: &ResolvedRef) {
-        let ResolvedRef::Local(endpoint) = ingress else { return };
+    /// Delivers `message` to an ingress on this node. The message counts toward the buffer's
+    /// capacity until its entity takes it.
+    async fn deliver_locally(&self, message: BufferedMessage, target: &dyn LocalTarget) {
         let BufferedMessage {
             serialized: SerializedMessage { codec, schema_hash, body, reply_channels },
             send_metadata,
@@ -226,9 +292,10 @@ impl ShardProxyTask {
             Metadata::from_node(permit).with_trace(&send_metadata.trace.unwrap_or_default());
         let serialized = SerializedMessage { codec, schema_hash, body: &body[..], reply_channels };
         let resolver = self.region.context.cluster.resolver();
-        let sent = match endpoint.deliver(serialized, send_metadata.ask, metadata, &resolver) {
+        let sent = match target.deliver(serialized, send_metadata.ask, metadata, &resolver) {
             Ok(Some(waiting)) => waiting.await,
-            done => done.map(drop),
+            Ok(None) => Ok(()),
+            Err(error) => Err(error),
         };
         if let Err(error) = sent {
             self.record_dead_letter(&body, &error);
@@ -236,47 +303,51 @@ impl ShardProxyTask {
     }
 
     fn is_done(&self) -> bool {
-        self.region.context.is_closing.read(|it| *it) && self.shard_proxy.is_empty()
+        self.region.context.is_closing.read(|is_closing| *is_closing) && self.shard_proxy.is_empty()
     }
 
-    /// Resolves once the node is closing, and this route has nothing to send or to wait for.
-    async fn done(&self, ingress: Option<&ResolvedRef>) {
+    /// Waits until the node is closing, the proxy has nothing to send, and no ask through `ingress`
+    /// waits for its reply.
+    async fn wait_until_done(&self, ingress: Option<&ResolvedRef>) {
         self.region.context.is_closing.until(|is_closing| is_closing.then_some(())).await;
-        while !self.is_done() || matches!(ingress, Some(ResolvedRef::Remote(it)) if it.has_asks()) {
-            sleep(CLOSING_REVIEW).await;
+        let has_asks = || matches!(ingress, Some(ResolvedRef::Remote(remote)) if remote.has_asks());
+        while !self.is_done() || has_asks() {
+            sleep(CLOSING_CHECK_PERIOD).await;
         }
     }
 
-    /// An ask is given up just before its timeout, which would say that it was perhaps delivered.
+    /// Turns the messages that have waited too long for an owner into dead letters.
+    ///
+    /// An ask expires just before its own timeout. The timeout would tell the caller that the
+    /// message was perhaps delivered, although it certainly was not.
     fn expire_buffered(&self) {
-        let (now, patience) = (Instant::now(), self.region.context.settings.owner_timeout);
-        let is_late = |message: &BufferedMessage| {
-            let own = message
-                .serialized
-                .reply_channels
-                .iter()
-                .find(|it| it.token() == message.send_metadata.ask);
-            now - message.since >= patience
-                || own.is_some_and(|it| it.deadline() < now + 2 * REVIEW)
+        let now = Instant::now();
+        let owner_timeout = self.region.context.settings.owner_timeout;
+        let is_expired = |message: &BufferedMessage| {
+            let channels = &message.serialized.reply_channels;
+            let ask = channels.iter().find(|channel| channel.token() == message.send_metadata.ask);
+            now - message.since >= owner_timeout
+                || ask.is_some_and(|ask| ask.deadline() < now + 2 * EXPIRY_CHECK_PERIOD)
         };
-        for message in self.shard_proxy.take_if(is_late) {
+        for message in self.shard_proxy.take_if(is_expired) {
             let error = DeliveryError::before_delivery(ErrorKind::Unreachable);
-            self.dead_letter(message, &error.because(self.why_unowned()));
+            self.dead_letter(message, &error.because(self.why_no_owner()));
         }
     }
 
-    fn why_unowned(&self) -> String {
-        let (ownership_state, shape) = (&self.region.context.ownership_state, &self.region.spec);
-        match (ownership_state.leader(), ownership_state.table().types.get(&shape.name)) {
+    fn why_no_owner(&self) -> String {
+        let ownership_state = &self.region.context.ownership_state;
+        let spec = &self.region.spec;
+        match (ownership_state.leader(), ownership_state.table().types.get(&spec.name)) {
             (None, _) => "the quorum has no leader that this node can reach".into(),
-            (_, None) => format!("no node hosts {:?}", shape.name),
-            (_, Some(shards)) if !shards.matches(shape) => format!(
+            (_, None) => format!("no node hosts {:?}", spec.name),
+            (_, Some(shards)) if !shards.matches(spec) => format!(
                 "in the cluster {:?} takes {:?} in {} shards, not {:?} in {}",
-                shape.name,
+                spec.name,
                 shards.message,
                 shards.grants.len(),
-                shape.message,
-                shape.shards
+                spec.message,
+                spec.shards
             ),
             _ => "the entity's shard has no owner that this node can reach".into(),
         }
@@ -288,9 +359,9 @@ impl ShardProxyTask {
     }
 
     fn record_dead_letter(&self, body: &[u8], error: &DeliveryError) {
-        let RegionProxy { spec, message, context, .. } = &*self.region;
+        let RegionProxy { spec, message_name, context, .. } = &*self.region;
         let id = entity_header::read(body).map_or("", |(_, id, _)| id);
-        context.dead_letters.record(&format!("/{}/{id}", spec.name).into(), message, error);
+        context.dead_letters.record(&format!("/{}/{id}", spec.name).into(), message_name, error);
     }
 }
 
