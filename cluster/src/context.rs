@@ -6,8 +6,9 @@ use airside_core::internal::wire::{RefResolver, WireRef, resolve};
 use airside_core::{Actor, ActorRef, Context, RemoteMessage};
 use airside_remote::{Network, NodeId};
 
-use crate::membership::{Member, MemberView};
+use crate::membership::{Member, MemberSnapshot, MemberView};
 
+/// A node's transport and its view of the members.
 #[derive(Clone)]
 pub(crate) struct ClusterContext {
     pub(crate) network: Arc<Network>,
@@ -23,27 +24,32 @@ impl ClusterContext {
         member.id == *self.network.id()
     }
 
-    /// The actor of Airside's own that `node` has exported as `export`.
+    /// Returns a ref to the system actor that `node` has exported under the id `export`.
     pub(crate) fn service<M: RemoteMessage>(
         &self,
         node: &NodeId,
         export: u64,
         path: &str,
     ) -> Result<ActorRef<M>, String> {
-        let (address, incarnation) = (node.address.to_string(), node.incarnation);
-        let wire =
-            WireRef { address, incarnation, export, path: path.into(), message: M::NAME.into() };
+        let wire = WireRef {
+            address: node.address.to_string(),
+            incarnation: node.incarnation,
+            export,
+            path: path.into(),
+            message: M::NAME.into(),
+        };
         resolve(wire, self.resolver())
     }
 
-    /// Has `ctx`'s actor handle the members, with their version, once that differs from `seen`.
+    /// Sends the actor of `ctx` a snapshot of the members, as soon as their version differs from
+    /// `seen`.
     pub(crate) fn pipe_members<A: Actor>(
         &self,
         seen: u64,
         ctx: &mut Context<A>,
-        message: fn((u64, Vec<Member>)) -> A::Message,
+        message: fn(MemberSnapshot) -> A::Message,
     ) {
         let view = self.view.clone();
-        ctx.pipe(async move { message(view.changed(seen).await) });
+        ctx.pipe(async move { message(view.next_snapshot(seen).await) });
     }
 }

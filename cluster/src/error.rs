@@ -6,19 +6,19 @@ use airside_remote::{Address, ListenError};
 /// Why a node could not start to look for its cluster.
 #[derive(Debug, thiserror::Error)]
 pub enum JoinError {
-    /// Its network could not start.
+    /// The network could not start.
     #[error(transparent)]
     Listen(#[from] ListenError),
-    /// One of its own actors could not.
+    /// One of the node's system actors could not start.
     #[error(transparent)]
     Spawn(#[from] SpawnError),
-    /// It is a voter, and has nowhere to store.
+    /// The node is a voter, but has no folder for its data.
     #[error("{0} is a voter, so it needs a folder: set airside.cluster.data-dir, or --data-dir")]
     NoDataDir(Address),
-    /// It is a voter, and its store is refused for this reason.
+    /// The node is a voter, but its store cannot be used. The text says why.
     #[error("{0}")]
     Store(String),
-    /// Its network thread has ended.
+    /// The network thread has ended.
     #[error("the network thread has stopped")]
     Stopped,
 }

@@ -12,12 +12,18 @@ use serde::Serialize;
 /// A line for each value: its name, and its bytes in hexadecimal. Lines are only ever added.
 const GOLDEN: &str = include_str!("golden.txt");
 
+/// Exports every actor under the same address and id, so that the bytes of a ref are fixed.
 struct FixedResolver;
 
 impl RefResolver for FixedResolver {
-    fn export(self: Arc<Self>, _: usize, endpoint: Arc<dyn LocalTarget>) -> WireRef {
-        let (address, path, message) = ("a:1".into(), "/p".into(), endpoint.message_name().into());
-        WireRef { address, incarnation: 7, export: 3, path, message }
+    fn export(self: Arc<Self>, _: usize, target: Arc<dyn LocalTarget>) -> WireRef {
+        WireRef {
+            address: "a:1".into(),
+            incarnation: 7,
+            export: 3,
+            path: "/p".into(),
+            message: target.message_name().into(),
+        }
     }
 
     fn resolve(self: Arc<Self>, _: WireRef, _: &'static str) -> Result<ResolvedRef, String> {
@@ -25,21 +31,23 @@ impl RefResolver for FixedResolver {
     }
 }
 
-/// It needs a tokio runtime, as `reply` does.
+/// Returns a ref to put into a message. It needs a tokio runtime.
 pub(crate) fn actor() -> ActorRef<()> {
     Probe::new(&system(Config::default()).unwrap()).actor_ref()
 }
 
+/// Returns a `ReplyTo` to put into a message. It needs a tokio runtime.
 pub(crate) fn reply<T: Send + 'static>() -> ReplyTo<T> {
     let mut kept = None;
     actor().ask(|reply| kept = Some(reply), Duration::MAX).now_or_never();
     kept.expect("an ask builds its request at once")
 }
 
+/// Asserts that `golden.txt` lists the CBOR encoding of `value` under `name`.
 #[track_caller]
 pub(crate) fn check(name: &str, value: &impl Serialize) {
     let resolver: Arc<dyn RefResolver> = Arc::new(FixedResolver);
-    let line =
-        format!("{name} {}", hex::encode(encode(value, Codec::Cbor, &[], &resolver).unwrap().body));
+    let serialized = encode(value, Codec::Cbor, &[], &resolver).unwrap();
+    let line = format!("{name} {}", hex::encode(serialized.body));
     assert!(GOLDEN.lines().any(|known| known == line), "not in golden.txt:\n{line}");
 }

@@ -1,4 +1,4 @@
-//! Where a voter's store goes: a file, or a simulator's memory.
+//! The key-value store that holds a voter's data: a file, or memory in a simulation.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,12 +7,12 @@ use airside_core::Failure;
 use airside_core::internal::util::Lock;
 
 pub(crate) type Rows = BTreeMap<String, Vec<u8>>;
-/// `None` removes a row.
+/// The new value for each key. A value of `None` removes the row.
 pub(crate) type Edits = BTreeMap<String, Option<Vec<u8>>>;
 
-/// Rows of bytes, by key.
+/// A durable map from keys to bytes.
 pub trait KvStore: Send {
-    /// The rows, of a disk that is handed to a node.
+    /// Returns all rows. Only a store that is passed to `Cluster::join` has to implement this.
     fn rows(&self) -> Rows {
         Rows::new()
     }

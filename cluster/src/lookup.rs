@@ -15,9 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::context::ClusterContext;
 
-/// Every node exports its receptionist first.
-pub(crate) const RECEPTIONIST: (u64, &str) = (0, "$receptionist");
+/// The export id of every node's receptionist, which is the first actor that a node exports.
+pub(crate) const RECEPTIONIST_EXPORT_ID: u64 = 0;
+pub(crate) const RECEPTIONIST_NAME: &str = "$receptionist";
 
+/// Asks a receptionist for the actor at `path`. The field names are wire format.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Find {
     path: String,
@@ -29,21 +31,25 @@ impl RemoteMessage for Find {
     const CODEC: Codec = Codec::Cbor;
 }
 
-/// The exposed actors, by path.
+/// The actor that answers lookups. Clones share one map of the exposed actors, by path.
 #[derive(Clone, Default)]
 pub(crate) struct Receptionist(Arc<Lock<BTreeMap<String, WireRef>>>);
 
 impl Receptionist {
-    /// Exposes `actor` until it ends.
+    /// Exposes `actor` until it terminates.
     pub(crate) fn expose<M: RemoteMessage>(&self, cluster: &ClusterContext, actor: &ActorRef<M>) {
-        let (wire, exposed, actor) =
-            (export(actor, cluster.resolver()), self.0.clone(), actor.clone());
-        if exposed.lock().insert(wire.path.clone(), wire.clone()).as_ref() == Some(&wire) {
+        let wire = export(actor, cluster.resolver());
+        let exposed = self.0.clone();
+        let actor = actor.clone();
+        let previous = exposed.lock().insert(wire.path.clone(), wire.clone());
+        if previous.as_ref() == Some(&wire) {
+            // The actor was exposed before, so a task already waits for it to terminate.
             return;
         }
         cluster.network.platform().task_spawner().spawn(async move {
             actor.terminated().await;
             let mut exposed = exposed.lock();
+            // A newer actor may have been exposed at the same path in the meantime.
             if exposed.get(&wire.path) == Some(&wire) {
                 exposed.remove(&wire.path);
             }
@@ -72,7 +78,8 @@ pub(crate) async fn find<M: RemoteMessage>(
         let error = DeliveryError::before_delivery(ErrorKind::NotFound).because(why);
         error.attempting(format_args!("look up {}{path}", node.address))
     };
-    let receptionist = cluster.service(node, RECEPTIONIST.0, RECEPTIONIST.1).map_err(not_found)?;
+    let receptionist =
+        cluster.service(node, RECEPTIONIST_EXPORT_ID, RECEPTIONIST_NAME).map_err(not_found)?;
     match receptionist.ask(|reply| Find { path: path.to_owned(), reply }, timeout).await? {
         Some(wire) => resolve(wire, cluster.resolver()).map_err(not_found),
         None => Err(not_found("its node has exposed no actor there".into())),

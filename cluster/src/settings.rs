@@ -11,22 +11,22 @@ const MAX_ROLES: usize = 64;
 /// The longest name of a cluster or a role, in bytes.
 const MAX_NAME: usize = 255;
 
-/// The cluster's settings. `reference.conf` describes each.
+/// The cluster's settings. `reference.conf` describes each of them.
 #[derive(Clone, Debug)]
 pub struct ClusterSettings {
     /// The cluster's name.
     pub name: String,
-    /// How long it serves on when it is told to leave.
+    /// How long the node continues to serve after it is told to leave.
     pub leave_delay: Duration,
     /// How long leaving may take.
     pub leave_timeout: Duration,
-    /// The transport's.
+    /// The settings of the transport.
     pub remote: airside_remote::RemoteSettings,
     pub(crate) seeds: Vec<Address>,
     pub(crate) roles: Vec<String>,
     pub(crate) probe_period: Duration,
     pub(crate) remove_after: Duration,
-    /// The quorum's.
+    /// The settings of the quorum.
     pub quorum: QuorumSettings,
     #[cfg_attr(not(feature = "entities"), expect(dead_code))]
     pub(crate) entities: EntitySettings,
@@ -35,9 +35,9 @@ pub struct ClusterSettings {
 /// The settings of the quorum.
 #[derive(Clone, Debug)]
 pub struct QuorumSettings {
-    /// Sorted.
+    /// The addresses of the voters, sorted.
     pub voters: Vec<Address>,
-    /// Where a voter stores.
+    /// The folder in which a voter stores its data.
     pub data_dir: Option<PathBuf>,
     /// How long a lease lasts.
     pub lease: Duration,
@@ -45,6 +45,7 @@ pub struct QuorumSettings {
     pub has_seeds: bool,
 }
 
+/// The settings in the `airside.cluster.entities` block.
 #[derive(Clone, Debug)]
 #[cfg_attr(not(feature = "entities"), expect(dead_code))]
 pub(crate) struct EntitySettings {
@@ -55,7 +56,7 @@ pub(crate) struct EntitySettings {
 }
 
 impl ClusterSettings {
-    /// Reads and checks them, and the transport's.
+    /// Reads and checks the settings of the cluster and of the transport.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("cluster")?;
         block.check_keys(&[])?;
@@ -67,14 +68,18 @@ impl ClusterSettings {
             let problem = format!("must be at most {MAX_ROLES} names of 1 to {MAX_NAME} bytes");
             return Err(block.error("roles", problem));
         }
-        let name = |text: &str| is_name(text).then(|| text.to_owned());
+        let parse_name = |text: &str| is_name(text).then(|| text.to_owned());
         let mut seeds = addresses(&block, "seeds")?;
         let quorum = QuorumSettings::read(&block, &seeds)?;
         seeds.extend(quorum.voters.iter().cloned());
         seeds.sort();
         seeds.dedup();
         Ok(Self {
-            name: block.read("name", format_args!("a name of 1 to {MAX_NAME} bytes"), name)?,
+            name: block.read(
+                "name",
+                format_args!("a name of 1 to {MAX_NAME} bytes"),
+                parse_name,
+            )?,
             leave_delay: block.duration("leave-delay")?,
             leave_timeout: block.period("leave-timeout")?,
             remote: airside_remote::RemoteSettings::read(config)?,
@@ -96,7 +101,8 @@ impl QuorumSettings {
         if !voters.is_empty() && !cfg!(feature = "entities") {
             let problem = "needs a program that is built with the entities feature of airside";
             return Err(block.error("voters", problem));
-        } else if ![0, 1, 3, 5].contains(&voters.len()) {
+        }
+        if ![0, 1, 3, 5].contains(&voters.len()) {
             let problem = format!("must be 1, 3 or 5 different addresses, not {}", voters.len());
             return Err(block.error("voters", problem));
         }
@@ -105,7 +111,8 @@ impl QuorumSettings {
             voters,
             data_dir: block.optional_text("data-dir")?.map(PathBuf::from),
             lease: block.read("lease", "a duration from 1s to 1h", |_| {
-                block.period("lease").ok().filter(|it| (1000..=3_600_000).contains(&it.as_millis()))
+                let lease = block.period("lease").ok()?;
+                (1000..=3_600_000).contains(&lease.as_millis()).then_some(lease)
             })?,
         })
     }
@@ -114,6 +121,7 @@ impl QuorumSettings {
 impl EntitySettings {
     fn read(block: &ConfigBlock) -> Result<Self, ConfigError> {
         block.check_keys(&[])?;
+        // The outer `None` means that the value is invalid, and the inner `None` means `off`.
         let idle_timeout = |_: &str| match block.period("idle-timeout") {
             Ok(timeout) => Some(Some(timeout)),
             Err(_) => matches!(block.switch("idle-timeout"), Ok(false)).then_some(None),
@@ -127,7 +135,7 @@ impl EntitySettings {
     }
 }
 
-/// The addresses at `key`, sorted, each once.
+/// Reads the addresses at `key`, sorted and without duplicates.
 fn addresses(block: &ConfigBlock, key: &str) -> Result<Vec<Address>, ConfigError> {
     let parse = |text: &String| text.trim().parse().map_err(|error| block.error(key, error));
     let mut addresses = block.list(key)?.iter().map(parse).collect::<Result<Vec<Address>, _>>()?;

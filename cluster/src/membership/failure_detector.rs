@@ -1,40 +1,44 @@
-//! This node's own judgement of its peers.
+//! Deciding the status of each peer, from this node's own pings and from gossip.
 //!
-//! Time is counted in ticks, so a node that was paused does not blame the others when it wakes.
+//! Time is counted in ticks, so a node that was paused does not see its peers as silent when it
+//! resumes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use airside_remote::NodeId;
+use tracing::debug;
 
 use super::member::{Member, Status};
 use super::messages::NodeMetadata;
 
-/// A peer is silent after this many pings in a row without an answer. One goes out each tick.
+/// A peer is silent after this many pings in a row without an answer. One ping is sent per tick.
 const SILENT_AFTER: u32 = 8;
-/// A peer that answers is left alone for this many ticks, or for more if that would mean pinging
-/// more than `PINGS_PER_TICK` peers in each.
-const MIN_REST: u32 = 3;
+/// A peer that has answered is not pinged for this many ticks. In a large cluster the pause is
+/// longer, so that about `PINGS_PER_TICK` peers are pinged per tick.
+const MIN_PING_PAUSE: u32 = 3;
 const PINGS_PER_TICK: u32 = 5;
 
+/// The state of every member other than this node.
 pub(super) struct FailureDetector {
     peers: BTreeMap<NodeId, PeerState>,
-    /// In ticks.
+    /// For how many ticks a peer may be unreachable before it is removed.
     remove_after: u32,
     changes: Vec<Member>,
 }
 
+/// What the failure detector knows about one peer.
 struct PeerState {
-    /// As last published.
+    /// The member as it was last published.
     member: Member,
     metadata: Arc<NodeMetadata>,
     is_down_in_gossip: bool,
-    rested: u32,
-    unanswered: u32,
-    unreachable_for: u32,
+    ticks_since_heard: u32,
+    unanswered_pings: u32,
+    ticks_unreachable: u32,
 }
 
-/// What a tick asks for.
+/// The peers that the caller must ping and remove after a tick.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct TickActions {
     pub(super) ping: Vec<NodeId>,
@@ -43,21 +47,30 @@ pub(super) struct TickActions {
 
 impl PeerState {
     fn is_silent(&self) -> bool {
-        self.unanswered > SILENT_AFTER
+        self.unanswered_pings > SILENT_AFTER
     }
 
-    fn review(&mut self, changes: &mut Vec<Member>) {
-        let status = match (self.is_silent() && self.is_down_in_gossip, self.metadata.is_leaving) {
-            (true, _) => Status::Unreachable,
-            (false, true) => Status::Leaving,
-            (false, false) => Status::Up,
+    /// Recomputes `member`, and adds it to `changes` if it has changed.
+    fn update_member(&mut self, changes: &mut Vec<Member>) {
+        let answers = !self.is_silent();
+        let status = if !answers && self.is_down_in_gossip {
+            Status::Unreachable
+        } else if self.metadata.is_leaving {
+            Status::Leaving
+        } else {
+            Status::Up
         };
-        let (member, answers) = (&self.member, !self.is_silent());
-        let same_profile =
-            Arc::ptr_eq(&member.metadata, &self.metadata) || member.metadata == self.metadata;
-        if (member.status, member.answers) != (status, answers) || !same_profile {
+        let old = &self.member;
+        if old.answers && !answers {
+            debug!(member = %old.id.address, "the member is silent: it does not answer pings");
+        } else if !old.answers && answers {
+            debug!(member = %old.id.address, "the member answers again");
+        }
+        let is_same_metadata =
+            Arc::ptr_eq(&old.metadata, &self.metadata) || old.metadata == self.metadata;
+        if old.status != status || old.answers != answers || !is_same_metadata {
             self.member =
-                Member { id: member.id.clone(), metadata: self.metadata.clone(), status, answers };
+                Member { id: old.id.clone(), metadata: self.metadata.clone(), status, answers };
             changes.push(self.member.clone());
         }
     }
@@ -80,74 +93,85 @@ impl FailureDetector {
         self.peers.get(id).is_some_and(PeerState::is_silent)
     }
 
-    /// The peers that answer, though gossip takes them for down.
+    /// Returns the peers that answer, although gossip says that they are down.
     pub(super) fn falsely_down(&self) -> Vec<NodeId> {
         let peers =
             self.peers.iter().filter(|(_, peer)| peer.is_down_in_gossip && !peer.is_silent());
         peers.map(|(id, _)| id.clone()).collect()
     }
 
-    /// `id` has described itself, which makes it a member.
-    pub(super) fn introduce(&mut self, id: &NodeId, metadata: NodeMetadata) {
+    /// Records the metadata that `id` has sent. The first metadata makes the peer a member.
+    pub(super) fn set_metadata(&mut self, id: &NodeId, metadata: NodeMetadata) {
+        if !self.contains(id) {
+            debug!(member = %id.address, incarnation = id.incarnation, "a node has joined");
+        }
         let metadata = Arc::new(metadata);
         let peer = self.peers.entry(id.clone()).or_insert_with(|| PeerState {
             member: Member {
                 id: id.clone(),
                 metadata: metadata.clone(),
+                // `update_member` never computes this status, so it publishes the new member.
                 status: Status::Removed,
                 answers: true,
             },
             metadata: metadata.clone(),
             is_down_in_gossip: false,
-            rested: 0,
-            unanswered: 0,
-            unreachable_for: 0,
+            ticks_since_heard: 0,
+            unanswered_pings: 0,
+            ticks_unreachable: 0,
         });
         peer.metadata = metadata;
-        peer.review(&mut self.changes);
+        peer.update_member(&mut self.changes);
     }
 
-    /// The link to `id` has been shown to work both ways.
-    pub(super) fn heard(&mut self, id: &NodeId) {
+    /// Records that the link to `id` works in both directions.
+    pub(super) fn heard_from(&mut self, id: &NodeId) {
         if let Some(peer) = self.peers.get_mut(id) {
-            (peer.rested, peer.unanswered, peer.unreachable_for) = (0, 0, 0);
-            peer.review(&mut self.changes);
+            peer.ticks_since_heard = 0;
+            peer.unanswered_pings = 0;
+            peer.ticks_unreachable = 0;
+            peer.update_member(&mut self.changes);
         }
     }
 
-    pub(super) fn set_down_in_gossip(&mut self, id: &NodeId, is_said_down: bool) {
+    pub(super) fn set_down_in_gossip(&mut self, id: &NodeId, is_down: bool) {
         if let Some(peer) = self.peers.get_mut(id) {
-            peer.is_down_in_gossip = is_said_down;
-            peer.review(&mut self.changes);
+            if peer.is_down_in_gossip != is_down {
+                let state = if is_down { "down" } else { "alive" };
+                debug!(member = %id.address, "gossip says that the member is {state}");
+            }
+            peer.is_down_in_gossip = is_down;
+            peer.update_member(&mut self.changes);
         }
     }
 
     pub(super) fn remove(&mut self, id: &NodeId) {
-        let removed =
-            |peer: PeerState| Member { status: Status::Removed, answers: false, ..peer.member };
-        self.changes.extend(self.peers.remove(id).map(removed));
+        if let Some(peer) = self.peers.remove(id) {
+            debug!(member = %id.address, incarnation = id.incarnation, "the member is removed");
+            self.changes.push(Member { status: Status::Removed, answers: false, ..peer.member });
+        }
     }
 
     pub(super) fn tick(&mut self) -> TickActions {
-        let (mut tick, rest) =
-            (TickActions::default(), MIN_REST.max(self.peers.len() as u32 / PINGS_PER_TICK));
+        let mut actions = TickActions::default();
+        let ping_pause = MIN_PING_PAUSE.max(self.peers.len() as u32 / PINGS_PER_TICK);
         for (id, peer) in &mut self.peers {
-            peer.rested = peer.rested.saturating_add(1);
-            if peer.rested > rest || peer.is_down_in_gossip {
-                peer.unanswered = peer.unanswered.saturating_add(1);
-                tick.ping.push(id.clone());
+            peer.ticks_since_heard = peer.ticks_since_heard.saturating_add(1);
+            if peer.ticks_since_heard > ping_pause || peer.is_down_in_gossip {
+                peer.unanswered_pings = peer.unanswered_pings.saturating_add(1);
+                actions.ping.push(id.clone());
             }
             let was_unreachable = peer.member.status == Status::Unreachable;
-            peer.unreachable_for = if was_unreachable { peer.unreachable_for + 1 } else { 0 };
-            peer.review(&mut self.changes);
-            if peer.unreachable_for >= self.remove_after {
-                tick.remove.push(id.clone());
+            peer.ticks_unreachable = if was_unreachable { peer.ticks_unreachable + 1 } else { 0 };
+            peer.update_member(&mut self.changes);
+            if peer.ticks_unreachable >= self.remove_after {
+                actions.remove.push(id.clone());
             }
         }
-        tick
+        actions
     }
 
-    /// The members that have changed, in order.
+    /// Takes the members that have changed, in the order of the changes.
     pub(super) fn take_changes(&mut self) -> Vec<Member> {
         std::mem::take(&mut self.changes)
     }
@@ -157,25 +181,29 @@ impl FailureDetector {
 mod tests {
     use super::*;
 
-    /// The statuses that a peer goes through in 100 ticks, and whether it is removed.
-    fn history(answers: bool, is_said_down: bool) -> (Vec<(Status, bool)>, bool) {
+    /// Returns each status of a peer during 100 ticks, with whether the peer answered then. It also
+    /// returns whether the peer is to be removed.
+    fn history(answers: bool, is_down: bool) -> (Vec<(Status, bool)>, bool) {
         let id = NodeId { address: "a:1".parse().unwrap(), incarnation: 1 };
-        let (mut failure_detector, mut is_removed) = (FailureDetector::new(20), false);
-        failure_detector.introduce(&id, NodeMetadata::default());
-        failure_detector.set_down_in_gossip(&id, is_said_down);
+        let mut failure_detector = FailureDetector::new(20);
+        let mut is_removed = false;
+        failure_detector.set_metadata(&id, NodeMetadata::default());
+        failure_detector.set_down_in_gossip(&id, is_down);
         for _ in 0..100 {
-            let tick = failure_detector.tick();
-            is_removed |= !tick.remove.is_empty();
-            tick.ping.iter().filter(|_| answers).for_each(|id| failure_detector.heard(id));
+            let actions = failure_detector.tick();
+            is_removed |= !actions.remove.is_empty();
+            if answers {
+                for id in &actions.ping {
+                    failure_detector.heard_from(id);
+                }
+            }
         }
-        (
-            failure_detector.take_changes().iter().map(|it| (it.status, it.answers)).collect(),
-            is_removed,
-        )
+        let changes = failure_detector.take_changes();
+        (changes.iter().map(|member| (member.status, member.answers)).collect(), is_removed)
     }
 
     #[test]
-    fn it_takes_both_gossip_and_silence_to_lose_a_member() {
+    fn a_member_is_unreachable_only_if_it_is_silent_and_down_in_gossip() {
         use Status::{Unreachable, Up};
         assert_eq!(history(true, false), (vec![(Up, true)], false));
         assert_eq!(history(true, true), (vec![(Up, true)], false));

@@ -1,6 +1,8 @@
-//! SWIM. No other module names foca, and none of its types goes on the wire.
+//! The SWIM gossip protocol, as implemented by foca.
 //!
-//! A packet is a [`GossipHeader`], and then may have a big-endian `u16` and that many [`MemberUpdate`]s.
+//! No other module names foca, and the wire format does not depend on how foca's types serialize.
+//! A packet starts with a [`GossipHeader`]. A big-endian `u16` and that many [`MemberUpdate`]s may
+//! follow.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroUsize};
@@ -16,51 +18,65 @@ use rand::rngs::Xoshiro256PlusPlus;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
+use tracing::debug;
 
 use super::identity::{GossipIdentity, GossipState, MemberUpdate};
 use super::messages::{decode, encode};
 
-/// With the byte of its kind, a packet fits the smallest QUIC datagram.
+/// A packet of this size, plus the byte for the kind of datagram, fits the smallest QUIC datagram.
 const MAX_PACKET: NonZeroUsize = NonZeroUsize::new(1099).unwrap();
 const FANOUT: NonZeroUsize = NonZeroUsize::new(3).unwrap();
 /// How long a node that is down is remembered, so that stale news does not bring it back.
 const REMEMBER_DOWN: Duration = Duration::from_secs(300);
 
+/// The SWIM state machine. It does no I/O: the caller polls it for packets to send.
 pub(super) struct Gossip {
     foca: Foca<GossipIdentity, GossipCodec, Xoshiro256PlusPlus, NoCustomBroadcast>,
     output: AccumulatingRuntime<GossipIdentity>,
+    /// The key is the due time and a sequence number, which keeps equal due times apart.
     timers: BTreeMap<(Instant, u64), Timer<GossipIdentity>>,
-    timers_set: u64,
+    last_timer_number: u64,
     probe_period: Duration,
 }
 
+/// Something that gossip asks its caller to do or to know.
 pub(super) enum GossipOutput {
-    Send(NodeId, Bytes),
-    /// This node has come up, or has taken the place of an earlier identity at its address.
+    Send {
+        to: NodeId,
+        packet: Bytes,
+    },
+    /// The given node has come up, or has replaced an earlier identity at its address.
     Changed(NodeId),
-    /// This node is said to be down.
+    /// Gossip says that the given node is down.
     Down(NodeId),
 }
 
-// Foca's errors are about one malformed or untimely input, and leave it in working order.
+// Foca's errors are ignored. Each concerns one malformed or untimely input, and foca keeps working.
 impl Gossip {
     pub(super) fn new(me: GossipIdentity, probe_period: Duration, seed: u64) -> Self {
         let random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let foca = Foca::new(me, config(probe_period, 1), random, GossipCodec);
-        let (output, timers, timers_set) = Default::default();
-        Self { foca, output, timers, timers_set, probe_period }
+        Self {
+            foca,
+            output: AccumulatingRuntime::default(),
+            timers: BTreeMap::new(),
+            last_timer_number: 0,
+            probe_period,
+        }
     }
 
     pub(super) fn generation(&self) -> u64 {
         self.foca.identity().generation
     }
 
+    /// Raises this node's generation above `generation`, unless it is already higher.
     pub(super) fn renew_above(&mut self, generation: u64) {
         if generation >= self.generation() {
             let generation = generation.saturating_add(1);
             let next = GossipIdentity { generation, ..self.foca.identity().clone() };
             let _ = self.foca.change_identity(next, &mut self.output);
-            // That made foca go idle, until it is next given news.
+            debug!(generation, "this node takes a new generation, because a peer asked for one");
+            // A change of identity makes foca idle until it gets updates. An empty list is enough.
             self.learn([]);
         }
     }
@@ -77,15 +93,16 @@ impl Gossip {
         self.foca.iter_membership_state().map(Into::into)
     }
 
-    /// What is believed of whoever has `address`.
+    /// Returns what gossip believes about the node at `address`, whichever incarnation that is.
     pub(super) fn update_for(&self, address: &Address) -> Option<MemberUpdate> {
         self.foca
             .iter_membership_state()
-            .find(|it| it.id().node.address == *address)
+            .find(|member| member.id().node.address == *address)
             .map(Into::into)
     }
 
-    /// Gives news longer to spread, and suspects longer to answer, in a larger cluster.
+    /// Adapts to the size of the cluster. In a larger cluster, news gets longer to spread and a
+    /// suspect gets longer to answer.
     pub(super) fn set_size(&mut self, members: usize) {
         let _ = self.foca.set_config(config(self.probe_period, members));
     }
@@ -102,20 +119,28 @@ impl Gossip {
 
     pub(super) fn poll_output(&mut self, now: Instant) -> Option<GossipOutput> {
         while let Some((after, timer)) = self.output.to_schedule() {
-            self.timers_set += 1;
-            self.timers.insert((now + after, self.timers_set), timer);
+            self.last_timer_number += 1;
+            self.timers.insert((now + after, self.last_timer_number), timer);
         }
         while let Some(notification) = self.output.to_notify() {
             match notification {
-                OwnedNotification::MemberUp(it) | OwnedNotification::Rename(_, it) => {
-                    return Some(GossipOutput::Changed(it.node));
+                OwnedNotification::MemberUp(identity) | OwnedNotification::Rename(_, identity) => {
+                    let GossipIdentity { node, generation } = identity;
+                    debug!(node = %node.address, generation, "gossip reports a new generation");
+                    return Some(GossipOutput::Changed(node));
                 }
-                OwnedNotification::MemberDown(it) => return Some(GossipOutput::Down(it.node)),
-                OwnedNotification::Rejoin(_) => self.learn([]),
+                OwnedNotification::MemberDown(identity) => {
+                    return Some(GossipOutput::Down(identity.node));
+                }
+                OwnedNotification::Rejoin(GossipIdentity { generation, .. }) => {
+                    debug!(generation, "this node was declared down, and takes a new generation");
+                    // As in `renew_above`, foca is idle after its identity has changed.
+                    self.learn([]);
+                }
                 _ => {}
             }
         }
-        self.output.to_send().map(|(to, packet)| GossipOutput::Send(to.node, packet))
+        self.output.to_send().map(|(to, packet)| GossipOutput::Send { to: to.node, packet })
     }
 }
 
@@ -131,7 +156,7 @@ fn config(probe_period: Duration, members: usize) -> foca::Config {
         remove_down_after: Some(REMEMBER_DOWN),
         max_packet_size: MAX_PACKET,
         notify_down_members: true,
-        // Exchanging tables and contacting seeds does the work of these two.
+        // These two are not needed, because nodes exchange member tables and poll their seeds.
         periodic_announce: None,
         periodic_announce_to_down_members: None,
         periodic_gossip: Some(foca::PeriodicParams { frequency, num_members: FANOUT }),
@@ -156,36 +181,37 @@ impl foca::Identity for GossipIdentity {
 
 impl From<MemberUpdate> for foca::Member<GossipIdentity> {
     fn from(update: MemberUpdate) -> Self {
-        let state = match update.health {
+        let state = match update.state {
             GossipState::Alive => State::Alive,
             GossipState::Suspect => State::Suspect,
             GossipState::Down => State::Down,
         };
-        Self::new(update.about, update.refutations, state)
+        Self::new(update.identity, update.refutations, state)
     }
 }
 
 impl From<&foca::Member<GossipIdentity>> for MemberUpdate {
     fn from(member: &foca::Member<GossipIdentity>) -> Self {
-        let health = match member.state() {
+        let state = match member.state() {
             State::Alive => GossipState::Alive,
             State::Suspect => GossipState::Suspect,
             State::Down => GossipState::Down,
         };
-        Self { about: member.id().clone(), refutations: member.incarnation(), health }
+        Self { identity: member.id().clone(), refutations: member.incarnation(), state }
     }
 }
 
+/// The wire form of `foca::Header`.
 #[derive(Serialize, Deserialize)]
 struct GossipHeader {
     from: GossipIdentity,
     refutations: u16,
     to: GossipIdentity,
     #[serde(with = "SwimMessage")]
-    purpose: Message<GossipIdentity>,
+    message: Message<GossipIdentity>,
 }
 
-/// Foca's messages, in an order that is ours to keep.
+/// The wire form of `foca::Message`. It fixes the order of the variants, whatever foca does.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Message<GossipIdentity>")]
 enum SwimMessage {
@@ -202,6 +228,7 @@ enum SwimMessage {
     TurnUndead,
 }
 
+/// Encodes and decodes the parts of a packet for foca.
 struct GossipCodec;
 
 #[derive(Debug, thiserror::Error)]
@@ -209,8 +236,11 @@ struct GossipCodec;
 struct BadPacket;
 
 fn put(value: &impl Serialize, mut packet: impl BufMut) -> Result<(), BadPacket> {
-    let bytes = Some(encode(value)).filter(|bytes| bytes.len() <= packet.remaining_mut());
-    packet.put_slice(&bytes.ok_or(BadPacket)?);
+    let bytes = encode(value);
+    if bytes.len() > packet.remaining_mut() {
+        return Err(BadPacket);
+    }
+    packet.put_slice(&bytes);
     Ok(())
 }
 
@@ -230,15 +260,15 @@ impl foca::Codec<GossipIdentity> for GossipCodec {
     ) -> Result<(), BadPacket> {
         let foca::Header { src: from, src_incarnation: refutations, dst: to, message } =
             header.clone();
-        put(&GossipHeader { from, refutations, to, purpose: message }, packet)
+        put(&GossipHeader { from, refutations, to, message }, packet)
     }
 
     fn decode_header(
         &mut self,
         packet: impl Buf,
     ) -> Result<foca::Header<GossipIdentity>, BadPacket> {
-        let GossipHeader { from, refutations, to, purpose } = get(packet)?;
-        Ok(foca::Header { src: from, src_incarnation: refutations, dst: to, message: purpose })
+        let GossipHeader { from, refutations, to, message } = get(packet)?;
+        Ok(foca::Header { src: from, src_incarnation: refutations, dst: to, message })
     }
 
     fn encode_member(

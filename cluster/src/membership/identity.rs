@@ -1,26 +1,30 @@
-//! A node's name in gossip.
+//! How gossip identifies a node, and what it says about one.
 
 use airside_remote::NodeId;
 use serde::{Deserialize, Serialize};
 
-/// Gossip never takes back a node that it has declared down, so a node that still lives comes back
-/// in its next generation. Refs do not carry the generation.
+/// The identity of a node in gossip.
+///
+/// Gossip never accepts an identity again that it has declared down. A node that is still alive
+/// comes back with a higher generation. Actor refs do not carry the generation, so they stay valid.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct GossipIdentity {
     pub(crate) node: NodeId,
-    /// It starts at the wall clock, and is raised above that of any predecessor that a peer knows.
+    /// The generation starts at the wall clock time in milliseconds. It is raised above the
+    /// generation of any earlier identity that a peer knows at the same address.
     pub(crate) generation: u64,
 }
 
-/// What a node believes of another.
+/// What one node's gossip believes about another node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct MemberUpdate {
-    pub(crate) about: GossipIdentity,
-    /// Raised by the node itself to refute a suspicion.
+    pub(crate) identity: GossipIdentity,
+    /// SWIM calls this the incarnation number. The node itself raises it to refute a suspicion.
     pub(crate) refutations: u16,
-    pub(crate) health: GossipState,
+    pub(crate) state: GossipState,
 }
 
+/// The state of a node in SWIM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum GossipState {
     Alive,

@@ -13,58 +13,63 @@ pub struct Member {
     pub(crate) id: NodeId,
     pub(crate) metadata: Arc<NodeMetadata>,
     pub(crate) status: Status,
+    /// Whether the member answers the pings of this node.
     pub(crate) answers: bool,
 }
 
-/// Where a member stands.
+/// The status of a member, as this node sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
-    /// It takes work.
+    /// The member takes work.
     Up,
-    /// It finishes its work, and is given no more.
+    /// The member finishes its work, and is given no new work.
     Leaving,
-    /// Gossip takes it for down, and it does not answer this node. It may come back.
+    /// Gossip says that the member is down, and the member does not answer this node. It may come
+    /// back.
     Unreachable,
-    /// It has left, has been replaced by a new run, or was unreachable for too long. Only events
-    /// have this status. If the same run is heard from again, it is up again.
+    /// The member has left, was replaced by a new incarnation, or was unreachable for too long.
+    /// Only events have this status. If the same incarnation is heard from again, it is up again.
     Removed,
 }
 
 impl Member {
-    /// Its advertised address, as `HOST:PORT`.
+    /// Returns the address that the member advertises, as `HOST:PORT`.
     pub fn address(&self) -> &str {
         self.id.address.as_str()
     }
 
-    /// Tells one run of a node from others at the same address.
+    /// Returns the number that distinguishes this run of the node from other runs at the same
+    /// address.
     pub fn incarnation(&self) -> u64 {
         self.id.incarnation
     }
 
-    /// Where it stands.
+    /// Returns the member's status.
     pub fn status(&self) -> Status {
         self.status
     }
 
-    /// Whether this node's own link to it works. Routers pass over it while that is not so, even
-    /// if it is up because others vouch for it.
+    /// Returns whether this node's own link to the member works.
+    ///
+    /// Routers skip a member that does not answer, even if its status is up because other nodes can
+    /// still reach it.
     pub fn is_answering(&self) -> bool {
         self.answers
     }
 
-    /// Its roles, sorted.
+    /// Returns the member's roles, sorted.
     pub fn roles(&self) -> &[String] {
         &self.metadata.roles
     }
 
-    /// The kinds of actor that it can start.
+    /// Returns the kinds of actor that the member can start.
     pub fn kinds(&self) -> impl Iterator<Item = &str> {
         self.metadata.kinds.iter().map(|kind| kind.name.as_str())
     }
 }
 
-/// In lower case: `up`, `leaving`, `unreachable` or `removed`.
+/// Writes the status in lower case: `up`, `leaving`, `unreachable` or `removed`.
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -1,7 +1,7 @@
-//! What membership says to a peer. All of it is wire format.
+//! The messages that membership sends to a peer. All of this file is wire format.
 //!
-//! Values are in bincode's standard encoding. A note or datagram of an unknown kind is ignored, and
-//! so are bytes after a note.
+//! Values use bincode's standard encoding, so the order of variants and fields must not change. A
+//! message or datagram of an unknown kind is ignored, and so are any bytes after a message.
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -9,18 +9,19 @@ use serde::{Deserialize, Serialize};
 
 use super::identity::MemberUpdate;
 
-/// Sent on the control stream.
+/// A membership message, which is sent on the control stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum MembershipMessage {
-    /// Sent on each new connection, and after each change.
+    /// Describes the sender. It is sent on each new connection, and after each change.
     Metadata { generation: u64, metadata: NodeMetadata },
-    /// All that the sender's gossip knows.
+    /// The sender's member table: everything that its gossip knows.
     Table { updates: Vec<MemberUpdate>, wants_answer: bool },
-    /// The sender's gossip takes the receiver for down, unless its generation is above this.
+    /// Asks the receiver to take a generation above `above`. Until it does, the sender's gossip
+    /// considers it down.
     Renew { above: u64 },
 }
 
-/// A node, in its own words.
+/// What a node tells its peers about itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct NodeMetadata {
     pub(crate) roles: Vec<String>,
@@ -34,14 +35,14 @@ pub(crate) struct HostedKind {
     pub(crate) name: String,
     /// The `RemoteMessage::NAME` of its messages.
     pub(crate) message: String,
-    /// The export id of the actor that starts them.
+    /// The export id of the `RouteeDeployer` that starts actors of this kind.
     pub(crate) deployer: u64,
 }
 
-/// One byte of kind, and then the rest.
+/// A membership datagram. Its first byte is its kind, and the rest is its payload.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum MembershipDatagram<'a> {
-    /// Does this link work both ways?
+    /// Asks for a `Pong`, which shows that the link works in both directions.
     Ping,
     Pong,
     Gossip(&'a [u8]),
@@ -71,7 +72,7 @@ pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
         .expect("membership sends plain data")
 }
 
-/// The value at the front of `bytes`, and its length.
+/// Decodes the value at the front of `bytes`, and returns it with its encoded length.
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usize)> {
     let config = bincode::config::standard().with_limit::<{ 2 << 20 }>();
     bincode::serde::decode_from_slice(bytes, config).ok()

@@ -1,4 +1,4 @@
-//! The task on the network thread that joins gossip, the roster and the transport.
+//! The task on the network thread that connects gossip, the failure detector and the transport.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use airside_remote::{Address, LinkLossReason, Network, NodeId, TransportEvent};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+use tracing::debug;
 
 use super::discovery::{discover, follow_seed};
 use super::failure_detector::FailureDetector;
@@ -17,22 +18,25 @@ use super::messages::{MembershipDatagram, MembershipMessage, NodeMetadata, decod
 use super::view::MemberView;
 use crate::settings::ClusterSettings;
 
-/// Tables are exchanged with one peer in this many ticks.
+/// The number of ticks between two exchanges of member tables with a random peer.
 const EXCHANGE_TICKS: u64 = 8;
-/// The most rumours in a table, which keeps it within one frame.
-const MAX_TABLE: usize = 3000;
-/// How many removed members are looked for again, and for how long. They may be only cut off, and
-/// the seeds may be gone.
+/// The most updates in a member table. This limit keeps the table within one frame.
+const MAX_TABLE_UPDATES: usize = 3000;
+/// How many removed members this node keeps looking for. They may be only cut off by a partition,
+/// and the seeds may be gone when it heals.
 const MAX_MISSING: usize = 64;
+/// How long this node keeps looking for a removed member.
 const LOOK_FOR_MISSING: Duration = Duration::from_secs(3600);
 
+/// A request to the membership task.
 pub(crate) enum MembershipCommand {
-    /// Discovery has found this node.
+    /// Discovery has found the given node.
     Discovered(NodeId),
-    /// Tell everyone that this node is leaving.
+    /// Tells every member that this node is leaving.
     Leave,
 }
 
+/// The task that keeps the `MemberView` up to date.
 pub(crate) struct MembershipTask {
     network: Arc<Network>,
     view: Arc<MemberView>,
@@ -40,29 +44,41 @@ pub(crate) struct MembershipTask {
     metadata: NodeMetadata,
     gossip: Gossip,
     failure_detector: FailureDetector,
-    /// Nodes from discovery, with which tables are exchanged as soon as there is a connection.
+    /// Nodes that discovery has found. Member tables are exchanged with each when it is connected.
     discovered: BTreeSet<NodeId>,
-    missing: VecDeque<(Instant, Address)>,
+    /// The most recently removed member is at the front.
+    missing: VecDeque<MissingMember>,
     ticks: u64,
     random: fastrand::Rng,
 }
 
+/// A member that was removed because it was unreachable for too long.
+struct MissingMember {
+    removed_at: Instant,
+    address: Address,
+}
+
 impl MembershipTask {
-    /// Starts it, with this node as the only member.
+    /// Starts the task, with this node as the only member.
     pub(crate) fn start(
-        (network, events): (Arc<Network>, UnboundedReceiver<TransportEvent>),
+        network: Arc<Network>,
+        events: UnboundedReceiver<TransportEvent>,
         view: Arc<MemberView>,
         settings: &ClusterSettings,
         metadata: NodeMetadata,
     ) -> UnboundedSender<MembershipCommand> {
-        let (platform, tick) = (network.platform(), settings.probe_period / 2);
+        let platform = network.platform();
+        let tick_period = settings.probe_period / 2;
         let mut random = fastrand::Rng::with_seed(network.id().incarnation);
         let generation = platform.wall_clock().as_millis() as u64;
         let me = GossipIdentity { node: network.id().clone(), generation };
-        let (commands, inbox) = unbounded_channel();
+        let (commands, command_receiver) = unbounded_channel();
         for seed in settings.seeds.iter().cloned() {
-            let (network, met) = (network.clone(), reporter(&commands));
-            platform.task_spawner().spawn(async move { follow_seed(&network, seed, met).await });
+            let network = network.clone();
+            let on_found = report_discovered(&commands);
+            platform
+                .task_spawner()
+                .spawn(async move { follow_seed(&network, seed, on_found).await });
         }
         let membership = Self {
             network: network.clone(),
@@ -71,7 +87,7 @@ impl MembershipTask {
             metadata,
             gossip: Gossip::new(me, settings.probe_period, random.u64(..)),
             failure_detector: FailureDetector::new(
-                settings.remove_after.div_duration_f64(tick).ceil() as u32,
+                settings.remove_after.div_duration_f64(tick_period).ceil() as u32,
             ),
             discovered: BTreeSet::new(),
             missing: VecDeque::new(),
@@ -79,7 +95,7 @@ impl MembershipTask {
             random,
         };
         membership.publish_myself();
-        platform.task_spawner().spawn(membership.run(events, inbox, tick));
+        platform.task_spawner().spawn(membership.run(events, command_receiver, tick_period));
         commands
     }
 
@@ -87,9 +103,9 @@ impl MembershipTask {
         mut self,
         mut events: UnboundedReceiver<TransportEvent>,
         mut commands: UnboundedReceiver<MembershipCommand>,
-        tick: Duration,
+        tick_period: Duration,
     ) {
-        let mut ticks = interval(tick);
+        let mut ticks = interval(tick_period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let due = self.gossip.next_timer();
@@ -108,17 +124,22 @@ impl MembershipTask {
 
     fn handle_command(&mut self, command: MembershipCommand) {
         match command {
-            MembershipCommand::Discovered(node) if self.network.socket_of(&node).is_some() => {
-                self.send_table(&node, true);
-            }
             MembershipCommand::Discovered(node) => {
-                self.network.connect(&node);
-                self.discovered.insert(node);
+                debug!(node = %node.address, incarnation = node.incarnation, "discovered a node");
+                if self.network.socket_of(&node).is_some() {
+                    self.send_table(&node, true);
+                } else {
+                    self.network.connect(&node);
+                    self.discovered.insert(node);
+                }
             }
             MembershipCommand::Leave => {
+                debug!("this node tells the other members that it is leaving");
                 self.metadata.is_leaving = true;
                 self.publish_myself();
-                self.failure_detector.ids().for_each(|peer| self.send_metadata(peer));
+                for peer in self.failure_detector.ids() {
+                    self.send_metadata(peer);
+                }
             }
         }
     }
@@ -126,60 +147,66 @@ impl MembershipTask {
     fn handle_event(&mut self, event: TransportEvent) {
         match event {
             TransportEvent::Connected(peer) => {
-                self.failure_detector.heard(&peer);
+                self.failure_detector.heard_from(&peer);
                 self.send_metadata(&peer);
                 if self.discovered.remove(&peer) {
                     self.send_table(&peer, true);
                 }
             }
-            TransportEvent::Lost(peer, loss) => {
-                self.discovered.remove(&peer);
-                self.failure_detector.remove(&peer);
-                let update = self.gossip.update_for(&peer.address);
-                let update =
-                    update.filter(|it| it.about.node == peer && loss != LinkLossReason::GivenUp);
-                self.gossip
-                    .learn(update.map(|it| MemberUpdate { health: GossipState::Down, ..it }));
-            }
+            TransportEvent::Lost(peer, reason) => self.handle_link_lost(&peer, reason),
             TransportEvent::Datagram(peer, bytes) => match MembershipDatagram::parse(&bytes) {
                 Some(MembershipDatagram::Ping) => {
                     self.network.send_datagram(&peer, MembershipDatagram::Pong.to_bytes())
                 }
-                Some(MembershipDatagram::Pong) => self.failure_detector.heard(&peer),
+                Some(MembershipDatagram::Pong) => self.failure_detector.heard_from(&peer),
                 Some(MembershipDatagram::Gossip(packet)) => self.gossip.handle_packet(packet),
                 None => {}
             },
             TransportEvent::Frame(peer, bytes) => {
-                if let Some((note, _)) = decode(&bytes) {
-                    self.handle_message(peer, note);
+                if let Some((message, _)) = decode(&bytes) {
+                    self.handle_message(peer, message);
                 }
             }
         }
     }
 
-    fn handle_message(&mut self, peer: NodeId, note: MembershipMessage) {
-        match note {
-            // The node may have been removed while this waited to be handled.
-            MembershipMessage::Metadata { .. } if !self.network.keep_connected(&peer) => {}
+    fn handle_link_lost(&mut self, peer: &NodeId, reason: LinkLossReason) {
+        debug!(node = %peer.address, ?reason, "the link to a node is lost");
+        self.discovered.remove(peer);
+        self.failure_detector.remove(peer);
+        // A peer that has left or was replaced is certainly down. If this node only gave up
+        // dialling it, other nodes may still reach it.
+        let is_down = reason != LinkLossReason::GivenUp;
+        let update = self.gossip.update_for(&peer.address);
+        let update = update.filter(|update| update.identity.node == *peer && is_down);
+        self.gossip.learn(update.map(|update| MemberUpdate { state: GossipState::Down, ..update }));
+    }
+
+    fn handle_message(&mut self, peer: NodeId, message: MembershipMessage) {
+        match message {
             MembershipMessage::Metadata { generation, metadata } => {
-                self.missing.retain(|(_, address)| *address != peer.address);
-                self.failure_detector.introduce(&peer, metadata);
-                let about = GossipIdentity { node: peer.clone(), generation };
-                self.gossip.learn([MemberUpdate {
-                    about,
-                    refutations: 0,
-                    health: GossipState::Alive,
-                }]);
+                // The peer may have been removed while this message waited to be handled.
+                if !self.network.keep_connected(&peer) {
+                    return;
+                }
+                self.missing.retain(|missing| missing.address != peer.address);
+                self.failure_detector.set_metadata(&peer, metadata);
+                let identity = GossipIdentity { node: peer.clone(), generation };
+                let update = MemberUpdate { identity, refutations: 0, state: GossipState::Alive };
+                self.gossip.learn([update]);
                 self.sync_gossip_state(&peer);
             }
             MembershipMessage::Table { mut updates, wants_answer } => {
-                for update in updates.iter().filter(|update| update.health != GossipState::Down) {
-                    self.connect(&update.about.node);
+                for update in &updates {
+                    if update.state != GossipState::Down {
+                        self.connect_unless_member(&update.identity.node);
+                    }
                 }
-                // The other side of a partition takes all of this side for down.
-                updates.retain(|it| {
-                    it.health == GossipState::Alive
-                        || self.failure_detector.is_silent(&it.about.node)
+                // After a partition, the other side believes that all of this side is down. So bad
+                // news is accepted only about peers that are silent toward this node too.
+                updates.retain(|update| {
+                    update.state == GossipState::Alive
+                        || self.failure_detector.is_silent(&update.identity.node)
                 });
                 self.gossip.learn(updates);
                 if wants_answer {
@@ -193,83 +220,87 @@ impl MembershipTask {
         }
     }
 
-    fn connect(&self, node: &NodeId) {
+    fn connect_unless_member(&self, node: &NodeId) {
         if !self.failure_detector.contains(node) {
             self.network.connect(node);
         }
     }
 
-    /// Notes what gossip makes of `peer`, and asks it for a new generation if that is needed.
+    /// Copies the gossip state of `peer` to the failure detector. If gossip does not consider the
+    /// peer alive, this also asks the peer to take a new generation.
     fn sync_gossip_state(&mut self, peer: &NodeId) {
         let update = self.gossip.update_for(&peer.address);
-        let is_alive = update
-            .as_ref()
-            .is_some_and(|it| it.about.node == *peer && it.health != GossipState::Down);
+        let is_alive = update.as_ref().is_some_and(|update| {
+            update.identity.node == *peer && update.state != GossipState::Down
+        });
         self.failure_detector.set_down_in_gossip(peer, !is_alive);
         if !is_alive {
-            self.send(
-                peer,
-                &MembershipMessage::Renew { above: update.map_or(0, |it| it.about.generation) },
-            );
+            let above = update.map_or(0, |update| update.identity.generation);
+            self.send(peer, &MembershipMessage::Renew { above });
         }
     }
 
     fn tick(&mut self) {
-        let tick = self.failure_detector.tick();
-        tick.ping
-            .iter()
-            .for_each(|peer| self.network.send_datagram(peer, MembershipDatagram::Ping.to_bytes()));
-        for peer in tick.remove {
+        let actions = self.failure_detector.tick();
+        for peer in &actions.ping {
+            self.network.send_datagram(peer, MembershipDatagram::Ping.to_bytes());
+        }
+        for peer in actions.remove {
+            debug!(member = %peer.address, "the member has been unreachable for too long");
             self.failure_detector.remove(&peer);
             self.network.remove(&peer);
-            self.missing.push_front((Instant::now(), peer.address));
+            self.missing
+                .push_front(MissingMember { removed_at: Instant::now(), address: peer.address });
         }
         self.ticks += 1;
         if self.ticks.is_multiple_of(EXCHANGE_TICKS) {
             self.gossip.set_size(self.failure_detector.ids().len() + 1);
-            self.failure_detector
-                .falsely_down()
-                .iter()
-                .for_each(|peer| self.sync_gossip_state(peer));
-            self.random
-                .choice(self.failure_detector.ids())
-                .inspect(|peer| self.send_table(peer, true));
+            for peer in self.failure_detector.falsely_down() {
+                self.sync_gossip_state(&peer);
+            }
+            if let Some(peer) = self.random.choice(self.failure_detector.ids()) {
+                self.send_table(peer, true);
+            }
             self.look_for_one_missing();
         }
     }
 
+    /// Runs discovery on the address of one removed member, chosen at random.
     fn look_for_one_missing(&mut self) {
         self.missing.truncate(MAX_MISSING);
-        self.missing.retain(|(since, _)| since.elapsed() < LOOK_FOR_MISSING);
-        if let Some((_, address)) = self.random.choice(&self.missing).cloned() {
-            let (network, met) = (self.network.clone(), reporter(&self.commands));
-            self.network
-                .platform()
-                .task_spawner()
-                .spawn(async move { discover(&network, &address, met).await });
+        self.missing.retain(|missing| missing.removed_at.elapsed() < LOOK_FOR_MISSING);
+        if let Some(missing) = self.random.choice(&self.missing) {
+            let address = missing.address.clone();
+            let network = self.network.clone();
+            let on_found = report_discovered(&self.commands);
+            let task_spawner = self.network.platform().task_spawner();
+            task_spawner.spawn(async move { discover(&network, &address, on_found).await });
         }
     }
 
-    /// Carries out what gossip and the roster have asked for.
+    /// Carries out what gossip has asked for, and publishes the members that have changed.
     fn flush_outputs(&mut self) {
         while let Some(output) = self.gossip.poll_output(Instant::now()) {
             match output {
-                GossipOutput::Send(to, packet) => {
+                GossipOutput::Send { to, packet } => {
                     self.network.send_datagram(&to, MembershipDatagram::Gossip(&packet).to_bytes());
                 }
                 GossipOutput::Down(node) => self.failure_detector.set_down_in_gossip(&node, true),
                 GossipOutput::Changed(node) => self.handle_gossip_change(&node),
             }
         }
-        self.failure_detector.take_changes().into_iter().for_each(|member| self.view.put(member));
+        for member in self.failure_detector.take_changes() {
+            self.view.put(member);
+        }
     }
 
-    /// Gossip now has `node` at its address, alive or down, and has forgotten any other run there.
+    /// Handles the news that gossip has `node` at its address, either alive or down. Gossip has
+    /// forgotten any other incarnation at that address.
     fn handle_gossip_change(&mut self, node: &NodeId) {
-        let is_alive =
-            self.gossip.update_for(&node.address).is_some_and(|it| it.health != GossipState::Down);
+        let update = self.gossip.update_for(&node.address);
+        let is_alive = update.is_some_and(|update| update.state != GossipState::Down);
         if is_alive {
-            self.connect(node);
+            self.connect_unless_member(node);
         }
         if let Some(member) = self.view.member(&node.address) {
             self.failure_detector.set_down_in_gossip(&member.id, !is_alive || member.id != *node);
@@ -278,30 +309,36 @@ impl MembershipTask {
 
     fn publish_myself(&self) {
         let status = if self.metadata.is_leaving { Status::Leaving } else { Status::Up };
-        let (id, metadata) = (self.network.id().clone(), Arc::new(self.metadata.clone()));
+        let id = self.network.id().clone();
+        let metadata = Arc::new(self.metadata.clone());
         self.view.put(Member { id, metadata, status, answers: true });
     }
 
     fn send_metadata(&self, peer: &NodeId) {
-        let (generation, metadata) = (self.gossip.generation(), self.metadata.clone());
+        let generation = self.gossip.generation();
+        let metadata = self.metadata.clone();
         self.send(peer, &MembershipMessage::Metadata { generation, metadata });
     }
 
     fn send_table(&self, peer: &NodeId, wants_answer: bool) {
         let mut updates: Vec<_> = self.gossip.updates().collect();
-        updates.sort_by_key(|update| update.health == GossipState::Down);
-        updates.truncate(MAX_TABLE);
+        // If the table is too long, the nodes that are down are left out first.
+        updates.sort_by_key(|update| update.state == GossipState::Down);
+        updates.truncate(MAX_TABLE_UPDATES);
         self.send(peer, &MembershipMessage::Table { updates, wants_answer });
     }
 
-    fn send(&self, peer: &NodeId, note: &MembershipMessage) {
-        self.network.send_frame(peer, &encode(note));
+    fn send(&self, peer: &NodeId, message: &MembershipMessage) {
+        self.network.send_frame(peer, &encode(message));
     }
 }
 
-fn reporter(
+/// Returns a callback that reports each discovered node to the membership task.
+fn report_discovered(
     commands: &UnboundedSender<MembershipCommand>,
 ) -> impl Fn(NodeId) + Send + Sync + use<> {
     let commands = commands.clone();
-    move |node| drop(commands.send(MembershipCommand::Discovered(node)))
+    move |node| {
+        let _ = commands.send(MembershipCommand::Discovered(node));
+    }
 }

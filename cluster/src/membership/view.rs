@@ -8,14 +8,28 @@ use airside_remote::Address;
 
 use super::member::{Member, Status};
 
+/// This node's view of the members. Only the membership task changes it.
 #[derive(Default)]
 pub(crate) struct MemberView(Observable<MemberViewState>);
 
 #[derive(Default)]
 struct MemberViewState {
     members: BTreeMap<Address, Member>,
+    /// The version rises with each change.
     version: u64,
     events: EventPublisher<Member>,
+}
+
+/// The members at one version of the view.
+pub(crate) struct MemberSnapshot {
+    pub(crate) version: u64,
+    pub(crate) members: Vec<Member>,
+}
+
+impl MemberViewState {
+    fn members(&self) -> Vec<Member> {
+        self.members.values().cloned().collect()
+    }
 }
 
 impl MemberView {
@@ -34,9 +48,9 @@ impl MemberView {
         });
     }
 
-    /// By address, this node included.
+    /// Returns the members, sorted by address. This node is included.
     pub(crate) fn members(&self) -> Vec<Member> {
-        self.0.read(|state| state.members.values().cloned().collect())
+        self.0.read(MemberViewState::members)
     }
 
     pub(crate) fn member(&self, address: &Address) -> Option<Member> {
@@ -44,13 +58,17 @@ impl MemberView {
     }
 
     pub(crate) fn subscribe(&self) -> (Vec<Member>, Events<Member>) {
-        self.0.read(|state| (state.members.values().cloned().collect(), state.events.subscribe()))
+        self.0.read(|state| (state.members(), state.events.subscribe()))
     }
 
-    /// Waits for a version other than `seen`, and returns it with its members. 0 is none.
-    pub(crate) async fn changed(&self, seen: u64) -> (u64, Vec<Member>) {
-        let members = |state: &MemberViewState| state.members.values().cloned().collect();
-        self.0.until(|state| (state.version != seen).then(|| (state.version, members(state)))).await
+    /// Waits for a version other than `seen`, and returns its members. Pass 0 to get the current
+    /// members.
+    pub(crate) async fn next_snapshot(&self, seen: u64) -> MemberSnapshot {
+        let snapshot_if_changed = |state: &MemberViewState| {
+            let version = state.version;
+            (version != seen).then(|| MemberSnapshot { version, members: state.members() })
+        };
+        self.0.until(snapshot_if_changed).await
     }
 }
 
@@ -65,11 +83,12 @@ impl MemberView {
         self.0.until(|state| (state.version != seen).then_some(())).await;
     }
 
-    /// Waits until `node` is no member that answers.
+    /// Waits until `node` does not answer, or is not a member.
     pub(crate) async fn wait_until_silent(&self, node: &airside_remote::NodeId) {
-        let answers = |member: &Member| member.id == *node && member.answers;
-        self.0
-            .until(|it| (!it.members.get(&node.address).is_some_and(answers)).then_some(()))
-            .await;
+        let is_silent = |state: &MemberViewState| {
+            let member = state.members.get(&node.address);
+            member.is_none_or(|member| member.id != *node || !member.answers)
+        };
+        self.0.until(|state| is_silent(state).then_some(())).await;
     }
 }

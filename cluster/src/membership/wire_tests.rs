@@ -1,4 +1,4 @@
-//! What membership sends, byte for byte, and what becomes of other bytes.
+//! Tests of the exact bytes that membership sends, and of how it handles damaged bytes.
 
 use std::time::Duration;
 
@@ -18,17 +18,18 @@ fn identity(address: &str) -> GossipIdentity {
 }
 
 fn alive(address: &str) -> MemberUpdate {
-    MemberUpdate { about: identity(address), refutations: 0, health: GossipState::Alive }
+    MemberUpdate { identity: identity(address), refutations: 0, state: GossipState::Alive }
 }
 
-/// A node that has heard of one other, and its first probe.
+/// Returns the gossip of a node that knows one other node, and the first probe that it sends.
 fn first_probe() -> (Gossip, Vec<u8>) {
     let mut gossip = Gossip::new(identity("a:1"), Duration::from_secs(1), 0);
     gossip.learn([alive("b:2")]);
     let mut now = tokio::time::Instant::now();
     loop {
         match gossip.poll_output(now) {
-            Some(GossipOutput::Send(_, packet)) if packet[13] == 0 => {
+            // Byte 13 is the variant of `SwimMessage`, and 0 is `Ping`.
+            Some(GossipOutput::Send { packet, .. }) if packet[13] == 0 => {
                 return (gossip, packet.into());
             }
             Some(_) => {}
@@ -41,11 +42,11 @@ fn first_probe() -> (Gossip, Vec<u8>) {
 }
 
 #[test]
-fn notes_have_their_golden_bytes() {
+fn messages_have_their_golden_bytes() {
     let kinds = vec![HostedKind { name: "k".into(), message: "m".into(), deployer: 1 }];
     let metadata = NodeMetadata { roles: vec!["r".into()], kinds, is_leaving: true };
-    let down = MemberUpdate { refutations: 3, health: GossipState::Down, ..alive("b:2") };
-    for (note, golden) in [
+    let down = MemberUpdate { refutations: 3, state: GossipState::Down, ..alive("b:2") };
+    for (message, golden) in [
         (
             MembershipMessage::Metadata { generation: 9, metadata },
             &b"\0\x09\x01\x01r\x01\x01k\x01m\x01\x01"[..],
@@ -56,8 +57,8 @@ fn notes_have_their_golden_bytes() {
         ),
         (MembershipMessage::Renew { above: 9 }, b"\x02\x09"),
     ] {
-        assert_eq!(encode(&note), golden);
-        assert_eq!(decode(&[golden, b"more"].concat()), Some((note, golden.len())));
+        assert_eq!(encode(&message), golden);
+        assert_eq!(decode(&[golden, b"more"].concat()), Some((message, golden.len())));
     }
 }
 
@@ -67,12 +68,22 @@ fn a_probe_has_its_golden_bytes() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn a_damaged_packet_leaves_gossip_working(damage: [(prop::sample::Index, u8); 2], cut: prop::sample::Index) {
+    fn a_damaged_packet_leaves_gossip_working(
+        damage: [(prop::sample::Index, u8); 2],
+        cut: prop::sample::Index,
+    ) {
         let mut packet = first_probe().1;
-        damage.iter().for_each(|(index, byte)| *index.get_mut(&mut packet) = *byte);
+        for (index, byte) in damage {
+            *index.get_mut(&mut packet) = byte;
+        }
         let mut receiver = Gossip::new(identity("b:2"), Duration::from_secs(1), 0);
         receiver.handle_packet(&packet);
         receiver.handle_packet(&packet[..cut.index(packet.len())]);

@@ -3,33 +3,48 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// One member's part in a pool.
+/// How many routees of a pool one member has, and how many it may have.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct NodeAllocation {
-    /// The routees that it has.
-    pub(super) has: usize,
-    /// The most that it may have, or `None` if nothing can be changed there for now.
+    /// The number of routees that are live or starting on the member.
+    pub(super) current: usize,
+    /// The most routees that the member may have, or `None` if its routees cannot be changed at the
+    /// moment.
     pub(super) capacity: Option<usize>,
 }
 
-/// Spreads `size` routees evenly, with as few moves as that allows. If `is_sticky`, a routee moves
-/// only when it must.
-pub(super) fn allocate(size: usize, shares: &[NodeAllocation], is_sticky: bool) -> Vec<usize> {
+/// A member's bid for one more routee. The lowest bid wins, and the fields compare in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Bid {
+    /// In a sticky pool, every routee that exists is kept before a new one is started.
+    is_new_in_sticky_pool: bool,
+    /// The member with the fewest routees so far wins.
+    quota: usize,
+    /// Among equals, a member that already has the routee wins.
+    is_new: bool,
+    index: usize,
+}
+
+/// Spreads `size` routees evenly, with as few moves as that allows, and returns each member's
+/// quota. If `is_sticky` is true, a routee moves only when it must.
+pub(super) fn allocate(size: usize, nodes: &[NodeAllocation], is_sticky: bool) -> Vec<usize> {
     let mut quotas: Vec<_> =
-        shares.iter().map(|it| if it.capacity.is_none() { it.has } else { 0 }).collect();
-    let mut left = size.saturating_sub(quotas.iter().sum());
-    // The next routee goes to the member with the fewest, and among equals to one that has it.
-    let claim = |index: usize, quota: usize| {
-        let NodeAllocation { has, capacity } = shares[index];
-        let is_new = quota >= has;
-        (quota < capacity?).then_some(Reverse((is_sticky && is_new, quota, is_new, index)))
+        nodes.iter().map(|node| if node.capacity.is_none() { node.current } else { 0 }).collect();
+    let mut unallocated = size.saturating_sub(quotas.iter().sum());
+    let next_bid = |index: usize, quota: usize| {
+        let NodeAllocation { current, capacity } = nodes[index];
+        let is_new = quota >= current;
+        let bid = Bid { is_new_in_sticky_pool: is_sticky && is_new, quota, is_new, index };
+        (quota < capacity?).then_some(Reverse(bid))
     };
-    let mut claims: BinaryHeap<_> = (0..shares.len()).filter_map(|index| claim(index, 0)).collect();
-    while left > 0
-        && let Some(Reverse((.., index))) = claims.pop()
+    let mut bids: BinaryHeap<_> = (0..nodes.len()).filter_map(|index| next_bid(index, 0)).collect();
+    while unallocated > 0
+        && let Some(Reverse(Bid { index, quota, .. })) = bids.pop()
     {
-        (quotas[index], left) = (quotas[index] + 1, left - 1);
-        claims.extend(claim(index, quotas[index]));
+        debug_assert_eq!(quota, quotas[index], "a member has one bid at a time");
+        quotas[index] += 1;
+        unallocated -= 1;
+        bids.extend(next_bid(index, quotas[index]));
     }
     quotas
 }
@@ -45,26 +60,26 @@ mod tests {
             ("evenly", 6, [(6, ANY), (0, ANY), (0, ANY)], false, [2, 2, 2]),
             ("without needless moves", 4, [(0, ANY), (1, ANY), (3, ANY)], false, [1, 1, 2]),
             (
-                "within each member's room",
+                "within each member's capacity",
                 9,
                 [(0, Some(2)), (0, Some(0)), (0, Some(3))],
                 false,
                 [2, 0, 3],
             ),
-            ("not replacing the unreachable", 6, [(2, ANY), (4, None), (0, ANY)], false, [1, 4, 1]),
-            ("sticky ones stay", 6, [(6, ANY), (0, ANY), (0, ANY)], true, [6, 0, 0]),
+            ("unreachable routees stay", 6, [(2, ANY), (4, None), (0, ANY)], false, [1, 4, 1]),
+            ("sticky routees stay", 6, [(6, ANY), (0, ANY), (0, ANY)], true, [6, 0, 0]),
             (
-                "sticky ones are refilled evenly",
+                "sticky routees are refilled evenly",
                 6,
                 [(3, ANY), (1, ANY), (2, Some(0))],
                 true,
                 [3, 3, 0],
             ),
-            ("the fullest shrinks", 3, [(4, ANY), (1, ANY), (1, ANY)], true, [1, 1, 1]),
+            ("the fullest member shrinks", 3, [(4, ANY), (1, ANY), (1, ANY)], true, [1, 1, 1]),
         ];
-        for (claim, size, shares, is_sticky, expected) in table {
-            let shares = shares.map(|(has, capacity)| NodeAllocation { has, capacity });
-            assert_eq!(allocate(size, &shares, is_sticky), expected, "{claim}");
+        for (claim, size, nodes, is_sticky, expected) in table {
+            let nodes = nodes.map(|(current, capacity)| NodeAllocation { current, capacity });
+            assert_eq!(allocate(size, &nodes, is_sticky), expected, "{claim}");
         }
     }
 }

@@ -13,23 +13,27 @@ use airside_core::{
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout_at;
 
-/// How long routees that have started are held back by one that is slow to.
+/// How long the reply to a pool waits for routees that are slow to start.
 const START_WAIT: Duration = Duration::from_secs(1);
 
-/// All that one pool wants of one host. It can be repeated: what is listed is started unless it
-/// was before, and what is no longer listed is stopped.
+/// Lists all the routees that one pool wants from one deployer. The field names are wire format.
+///
+/// The request is idempotent. The deployer starts a routee for each listed slot that has none yet,
+/// and stops the routees whose slots are no longer listed.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(super) struct DeployRoutees<M: RemoteMessage> {
-    /// The pool's keeper. Its routees stop when it does, or when its node is lost.
+    /// The pool's router actor. The routees stop when it terminates, or when its node is lost.
     pub(super) owner: ActorRef<()>,
-    /// The pool's path, whose deployment entry on the host's node applies to the routees.
+    /// The pool's path. The deployment entry for this path on the deployer's node applies to the
+    /// routees.
     pub(super) router: String,
     pub(super) slots: Vec<u64>,
-    /// It leaves out those that are still starting after `START_WAIT`.
+    /// The reply leaves out the routees that are still starting after `START_WAIT`.
     pub(super) reply: ReplyTo<DeployResults<M>>,
 }
 
+/// For each slot number, the routee or the reason why it could not start.
 pub(super) type DeployResults<M> = Vec<(u64, Result<ActorRef<M>, String>)>;
 
 impl<M: RemoteMessage> RemoteMessage for DeployRoutees<M> {
@@ -37,7 +41,8 @@ impl<M: RemoteMessage> RemoteMessage for DeployRoutees<M> {
     const CODEC: Codec = Codec::Cbor;
 }
 
-/// The routees that a node runs for other nodes' pools. It leaves once there are none.
+/// Counts the routees that this node runs for the pools of other nodes. A leaving node waits until
+/// there are none.
 #[derive(Default)]
 pub(crate) struct HostedRoutees(Observable<HostedRouteeCount>);
 
@@ -48,42 +53,59 @@ struct HostedRouteeCount {
 }
 
 impl HostedRoutees {
-    /// Takes no more, and waits until the pools have withdrawn those that there are.
+    /// Refuses new routees, and waits until the pools have withdrawn the existing ones.
     pub(crate) async fn drain(&self) {
-        self.0.update(|hosted_routees| hosted_routees.is_closed = true);
-        self.0.until(|hosted_routees| (hosted_routees.count == 0).then_some(())).await;
+        self.0.update(|state| state.is_closed = true);
+        self.0.until(|state| (state.count == 0).then_some(())).await;
     }
 
+    /// Counts one more routee, or returns `None` if the node is leaving.
     fn admit(self: &Arc<Self>) -> Option<HostedRouteeGuard> {
-        let admit = |hosted_routees: &mut HostedRouteeCount| {
-            (!hosted_routees.is_closed).then(|| hosted_routees.count += 1)
-        };
-        self.0.update(admit).map(|()| HostedRouteeGuard(self.clone()))
+        self.0.update(|state| {
+            if state.is_closed {
+                return None;
+            }
+            state.count += 1;
+            Some(HostedRouteeGuard(self.clone()))
+        })
     }
 }
 
+/// Keeps one routee counted in `HostedRoutees` until it is dropped.
 struct HostedRouteeGuard(Arc<HostedRoutees>);
 
 impl Drop for HostedRouteeGuard {
     fn drop(&mut self) {
-        self.0.0.update(|hosted_routees| hosted_routees.count -= 1);
+        self.0.0.update(|state| {
+            debug_assert!(state.count > 0, "every guard was counted");
+            state.count -= 1;
+        });
     }
 }
 
+/// A message to a `RouteeDeployer`.
 pub(super) enum DeployerEvent<M: RemoteMessage> {
     DeployRoutees(DeployRoutees<M>),
-    Started(ReplyTo<DeployResults<M>>, DeployResults<M>),
+    /// The routees of a request have started, or `START_WAIT` has passed.
+    Started {
+        reply: ReplyTo<DeployResults<M>>,
+        results: DeployResults<M>,
+    },
     OwnerTerminated(ActorRef<()>),
 }
 
+/// The actor that starts and stops the routees of one kind on this node. They are its children.
 pub(super) struct RouteeDeployer<M: RemoteMessage> {
     routee_factory: RouteeFactory<M>,
     hosted_routees: Arc<HostedRoutees>,
+    /// The routees by the router actor of their pool, and then by their slot number.
     pools: HashMap<ActorRef<()>, BTreeMap<u64, DeployedRoutee<M>>>,
 }
 
+/// A routee that a deployer has started.
 struct DeployedRoutee<M> {
     actor: ActorRef<M>,
+    /// This is `None` if the pool is on this node.
     _guard: Option<HostedRouteeGuard>,
 }
 
@@ -95,79 +117,95 @@ impl<M: RemoteMessage> RouteeDeployer<M> {
         Self { routee_factory, hosted_routees, pools: HashMap::new() }
     }
 
-    fn start(
+    fn start_routee(
         &self,
-        want: &DeployRoutees<M>,
+        request: &DeployRoutees<M>,
         slot: u64,
         ctx: &Context<Self>,
     ) -> Result<DeployedRoutee<M>, String> {
-        let is_guest = want.owner.node() != ctx.node();
-        let _guard = is_guest
-            .then(|| self.hosted_routees.admit().ok_or("its node is leaving"))
-            .transpose()?;
-        let short = |text: &str| text[..text.floor_char_boundary(100)].replace('/', "");
-        let name =
-            format!("{}-{slot}@{}", short(&want.router), short(want.owner.node().unwrap_or("")));
-        // A routee of an earlier pool of the same name may still be stopping.
-        let mut names =
-            (1..).map(|nth| if nth == 1 { name.clone() } else { format!("{name}~{nth}") });
+        let is_for_other_node = request.owner.node() != ctx.node();
+        let guard = if is_for_other_node {
+            Some(self.hosted_routees.admit().ok_or("its node is leaving")?)
+        } else {
+            None
+        };
+        let name_part = |text: &str| text[..text.floor_char_boundary(100)].replace('/', "");
+        let pool_name = name_part(&request.router);
+        let pool_node = name_part(request.owner.node().unwrap_or(""));
+        let base_name = format!("{pool_name}-{slot}@{pool_node}");
+        let mut name = base_name.clone();
+        let mut attempt = 1;
         loop {
-            match self.routee_factory.spawn(
-                &Spawner::of(ctx),
-                &names.next().unwrap_or_default(),
-                &want.router,
-            ) {
-                Err(error) if error.kind() == SpawnErrorKind::NameTaken => {}
-                spawned => {
-                    return spawned
-                        .map(|actor| DeployedRoutee { actor, _guard })
-                        .map_err(|it| it.to_string());
+            match self.routee_factory.spawn(&Spawner::of(ctx), &name, &request.router) {
+                Ok(actor) => return Ok(DeployedRoutee { actor, _guard: guard }),
+                // A routee of an earlier pool of the same name may still be stopping.
+                Err(error) if error.kind() == SpawnErrorKind::NameTaken => {
+                    attempt += 1;
+                    name = format!("{base_name}~{attempt}");
                 }
+                Err(error) => return Err(error.to_string()),
             }
         }
     }
 
-    fn provide(&mut self, want: DeployRoutees<M>, ctx: &mut Context<Self>) {
-        let mut unwanted = self.pools.remove(&want.owner).unwrap_or_default();
-        let was_watched = !unwanted.is_empty();
-        let (mut routees, mut hosted) = (BTreeMap::new(), Vec::new());
-        for &slot in &want.slots {
-            let routee = unwanted.remove(&slot).map_or_else(|| self.start(&want, slot, ctx), Ok);
-            hosted.push((slot, routee.as_ref().map(|it| it.actor.clone()).map_err(String::clone)));
-            routees.extend(routee.map(|routee| (slot, routee)));
+    fn deploy(&mut self, request: DeployRoutees<M>, ctx: &mut Context<Self>) {
+        let mut old_routees = self.pools.remove(&request.owner).unwrap_or_default();
+        let was_watched = !old_routees.is_empty();
+        let mut routees = BTreeMap::new();
+        let mut results = Vec::new();
+        for &slot in &request.slots {
+            let routee = match old_routees.remove(&slot) {
+                Some(routee) => Ok(routee),
+                None => self.start_routee(&request, slot, ctx),
+            };
+            match routee {
+                Ok(routee) => {
+                    results.push((slot, Ok(routee.actor.clone())));
+                    routees.insert(slot, routee);
+                }
+                Err(why) => results.push((slot, Err(why))),
+            }
         }
-        stop_routees(unwanted);
-        let DeployRoutees { owner, reply, .. } = want;
+        stop_routees(old_routees);
+        let DeployRoutees { owner, reply, .. } = request;
         if routees.is_empty() {
             ctx.unwatch(&owner);
         } else {
             if !was_watched {
-                let gone = DeployerEvent::OwnerTerminated(owner.clone());
-                ctx.watch(&owner, |_| gone);
+                let terminated = DeployerEvent::OwnerTerminated(owner.clone());
+                ctx.watch(&owner, |_| terminated);
             }
             self.pools.insert(owner, routees);
         }
-        ctx.pipe(async { DeployerEvent::Started(reply, once_started(hosted).await) });
+        ctx.pipe(async {
+            DeployerEvent::Started { reply, results: wait_until_started(results).await }
+        });
     }
 }
 
 fn stop_routees<M: RemoteMessage>(routees: BTreeMap<u64, DeployedRoutee<M>>) {
-    routees.into_values().for_each(|routee| drop(routee.actor.stop()));
+    for routee in routees.into_values() {
+        routee.actor.stop();
+    }
 }
 
-async fn once_started<M: RemoteMessage>(hosted: DeployResults<M>) -> DeployResults<M> {
-    let (deadline, mut settled) = (deadline_after(START_WAIT), Vec::new());
-    for (slot, mut routee) in hosted {
+/// Waits up to `START_WAIT` for the routees to start. It leaves out each routee that is still
+/// starting then, and reports an error for each routee that has already stopped.
+async fn wait_until_started<M: RemoteMessage>(spawned: DeployResults<M>) -> DeployResults<M> {
+    let deadline = deadline_after(START_WAIT);
+    let mut results = Vec::new();
+    for (slot, mut routee) in spawned {
         if let Ok(actor) = routee.clone() {
             if timeout_at(deadline, actor_handle(&actor).started()).await.is_err() {
                 continue;
-            } else if !actor_handle(&actor).is_open() {
+            }
+            if !actor_handle(&actor).is_open() {
                 routee = Err("it has stopped".into());
             }
         }
-        settled.push((slot, routee));
+        results.push((slot, routee));
     }
-    settled
+    results
 }
 
 impl<M: RemoteMessage> Actor for RouteeDeployer<M> {
@@ -179,8 +217,8 @@ impl<M: RemoteMessage> Actor for RouteeDeployer<M> {
         ctx: &mut Context<Self>,
     ) -> Result<(), Failure> {
         match event {
-            DeployerEvent::DeployRoutees(want) => self.provide(want, ctx),
-            DeployerEvent::Started(reply, hosted) => reply.send(hosted),
+            DeployerEvent::DeployRoutees(request) => self.deploy(request, ctx),
+            DeployerEvent::Started { reply, results } => reply.send(results),
             DeployerEvent::OwnerTerminated(owner) => {
                 stop_routees(self.pools.remove(&owner).unwrap_or_default())
             }
@@ -195,15 +233,15 @@ mod tests {
     use crate::golden::{actor, check, reply};
 
     #[tokio::test]
-    async fn a_want_and_its_answer_have_their_golden_bytes() {
-        let want = DeployRoutees::<()> {
+    async fn a_deploy_request_and_its_reply_have_their_golden_bytes() {
+        let request = DeployRoutees::<()> {
             owner: actor(),
             router: "/r".into(),
             slots: vec![1],
             reply: reply(),
         };
-        check(DeployRoutees::<()>::NAME, &want);
-        let hosted: DeployResults<()> = vec![(1, Ok(actor())), (2, Err("why".into()))];
-        check("hosted", &hosted);
+        check(DeployRoutees::<()>::NAME, &request);
+        let results: DeployResults<()> = vec![(1, Ok(actor())), (2, Err("why".into()))];
+        check("hosted", &results);
     }
 }

@@ -1,4 +1,5 @@
-//! The actor that keeps a cluster group's list: each of its paths, on each member that has it.
+//! The router actor of a cluster group. It looks up each of the group's paths on each member, and
+//! publishes the actors that it finds as the routees.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,23 +10,33 @@ use airside_remote::NodeId;
 
 use crate::context::ClusterContext;
 use crate::lookup::find;
-use crate::membership::Member;
+use crate::membership::{Member, MemberSnapshot};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a member is asked for a routee that it does not have.
 const SEARCH_PERIOD: Duration = Duration::from_millis(500);
 
-/// A member, and the index of a path.
-type RouteeKey = (NodeId, usize);
+/// Identifies one of the group's paths on one member.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RouteeKey {
+    node: NodeId,
+    path_index: usize,
+}
 
+/// A message to the router actor of a cluster group.
 pub(crate) enum GroupEvent<M> {
     Command(RouterCommand<M>),
-    Members((u64, Vec<Member>)),
-    Found(RouteeKey, Option<ActorRef<M>>),
+    Members(MemberSnapshot),
+    /// A lookup has ended, with or without a routee.
+    LookedUp {
+        key: RouteeKey,
+        routee: Option<ActorRef<M>>,
+    },
     Terminated(RouteeKey),
     Search,
 }
 
+/// The router actor of a cluster group.
 pub(crate) struct ClusterGroupActor<M: RemoteMessage> {
     publisher: RouteePublisher<M>,
     cluster: ClusterContext,
@@ -33,7 +44,9 @@ pub(crate) struct ClusterGroupActor<M: RemoteMessage> {
     slots: BTreeMap<RouteeKey, RouteeSlot<M>>,
 }
 
+/// What the group knows about one path on one member.
 struct RouteeSlot<M> {
+    /// Whether the member is this node, or answers and is not leaving.
     is_usable: bool,
     is_searching: bool,
     routee: Option<ActorRef<M>>,
@@ -48,51 +61,52 @@ impl<M: RemoteMessage> ClusterGroupActor<M> {
         Self { publisher, cluster, paths, slots: BTreeMap::new() }
     }
 
-    fn follow(&mut self, members: &[Member], ctx: &mut Context<Self>) {
-        let mut gone = std::mem::take(&mut self.slots);
+    fn update_members(&mut self, members: &[Member], ctx: &mut Context<Self>) {
+        let mut old_slots = std::mem::take(&mut self.slots);
         for member in members {
             let is_me = self.cluster.is_me(member);
             let is_usable = is_me || (member.answers && !member.metadata.is_leaving);
-            let is_allowed = self.publisher.config().capacity_on(member.roles(), is_me) > 0;
-            for key in
-                (0..self.paths.len()).filter(|_| is_allowed).map(|path| (member.id.clone(), path))
-            {
-                let seat = gone.remove(&key).unwrap_or(RouteeSlot {
-                    is_usable,
-                    is_searching: false,
-                    routee: None,
-                });
-                self.slots.insert(key, RouteeSlot { is_usable, ..seat });
+            if self.publisher.config().capacity_on(member.roles(), is_me) == 0 {
+                continue;
+            }
+            for path_index in 0..self.paths.len() {
+                let key = RouteeKey { node: member.id.clone(), path_index };
+                let slot = match old_slots.remove(&key) {
+                    Some(slot) => RouteeSlot { is_usable, ..slot },
+                    None => RouteeSlot { is_usable, is_searching: false, routee: None },
+                };
+                self.slots.insert(key, slot);
             }
         }
-        gone.values().flat_map(|seat| &seat.routee).for_each(|routee| ctx.unwatch(routee));
+        for routee in old_slots.values().filter_map(|slot| slot.routee.as_ref()) {
+            ctx.unwatch(routee);
+        }
     }
 
+    /// Starts a lookup for each usable slot that has no routee and no lookup in progress.
     fn search(&mut self, ctx: &mut Context<Self>) {
-        for (key, seat) in &mut self.slots {
-            if seat.is_usable
-                && seat.routee.is_none()
-                && !std::mem::replace(&mut seat.is_searching, true)
-            {
-                let (cluster, key, path) =
-                    (self.cluster.clone(), key.clone(), self.paths[key.1].clone());
-                ctx.pipe(async move {
-                    let found = find(&cluster, &key.0, &path, LOOKUP_TIMEOUT).await;
-                    GroupEvent::Found(key, found.ok())
-                });
+        for (key, slot) in &mut self.slots {
+            if !slot.is_usable || slot.routee.is_some() || slot.is_searching {
+                continue;
             }
+            slot.is_searching = true;
+            let cluster = self.cluster.clone();
+            let key = key.clone();
+            let path = self.paths[key.path_index].clone();
+            ctx.pipe(async move {
+                let routee = find(&cluster, &key.node, &path, LOOKUP_TIMEOUT).await.ok();
+                GroupEvent::LookedUp { key, routee }
+            });
         }
     }
 
     fn set_routee(&mut self, key: RouteeKey, routee: Option<ActorRef<M>>, ctx: &mut Context<Self>) {
-        let Some(seat) = self.slots.get_mut(&key) else { return };
-        routee.iter().for_each(|routee| {
-            ctx.watch(routee, {
-                let key = key.clone();
-                |_| GroupEvent::Terminated(key)
-            })
-        });
-        (seat.is_searching, seat.routee) = (false, routee);
+        let Some(slot) = self.slots.get_mut(&key) else { return };
+        if let Some(routee) = &routee {
+            ctx.watch(routee, |_| GroupEvent::Terminated(key));
+        }
+        slot.is_searching = false;
+        slot.routee = routee;
     }
 }
 
@@ -114,17 +128,17 @@ impl<M: RemoteMessage> Actor for ClusterGroupActor<M> {
             GroupEvent::Command(RouterCommand::Change(_, reply)) => {
                 reply.send(Err("a cluster group has the routees that are at its paths".into()));
             }
-            GroupEvent::Members((version, members)) => {
-                self.follow(&members, ctx);
+            GroupEvent::Members(MemberSnapshot { version, members }) => {
+                self.update_members(&members, ctx);
                 self.search(ctx);
                 self.cluster.pipe_members(version, ctx, GroupEvent::Members);
             }
-            GroupEvent::Found(key, routee) => self.set_routee(key, routee, ctx),
+            GroupEvent::LookedUp { key, routee } => self.set_routee(key, routee, ctx),
             GroupEvent::Terminated(key) => self.set_routee(key, None, ctx),
             GroupEvent::Search | GroupEvent::Command(RouterCommand::Review) => self.search(ctx),
         }
-        let usable = self.slots.values().filter(|seat| seat.is_usable);
-        self.publisher.publish(usable.filter_map(|seat| seat.routee.clone()).collect());
+        let usable = self.slots.values().filter(|slot| slot.is_usable);
+        self.publisher.publish(usable.filter_map(|slot| slot.routee.clone()).collect());
         Ok(())
     }
 }

@@ -1,4 +1,6 @@
-//! The kinds of actor that a node knows by name. Closures never travel; the name does.
+//! The kinds of actor that a node knows by name.
+//!
+//! A closure cannot be sent to another node, so a pool asks for its routees by the name of a kind.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -11,24 +13,24 @@ use airside_core::internal::routing::{MessageOps, RouteeFactory, RouteeSource, m
 use airside_core::internal::wire::export;
 use airside_core::{Actor, ActorRef, Group, Props, RemoteMessage, Router, SpawnError};
 
-use super::deployer::{self, HostedRoutees, RouteeDeployer};
-use super::pool::{self, ClusterPoolActor};
+use super::deployer::{DeployerEvent, HostedRoutees, RouteeDeployer};
+use super::pool::{ClusterPoolActor, PoolEvent};
 use crate::context::ClusterContext;
 use crate::membership::HostedKind;
 
-/// It keeps a node's profile within one frame.
+/// The most kinds of one node. This limit keeps the node's metadata within one frame.
 const MAX_KINDS: usize = 1000;
 
-/// A kind that only other nodes run, so that this one can route to it without having its code.
+/// A kind that only other nodes run. It lets this node route to actors whose code it does not have.
 pub struct RemoteKind<M>(Group<M>);
 
 impl<M: RemoteMessage> RemoteKind<M> {
-    /// A kind whose actors take `M`.
+    /// Creates a kind whose actors take messages of type `M`.
     pub fn new() -> Self {
         Self(Group::new(Router::from_config()))
     }
 
-    /// As [`Props::cloneable`].
+    /// Does the same as [`Props::cloneable`].
     #[must_use]
     pub fn cloneable(self) -> Self
     where
@@ -37,7 +39,7 @@ impl<M: RemoteMessage> RemoteKind<M> {
         Self(self.0.cloneable())
     }
 
-    /// As [`Props::with_hash_key`].
+    /// Does the same as [`Props::with_hash_key`].
     #[must_use]
     pub fn with_hash_key(self, key: impl Fn(&M, &mut Vec<u8>) + Send + Sync + 'static) -> Self {
         Self(self.0.with_hash_key(key))
@@ -56,14 +58,18 @@ impl<M> fmt::Debug for RemoteKind<M> {
     }
 }
 
+/// A kind whose actors take messages of type `M`.
 struct RegisteredKind<M> {
     message_ops: MessageOps<M>,
-    /// `None` if this node does not run it.
+    /// This is `None` if only other nodes run the kind.
     routee_factory: Option<RouteeFactory<M>>,
 }
 
+/// A `RegisteredKind` whose message type is erased.
 trait AnyKind: Any + Send + Sync {
     fn message_name(&self) -> &'static str;
+
+    /// Starts the kind's deployer, or returns `None` if only other nodes run the kind.
     fn start_deployer(
         &self,
         name: &str,
@@ -85,27 +91,23 @@ impl<M: RemoteMessage> AnyKind for RegisteredKind<M> {
         root: &Spawner,
         hosted_routees: &Arc<HostedRoutees>,
     ) -> Result<Option<HostedKind>, SpawnError> {
-        let (Some(routee_factory), hosted_routees) =
-            (self.routee_factory.clone(), hosted_routees.clone())
-        else {
-            return Ok(None);
-        };
+        let Some(routee_factory) = self.routee_factory.clone() else { return Ok(None) };
+        let hosted_routees = hosted_routees.clone();
         let props =
             Props::new(move || RouteeDeployer::new(routee_factory.clone(), hosted_routees.clone()));
-        let host = root
-            .spawn_internal(&format!("${name}"), props)?
-            .map(deployer::DeployerEvent::DeployRoutees);
-        let deployer = export(&host, cluster.resolver()).export;
+        let actor =
+            root.spawn_internal(&format!("${name}"), props)?.map(DeployerEvent::DeployRoutees);
+        let deployer = export(&actor, cluster.resolver()).export;
         Ok(Some(HostedKind { name: name.to_owned(), message: M::NAME.to_owned(), deployer }))
     }
 }
 
-/// Kinds by name.
+/// The kinds of actor that a node knows, by name.
 #[derive(Clone, Default)]
 pub struct Kinds(BTreeMap<String, Arc<dyn AnyKind>>);
 
 impl Kinds {
-    /// Adds a kind that this node runs, in the place of any of that name.
+    /// Adds a kind that this node runs. It replaces any kind of the same name.
     pub fn add<A: Actor<Message: RemoteMessage>>(&mut self, name: &str, props: Props<A>) {
         let routee_factory = RouteeFactory::new(with_kind(props, name));
         let kind = RegisteredKind {
@@ -115,19 +117,19 @@ impl Kinds {
         self.0.insert(name.to_owned(), Arc::new(kind));
     }
 
-    /// Adds a kind that other nodes run, in the place of any of that name.
+    /// Adds a kind that other nodes run. It replaces any kind of the same name.
     pub fn add_remote<M: RemoteMessage>(&mut self, name: &str, kind: &RemoteKind<M>) {
-        self.0.insert(
-            name.to_owned(),
-            Arc::new(RegisteredKind { message_ops: message_ops(&kind.0), routee_factory: None }),
-        );
+        let kind = RegisteredKind { message_ops: message_ops(&kind.0), routee_factory: None };
+        self.0.insert(name.to_owned(), Arc::new(kind));
     }
 
-    /// The names, sorted.
+    /// Returns the names of the kinds, sorted.
     pub fn names(&self) -> Vec<&str> {
         self.0.keys().map(String::as_str).collect()
     }
 
+    /// Starts a deployer for each kind that this node runs, and returns those kinds for the node's
+    /// metadata.
     pub(crate) fn start_deployers(
         &self,
         cluster: &ClusterContext,
@@ -140,54 +142,56 @@ impl Kinds {
                 format_args!("a node has at most {MAX_KINDS} kinds"),
             ));
         }
-        let offers = self
-            .0
-            .iter()
-            .map(|(name, kind)| kind.start_deployer(name, cluster, root, hosted_routees));
-        offers.filter_map(Result::transpose).collect()
+        let mut hosted_kinds = Vec::new();
+        for (name, kind) in &self.0 {
+            if let Some(hosted) = kind.start_deployer(name, cluster, root, hosted_routees)? {
+                hosted_kinds.push(hosted);
+            }
+        }
+        Ok(hosted_kinds)
     }
 
     pub(crate) fn spawn_pool<M: RemoteMessage>(
         &self,
-        site: &ClusterContext,
+        cluster: &ClusterContext,
         root: &Spawner,
         name: &str,
         kind_name: &str,
         router: &Router,
     ) -> Result<ActorRef<M>, SpawnError> {
-        let unfit = |why: String| spawn_config_error(&format!("/{name}"), why);
+        let config_error = |why: String| spawn_config_error(&format!("/{name}"), why);
         let known = self.0.get(kind_name).ok_or_else(|| {
-            unfit(format!("there is no kind {kind_name:?}; this node knows {:?}", self.names()))
+            config_error(format!(
+                "there is no kind {kind_name:?}; this node knows {:?}",
+                self.names()
+            ))
         })?;
         let kind: &RegisteredKind<M> = (&**known as &dyn Any).downcast_ref().ok_or_else(|| {
-            unfit(format!(
+            config_error(format!(
                 "the kind {kind_name:?} takes {:?}, not {:?}",
                 known.message_name(),
                 M::NAME
             ))
         })?;
         let router_config = root.cluster_router_config(name, router)?;
-        match (&router_config.routees, &router_config.spread, &kind.routee_factory) {
-            (RouteeSource::Group(_), ..) => {
-                Err(unfit("its router is a group: use spawn_group".into()))
-            }
-            (_, None, Some(routee_factory)) => {
-                root.spawn_pool(name, router_config, routee_factory.clone())
-            }
-            (_, None, None) => {
-                Err(unfit(format!("only other nodes run {kind_name:?}: set cluster.enabled = on")))
-            }
-            (_, Some(_), _) => {
-                let router_actor =
-                    |table, _| Ok(ClusterPoolActor::new(table, site.clone(), kind_name));
-                root.spawn_router(
-                    name,
-                    router_config,
-                    &kind.message_ops,
-                    pool::PoolEvent::Command,
-                    router_actor,
-                )
-            }
+        if let RouteeSource::Group(_) = router_config.routees {
+            return Err(config_error("its router is a group: use spawn_group".into()));
         }
+        if router_config.spread.is_some() {
+            let new_actor =
+                |publisher, _| Ok(ClusterPoolActor::new(publisher, cluster.clone(), kind_name));
+            return root.spawn_router(
+                name,
+                router_config,
+                &kind.message_ops,
+                PoolEvent::Command,
+                new_actor,
+            );
+        }
+        let Some(routee_factory) = &kind.routee_factory else {
+            let why = format!("only other nodes run {kind_name:?}: set cluster.enabled = on");
+            return Err(config_error(why));
+        };
+        root.spawn_pool(name, router_config, routee_factory.clone())
     }
 }

@@ -1,4 +1,6 @@
-//! Routers that span the cluster. Core picks among routees; this only supplies the list.
+//! Routers that span the cluster.
+//!
+//! The core crate picks a routee for each message. This module only supplies the list of routees.
 
 mod allocation;
 mod deployer;

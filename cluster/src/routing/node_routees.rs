@@ -7,44 +7,44 @@ use airside_core::{ActorRef, RemoteMessage};
 use super::allocation::NodeAllocation;
 use super::deployer::DeployRoutees;
 
+/// The routees that a pool has on one member, and the state of their deployment.
 pub(super) struct NodeRoutees<M: RemoteMessage> {
     pub(super) deployer: ActorRef<DeployRoutees<M>>,
-    /// 0 while the member is leaving.
+    /// The most routees that the member may have. It is 0 while the member is leaving.
     pub(super) capacity: usize,
     pub(super) answers: bool,
-    /// A routee has failed here a moment ago, so no other is started yet.
+    /// Whether a routee has just failed on this member, so that no other is started there yet.
     pub(super) is_backing_off: bool,
-    /// Since a routee last started here.
+    /// The number of failures since a routee last started on this member.
     pub(super) failures: u32,
-    /// By numbers that the pool never uses twice.
+    /// The slots by their numbers. The pool never uses a number twice.
     pub(super) slots: BTreeMap<u64, PoolSlot<M>>,
-    /// The host has not been told of `slots` as they are. A new place starts so, because the host
-    /// may still run routees from before a partition.
+    /// Whether the deployer must be sent the current `slots`. This starts as true, because the
+    /// deployer may still run routees from before a partition.
     pub(super) needs_deploy: bool,
-    /// The number of the request that the host has yet to answer.
+    /// The number of the request that the deployer has yet to answer.
     pub(super) pending_request: Option<u64>,
 }
 
+/// The state of one routee of a pool.
 pub(super) enum PoolSlot<M> {
     Starting,
     Live(ActorRef<M>),
-    /// It is picked no more, and handles what it has.
+    /// The routee gets no new messages, and handles the messages in its mailbox before it stops.
     Draining(ActorRef<M>),
 }
 
 impl<M: RemoteMessage> NodeRoutees<M> {
     pub(super) fn new(deployer: ActorRef<DeployRoutees<M>>) -> Self {
-        let (capacity, answers, is_backing_off, failures, slots, pending_request) =
-            Default::default();
         Self {
             deployer,
-            capacity,
-            answers,
-            is_backing_off,
-            failures,
-            slots,
+            capacity: 0,
+            answers: false,
+            is_backing_off: false,
+            failures: 0,
+            slots: BTreeMap::new(),
             needs_deploy: true,
-            pending_request,
+            pending_request: None,
         }
     }
 
@@ -55,7 +55,7 @@ impl<M: RemoteMessage> NodeRoutees<M> {
         })
     }
 
-    /// The live routees, and those that drain.
+    /// Returns the routees that are live or draining.
     pub(super) fn running(&self) -> impl Iterator<Item = &ActorRef<M>> {
         self.slots.values().filter_map(|slot| match slot {
             PoolSlot::Live(actor) | PoolSlot::Draining(actor) => Some(actor),
@@ -68,30 +68,40 @@ impl<M: RemoteMessage> NodeRoutees<M> {
     }
 
     pub(super) fn allocation(&self) -> NodeAllocation {
-        let has = self.live().count() + self.starting();
-        let room = if self.is_backing_off { self.capacity.min(has) } else { self.capacity };
-        NodeAllocation { has, capacity: self.answers.then_some(room) }
+        let current = self.live().count() + self.starting();
+        let capacity = if self.is_backing_off { self.capacity.min(current) } else { self.capacity };
+        NodeAllocation { current, capacity: self.answers.then_some(capacity) }
     }
 
-    /// Gives up as many as `count` slots that have not started, and returns how many that was.
+    /// Returns whether the pool should send the deployer a request now.
+    pub(super) fn is_deploy_due(&self) -> bool {
+        self.needs_deploy && self.answers && !self.is_backing_off && self.pending_request.is_none()
+    }
+
+    /// Removes up to `count` slots that are still starting, newest first. Returns how many it
+    /// removed.
     pub(super) fn cancel(&mut self, count: usize) -> usize {
         let starting =
             self.slots.iter().rev().filter(|(_, slot)| matches!(slot, PoolSlot::Starting));
         let numbers: Vec<_> = starting.take(count).map(|(number, _)| *number).collect();
-        self.slots.retain(|number, _| numbers.binary_search_by(|it| number.cmp(it)).is_err());
+        for number in &numbers {
+            self.slots.remove(number);
+        }
         self.needs_deploy |= !numbers.is_empty();
         numbers.len()
     }
 
-    /// Takes the newest `count` live routees out of use, and returns them to be stopped.
-    pub(super) fn retire(&mut self, count: usize) -> Vec<ActorRef<M>> {
-        let mut retired = Vec::new();
+    /// Marks the newest `count` live routees as draining, and returns them to be stopped.
+    pub(super) fn start_draining(&mut self, count: usize) -> Vec<ActorRef<M>> {
+        let mut draining = Vec::new();
         for slot in self.slots.values_mut().rev() {
-            if let (PoolSlot::Live(actor), true) = (&*slot, retired.len() < count) {
-                retired.push(actor.clone());
+            if let PoolSlot::Live(actor) = slot
+                && draining.len() < count
+            {
+                draining.push(actor.clone());
                 *slot = PoolSlot::Draining(actor.clone());
             }
         }
-        retired
+        draining
     }
 }

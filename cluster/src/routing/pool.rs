@@ -1,8 +1,9 @@
-//! The actor that keeps a cluster pool's routees started, spread and listed.
+//! The router actor of a cluster pool. It starts the routees, spreads them over the members, and
+//! publishes their list.
 //!
-//! To move a routee it starts the new one, switches the list, and then stops the old one. That stop
-//! travels behind the messages that were sent, and a sender who comes later picks again. So a move
-//! loses nothing.
+//! To move a routee, the pool starts the new routee, publishes the new list, and then stops the old
+//! routee. The stop request travels behind the messages that were already sent, and a sender that
+//! comes too late picks another routee. So a move loses no message.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,18 +18,28 @@ use super::allocation::allocate;
 use super::deployer::{DeployResults, DeployRoutees};
 use super::node_routees::{NodeRoutees, PoolSlot};
 use crate::context::ClusterContext;
-use crate::membership::Member;
+use crate::membership::{Member, MemberSnapshot};
 
-/// A host that takes longer is asked again, and goes on with what it has begun.
+/// A deployer that takes longer than this is asked again. It keeps the routees that it has begun to
+/// start.
 const DEPLOY_TIMEOUT: Duration = Duration::from_secs(30);
-/// The pause before a host is asked again after a failure. It doubles, up to four times.
+/// The pause before a deployer is asked again after a failure. It doubles, up to four times.
 const BACKOFF: Duration = Duration::from_millis(500);
 
+/// A message to the router actor of a cluster pool.
 pub(super) enum PoolEvent<M> {
     Command(RouterCommand<M>),
-    Members((u64, Vec<Member>)),
-    Answer(NodeId, u64, Result<DeployResults<M>, AskError>),
-    Terminated(NodeId, u64),
+    Members(MemberSnapshot),
+    /// The deployer on `node` has answered a request, or the ask has failed.
+    Deployed {
+        node: NodeId,
+        request: u64,
+        result: Result<DeployResults<M>, AskError>,
+    },
+    Terminated {
+        node: NodeId,
+        slot: u64,
+    },
     BackoffOver(NodeId),
     Reconcile,
 }
@@ -38,13 +49,15 @@ enum PoolTimer {
     Backoff(NodeId),
 }
 
+/// The router actor of a cluster pool.
 pub(super) struct ClusterPoolActor<M: RemoteMessage> {
     publisher: RouteePublisher<M>,
     cluster: ClusterContext,
     kind: String,
     size: usize,
     nodes: BTreeMap<NodeId, NodeRoutees<M>>,
-    /// This actor, for hosts to watch. It is made once, because each mapped ref is an export.
+    /// A ref to this actor, which the deployers watch. It is made only once, because each mapped
+    /// ref is a separate export.
     owner: Option<ActorRef<()>>,
     last_slot: u64,
     last_request: u64,
@@ -56,160 +69,196 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
             RouteeSource::Pool(size) => publisher.config().clamp(size),
             RouteeSource::Group(_) => 0,
         };
-        let (nodes, owner, last_slot, last_request) = Default::default();
-        let kind = kind.to_owned();
-        Self { publisher, cluster, kind, size, nodes, owner, last_slot, last_request }
+        Self {
+            publisher,
+            cluster,
+            kind: kind.to_owned(),
+            size,
+            nodes: BTreeMap::new(),
+            owner: None,
+            last_slot: 0,
+            last_request: 0,
+        }
     }
 
-    fn follow(&mut self, members: &[Member], ctx: &mut Context<Self>) {
-        let mut gone = std::mem::take(&mut self.nodes);
+    /// Brings `nodes` in line with the members that can run the pool's kind.
+    fn update_members(&mut self, members: &[Member], ctx: &mut Context<Self>) {
+        let mut old_nodes = std::mem::take(&mut self.nodes);
         for member in members {
-            let offer = member.metadata.kinds.iter().find(|offer| offer.name == self.kind);
-            let Some(offer) = offer.filter(|offer| self.fits(member, &offer.message)) else {
+            let Some(kind) = member.metadata.kinds.iter().find(|kind| kind.name == self.kind)
+            else {
                 continue;
             };
+            if kind.message != M::NAME {
+                self.warn_of_other_message(member, &kind.message);
+                continue;
+            }
             let is_me = self.cluster.is_me(member);
-            let room = self.publisher.config().capacity_on(member.roles(), is_me);
-            let host =
-                || self.cluster.service(&member.id, offer.deployer, &format!("/${}", self.kind));
-            let place = gone
-                .remove(&member.id)
-                .or_else(|| (room > 0).then(host)?.ok().map(NodeRoutees::new));
-            let Some(mut place) = place else { continue };
-            // A pool keeps the routees on its own node until it stops.
-            place.capacity = if member.metadata.is_leaving && !is_me { 0 } else { room };
-            place.answers = member.answers;
-            self.nodes.insert(member.id.clone(), place);
+            let capacity = self.publisher.config().capacity_on(member.roles(), is_me);
+            let mut routees = match old_nodes.remove(&member.id) {
+                Some(routees) => routees,
+                None if capacity == 0 => continue,
+                None => {
+                    let path = format!("/${}", self.kind);
+                    let Ok(deployer) = self.cluster.service(&member.id, kind.deployer, &path)
+                    else {
+                        continue;
+                    };
+                    NodeRoutees::new(deployer)
+                }
+            };
+            // A pool keeps the routees on its own node until the pool stops.
+            routees.capacity = if member.metadata.is_leaving && !is_me { 0 } else { capacity };
+            routees.answers = member.answers;
+            self.nodes.insert(member.id.clone(), routees);
         }
-        gone.values().flat_map(NodeRoutees::running).for_each(|routee| ctx.unwatch(routee));
+        for routee in old_nodes.values().flat_map(NodeRoutees::running) {
+            ctx.unwatch(routee);
+        }
     }
 
-    fn fits(&self, member: &Member, message: &str) -> bool {
-        if message != M::NAME {
-            let (kind, address) = (&self.kind, member.address());
-            let warning =
-                format!("on {address} the kind {kind:?} takes {message:?}, not {:?}", M::NAME);
-            self.cluster.network.warn_throttled(warning);
-        }
-        message == M::NAME
+    fn warn_of_other_message(&self, member: &Member, message: &str) {
+        let kind = &self.kind;
+        let address = member.address();
+        let warning =
+            format!("on {address} the kind {kind:?} takes {message:?}, not {:?}", M::NAME);
+        self.cluster.network.warn_throttled(warning);
     }
 
-    fn answered(
+    fn handle_deployed(
         &mut self,
         node: NodeId,
         request: u64,
-        answer: Result<DeployResults<M>, AskError>,
+        result: Result<DeployResults<M>, AskError>,
         ctx: &mut Context<Self>,
     ) {
-        let Some(place) =
-            self.nodes.get_mut(&node).filter(|it| it.pending_request == Some(request))
-        else {
+        let Some(routees) = self.nodes.get_mut(&node) else { return };
+        // The request may date from before the member was removed and joined again.
+        if routees.pending_request != Some(request) {
             return;
-        };
-        place.pending_request = None;
-        let (pool, member, mut has_failed) =
-            (ctx.path().to_owned(), &node.address, answer.is_err());
-        if let Err(error) = &answer
-            && error.kind() != ErrorKind::Unreachable
-            && place.failures == 0
-        {
-            tracing::warn!(pool, %member, error = error.to_string(), "a member gives no routees");
         }
-        for (number, routee) in answer.unwrap_or_default() {
-            let Some(slot @ PoolSlot::Starting) = place.slots.get_mut(&number) else { continue };
+        routees.pending_request = None;
+        let pool = ctx.path().to_owned();
+        let member = &node.address;
+        let mut has_failed = result.is_err();
+        // Only the first of several failures in a row is logged.
+        if let Err(error) = &result
+            && error.kind() != ErrorKind::Unreachable
+            && routees.failures == 0
+        {
+            let error = error.to_string();
+            tracing::warn!(pool, %member, error, "failed to start routees on member");
+        }
+        for (number, routee) in result.unwrap_or_default() {
+            let Some(slot @ PoolSlot::Starting) = routees.slots.get_mut(&number) else { continue };
             match routee {
                 Ok(routee) => {
-                    let gone = PoolEvent::Terminated(node.clone(), number);
-                    ctx.watch(&routee, |_| gone);
-                    (*slot, place.failures) = (PoolSlot::Live(routee), 0);
+                    let terminated = PoolEvent::Terminated { node: node.clone(), slot: number };
+                    ctx.watch(&routee, |_| terminated);
+                    *slot = PoolSlot::Live(routee);
+                    routees.failures = 0;
                 }
                 Err(why) => {
-                    if place.failures == 0 && !has_failed && place.capacity > 0 {
+                    if routees.failures == 0 && !has_failed && routees.capacity > 0 {
                         tracing::warn!(pool, %member, why, "a routee could not be started");
                     }
-                    place.slots.remove(&number);
+                    routees.slots.remove(&number);
                     has_failed = true;
                 }
             }
         }
-        place.needs_deploy |= place.starting() > 0;
+        // The answer leaves out the routees that are slow to start, so ask for them again.
+        routees.needs_deploy |= routees.starting() > 0;
         if has_failed {
             self.back_off(node, ctx);
         }
     }
 
     fn back_off(&mut self, node: NodeId, ctx: &mut Context<Self>) {
-        let Some(place) = self.nodes.get_mut(&node) else { return };
-        (place.is_backing_off, place.needs_deploy) = (true, true);
-        ctx.after(
-            PoolTimer::Backoff(node.clone()),
-            BACKOFF * (1 << place.failures.min(4)),
-            PoolEvent::BackoffOver(node),
-        );
-        place.failures = place.failures.saturating_add(1);
+        let Some(routees) = self.nodes.get_mut(&node) else { return };
+        routees.is_backing_off = true;
+        routees.needs_deploy = true;
+        let pause = BACKOFF * (1 << routees.failures.min(4));
+        ctx.after(PoolTimer::Backoff(node.clone()), pause, PoolEvent::BackoffOver(node));
+        routees.failures = routees.failures.saturating_add(1);
     }
 
-    fn forget(&mut self, node: NodeId, number: u64, ctx: &mut Context<Self>) {
-        let Some(place) = self.nodes.get_mut(&node) else { return };
-        place.needs_deploy = true;
-        if let Some(PoolSlot::Live(_)) = place.slots.remove(&number) {
+    fn handle_terminated(&mut self, node: NodeId, slot: u64, ctx: &mut Context<Self>) {
+        let Some(routees) = self.nodes.get_mut(&node) else { return };
+        routees.needs_deploy = true;
+        // A draining routee is expected to terminate, but for a live routee it counts as a failure.
+        if let Some(PoolSlot::Live(_)) = routees.slots.remove(&slot) {
             self.back_off(node, ctx);
         }
     }
 
-    /// Brings the slots in line with the allotment, and returns the routees that are to stop.
-    fn rearrange(&mut self) -> Vec<ActorRef<M>> {
-        let shares: Vec<_> = self.nodes.values().map(NodeRoutees::allocation).collect();
+    /// Brings the slots in line with the allocation, and returns the routees that are to stop.
+    fn rebalance(&mut self) -> Vec<ActorRef<M>> {
+        let allocations: Vec<_> = self.nodes.values().map(NodeRoutees::allocation).collect();
         let is_sticky = self.publisher.config().strategy == Strategy::ConsistentHashing;
-        let quotas = allocate(self.size, &shares, is_sticky);
+        let quotas = allocate(self.size, &allocations, is_sticky);
         let mut surpluses = Vec::new();
-        for ((place, share), quota) in self.nodes.values_mut().zip(shares).zip(quotas) {
-            for _ in share.has..quota {
+        for ((routees, allocation), quota) in self.nodes.values_mut().zip(allocations).zip(quotas) {
+            for _ in allocation.current..quota {
                 self.last_slot += 1;
-                place.slots.insert(self.last_slot, PoolSlot::Starting);
-                place.needs_deploy = true;
+                let previous = routees.slots.insert(self.last_slot, PoolSlot::Starting);
+                debug_assert!(previous.is_none(), "a slot number is never used twice");
+                routees.needs_deploy = true;
             }
-            let surplus = share.has.saturating_sub(quota);
-            surpluses.push(surplus - place.cancel(surplus));
+            let surplus = allocation.current.saturating_sub(quota);
+            surpluses.push(surplus - routees.cancel(surplus));
         }
-        let reachable = || self.nodes.values().filter(|place| place.answers);
-        let live: usize = self.nodes.values().map(|place| place.live().count()).sum();
-        let is_settled = reachable().all(|place| place.starting() == 0);
+        let live: usize = self.nodes.values().map(|routees| routees.live().count()).sum();
+        let all_have_started = self.answering().all(|routees| routees.starting() == 0);
         let has_other_target =
-            reachable().any(|place| place.capacity > 0 && place.live().next().is_some());
-        let mut retired = Vec::new();
-        for (place, surplus) in self.nodes.values_mut().zip(surpluses) {
-            // Until its successor has started, a routee stays, unless that holds up a leaving node.
-            let replaced = live.saturating_sub(self.size + retired.len());
-            let may_go = is_settled || (place.capacity == 0 && has_other_target);
-            retired.extend(place.retire(if may_go { surplus } else { surplus.min(replaced) }));
+            self.answering().any(|routees| routees.capacity > 0 && routees.live().next().is_some());
+        let mut to_stop = Vec::new();
+        for (routees, surplus) in self.nodes.values_mut().zip(surpluses) {
+            // A routee stays until its replacement has started, unless that delays a leaving node.
+            let replaced = live.saturating_sub(self.size + to_stop.len());
+            let may_stop_all = all_have_started || (routees.capacity == 0 && has_other_target);
+            let count = if may_stop_all { surplus } else { surplus.min(replaced) };
+            to_stop.extend(routees.start_draining(count));
         }
-        retired
+        to_stop
+    }
+
+    /// Returns the routees of each member that answers.
+    fn answering(&self) -> impl Iterator<Item = &NodeRoutees<M>> {
+        self.nodes.values().filter(|routees| routees.answers)
     }
 
     fn reconcile(&mut self, ctx: &mut Context<Self>) {
-        let retired = self.rearrange();
-        let reachable = self.nodes.values().filter(|place| place.answers);
-        self.publisher.publish(
-            reachable.flat_map(NodeRoutees::live).map(|(_, routee)| routee.clone()).collect(),
-        );
-        retired.iter().for_each(|routee| drop(routee.stop()));
+        let to_stop = self.rebalance();
+        // Publish first, so that senders no longer pick a routee by the time it is told to stop.
+        let live = self.answering().flat_map(NodeRoutees::live);
+        let live = live.map(|(_, routee)| routee.clone()).collect();
+        self.publisher.publish(live);
+        for routee in &to_stop {
+            routee.stop();
+        }
+        self.send_deploy_requests(ctx);
+    }
 
+    fn send_deploy_requests(&mut self, ctx: &mut Context<Self>) {
         let owner = self.owner.get_or_insert_with(|| ctx.myself().map(|()| PoolEvent::Reconcile));
-        let is_due =
-            |place: &NodeRoutees<M>| place.needs_deploy && place.answers && !place.is_backing_off;
-        for (node, place) in
-            self.nodes.iter_mut().filter(|(_, it)| is_due(it) && it.pending_request.is_none())
-        {
+        for (node, routees) in &mut self.nodes {
+            if !routees.is_deploy_due() {
+                continue;
+            }
             self.last_request += 1;
-            (place.needs_deploy, place.pending_request) = (false, Some(self.last_request));
-            let (node, request, host) = (node.clone(), self.last_request, place.deployer.clone());
-            let (owner, router) = (owner.clone(), ctx.path().to_owned());
-            let slots = place.slots.keys().copied().collect();
+            let request = self.last_request;
+            routees.needs_deploy = false;
+            routees.pending_request = Some(request);
+            let node = node.clone();
+            let deployer = routees.deployer.clone();
+            let owner = owner.clone();
+            let router = ctx.path().to_owned();
+            let slots = routees.slots.keys().copied().collect();
             ctx.pipe(async move {
-                let answer =
-                    host.ask(|reply| DeployRoutees { owner, router, slots, reply }, DEPLOY_TIMEOUT);
-                PoolEvent::Answer(node, request, answer.await)
+                let deploy = |reply| DeployRoutees { owner, router, slots, reply };
+                let result = deployer.ask(deploy, DEPLOY_TIMEOUT).await;
+                PoolEvent::Deployed { node, request, result }
             });
         }
     }
@@ -237,20 +286,29 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
             PoolEvent::Command(RouterCommand::Change(_, reply)) => {
                 reply.send(Err("a cluster pool chooses its own routees".into()));
             }
-            // The resizer judges by the routees in the list, so it waits for those on their way.
             PoolEvent::Command(RouterCommand::Review) => {
-                let size = self.publisher.reviewed_size();
-                let is_complete = self.nodes.values().all(|it| it.answers && it.starting() == 0);
-                self.size = size.filter(|_| is_complete).unwrap_or(self.size);
+                // The resizer measures only the published routees. So its result is ignored while
+                // a routee is starting or a member is silent.
+                let is_complete =
+                    self.nodes.values().all(|routees| routees.answers && routees.starting() == 0);
+                if let Some(size) = self.publisher.reviewed_size()
+                    && is_complete
+                {
+                    self.size = size;
+                }
             }
-            PoolEvent::Members((version, members)) => {
-                self.follow(&members, ctx);
+            PoolEvent::Members(MemberSnapshot { version, members }) => {
+                self.update_members(&members, ctx);
                 self.cluster.pipe_members(version, ctx, PoolEvent::Members);
             }
-            PoolEvent::Answer(node, request, answer) => self.answered(node, request, answer, ctx),
-            PoolEvent::Terminated(node, number) => self.forget(node, number, ctx),
+            PoolEvent::Deployed { node, request, result } => {
+                self.handle_deployed(node, request, result, ctx)
+            }
+            PoolEvent::Terminated { node, slot } => self.handle_terminated(node, slot, ctx),
             PoolEvent::BackoffOver(node) => {
-                self.nodes.get_mut(&node).into_iter().for_each(|it| it.is_backing_off = false)
+                if let Some(routees) = self.nodes.get_mut(&node) {
+                    routees.is_backing_off = false;
+                }
             }
             PoolEvent::Reconcile => {
                 self.publisher.begin_update();
@@ -259,19 +317,21 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
             }
         }
         if self.publisher.schedule_update() {
-            // It is refused only while this actor stops.
+            // The message is refused only while this actor stops.
             let _ = ctx.myself().tell(PoolEvent::Reconcile);
         }
         Ok(())
     }
 
-    /// The hosts stop whatever this misses, when they see that this actor has ended.
+    /// Stops the routees on the members that answer. The deployers stop any other routees when they
+    /// see that this actor has terminated.
     async fn stopped(&mut self, reason: &StopReason) {
         self.publisher.publish(Vec::new());
-        let end = if *reason == StopReason::Killed { ActorRef::kill } else { ActorRef::stop };
-        let reachable = self.nodes.values().filter(|place| place.answers);
-        for stopping in reachable.flat_map(NodeRoutees::running).map(end).collect::<Vec<_>>() {
-            stopping.await;
+        let stop = if *reason == StopReason::Killed { ActorRef::kill } else { ActorRef::stop };
+        // Every routee is told to stop before the first one is awaited.
+        let stopping: Vec<_> = self.answering().flat_map(NodeRoutees::running).map(stop).collect();
+        for terminated in stopping {
+            terminated.await;
         }
     }
 }
