@@ -7,10 +7,10 @@ mod error;
 #[cfg(test)]
 mod golden;
 mod kv_store;
-mod lookup;
 mod membership;
 #[cfg(feature = "entities")]
 mod quorum;
+mod receptionist;
 mod routing;
 mod settings;
 #[cfg(feature = "entities")]

@@ -12,8 +12,8 @@ use super::{Cluster, run_on};
 use crate::context::ClusterContext;
 use crate::error::JoinError;
 use crate::kv_store::KvStore;
-use crate::lookup::{RECEPTIONIST_EXPORT_ID, RECEPTIONIST_NAME, Receptionist};
 use crate::membership::{MembershipTask, NodeMetadata};
+use crate::receptionist::{RECEPTIONIST_EXPORT_ID, RECEPTIONIST_NAME, Receptionist};
 use crate::routing::Kinds;
 use crate::settings::ClusterSettings;
 #[cfg(feature = "entities")]

@@ -9,8 +9,8 @@ use airside_remote::{Address, NodeId};
 use tokio::time::{sleep, timeout};
 
 use super::{Cluster, run_on};
-use crate::lookup::find;
 use crate::membership::{MembershipCommand, discover};
+use crate::receptionist::find;
 
 /// The pause before a lookup tries again, when the node cannot be reached.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);

@@ -17,8 +17,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use crate::context::ClusterContext;
-use crate::lookup::Receptionist;
 use crate::membership::{Member, MembershipCommand};
+use crate::receptionist::Receptionist;
 use crate::routing::{ClusterGroupActor, GroupEvent, HostedRoutees, Kinds};
 #[cfg(feature = "entities")]
 use crate::sharding::Sharding;

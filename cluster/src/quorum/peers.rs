@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::protocol::{QuorumRequest, SERVICE_NAME, VoterStatus};
 use crate::context::ClusterContext;
-use crate::lookup::find;
+use crate::receptionist::find;
 use crate::settings::QuorumSettings;
 
 /// A client for the quorum services of the cluster's members, including this node.

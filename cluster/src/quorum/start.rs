@@ -16,7 +16,7 @@ use super::voter::Voter;
 use crate::context::ClusterContext;
 use crate::error::JoinError;
 use crate::kv_store::KvStore;
-use crate::lookup::Receptionist;
+use crate::receptionist::Receptionist;
 use crate::settings::QuorumSettings;
 
 /// A handle to this node's part in the quorum: its lease client, and its voter if it has one.

@@ -9,8 +9,8 @@ use airside_core::{Actor, ActorRef, Context, Failure, RemoteMessage};
 use airside_remote::NodeId;
 
 use crate::context::ClusterContext;
-use crate::lookup::find;
 use crate::membership::{Member, MemberSnapshot};
+use crate::receptionist::find;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a member is asked for a routee that it does not have.

@@ -22,8 +22,8 @@ use super::shard_proxy::ShardProxy;
 use crate::context::ClusterContext;
 use crate::error::JoinError;
 use crate::kv_store::KvStore;
-use crate::lookup::Receptionist;
 use crate::quorum::Quorum;
+use crate::receptionist::Receptionist;
 use crate::settings::ClusterSettings;
 
 /// How often a leaving node checks the progress of its shard proxies.

@@ -18,7 +18,7 @@ use super::hand_off_log::HandOffLog;
 use super::region::LocateShard;
 use super::region_proxy::RegionProxy;
 use super::shard_proxy::{BufferedMessage, ShardProxy, is_ingress_gone, node_left_error};
-use crate::lookup::find;
+use crate::receptionist::find;
 
 const LOCATE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The pause before an owner is asked again. It doubles, up to five times.
