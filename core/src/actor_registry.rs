@@ -16,35 +16,40 @@ use crate::reference::{ActorRef, LocalActor, StopMode};
 use crate::sync::Lock;
 
 /// The longest name of an actor, in bytes.
-const MAX_NAME: usize = 255;
+const MAX_NAME_BYTES: usize = 255;
 
-/// A set of siblings.
+/// The children of one actor, or the top-level actors of a system.
 pub(crate) struct Children {
-    /// The parent's path; empty at the top.
+    /// The parent's path. It is empty for the top-level actors.
     path: Arc<str>,
     state: Lock<ChildrenState>,
+    /// Notified when the last child is released, and when a child escalates.
     changed: Notify,
 }
 
+/// The part of [`Children`] that its lock guards.
 #[derive(Default)]
 struct ChildrenState {
     children: HashSet<ChildEntry>,
+    /// Whether new children are refused.
     closed: bool,
+    /// The cause of the first escalated failure that the parent has not taken yet.
     escalated: Option<String>,
 }
 
-/// An actor or router of any message type, that can have a name.
+/// An actor or a router of any message type, as the registry stores it.
 pub(crate) trait AnyActor: Send + Sync {
     fn local_actor(&self) -> &dyn LocalActor;
 
-    /// Its children, if it has had any.
+    /// Returns the actor's set of children, if that set has been created.
     fn children(&self) -> Option<Arc<Children>>;
 
-    /// Puts its ref into `place`, if that is an `Option` of a ref of its type.
-    fn put_ref(self: Arc<Self>, place: &mut dyn Any);
+    /// Stores the actor's ref in `slot`, if `slot` is an `Option<ActorRef<M>>` for the actor's
+    /// message type `M`.
+    fn put_ref(self: Arc<Self>, slot: &mut dyn Any);
 }
 
-/// A member of a family. It compares and hashes as its path.
+/// One child in the registry. It compares and hashes as its path.
 #[derive(Clone)]
 pub(crate) struct ChildEntry(Arc<dyn AnyActor>);
 
@@ -57,6 +62,7 @@ impl ChildEntry {
         self.0.children()
     }
 
+    /// Returns the child's ref, if the child takes messages of type `M`.
     pub(crate) fn typed<M: Send + 'static>(&self) -> Option<ActorRef<M>> {
         let mut typed = None;
         self.0.clone().put_ref(&mut typed);
@@ -89,11 +95,11 @@ impl Children {
         Self { path, state: Lock::default(), changed: Notify::new() }
     }
 
-    /// The path that a child called `name` has.
+    /// Checks `name`, and returns the path of a child with that name.
     pub(crate) fn path_of(&self, name: &str) -> Result<Arc<str>, SpawnError> {
-        if name.is_empty() || name.len() > MAX_NAME || name.contains('/') {
-            let shown: String = name.chars().take(MAX_NAME).collect();
-            let reason = format!("a name has 1 to {MAX_NAME} bytes, and no \"/\"");
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('/') {
+            let shown: String = name.chars().take(MAX_NAME_BYTES).collect();
+            let reason = format!("a name has 1 to {MAX_NAME_BYTES} bytes, and no \"/\"");
             return Err(SpawnError::new(SpawnErrorKind::InvalidName, &shown, reason));
         }
         Ok([&self.path, "/", name].concat().into())
@@ -112,59 +118,65 @@ impl Children {
         Ok(())
     }
 
-    /// Frees the name of a child that has ended.
+    /// Frees the name of a child that has terminated.
     pub(crate) fn release(&self, path: &str) {
         let mut state = self.state.lock();
         let child = state.children.take(path);
-        let left = state.children.len();
-        if let Some(capacity) = shrink_target(left, state.children.capacity()) {
+        let remaining = state.children.len();
+        if let Some(capacity) = shrink_target(remaining, state.children.capacity()) {
             state.children.shrink_to(capacity);
         }
-        drop((state, child));
-        if left == 0 {
+        // The entry may be the last reference to the child, so it is dropped outside the lock.
+        drop(state);
+        drop(child);
+        if remaining == 0 {
             self.changed.notify_waiters();
         }
     }
 
-    /// The child at the full path `path`.
+    /// Returns the child at the full path `path`.
     pub(crate) fn child(&self, path: &str) -> Option<ChildEntry> {
         self.state.lock().children.get(path).cloned()
     }
 
-    /// The descendant at the full path `path`.
+    /// Returns the descendant at the full path `path`.
     pub(crate) fn find(&self, path: &str) -> Option<ChildEntry> {
-        let below = path.strip_prefix(&*self.path)?.strip_prefix('/')?;
-        let Some((name, _)) = below.split_once('/') else {
+        let relative_path = path.strip_prefix(&*self.path)?.strip_prefix('/')?;
+        let Some((name, _)) = relative_path.split_once('/') else {
             return self.child(path);
         };
         let child = self.find(&path[..self.path.len() + 1 + name.len()])?;
         child.children()?.find(path)
     }
 
-    /// The children, oldest first.
+    /// Returns the children, oldest first.
     pub(crate) fn children(&self) -> Vec<ChildEntry> {
         let mut children: Vec<_> = self.state.lock().children.iter().cloned().collect();
         children.sort_by_cached_key(|child| child.local_actor().id());
         children
     }
 
-    /// Every descendant, parents before their children.
+    /// Returns every descendant, parents before their children.
     pub(crate) fn descendants(&self) -> Vec<ChildEntry> {
         let mut all = self.children();
         let mut visited = 0;
         while let Some(child) = all.get(visited) {
-            all.extend(child.children().map(|children| children.children()).unwrap_or_default());
+            if let Some(grandchildren) = child.children() {
+                all.extend(grandchildren.children());
+            }
             visited += 1;
         }
         all
     }
 
-    /// Shows each descendant to `visitor`, in no order.
+    /// Calls `visitor` with each descendant, in no particular order and with no lock held.
     pub(crate) fn visit(&self, visitor: &mut dyn FnMut(&dyn LocalActor)) {
-        let mut left: Vec<_> = self.state.lock().children.iter().cloned().collect();
-        while let Some(child) = left.pop() {
+        let mut unvisited: Vec<_> = self.state.lock().children.iter().cloned().collect();
+        while let Some(child) = unvisited.pop() {
             visitor(child.local_actor());
-            child.children().inspect(|it| left.extend(it.state.lock().children.iter().cloned()));
+            if let Some(grandchildren) = child.children() {
+                unvisited.extend(grandchildren.state.lock().children.iter().cloned());
+            }
         }
     }
 
@@ -177,15 +189,19 @@ impl Children {
         self.state.lock().closed
     }
 
-    pub(crate) fn stop_all(&self, how: StopMode) {
-        self.children().iter().rev().for_each(|child| child.local_actor().stop(how));
+    /// Tells every child to stop, youngest first, and does not wait for them.
+    pub(crate) fn stop_all(&self, mode: StopMode) {
+        for child in self.children().iter().rev() {
+            child.local_actor().stop(mode);
+        }
     }
 
+    /// Waits until there are no children.
     pub(crate) async fn emptied(&self) {
         wait_for(&self.changed, || self.state.lock().children.is_empty().then_some(())).await;
     }
 
-    /// Makes a child's failure the parent's.
+    /// Reports a child's failure to the parent, unless an earlier failure is still waiting.
     pub(crate) fn escalate(&self, cause: String) {
         self.state.lock().escalated.get_or_insert(cause);
         self.changed.notify_waiters();
@@ -195,6 +211,7 @@ impl Children {
         self.state.lock().escalated.take()
     }
 
+    /// Waits until a child escalates a failure, and takes its cause.
     pub(crate) async fn escalated(&self) -> String {
         wait_for(&self.changed, || self.take_escalated()).await
     }

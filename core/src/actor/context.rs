@@ -14,7 +14,6 @@ use super::self_events::TimerMessage;
 use super::{Props, Spawner};
 use crate::actor_registry::{AnyActor, Children};
 use crate::error::{Failure, SpawnError};
-use crate::mailbox::MailboxSettings;
 use crate::reference::{
     ActorHandle, ActorRef, Lifecycle, StopMode, StopReason, Terminated, current_actor,
 };
@@ -22,12 +21,12 @@ use crate::routing::Group;
 use crate::sync::Lock;
 use crate::time::deadline_after;
 
-/// State that handles one message at a time, `await`s included.
+/// State that handles one message at a time. The next message waits even while a handler awaits.
 ///
-/// Implement the methods as `async fn`. An `Err` or a panic is dealt with by the actor's
-/// [`Supervision`](crate::Supervision), which by default restarts it.
+/// Implement the methods as `async fn`. An `Err` or a panic goes to the actor's
+/// [`Supervision`](crate::Supervision), which by default restarts the actor.
 pub trait Actor: Sized + Send + 'static {
-    /// What it can be sent.
+    /// The type of the actor's messages.
     type Message: Send + 'static;
 
     /// Handles one message.
@@ -46,7 +45,7 @@ pub trait Actor: Sized + Send + 'static {
         async { Ok(()) }
     }
 
-    /// Runs when an instance ends, before a restart too, once its children have stopped.
+    /// Runs when an instance ends, after its children have stopped. It also runs before a restart.
     fn stopped(&mut self, reason: &StopReason) -> impl Future<Output = ()> + Send {
         let _ = reason;
         async {}
@@ -62,28 +61,28 @@ pub struct Context<A: Actor> {
 }
 
 impl<A: Actor> Context<A> {
-    /// This actor's ref.
+    /// Returns this actor's ref.
     pub fn myself(&self) -> ActorRef<A::Message> {
         ActorRef(self.inbox.cell.clone())
     }
 
-    /// This actor's path.
+    /// Returns this actor's path.
     pub fn path(&self) -> &str {
         &self.inbox.cell.path
     }
 
-    /// The advertised address of this node, or `None` in a system without a network.
+    /// Returns the advertised address of this node, or `None` in a system without a network.
     pub fn node(&self) -> Option<&str> {
         self.inbox.cell.node()
     }
 
-    /// The fencing number of an entity or a singleton, or of the one that this actor descends from.
-    /// `None` for any other actor.
+    /// Returns the fencing number of the entity or singleton that this actor is, or descends from.
+    /// Returns `None` for any other actor.
     pub fn fence(&self) -> Option<u64> {
         self.inbox.cell.fence()
     }
 
-    /// Refuses new messages, and stops once the mailbox is handled.
+    /// Refuses new messages, and stops the actor once it has handled its mailbox.
     pub fn stop(&self) {
         self.inbox.cell.stop(StopMode::Stop);
     }
@@ -91,7 +90,7 @@ impl<A: Actor> Context<A> {
     /// Spawns a child, or a router if `props` has one.
     ///
     /// # Errors
-    /// As [`ActorSystem::spawn`](crate::ActorSystem::spawn).
+    /// Fails for the same reasons as [`ActorSystem::spawn`](crate::ActorSystem::spawn).
     pub fn spawn<C: Actor>(
         &mut self,
         name: &str,
@@ -104,7 +103,7 @@ impl<A: Actor> Context<A> {
     /// Spawns a group as a child.
     ///
     /// # Errors
-    /// As [`ActorSystem::spawn`](crate::ActorSystem::spawn).
+    /// Fails for the same reasons as [`ActorSystem::spawn`](crate::ActorSystem::spawn).
     pub fn spawn_group<M: Send + 'static>(
         &mut self,
         name: &str,
@@ -113,22 +112,26 @@ impl<A: Actor> Context<A> {
         Spawner::of(self).spawn_group(name, group)
     }
 
-    /// The child called `name`, if it takes messages of type `M`.
+    /// Returns the child called `name`, if it takes messages of type `M`.
     pub fn child<M: Send + 'static>(&self, name: &str) -> Option<ActorRef<M>> {
         self.inbox.cell.children()?.find(&format!("{}/{name}", self.path()))?.typed()
     }
 
-    /// Handles `notice` of the end of `actor`, once, after all that it sent here before.
+    /// Watches `actor`. When it terminates, `notice` turns the [`Terminated`] into a message.
     ///
-    /// An actor that has already ended is noticed at once. Watching again replaces the watch.
+    /// This actor handles that message once, after all messages that `actor` sent to it before. If
+    /// `actor` has already terminated, the message is produced at once. Watching the same actor
+    /// again replaces the earlier watch.
     pub fn watch<M: Send + 'static>(
         &mut self,
         actor: &ActorRef<M>,
         notice: impl FnOnce(Terminated) -> A::Message + Send + 'static,
     ) {
-        let (actor, cell) = (actor.clone(), self.inbox.cell.clone());
+        let actor = actor.clone();
+        let cell = self.inbox.cell.clone();
         self.inbox.self_events().watch(actor.0.actor_handle().id(), async move {
             let terminated = actor.terminated().await;
+            // The last messages of a remote actor may not have reached the mailbox yet.
             if let Some(pending_inbound) = cell.existing_pending_inbound() {
                 pending_inbound.flushed().await;
             }
@@ -136,12 +139,14 @@ impl<A: Actor> Context<A> {
         });
     }
 
-    /// Ends a watch. No notice of it is handled afterwards.
+    /// Stops watching `actor`. No message from that watch is handled afterwards.
     pub fn unwatch<M: Send + 'static>(&mut self, actor: &ActorRef<M>) {
         self.inbox.self_events().unwatch(actor.0.actor_handle().id());
     }
 
-    /// Handles `message` after `delay`. It replaces any timer with the same `key`.
+    /// Starts a timer that delivers `message` to this actor after `delay`. It replaces any timer
+    /// with the same `key`.
+    #[doc(alias = "timer", alias = "schedule")]
     pub fn after(
         &mut self,
         key: impl Hash + Eq + Send + Sync + 'static,
@@ -155,8 +160,11 @@ impl<A: Actor> Context<A> {
         );
     }
 
-    /// Handles a `message` every `period`, of at least 1 ms. Ticks that the actor is too busy for
-    /// are skipped. It replaces any timer with the same `key`.
+    /// Starts a timer that calls `message` every `period`, and delivers the result to this actor.
+    /// It replaces any timer with the same `key`.
+    ///
+    /// A period below 1 ms is raised to 1 ms. Ticks that the actor is too busy for are skipped.
+    #[doc(alias = "timer", alias = "schedule")]
     pub fn every(
         &mut self,
         key: impl Hash + Eq + Send + Sync + 'static,
@@ -164,48 +172,52 @@ impl<A: Actor> Context<A> {
         message: impl FnMut() -> A::Message + Send + 'static,
     ) {
         let period = period.max(Duration::from_millis(1));
-        let timer = TimerMessage::Every(period, Box::new(message));
+        let timer = TimerMessage::Every { period, make: Box::new(message) };
         self.inbox.self_events().set_timer(Arc::new(key), deadline_after(period), timer);
     }
 
-    /// Cancels the timer with `key`, and says whether there was one. No message of it is handled
-    /// afterwards.
+    /// Cancels the timer with `key`, and returns whether there was one. No message from that timer
+    /// is handled afterwards.
     pub fn cancel_timer(&mut self, key: impl Hash + Eq + Send + Sync + 'static) -> bool {
         self.inbox.self_events().cancel_timer(&key)
     }
 
-    /// Runs `future` beside the handlers, on this actor's executor, and handles its result as a
-    /// message. A panic in it is this actor's failure.
+    /// Runs `future` concurrently with the handlers, on this actor's executor, and delivers its
+    /// result to this actor as a message. A panic in `future` is a failure of this actor.
+    #[doc(alias = "pipeToSelf")]
     pub fn pipe(&mut self, future: impl Future<Output = A::Message> + Send + 'static) {
         let (work, result) = future.remote_handle();
-        // A full thread pool polls it inside this call, where it must not pass for the handler.
         let mut work = Box::pin(work);
         let dispatch = self.inbox.cell.dispatch.clone();
-        let work = poll_fn(move |cx| match dispatch.lease_lost() {
-            true => Poll::Ready(()),
-            false => current_actor::as_actor(None, || work.as_mut().poll(cx)).0,
+        let work = poll_fn(move |cx| {
+            if dispatch.lease_lost() {
+                return Poll::Ready(());
+            }
+            // A full thread pool polls the future inside the call to `spawn`. The current actor is
+            // cleared, so that the future is not mistaken for the running handler.
+            let (polled, _) = current_actor::as_actor(None, || work.as_mut().poll(cx));
+            polled
         });
         self.inbox.cell.dispatch.task_spawner.spawn(work);
         self.inbox.self_events().pipe(result);
     }
 
     /// Sets `message` aside until [`unstash`](Self::unstash) or a restart. If the actor stops
-    /// first, it is a dead letter.
+    /// first, the message becomes a dead letter.
     ///
     /// # Errors
-    /// If `stash-capacity` messages are stashed already. The error hands the message back.
+    /// Fails if the stash already holds `stash-capacity` messages. The error contains `message`.
     pub fn stash(&mut self, message: A::Message) -> Result<(), StashFull<A::Message>> {
         let cold = self.inbox.cold();
-        let (capacity, stash) =
-            (cold.stash_capacity.unwrap_or(MailboxSettings::DEFAULT_STASH), &mut cold.stash);
-        if stash.len() >= capacity {
+        let capacity = cold.stash_capacity();
+        if cold.stash.len() >= capacity {
             return Err(StashFull { capacity, message: Lock::new(message) });
         }
-        stash.push_back(message);
+        cold.stash.push_back(message);
         Ok(())
     }
 
-    /// Has the stashed messages handled next, in their order.
+    /// Makes the actor handle the stashed messages next, in the order in which they were stashed.
     pub fn unstash(&mut self) {
         self.inbox.unstash();
     }
@@ -214,7 +226,7 @@ impl<A: Actor> Context<A> {
         self.inbox.cell.clone()
     }
 
-    /// This actor's children, whose escalated failures become its own.
+    /// Returns this actor's children, and makes the actor fail when one of them escalates.
     pub(crate) fn supervise_children(&mut self) -> Arc<Children> {
         let children = self.inbox.cell.children_or_init();
         self.inbox.self_events().watch_escalations(&children);
@@ -233,12 +245,12 @@ impl<A: Actor> fmt::Debug for Context<A> {
 #[error("the stash is full, with {capacity} messages")]
 pub struct StashFull<M> {
     capacity: usize,
-    /// Under a lock only to be `Sync` whatever `M` is.
+    /// The lock only makes this error `Sync`, even if `M` is not.
     message: Lock<M>,
 }
 
 impl<M> StashFull<M> {
-    /// The message that was not stashed.
+    /// Returns the message that was not stashed.
     pub fn into_message(self) -> M {
         self.message.into_inner()
     }

@@ -1,4 +1,4 @@
-//! An actor that is a value and a function.
+//! An actor that is made from a state value and a handler function.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ pub struct FnActor<S, M> {
 }
 
 impl<S: Clone + Send + Sync + 'static, M: Send + 'static> Props<FnActor<S, M>> {
-    /// An actor that calls `handler` with its state and each message. Each instance begins with a
-    /// clone of `state`, and a panic is supervised as any other.
+    /// Returns props for an actor that calls `handler` with its state and each message. Each
+    /// instance begins with a clone of `state`. A panic in `handler` is supervised as usual.
     ///
     /// For a handler that waits, returns errors or needs its [`Context`], implement [`Actor`].
     pub fn from_fn(state: S, handler: impl Fn(&mut S, M) + Send + Sync + 'static) -> Self {

@@ -1,4 +1,4 @@
-//! Running a handler that is traced or timed. Most are neither, and do not come here.
+//! Running a handler that is traced or timed. Most handlers are neither, and skip this code.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use super::cell::ActorCell;
 use crate::observe::Trace;
 
+/// The tracing and timing for one call of a handler.
 pub(super) struct HandlerInstrumentation<M> {
     pub(super) cell: Arc<ActorCell<M>>,
     pub(super) trace: Option<Trace>,
@@ -21,11 +22,9 @@ impl<M> HandlerInstrumentation<M> {
             Some(trace) => trace.follow(&cell.path, handler).await,
             None => handler.await,
         };
-        cell.dispatch
-            .metrics
-            .iter()
-            .filter(|_| is_timed)
-            .for_each(|it| (it.record_handler_time)(began.elapsed()));
+        if is_timed && let Some(metrics) = &cell.dispatch.metrics {
+            (metrics.record_handler_time)(began.elapsed());
+        }
         outcome
     }
 }

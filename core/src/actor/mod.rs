@@ -1,8 +1,7 @@
-//! Actors: what users write, and the loop that runs it.
+//! Actors: the API that users implement, and the loop that runs their code.
 
 mod cell;
 mod context;
-
 mod from_fn;
 mod inbox;
 mod instrumentation;
@@ -15,7 +14,6 @@ mod supervision;
 mod timer_key;
 
 pub use context::{Actor, Context, StashFull};
-
 pub use from_fn::FnActor;
 pub use props::Props;
 pub(crate) use spawn::ParentPool;

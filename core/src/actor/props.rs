@@ -1,4 +1,4 @@
-//! The recipe for an actor.
+//! Props: how to create an actor, and the options that it runs with.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,33 +11,35 @@ use crate::error::Failure;
 use crate::mailbox::PriorityFn;
 use crate::routing::{MessageOps, Router};
 
-/// How to make an actor, and remake it after a failure; and where it runs.
+/// Describes how to create an actor, at its start and after a failure, and where it runs.
 ///
 /// A deployment entry for the actor's path overrides the dispatcher, mailbox and router given here.
 pub struct Props<A: Actor>(Arc<PropsInner<A>>);
 
-/// Behind one pointer, because every actor keeps its props.
+/// The contents of [`Props`]. They are behind one pointer, because every actor keeps its props.
 struct PropsInner<A: Actor> {
     factory: ActorFactory<A>,
     options: Option<Box<PropsOptions<A::Message>>>,
 }
 
+/// The function that creates each instance of an actor.
 pub(super) enum ActorFactory<A> {
     Plain(Arc<dyn Fn() -> A + Send + Sync>),
-    /// It is given the actor's path and fence.
+    /// This factory gets the actor's path and fencing number as its arguments.
     Async(Arc<AsyncFactory<A>>),
 }
 
 type AsyncFactory<A> =
     dyn Fn(&str, Option<u64>) -> BoxFuture<'static, Result<A, Failure>> + Send + Sync;
 
+/// The options of [`Props`]. They are allocated when the first option is set.
 pub(crate) struct PropsOptions<M> {
     pub(super) dispatcher: Option<String>,
     pub(super) mailbox: Option<String>,
     pub(super) capacity: Option<usize>,
     pub(super) priority: Option<PriorityFn<M>>,
     supervision: Supervision,
-    /// What meters call the actor, if not by its type.
+    /// The name under which metrics report the actor. `None` means the name of the actor's type.
     pub(super) kind: Option<Arc<str>>,
     pub(crate) router: Option<Router>,
     pub(crate) message_ops: MessageOps<M>,
@@ -75,44 +77,47 @@ impl<A: Actor> Props<A> {
         }))
     }
 
-    /// Runs on the dispatcher whose block is at the dotted path `name` in the config.
+    /// Runs the actor on the dispatcher whose block is at the dotted path `name` in the config.
     #[must_use]
     pub fn with_dispatcher(self, name: impl Into<String>) -> Self {
-        self.with(|options| options.dispatcher = Some(name.into()))
+        self.with_options(|options| options.dispatcher = Some(name.into()))
     }
 
-    /// Uses the mailbox whose block is at the dotted path `name`, or else the type `name`.
+    /// Uses the mailbox whose block is at the dotted path `name`. If there is no such block,
+    /// `name` is taken as the name of a mailbox type.
     #[must_use]
     pub fn with_mailbox(self, name: impl Into<String>) -> Self {
-        self.with(|options| options.mailbox = Some(name.into()))
+        self.with_options(|options| options.mailbox = Some(name.into()))
     }
 
-    /// Bounds the mailbox to `capacity` waiting messages, at least 1.
+    /// Bounds the mailbox to `capacity` waiting messages. A capacity of 0 is raised to 1.
     #[must_use]
     pub fn with_capacity(self, capacity: usize) -> Self {
-        self.with(|options| options.capacity = Some(capacity))
+        self.with_options(|options| options.capacity = Some(capacity))
     }
 
-    /// Handles waiting messages lowest `priority` first, and equals in the order sent, unless a
-    /// mailbox type of another order is named. The function runs on the sender's thread.
+    /// Handles the waiting message with the lowest `priority` first. Messages of equal priority
+    /// keep the order in which they were sent. The function runs on the sender's thread.
+    ///
+    /// This has no effect if the actor is given a mailbox type with another order.
     #[must_use]
     pub fn with_priority(
         self,
         priority: impl Fn(&A::Message) -> i64 + Send + Sync + 'static,
     ) -> Self {
-        self.with(|options| options.priority = Some(Arc::new(priority)))
+        self.with_options(|options| options.priority = Some(Arc::new(priority)))
     }
 
-    /// Deals with failures by `supervision`. In a pool, it applies to each routee alone.
+    /// Handles failures with `supervision`. In a pool, each routee is supervised separately.
     #[must_use]
     pub fn with_supervision(self, supervision: Supervision) -> Self {
-        self.with(|options| options.supervision = supervision)
+        self.with_options(|options| options.supervision = supervision)
     }
 
-    /// Spawns `router`, with these props for its routees.
+    /// Spawns `router` in place of a single actor, with these props for its routees.
     #[must_use]
     pub fn with_router(self, router: Router) -> Self {
-        self.with(|options| options.router = Some(router))
+        self.with_options(|options| options.router = Some(router))
     }
 
     /// Lets a router copy messages, as broadcast and scatter-gather do.
@@ -121,7 +126,7 @@ impl<A: Actor> Props<A> {
     where
         A::Message: Clone,
     {
-        self.with(|options| options.message_ops.clone = Some(Clone::clone))
+        self.with_options(|options| options.message_ops.clone = Some(Clone::clone))
     }
 
     /// Lets a router hash messages: `key` appends the bytes of a message's key to the buffer.
@@ -130,14 +135,15 @@ impl<A: Actor> Props<A> {
         self,
         key: impl Fn(&A::Message, &mut Vec<u8>) + Send + Sync + 'static,
     ) -> Self {
-        self.with(|options| options.message_ops.hash_key = Some(Arc::new(key)))
+        self.with_options(|options| options.message_ops.hash_key = Some(Arc::new(key)))
     }
 
     pub(crate) fn with_kind(self, kind: &str) -> Self {
-        self.with(|options| options.kind = Some(kind.into()))
+        self.with_options(|options| options.kind = Some(kind.into()))
     }
 
-    fn with(self, change: impl FnOnce(&mut PropsOptions<A::Message>)) -> Self {
+    /// Returns a copy of these props, with `change` applied to its options.
+    fn with_options(self, change: impl FnOnce(&mut PropsOptions<A::Message>)) -> Self {
         let old = self.options();
         let mut options = PropsOptions {
             dispatcher: old.and_then(|old| old.dispatcher.clone()),

@@ -1,41 +1,43 @@
-//! The future that is an actor: create, serve, retire, and perhaps again.
+//! An actor's task: it creates an instance, handles messages, and then restarts or terminates.
 
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{self, Poll};
+use std::task::Poll;
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
 use super::cell::ActorCell;
-use super::inbox::NextStep;
 use super::props::ActorFactory;
 use super::supervised::{SupervisedFuture, ask_error_for};
-use super::supervision::{Directive, RESET_FAILURES_AFTER};
+use super::supervision::{ConsecutiveFailures, Directive, RESET_FAILURES_AFTER};
 use super::{Actor, Context, Props, Supervision};
 use crate::actor_registry::AnyActor;
 use crate::error::Failure;
-use crate::mailbox::Signal;
+use crate::mailbox::{NextStep, Signal};
 use crate::reference::{Lifecycle, StopMode, StopReason, current_actor};
 use crate::time::deadline_after;
 
-/// The context is dropped last, for that tells everyone that the actor has let go of everything.
+/// Everything that an actor's task owns.
+///
+/// `ctx` must be the last field. Dropping it tells the watchers that the actor has terminated, and
+/// by then the actor must have released everything else.
 struct RunningActor<A: Actor> {
     instance: Option<A>,
     props: Props<A>,
     ctx: Context<A>,
 }
 
-/// What this holds across an `await` is what every idle actor weighs. So each step that is not the
-/// handling of a message is boxed, and there are no `async fn`s, which store their arguments twice.
+/// Returns the future that runs an actor until it terminates.
+///
+/// Whatever this future holds across an `await` adds to the size of every idle actor. So each step
+/// other than handling a message is boxed. This function and `receive_loop` are not `async fn`s,
+/// because an `async fn` stores its arguments twice.
 pub(super) fn run<A: Actor>(ctx: Context<A>, props: Props<A>) -> impl Future<Output = ()> + Send {
     let mut running = RunningActor { instance: None, props, ctx };
     async move {
-        poll_fn(|cx| {
-            running.ctx.inbox.cell.signals.attach(cx.waker());
-            Poll::Ready(())
-        })
-        .await;
+        running.ctx.inbox.cell.signals.attach_current_task().await;
         loop {
             let reason = SupervisedFuture::new(
                 running.ctx.inbox.cell.clone(),
@@ -50,9 +52,9 @@ pub(super) fn run<A: Actor>(ctx: Context<A>, props: Props<A>) -> impl Future<Out
     }
 }
 
-async fn create<A: Actor>(
-    RunningActor { instance, props, ctx }: &mut RunningActor<A>,
-) -> Result<(), Failure> {
+/// Creates an instance with the factory, and runs its `started` hook.
+async fn start_instance<A: Actor>(running: &mut RunningActor<A>) -> Result<(), Failure> {
+    let RunningActor { instance, props, ctx } = running;
     let actor = instance.insert(match props.factory() {
         ActorFactory::Plain(make) => make(),
         ActorFactory::Async(make) => make(ctx.path(), ctx.fence()).await?,
@@ -62,12 +64,13 @@ async fn create<A: Actor>(
     Ok(())
 }
 
+/// Starts an instance, and handles messages until that instance stops or fails.
 #[allow(clippy::manual_async_fn, reason = "an async fn would store its argument twice")]
 fn receive_loop<A: Actor>(
     running: &mut RunningActor<A>,
 ) -> impl Future<Output = Result<(), Failure>> + Send {
     async move {
-        Box::pin(create(running)).await?;
+        Box::pin(start_instance(running)).await?;
         loop {
             if poll_fn(|cx| running.ctx.inbox.poll_next(cx)).await == NextStep::End {
                 return running.ctx.inbox.outcome();
@@ -85,70 +88,68 @@ fn receive_loop<A: Actor>(
     }
 }
 
+/// Calls the actor's handler with the message that is ready.
 #[inline]
 fn handle<A: Actor>(
     running: &mut RunningActor<A>,
 ) -> impl Future<Output = Result<(), Failure>> + Send {
-    let actor = running.instance.as_mut().expect("it has been created");
-    actor.handle(running.ctx.inbox.take(), &mut running.ctx)
+    let actor = running.instance.as_mut().expect("the instance has been created");
+    actor.handle(running.ctx.inbox.take_message(), &mut running.ctx)
 }
 
-/// Retires the instance that ended for `reason`, and returns whether another is to follow.
-async fn handle_exit<A: Actor>(
-    RunningActor { instance, props, ctx }: &mut RunningActor<A>,
-    reason: StopReason,
-) -> bool {
+/// Cleans up after an instance that ended for `reason`. Returns whether the actor restarts.
+async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason) -> bool {
+    let RunningActor { instance, props, ctx } = running;
     let cell = ctx.inbox.cell.clone();
     cell.set_ready(false);
-    let decision = match &reason {
-        StopReason::Failed(cause) => {
-            supervise(&cell.path, cause, props.supervision(), &mut ctx.inbox.cold().failures)
+
+    let mut directive = Directive::Stop;
+    if let StopReason::Failed(cause) = &reason {
+        let failures = &mut ctx.inbox.cold().consecutive_failures;
+        directive = supervise(&cell.path, cause, props.supervision(), failures);
+        if let Directive::Restart(_) = directive
+            && let Some(metrics) = &cell.dispatch.metrics
+        {
+            cell.system.metrics.note_restart(metrics, &cell.path, cause);
         }
-        _ => Directive::Stop,
-    };
-    if let (Directive::Restart(_), StopReason::Failed(cause), Some(metrics)) =
-        (&decision, &reason, &cell.dispatch.metrics)
-    {
-        cell.system.metrics.note_restart(metrics, &cell.path, cause);
     }
-    match decision {
+
+    match directive {
         Directive::Restart(_) => ctx.inbox.reset_for_restart(&ask_error_for(&reason)),
         Directive::Stop | Directive::Escalate => ctx.inbox.close(),
     }
     stop_children(&cell).await;
     run_stopped_hook(instance.take(), &cell, &reason).await;
-    if let Directive::Restart(backoff) = decision {
-        let mut over = pin!(sleep_until(deadline_after(backoff)));
-        // Being killed, or told to stop with nothing left to do, needs no new instance.
-        let was_empty = ctx.inbox.is_empty();
-        let is_idle = || was_empty && cell.queue().len() == 0;
-        let is_done = || !cell.is_open() && (cell.signals.has(Signal::Kill) || is_idle());
-        let wait = |cx: &mut task::Context<'_>| match is_done() {
-            true => Poll::Ready(false),
-            false => over.as_mut().poll(cx).map(|()| true),
-        };
-        if poll_fn(wait).await {
-            return true;
-        }
+
+    if let Directive::Restart(backoff) = directive
+        && wait_for_restart(&cell, backoff, ctx.inbox.is_empty()).await
+    {
+        return true;
     }
-    if let (Directive::Escalate, Some(parent)) = (decision, &ctx.inbox.parent) {
+    if directive == Directive::Escalate
+        && let Some(parent) = &ctx.inbox.parent
+    {
         parent.escalate(format!("its child {} {reason}", cell.path));
     }
-    let is_cut_short = reason == StopReason::Stopped && cell.signals.has(Signal::Abort);
-    ctx.inbox.cold().stop_reason = Some(if is_cut_short { StopReason::Killed } else { reason });
+    // An abort may have cut short the wait for the children, or the `stopped` hook.
+    let was_aborted = reason == StopReason::Stopped && cell.signals.has(Signal::Abort);
+    ctx.inbox.cold().stop_reason = Some(if was_aborted { StopReason::Killed } else { reason });
     false
 }
 
+/// Counts and logs a failure, and returns what `supervision` decides about it.
 fn supervise(
     path: &str,
     cause: &str,
     supervision: Supervision,
-    consecutive_failures: &mut Option<(u32, Instant)>,
+    consecutive_failures: &mut Option<ConsecutiveFailures>,
 ) -> Directive {
-    let recent = consecutive_failures.filter(|(_, last)| last.elapsed() < RESET_FAILURES_AFTER);
-    let earlier = recent.map_or(0, |(failures, _)| failures);
+    let earlier = match consecutive_failures {
+        Some(failures) if failures.last_at.elapsed() < RESET_FAILURES_AFTER => failures.count,
+        _ => 0,
+    };
     let failures = earlier.saturating_add(1);
-    *consecutive_failures = Some((failures, Instant::now()));
+    *consecutive_failures = Some(ConsecutiveFailures { count: failures, last_at: Instant::now() });
     let decision = supervision.decide(earlier);
     match decision {
         Directive::Restart(backoff) => {
@@ -159,27 +160,51 @@ fn supervise(
     decision
 }
 
-/// Stops the children and waits for them. A kill or an abort that comes meanwhile is passed on.
+/// Waits for `backoff`, and returns true. Returns false as soon as no new instance is needed: when
+/// the actor is killed, or when it is told to stop and has no message left.
+async fn wait_for_restart<M: Send + 'static>(
+    cell: &ActorCell<M>,
+    backoff: Duration,
+    is_inbox_empty: bool,
+) -> bool {
+    let mut backoff_over = pin!(sleep_until(deadline_after(backoff)));
+    poll_fn(|cx| {
+        let has_no_messages = || is_inbox_empty && cell.queue().len() == 0;
+        if !cell.is_open() && (cell.signals.has(Signal::Kill) || has_no_messages()) {
+            return Poll::Ready(false);
+        }
+        backoff_over.as_mut().poll(cx).map(|()| true)
+    })
+    .await
+}
+
+/// Stops the children, and waits until they have terminated.
+///
+/// If the actor is killed meanwhile, the children are killed too. An abort ends the wait at once,
+/// and dropping the inbox then aborts the children.
 async fn stop_children<M: Send + 'static>(cell: &ActorCell<M>) {
     let Some(children) = cell.children() else { return };
     let mut emptied = pin!(children.emptied());
-    let mut told = None;
+    let mut sent_mode = None;
     poll_fn(|cx| {
-        let how = match (cell.signals.has(Signal::Abort), cell.signals.has(Signal::Kill)) {
-            (true, _) => return Poll::Ready(()),
-            (false, true) => StopMode::Kill,
-            (false, false) => StopMode::Stop,
-        };
-        if told.replace(how) != Some(how) {
-            children.stop_all(how);
+        let is_aborted = cell.signals.has(Signal::Abort);
+        let is_killed = cell.signals.has(Signal::Kill);
+        if is_aborted {
+            return Poll::Ready(());
+        }
+        let mode = if is_killed { StopMode::Kill } else { StopMode::Stop };
+        if sent_mode != Some(mode) {
+            sent_mode = Some(mode);
+            children.stop_all(mode);
         }
         emptied.as_mut().poll(cx)
     })
     .await;
+    // A failure that one of these children has escalated must not end the next instance.
     children.take_escalated();
 }
 
-/// Runs the `stopped` hook and drops the state. A failure in either changes nothing any more.
+/// Runs the `stopped` hook, and drops the instance. A panic in either does not change `reason`.
 async fn run_stopped_hook<A: Actor>(
     instance: Option<A>,
     cell: &Arc<ActorCell<A::Message>>,

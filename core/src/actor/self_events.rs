@@ -1,7 +1,8 @@
-//! What an actor has set in motion: timers, pipes, watches, and an ear for its children.
+//! Self events: the results of an actor's own timers, pipes and watches, and the failures that its
+//! children escalate.
 //!
-//! The actor's own task polls them between messages. So cancelling one is immediate, and no stale
-//! message can be on its way.
+//! The actor's own task polls them between messages. So a cancellation takes effect at once, and no
+//! stale message can be on its way.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -18,103 +19,137 @@ use crate::actor_registry::Children;
 use crate::error::Failure;
 use crate::reference::ActorId;
 
+/// The output of one of the futures in [`SelfEvents`].
 enum SelfEvent<M> {
     Piped(M),
-    Timer(Arc<dyn TimerKey>, Instant),
-    Terminated(WatchId, M),
+    Timer { key: Arc<dyn TimerKey>, due: Instant },
+    Terminated { watch: WatchId, message: M },
     Escalated(String),
 }
 
+/// What a timer delivers when it fires.
 pub(super) enum TimerMessage<M> {
     Once(M),
-    Every(Duration, Box<dyn FnMut() -> M + Send>),
+    Every { period: Duration, make: Box<dyn FnMut() -> M + Send> },
 }
 
-/// One call of `watch`. A later one for the same actor has another number.
+/// A timer that has not been cancelled, and whose message is still to come.
+struct ActiveTimer<M> {
+    abort: AbortHandle,
+    message: TimerMessage<M>,
+}
+
+/// Identifies one call of `watch`. A later call for the same actor gets another number.
 #[derive(Clone, Copy)]
 struct WatchId {
-    of: ActorId,
+    actor: ActorId,
     number: u64,
 }
 
-/// A death notice, held back until the messages that were queued before it have been handled.
+/// The current watch of one actor.
+struct ActiveWatch {
+    abort: AbortHandle,
+    number: u64,
+}
+
+/// The message for a `Terminated`, which waits until the actor has handled the messages that were
+/// queued before it.
 struct PendingTerminated<M> {
     watch: WatchId,
+    /// The message is due when `SelfEvents::mailbox_messages` reaches this count.
     due: u64,
     message: M,
 }
 
+/// The timers, pipes and watches of one instance of an actor.
 pub(super) struct SelfEvents<M> {
-    pending: FuturesUnordered<Abortable<BoxFuture<'static, SelfEvent<M>>>>,
+    futures: FuturesUnordered<Abortable<BoxFuture<'static, SelfEvent<M>>>>,
+    /// Sets `Signal::SelfEvent`, and wakes the actor.
     waker: Waker,
-    timers: HashMap<Arc<dyn TimerKey>, (AbortHandle, TimerMessage<M>)>,
-    watches: HashMap<ActorId, (AbortHandle, u64)>,
-    watches_made: u64,
+    timers: HashMap<Arc<dyn TimerKey>, ActiveTimer<M>>,
+    watches: HashMap<ActorId, ActiveWatch>,
+    last_watch_number: u64,
     pending_terminated: VecDeque<PendingTerminated<M>>,
-    /// Messages taken from the mailbox while a notice was held back.
-    served: u64,
+    /// Counts the messages that the actor takes from its mailbox while a signal is set. A signal is
+    /// always set while a `Terminated` is pending.
+    mailbox_messages: u64,
     watches_escalations: bool,
 }
 
 impl<M: Send + 'static> SelfEvents<M> {
     pub(super) fn new(waker: Waker) -> Self {
-        let (pending, timers, watches, watches_made, pending_terminated, served) =
-            Default::default();
         Self {
-            pending,
+            futures: FuturesUnordered::new(),
             waker,
-            timers,
-            watches,
-            watches_made,
-            pending_terminated,
-            served,
+            timers: HashMap::new(),
+            watches: HashMap::new(),
+            last_watch_number: 0,
+            pending_terminated: VecDeque::new(),
+            mailbox_messages: 0,
             watches_escalations: false,
         }
     }
 
-    fn start(&mut self, op: impl Future<Output = SelfEvent<M>> + Send + 'static) -> AbortHandle {
-        let (handle, registration) = AbortHandle::new_pair();
-        self.pending.push(Abortable::new(Box::pin(op), registration));
-        handle
+    fn start(&mut self, event: impl Future<Output = SelfEvent<M>> + Send + 'static) -> AbortHandle {
+        let (abort, registration) = AbortHandle::new_pair();
+        self.futures.push(Abortable::new(Box::pin(event), registration));
+        abort
     }
 
     pub(super) fn pipe(&mut self, result: impl Future<Output = M> + Send + 'static) {
         self.start(async { SelfEvent::Piped(result.await) });
     }
 
+    /// Starts a timer, and cancels any timer with the same `key`.
     pub(super) fn set_timer(
         &mut self,
         key: Arc<dyn TimerKey>,
         due: Instant,
-        timer: TimerMessage<M>,
+        message: TimerMessage<M>,
     ) {
-        let name = key.clone();
-        let handle = self.start(async move {
+        let event_key = key.clone();
+        let abort = self.start(async move {
             sleep_until(due).await;
-            SelfEvent::Timer(name, due)
+            SelfEvent::Timer { key: event_key, due }
         });
-        self.timers.insert(key, (handle, timer)).inspect(|(replaced, _)| replaced.abort());
+        if let Some(replaced) = self.timers.insert(key, ActiveTimer { abort, message }) {
+            replaced.abort.abort();
+        }
     }
 
+    /// Cancels the timer with `key`, and returns whether there was one.
     pub(super) fn cancel_timer(&mut self, key: &dyn TimerKey) -> bool {
-        self.timers.remove(key).inspect(|(handle, _)| handle.abort()).is_some()
+        let Some(timer) = self.timers.remove(key) else { return false };
+        timer.abort.abort();
+        true
     }
 
-    pub(super) fn watch(&mut self, id: ActorId, notice: impl Future<Output = M> + Send + 'static) {
-        self.unwatch(id);
-        self.watches_made += 1;
-        let watch = WatchId { of: id, number: self.watches_made };
-        let handle = self.start(async move { SelfEvent::Terminated(watch, notice.await) });
-        self.watches.insert(id, (handle, watch.number));
+    /// Replaces any watch of `actor`. `message` must resolve once that actor has terminated.
+    pub(super) fn watch(
+        &mut self,
+        actor: ActorId,
+        message: impl Future<Output = M> + Send + 'static,
+    ) {
+        self.unwatch(actor);
+        self.last_watch_number += 1;
+        let watch = WatchId { actor, number: self.last_watch_number };
+        let abort =
+            self.start(async move { SelfEvent::Terminated { watch, message: message.await } });
+        self.watches.insert(actor, ActiveWatch { abort, number: watch.number });
     }
 
-    /// A held notice stays in line, and is dropped when its turn comes.
-    pub(super) fn unwatch(&mut self, id: ActorId) {
-        self.watches.remove(&id).inspect(|(handle, _)| handle.abort());
+    /// Ends the watch of `actor`. A pending `Terminated` stays queued, and is dropped when it is
+    /// due.
+    pub(super) fn unwatch(&mut self, actor: ActorId) {
+        if let Some(watch) = self.watches.remove(&actor) {
+            watch.abort.abort();
+        }
     }
 
+    /// Makes a failure that one of `children` escalates end this instance.
     pub(super) fn watch_escalations(&mut self, children: &Arc<Children>) {
-        if !std::mem::replace(&mut self.watches_escalations, true) {
+        if !self.watches_escalations {
+            self.watches_escalations = true;
             let children = children.clone();
             self.start(async move { SelfEvent::Escalated(children.escalated().await) });
         }
@@ -124,50 +159,61 @@ impl<M: Send + 'static> SelfEvents<M> {
         !self.pending_terminated.is_empty()
     }
 
-    pub(super) fn count_served(&mut self) {
-        self.served += 1;
+    pub(super) fn count_mailbox_message(&mut self) {
+        self.mailbox_messages += 1;
     }
 
-    /// The next message that an errand has produced. `queued` counts those in the mailbox.
+    /// Returns the message of the next self event that is ready, or a failure that a child has
+    /// escalated. `queued` returns how many mailbox messages must come before a new `Terminated`.
     pub(super) fn next(&mut self, queued: impl Fn() -> usize) -> Result<Option<M>, Failure> {
         loop {
-            while let Some(notice) =
-                self.pending_terminated.pop_front_if(|it| it.due <= self.served)
-            {
-                let WatchId { of, number } = notice.watch;
-                if self.watches.get(&of).is_some_and(|(_, current)| *current == number) {
-                    self.watches.remove(&of);
-                    return Ok(Some(notice.message));
-                }
+            if let Some(message) = self.next_due_terminated() {
+                return Ok(Some(message));
             }
-            match self.pending.poll_next_unpin(&mut Context::from_waker(&self.waker)) {
+            let event = match self.futures.poll_next_unpin(&mut Context::from_waker(&self.waker)) {
                 Poll::Pending | Poll::Ready(None) => return Ok(None),
-                Poll::Ready(Some(Err(_cancelled))) => {}
-                Poll::Ready(Some(Ok(SelfEvent::Piped(message)))) => return Ok(Some(message)),
-                Poll::Ready(Some(Ok(SelfEvent::Timer(key, due)))) => return Ok(self.fire(key, due)),
-                Poll::Ready(Some(Ok(SelfEvent::Escalated(cause)))) => return Err(cause.into()),
-                Poll::Ready(Some(Ok(SelfEvent::Terminated(watch, message)))) => {
-                    let due = self.served + queued() as u64;
+                Poll::Ready(Some(Err(_cancelled))) => continue,
+                Poll::Ready(Some(Ok(event))) => event,
+            };
+            match event {
+                SelfEvent::Piped(message) => return Ok(Some(message)),
+                SelfEvent::Timer { key, due } => return Ok(self.fire_timer(key, due)),
+                SelfEvent::Escalated(cause) => return Err(cause.into()),
+                SelfEvent::Terminated { watch, message } => {
+                    let due = self.mailbox_messages + queued() as u64;
                     self.pending_terminated.push_back(PendingTerminated { watch, due, message });
                 }
             }
         }
     }
 
-    fn fire(&mut self, key: Arc<dyn TimerKey>, due: Instant) -> Option<M> {
-        match self.timers.remove(&key)?.1 {
+    /// Returns the next `Terminated` that is due. It skips those whose watch has ended or has been
+    /// replaced.
+    fn next_due_terminated(&mut self) -> Option<M> {
+        while let Some(pending) =
+            self.pending_terminated.pop_front_if(|pending| pending.due <= self.mailbox_messages)
+        {
+            let WatchId { actor, number } = pending.watch;
+            if self.watches.get(&actor).is_some_and(|current| current.number == number) {
+                self.watches.remove(&actor);
+                return Some(pending.message);
+            }
+        }
+        None
+    }
+
+    /// Returns the message of the timer with `key`, and starts the timer again if it is periodic.
+    fn fire_timer(&mut self, key: Arc<dyn TimerKey>, due: Instant) -> Option<M> {
+        match self.timers.remove(&key)?.message {
             TimerMessage::Once(message) => Some(message),
-            TimerMessage::Every(period, mut make) => {
-                // Ticks that were missed are skipped, and the rest keep their phase.
+            TimerMessage::Every { period, mut make } => {
+                // Missed ticks are skipped, and the later ticks keep their phase.
                 let late = due.elapsed();
                 let into_period =
                     Duration::from_nanos((late.as_nanos() % period.as_nanos()) as u64);
                 let message = make();
-                self.set_timer(
-                    key,
-                    due + late + (period - into_period),
-                    TimerMessage::Every(period, make),
-                );
+                let next_due = due + late + (period - into_period);
+                self.set_timer(key, next_due, TimerMessage::Every { period, make });
                 Some(message)
             }
         }

@@ -1,16 +1,16 @@
-//! Giving a new actor its dispatcher, mailbox and name.
+//! Spawning: giving a new actor its dispatcher, mailbox and name.
 
 use std::any::type_name;
 use std::sync::Arc;
 
-use super::cell::{ActorCell, MailboxHandle};
+use super::cell::ActorCell;
 use super::inbox::Inbox;
 use super::run_loop::run;
 use super::{Actor, Context, Props};
 use crate::actor_registry::{AnyActor, Children};
 use crate::dispatch::{DispatchContext, Lease, LeasedContexts, inline};
 use crate::error::{Failure, SpawnError, SpawnErrorKind};
-use crate::mailbox::{MessageQueue, SharedMailbox};
+use crate::mailbox::{MailboxHandle, MessageQueue, SharedMailbox};
 use crate::reference::{ActorRef, Lifecycle, StopMode};
 use crate::system_shared::SystemShared;
 
@@ -19,24 +19,27 @@ use crate::system_shared::SystemShared;
 pub struct Spawner {
     pub(crate) system: Arc<SystemShared>,
     pub(crate) children: Arc<Children>,
-    /// Set if the children run under a lease.
+    /// `Some` if the children run under a lease.
     pub(crate) lease: Option<Arc<LeasedContexts>>,
 }
 
 /// The pool that an actor is a routee of.
 #[derive(Clone, Copy)]
 pub(crate) struct ParentPool<'a> {
-    /// Its deployment entry applies to the routee.
+    /// The pool's path. The deployment entry for this path also applies to the routee.
     pub(crate) path: &'a str,
-    /// Set if its routees share a mailbox.
+    /// `Some` if the pool's routees share a mailbox.
     pub(crate) shared_mailbox: Option<&'a SharedMailbox>,
 }
 
-/// An actor that can take messages, but has no name in its family and does not run yet.
+/// An actor whose mailbox accepts messages, but that does not run yet.
 pub struct UnstartedActor<M: Send + 'static>(Inbox<M>);
 
 impl Spawner {
-    /// The children of the actor that `ctx` belongs to. One that escalates only stops.
+    /// Returns the spawner for children of the actor that `ctx` belongs to.
+    ///
+    /// This call does not make the actor supervise its children. Unless something else does, a
+    /// child that escalates only stops.
     pub fn of<A: Actor>(ctx: &Context<A>) -> Self {
         Self::for_children_of(&ctx.inbox.cell)
     }
@@ -58,7 +61,7 @@ impl Spawner {
         }
     }
 
-    /// Prepares a child at `path`, which is not checked, so its last part may be any text.
+    /// Prepares a child at `path`. The path is not checked, so its last segment may be any text.
     pub fn prepare_at<A: Actor>(
         &self,
         path: Arc<str>,
@@ -88,7 +91,7 @@ impl Spawner {
         }
     }
 
-    /// Spawns one actor, whatever router `props` has.
+    /// Spawns a single actor, and ignores any router in `props`.
     pub(crate) fn spawn_plain<A: Actor>(
         &self,
         name: &str,
@@ -100,7 +103,7 @@ impl Spawner {
         unstarted.map_err(|failure| SpawnError::config(&path, failure))?.start(self, props)
     }
 
-    /// Spawns an actor of Airside's own, which the config has no say in.
+    /// Spawns one of Airside's own actors. No deployment entry applies to it.
     pub fn spawn_internal<A: Actor>(
         &self,
         name: &str,
@@ -109,10 +112,14 @@ impl Spawner {
         self.prepare_internal(self.path_of(name)?).start(self, props)
     }
 
-    /// The path of a child called `name`, if there can be one.
+    /// Returns the path that a child called `name` would have.
+    ///
+    /// # Errors
+    /// Fails if `name` is invalid, or if the parent is stopping.
     pub fn path_of(&self, name: &str) -> Result<Arc<str>, SpawnError> {
         let path = self.children.path_of(name)?;
-        // Checked again when the name is taken. This spares a stopped system from starting threads.
+        // Registering the child checks this again. The early check keeps a stopped system from
+        // starting a dispatcher's threads.
         if self.children.is_closed() {
             return Err(SpawnError::new(SpawnErrorKind::Stopping, &path, "its parent is stopping"));
         }
@@ -121,60 +128,65 @@ impl Spawner {
 
     pub(crate) fn prepare_internal<M: Send + 'static>(&self, path: Arc<str>) -> UnstartedActor<M> {
         let system = self.system.clone();
-        let (serial, dispatch) = (system.next_serial(), self.add_lease(system.internal.clone()));
-        let cell = ActorCell::new(
-            MailboxHandle::Own(MessageQueue::new(None)),
-            path,
-            serial,
-            system,
-            dispatch,
-        );
+        let serial = system.next_serial();
+        let dispatch = self.add_lease(system.internal.clone());
+        let mailbox = MailboxHandle::Own(MessageQueue::new(None));
+        let cell = ActorCell::new(mailbox, path, serial, system, dispatch);
         UnstartedActor(Inbox::new(Arc::new(cell), None))
     }
 
+    /// Chooses the actor's dispatcher and mailbox, and creates its cell.
+    ///
+    /// The actor's own deployment entry has priority, then its pool's entry, and then `props`.
     fn prepare<A: Actor>(
         &self,
         path: Arc<str>,
         props: &Props<A>,
         pool: Option<ParentPool<'_>>,
     ) -> Result<UnstartedActor<A::Message>, Failure> {
-        let (system, options) = (&self.system, props.options());
+        let system = &self.system;
+        let options = props.options();
         let pool_entry = pool.and_then(|pool| system.settings.deployment(pool.path));
         let entries = || system.settings.deployment(&path).into_iter().chain(pool_entry);
 
-        let named = entries().find_map(|entry| entry.dispatcher.as_deref());
-        let named = named.or(options.and_then(|options| options.dispatcher.as_deref()));
+        let dispatcher_name = entries()
+            .find_map(|entry| entry.dispatcher.as_deref())
+            .or(options.and_then(|options| options.dispatcher.as_deref()));
         let dispatcher = match pool_entry.and_then(|entry| entry.pool_dispatcher.as_ref()) {
-            Some(block) if named.is_none() => system.dispatcher_in(block)?,
-            _ => system.dispatcher(named)?,
+            Some(block) if dispatcher_name.is_none() => system.dispatcher_in(block)?,
+            _ => system.dispatcher(dispatcher_name)?,
         };
 
-        let deployed = entries().find_map(|entry| entry.mailbox.as_deref());
-        let named = deployed.or(options.and_then(|options| options.mailbox.as_deref()));
-        let mut mailbox = named.map_or(Ok(dispatcher.mailbox.clone()), |it| system.mailbox(it))?;
-        if let Some(capacity) = options.and_then(|it| it.capacity).filter(|_| deployed.is_none()) {
-            mailbox = mailbox.with_capacity(capacity);
+        let deployed_mailbox = entries().find_map(|entry| entry.mailbox.as_deref());
+        let mailbox_name =
+            deployed_mailbox.or(options.and_then(|options| options.mailbox.as_deref()));
+        let mut settings = match mailbox_name {
+            Some(name) => system.mailbox(name)?,
+            None => dispatcher.mailbox.clone(),
+        };
+        if deployed_mailbox.is_none()
+            && let Some(capacity) = options.and_then(|options| options.capacity)
+        {
+            settings = settings.with_capacity(capacity);
         }
 
         let serial = system.next_serial();
-        let create = || mailbox.create(options.and_then(|options| options.priority.as_ref()));
-        let of_dispatcher =
-            dispatcher.dispatch.teamwork.map(|teamwork| (&dispatcher.shared_mailbox, teamwork));
-        let seat = match pool.and_then(|pool| Some((pool.shared_mailbox?, true))).or(of_dispatcher)
-        {
-            Some((team, teamwork)) => MailboxHandle::Shared(
-                team.join::<A, _>(serial, || Ok(create()?.shared(serial, teamwork)))?,
-            ),
-            None => MailboxHandle::Own(create()?),
+        let create = || settings.create(options.and_then(|options| options.priority.as_ref()));
+        let join = |shared: &SharedMailbox, attempts_teamwork| {
+            shared.join::<A, _>(serial, || Ok(create()?.shared(serial, attempts_teamwork)))
         };
-        let dispatch = dispatcher.dispatch.attach(
-            &path,
-            type_name::<A>(),
-            &system.metrics,
-            options.and_then(|it| it.kind.as_deref()),
-        );
-        let cell = ActorCell::new(seat, path, serial, system.clone(), self.add_lease(dispatch));
-        Ok(UnstartedActor(Inbox::new(Arc::new(cell), mailbox.stash_capacity())))
+        let mailbox = if let Some(shared) = pool.and_then(|pool| pool.shared_mailbox) {
+            MailboxHandle::Shared(join(shared, true)?)
+        } else if let Some(attempts_teamwork) = dispatcher.dispatch.teamwork {
+            MailboxHandle::Shared(join(&dispatcher.shared_mailbox, attempts_teamwork)?)
+        } else {
+            MailboxHandle::Own(create()?)
+        };
+
+        let kind = options.and_then(|options| options.kind.as_deref());
+        let dispatch = dispatcher.dispatch.attach(&path, type_name::<A>(), &system.metrics, kind);
+        let cell = ActorCell::new(mailbox, path, serial, system.clone(), self.add_lease(dispatch));
+        Ok(UnstartedActor(Inbox::new(Arc::new(cell), settings.stash_capacity())))
     }
 }
 
@@ -186,25 +198,30 @@ impl<M: Send + 'static> UnstartedActor<M> {
 
     /// Returns whether the actor shares its mailbox with other actors.
     pub fn shares_mailbox(&self) -> bool {
-        self.0.cell.is_shared()
+        self.0.cell.shares_mailbox()
     }
 
     pub(crate) fn child_spawner(&self) -> Spawner {
         Spawner::for_children_of(&self.0.cell)
     }
 
-    /// Takes its name under `parent`, where a lookup finds `face`.
+    /// Registers the actor as a child of `parent`. A lookup of the actor's path finds `handle`,
+    /// which is either the actor itself or the router that the actor manages.
     pub(crate) fn register(
         &mut self,
         parent: &Spawner,
         handle: Arc<dyn AnyActor>,
     ) -> Result<(), SpawnError> {
+        debug_assert!(self.0.parent.is_none(), "an actor is registered only once");
         parent.children.register(handle)?;
         self.0.parent = Some(parent.children.clone());
         Ok(())
     }
 
-    /// Names and starts an actor that is its own face.
+    /// Registers the actor under its path, and starts it.
+    ///
+    /// # Errors
+    /// Fails if the name is taken, or if the parent is stopping.
     pub fn start<A: Actor<Message = M>>(
         mut self,
         parent: &Spawner,
@@ -216,6 +233,7 @@ impl<M: Send + 'static> UnstartedActor<M> {
         Ok(actor)
     }
 
+    /// Spawns the actor's task on its dispatcher.
     pub(crate) fn run<A: Actor<Message = M>>(self, props: Props<A>) {
         let dispatch = self.0.cell.dispatch.clone();
         let start = || dispatch.task_spawner.spawn(run(Context { inbox: self.0 }, props));

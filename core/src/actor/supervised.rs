@@ -1,4 +1,4 @@
-//! Polling an actor's code: catching its panics, cancelling it, and accounting for dropped replies.
+//! Polling an actor's code: catching panics, cancelling it, and failing its dropped replies.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,11 +14,11 @@ use crate::mailbox::Signal;
 use crate::reference::{Lifecycle, StopMode, StopReason, current_actor};
 
 pin_project_lite::pin_project! {
-    /// Resolves to the reason why `work` ended.
+    /// A future that polls `work` as the actor's code, and resolves to the reason why it ended.
     pub(super) struct SupervisedFuture<M, C, F> {
-        // It is lent to the thread during a poll.
+        // During a poll this is `None`, because the thread holds the cell as its current actor.
         cell: Option<Arc<ActorCell<M>>>,
-        // A closure, which takes no room.
+        // Returns the signal that cancels `work`. Unlike a `Signal`, a closure takes no memory.
         cancel_on: C,
         #[pin]
         work: Option<F>,
@@ -41,9 +41,9 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<StopReason> {
-        const LENT: &str = "the cell is given back after each poll";
+        const CELL_RETURNED: &str = "the cell is given back after each poll";
         let this = self.project();
-        let cell = this.cell.take().expect(LENT);
+        let cell = this.cell.take().expect(CELL_RETURNED);
         if cell.dispatch.lease_lost() {
             cell.stop(StopMode::Abort);
         }
@@ -54,9 +54,8 @@ where
         }
         let (polled, cell) =
             current_actor::as_actor(Some(cell), || poll_once(this.work, cx, is_cancelled));
-        let cell = this
-            .cell
-            .insert((cell.expect(LENT) as Arc<dyn Any + Send + Sync>).downcast().expect(LENT));
+        let cell: Arc<dyn Any + Send + Sync> = cell.expect(CELL_RETURNED);
+        let cell = this.cell.insert(cell.downcast().expect(CELL_RETURNED));
         if is_watched {
             Watchdog::end_turn();
         }
@@ -70,6 +69,7 @@ where
     }
 }
 
+/// Polls `work` unless it is cancelled, and turns a panic into a failure.
 #[inline]
 fn poll_once<F>(
     mut work: Pin<&mut Option<F>>,
@@ -91,16 +91,19 @@ where
     Poll::Ready(finish(work, outcome))
 }
 
+/// Drops `work`, and fails the asks whose replies it has dropped.
 #[cold]
 fn finish<F>(mut work: Pin<&mut Option<F>>, outcome: Result<(), Failure>) -> StopReason {
-    let reason =
-        outcome.map_or_else(|it| StopReason::Failed(it.to_string()), |()| StopReason::Stopped);
+    let reason = match outcome {
+        Ok(()) => StopReason::Stopped,
+        Err(failure) => StopReason::Failed(failure.to_string()),
+    };
     let _ = catch_unwind(AssertUnwindSafe(|| work.set(None)));
     current_actor::fail_dropped_replies(&ask_error_for(&reason));
     reason
 }
 
-/// What an asker learns when the actor that had its request ends for `reason`.
+/// Returns the error of an ask whose request had reached an actor that ended for `reason`.
 pub(super) fn ask_error_for(reason: &StopReason) -> DeliveryError {
     match reason {
         StopReason::Failed(cause) => {

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::hash::{Hash, Hasher};
 
+/// An object-safe form of `Hash + Eq`, so that one map can hold keys of different types.
 pub(super) trait TimerKey: Any + Send + Sync {
     fn equals(&self, other: &dyn Any) -> bool;
     fn hash_into(&self, state: &mut dyn Hasher);

@@ -7,18 +7,20 @@ use super::Mailbox;
 use super::order::OrderedMessages;
 use crate::reference::Envelope;
 
-/// An idle actor keeps a buffer of up to this many bytes.
+/// An idle actor frees a buffer that is larger than about this many bytes.
 const KEPT_BYTES: usize = 32 << 10;
 
 type EnvelopeBuffer<M> = VecDeque<Envelope<M>>;
 
+/// The storage for the messages in a queue.
 pub(super) enum MessageBuffer<M> {
     Fifo(EnvelopeBuffer<M>),
     Ordered(Box<OrderedMessages<M>>),
 }
 
-/// Messages that an actor has taken from its queue, but has not yet started on. It is one pointer
-/// while it has no buffer.
+/// The messages that an actor has taken from its queue, but has not begun to handle.
+///
+/// Until it needs a buffer, a batch takes only the space of one pointer.
 #[allow(clippy::box_collection, reason = "the box makes an idle actor smaller")]
 pub(crate) struct MessageBatch<M>(Option<Box<EnvelopeBuffer<M>>>);
 
@@ -52,12 +54,14 @@ impl<M> MessageBatch<M> {
 }
 
 impl<M: 'static> MessageBuffer<M> {
-    const KEPT: usize = 4 + KEPT_BYTES / size_of::<Envelope<M>>();
+    /// The largest capacity, in messages, of a buffer that an idle actor keeps.
+    const KEPT_CAPACITY: usize = 4 + KEPT_BYTES / size_of::<Envelope<M>>();
 
     pub(super) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
-        order.map_or(Self::Fifo(EnvelopeBuffer::new()), |order| {
-            Self::Ordered(Box::new(OrderedMessages::new(order)))
-        })
+        match order {
+            Some(order) => Self::Ordered(Box::new(OrderedMessages::new(order))),
+            None => Self::Fifo(EnvelopeBuffer::new()),
+        }
     }
 
     #[inline]
@@ -68,9 +72,9 @@ impl<M: 'static> MessageBuffer<M> {
         }
     }
 
-    /// Whether a push can neither allocate nor run a mailbox's code.
+    /// Returns whether the next push will neither allocate nor run a mailbox's code.
     #[inline]
-    pub(super) fn has_spare_room(&self) -> bool {
+    pub(super) fn has_spare_capacity(&self) -> bool {
         matches!(self, Self::Fifo(buffer) if buffer.len() < buffer.capacity())
     }
 
@@ -82,8 +86,8 @@ impl<M: 'static> MessageBuffer<M> {
         }
     }
 
-    /// Fills the empty `batch`: with all that there is if it `takes_all` and the order is FIFO, and
-    /// otherwise with the next message.
+    /// Fills the empty `batch`. The batch gets every message if `takes_all` is true and the order
+    /// is FIFO. Otherwise it gets the next message.
     #[inline]
     pub(super) fn fill(&mut self, batch: &mut MessageBatch<M>, takes_all: bool) {
         let batch = batch.0.get_or_insert_default();
@@ -94,11 +98,12 @@ impl<M: 'static> MessageBuffer<M> {
         }
     }
 
-    /// Whether `batch` has just taken the only message, and there will be no buffer to shed.
+    /// Returns whether `batch` has just taken the only message, and both buffers are small enough
+    /// to keep. The actor can then go idle without a call to `shrink`.
     #[inline]
-    pub(super) fn is_spent_by(&self, batch: &MessageBatch<M>) -> bool {
+    pub(super) fn can_skip_shrink(&self, batch: &MessageBatch<M>) -> bool {
         let (Self::Fifo(own), Some(taken)) = (self, &batch.0) else { return false };
-        taken.len() == 1 && own.capacity().max(taken.capacity()) <= Self::KEPT
+        taken.len() == 1 && own.capacity().max(taken.capacity()) <= Self::KEPT_CAPACITY
     }
 
     /// Takes every message, without running a mailbox's code.
@@ -109,13 +114,16 @@ impl<M: 'static> MessageBuffer<M> {
         }
     }
 
-    /// Frees the empty buffers that an idle actor should not keep: large ones, or all.
+    /// Frees the empty buffers of an actor that goes idle. If `keeps_small` is true, only large
+    /// buffers are freed.
     #[inline]
     pub(super) fn shrink(&mut self, batch: &mut MessageBatch<M>, keeps_small: bool) {
-        let limit = if keeps_small { Self::KEPT } else { 0 };
+        let limit = if keeps_small { Self::KEPT_CAPACITY } else { 0 };
         if let Self::Fifo(buffer) = self {
-            // The one that was just read is filled next, since the processor has it in its cache.
-            batch.0.iter_mut().for_each(|used| mem::swap(buffer, used));
+            // Senders fill the buffer that was just read, because it is in the processor's cache.
+            if let Some(just_read) = &mut batch.0 {
+                mem::swap(buffer, just_read);
+            }
             if buffer.capacity() > limit {
                 *buffer = EnvelopeBuffer::new();
             }

@@ -1,147 +1,280 @@
-//! Every interleaving of the wake-up protocol. A lost wake-up shows as a deadlock.
+//! Checks the wake-up protocol under loom, which tries the interleavings of its threads. A lost
+//! wake-up shows as a deadlock.
+//!
+//! The test actor implements only the required methods of `MailboxCell` and `MailboxReceiver`, so
+//! the protocol that runs here is the code that real actors run.
 //!
 //! Run with `RUSTFLAGS="--cfg airside_loom" cargo test -p airside-core --lib loom`.
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::{Context, Waker};
 
 use loom::future::block_on;
-use loom::thread;
+use loom::thread::{self, JoinHandle};
 
-use super::{MessageBatch, MessageQueue, Signal, Signals, TakeResult, Wakeup};
-use crate::reference::Envelope;
+use super::{
+    MailboxCell, MailboxHandle, MailboxReceiver, MessageBatch, MessageQueue, NextStep,
+    ReceiverParts, Signals, TakeOptions,
+};
+use crate::reference::{Envelope, StopMode};
 
-fn tell(queue: &MessageQueue<u8>, signals: &Signals, message: u8, to: u64) -> bool {
-    match queue.try_push(Envelope::new(message), to) {
-        Ok(Wakeup::Nobody) => {}
-        Ok(Wakeup::Owner) => signals.wake(),
-        Ok(Wakeup::Consumer(waker)) => waker.wake(),
-        Err(_) => return false,
+/// The state that a test actor shares with its senders.
+struct TestCell {
+    mailbox: MailboxHandle<u8>,
+    signals: Signals,
+    id: u64,
+    may_wake_early: bool,
+}
+
+impl MailboxCell<u8> for TestCell {
+    fn mailbox(&self) -> &MailboxHandle<u8> {
+        &self.mailbox
     }
-    true
+
+    fn signals(&self) -> &Signals {
+        &self.signals
+    }
+
+    fn consumer_id(&self) -> u64 {
+        self.id
+    }
+
+    fn take_options<'a>(&self, waker: &'a Waker) -> TakeOptions<'a> {
+        let may_wake_early = self.may_wake_early;
+        TakeOptions { consumer: self.id, waker, keeps_buffers: true, may_wake_early }
+    }
+
+    fn record_batch(&self, _len: usize) {}
+
+    fn dispatch_wake(&self, wake: impl FnOnce()) {
+        wake();
+    }
 }
 
-/// Takes messages as an actor does, until it has `count` or the queue closes.
-fn receive(queue: &MessageQueue<u8>, signals: &Signals, member: u64, count: usize) -> Vec<u8> {
-    let (mut batch, mut received, mut attached) = (MessageBatch::new(), Vec::new(), false);
-    block_on(poll_fn(|cx| {
-        if !std::mem::replace(&mut attached, true) {
-            signals.attach(cx.waker());
+impl TestCell {
+    /// Returns whether `message` was accepted.
+    fn tell(&self, message: u8) -> bool {
+        self.push_and_wake(Envelope::new(message)).is_ok()
+    }
+
+    /// Returns whether `message` was accepted on the fast path.
+    fn tell_on_fast_path(&self, message: u8) -> bool {
+        let Some(permit) = self.push_permit() else { return false };
+        self.fill_and_wake(permit, message, 0);
+        true
+    }
+
+    /// Returns the messages that would become dead letters.
+    fn drain(&self) -> Vec<u8> {
+        let envelopes = self.mailbox.queue().drain(self.id);
+        envelopes.into_iter().map(|envelope| envelope.message).collect()
+    }
+}
+
+/// An actor without self events, which collects its messages.
+struct TestActor {
+    cell: Arc<TestCell>,
+    batch: MessageBatch<u8>,
+    took_last: bool,
+}
+
+impl MailboxReceiver<u8> for TestActor {
+    type Cell = TestCell;
+
+    fn parts(&mut self) -> ReceiverParts<'_, u8, TestCell> {
+        ReceiverParts { cell: &self.cell, batch: &mut self.batch, took_last: &mut self.took_last }
+    }
+
+    fn poll_self_events(&mut self) -> Option<NextStep> {
+        unreachable!("no test sets the signal for self events")
+    }
+
+    fn record_mailbox_step(&mut self) {}
+
+    fn before_idle(&mut self) {}
+}
+
+impl TestActor {
+    fn new(mailbox: MailboxHandle<u8>, id: u64, may_wake_early: bool) -> Self {
+        let cell = TestCell { mailbox, signals: Signals::default(), id, may_wake_early };
+        Self { cell: Arc::new(cell), batch: MessageBatch::new(), took_last: false }
+    }
+
+    fn with_own_queue(may_wake_early: bool) -> Self {
+        Self::new(MailboxHandle::Own(MessageQueue::new(None)), 0, may_wake_early)
+    }
+
+    fn pair_with_shared_queue(attempts_teamwork: bool) -> [Self; 2] {
+        let queue = Arc::new(MessageQueue::new(None).shared(1, attempts_teamwork));
+        assert!(queue.join(2));
+        [1, 2].map(|id| Self::new(MailboxHandle::Shared(queue.clone()), id, true))
+    }
+
+    /// Runs `work` with this actor's cell on another thread.
+    fn spawn<R: 'static>(&self, work: impl FnOnce(&TestCell) -> R + 'static) -> JoinHandle<R> {
+        let cell = self.cell.clone();
+        thread::spawn(move || work(&cell))
+    }
+
+    /// Starts the actor, and returns the messages that it receives before `count` or its end.
+    fn run(&mut self, count: usize) -> Vec<u8> {
+        block_on(async {
+            self.cell.signals.attach_current_task().await;
+            self.receive(count).await
+        })
+    }
+
+    async fn receive(&mut self, count: usize) -> Vec<u8> {
+        let mut received = Vec::new();
+        while received.len() < count
+            && poll_fn(|cx| self.poll_receive(cx)).await == NextStep::Message
+        {
+            received.push(self.batch.pop().expect("a message is ready").message);
         }
-        let mut took_last = false;
-        while received.len() < count && !signals.has(Signal::Kill) {
-            if std::mem::take(&mut took_last) && !signals.any() && queue.len() == 0 {
-                return Poll::Pending;
-            }
-            match queue.take(&mut batch, (member, cx.waker()), (true, true), |_| {}) {
-                taken @ (TakeResult::Messages | TakeResult::Last) => {
-                    took_last = taken == TakeResult::Last;
-                    received.extend(batch.drain().map(|it| it.message));
-                }
-                TakeResult::Nothing => return Poll::Pending,
-                TakeResult::Closed => break,
-            }
+        received
+    }
+
+    /// Starts the actor, and allocates both of its buffers, which the fast path needs.
+    async fn warm_up(&mut self) {
+        self.cell.signals.attach_current_task().await;
+        for _ in 0..2 {
+            assert!(self.cell.tell(0));
+            assert_eq!(self.receive(1).await, [0]);
         }
-        Poll::Ready(())
-    }));
-    queue.unregister_idle(member);
-    received
+        assert!(self.cell.push_permit().is_some());
+    }
 }
 
-fn raise(signals: &Signals, signal: Signal) {
-    signals.set(signal);
-    signals.wake();
+/// Checks `test` twice: with `true` and with `false` as its argument.
+fn model_both(test: fn(bool)) {
+    for flag in [true, false] {
+        model(move || test(flag));
+    }
 }
 
-fn model(check: impl Fn() + Send + Sync + 'static) {
+fn model(test: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
-    builder.check(check);
+    builder.check(test);
 }
 
 #[test]
 fn two_senders_always_wake_the_actor() {
-    model(|| {
-        let (queue, signals) = (Arc::new(MessageQueue::new(None)), Arc::new(Signals::default()));
-        let senders = [1, 2].map(|message| {
-            let (queue, signals) = (queue.clone(), signals.clone());
-            thread::spawn(move || assert!(tell(&queue, &signals, message, 0)))
-        });
-        let mut received = receive(&queue, &signals, 0, 2);
+    model_both(|may_wake_early| {
+        let mut actor = TestActor::with_own_queue(may_wake_early);
+        let senders = [1, 2].map(|message| actor.spawn(move |cell| cell.tell(message)));
+        let mut received = actor.run(2);
         received.sort_unstable();
         assert_eq!(received, [1, 2]);
-        senders.into_iter().for_each(|sender| sender.join().unwrap());
+        for sender in senders {
+            assert!(sender.join().unwrap());
+        }
+    });
+}
+
+#[test]
+fn two_senders_on_the_fast_path_always_wake_the_actor() {
+    model_both(|may_wake_early| {
+        let mut actor = TestActor::with_own_queue(may_wake_early);
+        block_on(async {
+            actor.warm_up().await;
+            let senders =
+                [1, 2].map(|message| actor.spawn(move |cell| cell.tell_on_fast_path(message)));
+            let mut received = actor.receive(2).await;
+            received.sort_unstable();
+            assert_eq!(received, [1, 2]);
+            for sender in senders {
+                assert!(sender.join().unwrap());
+            }
+        });
     });
 }
 
 #[test]
 fn a_message_that_races_a_stop_is_handled_or_refused() {
-    model(|| {
-        let (queue, signals) = (Arc::new(MessageQueue::new(None)), Arc::new(Signals::default()));
-        let (to, waking) = (queue.clone(), signals.clone());
-        let sender = thread::spawn(move || tell(&to, &waking, 1, 0));
-        let (closing, stopping) = (queue.clone(), signals.clone());
-        let stopper = thread::spawn(move || {
-            closing.leave(0);
-            raise(&stopping, Signal::Stop);
-        });
-        let received = receive(&queue, &signals, 0, usize::MAX);
+    model_both(|may_wake_early| {
+        let mut actor = TestActor::with_own_queue(may_wake_early);
+        let sender = actor.spawn(|cell| cell.tell(1));
+        let stopper = actor.spawn(|cell| cell.leave_and_signal(StopMode::Stop));
+        let received = actor.run(usize::MAX);
         assert_eq!(received.len(), usize::from(sender.join().unwrap()));
         stopper.join().unwrap();
     });
 }
 
 #[test]
+fn a_message_on_the_fast_path_that_races_a_stop_is_handled_or_refused() {
+    model_both(|may_wake_early| {
+        let mut actor = TestActor::with_own_queue(may_wake_early);
+        block_on(async {
+            actor.warm_up().await;
+            let sender = actor.spawn(|cell| cell.tell_on_fast_path(1));
+            let stopper = actor.spawn(|cell| cell.leave_and_signal(StopMode::Stop));
+            let received = actor.receive(usize::MAX).await;
+            assert_eq!(received.len(), usize::from(sender.join().unwrap()));
+            stopper.join().unwrap();
+        });
+    });
+}
+
+#[test]
 fn a_signal_is_seen_even_if_it_comes_before_the_first_poll() {
     model(|| {
-        let signals = Arc::new(Signals::default());
-        let killing = signals.clone();
-        let killer = thread::spawn(move || raise(&killing, Signal::Kill));
-        assert_eq!(receive(&MessageQueue::new(None), &signals, 0, 1), [0_u8; 0]);
+        // The other consumer keeps the queue open, so only a signal can end the actor.
+        let [mut actor, _other] = TestActor::pair_with_shared_queue(true);
+        let killer = actor.spawn(|cell| cell.leave_and_signal(StopMode::Kill));
+        assert!(actor.run(1).is_empty());
         killer.join().unwrap();
     });
 }
 
 #[test]
-fn a_teammate_that_leaves_passes_its_wake_up_on() {
-    for teamwork in [true, false] {
-        leave_while_addressed(teamwork);
-    }
-}
-
-fn leave_while_addressed(teamwork: bool) {
-    model(move || {
-        let queue = Arc::new(MessageQueue::new(None).shared(1, teamwork));
-        assert!(queue.join(2));
-        assert!(matches!(
-            queue.take(&mut MessageBatch::new(), (1, Waker::noop()), (true, true), |_| {}),
-            TakeResult::Nothing
-        ));
-        let (to, leaving) = (queue.clone(), queue.clone());
-        let sender = thread::spawn(move || assert!(tell(&to, &Signals::default(), 7, 1)));
-        let leaver = thread::spawn(move || {
-            leaving.leave(1);
-            leaving.unregister_idle(1);
-        });
-        assert_eq!(receive(&queue, &Signals::default(), 2, 1), [7]);
-        sender.join().unwrap();
-        leaver.join().unwrap();
+fn a_killed_actor_does_not_handle_its_mailbox() {
+    model(|| {
+        let mut actor = TestActor::with_own_queue(true);
+        assert!(actor.cell.tell(7));
+        actor.cell.leave_and_signal(StopMode::Kill);
+        assert!(actor.run(1).is_empty());
+        assert_eq!(actor.cell.drain(), [7]);
     });
 }
 
 #[test]
-fn a_teammate_that_ends_takes_nothing_from_one_that_drains() {
-    model(|| {
-        let queue = Arc::new(MessageQueue::new(None).shared(1, true));
-        assert!(queue.join(2) && tell(&queue, &Signals::default(), 7, 1));
-        let leaving = queue.clone();
-        let leaver = thread::spawn(move || {
-            leaving.leave(1);
-            leaving.drain(1).len()
+fn a_consumer_that_leaves_passes_its_wake_up_on() {
+    model_both(|attempts_teamwork| {
+        let [mut leaving, mut staying] = TestActor::pair_with_shared_queue(attempts_teamwork);
+        assert!(leaving.poll_receive(&Context::from_waker(Waker::noop())).is_pending());
+        let staying_cell = staying.cell.clone();
+        // A consumer that has already stopped refuses the message, which then goes to the other.
+        let sender = leaving.spawn(move |cell| cell.tell(7) || staying_cell.tell(7));
+        let stopper = leaving.spawn(|cell| {
+            cell.leave_and_signal(StopMode::Stop);
+            cell.mailbox.queue().unregister_idle(cell.id);
         });
-        queue.leave(2);
-        assert_eq!(receive(&queue, &Signals::default(), 2, 1), [7]);
-        assert_eq!(leaver.join().unwrap(), 0);
+        assert_eq!(staying.run(1), [7]);
+        assert!(sender.join().unwrap());
+        stopper.join().unwrap();
+    });
+}
+
+#[test]
+fn a_consumer_that_ends_takes_no_message_from_a_consumer_that_still_runs() {
+    model(|| {
+        let [ending, mut running] = TestActor::pair_with_shared_queue(true);
+        assert!(ending.cell.tell(7));
+        let stopper = ending.spawn(|cell| {
+            cell.leave_and_signal(StopMode::Stop);
+            cell.drain()
+        });
+        running.cell.leave_and_signal(StopMode::Stop);
+        let was_closed = running.cell.mailbox.queue().is_closed();
+        let mut received = running.run(usize::MAX);
+        assert!(stopper.join().unwrap().is_empty());
+        // An actor that stopped while the queue was open may have left the message in the queue.
+        if !was_closed {
+            received.extend(running.cell.drain());
+        }
+        assert_eq!(received, [7]);
     });
 }

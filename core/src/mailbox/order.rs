@@ -7,27 +7,30 @@ use slab::Slab;
 
 use crate::reference::Envelope;
 
+/// An ordered mailbox that becomes empty frees its slab if the slab has more slots than this.
+const MAX_KEPT_SLOTS: usize = 256;
+
 /// Decides the order in which an actor gets its messages.
 ///
 /// The system keeps the messages and enforces the capacity; a mailbox only orders their tickets.
 /// Register one with [`Extensions::mailbox`](crate::Extensions::mailbox). Both methods run under
 /// the mailbox's lock, so they should be quick, and must not send to the same actor.
 pub trait Mailbox: Send + 'static {
-    /// Takes the ticket of a new message.
+    /// Stores the ticket of a new message.
     fn push(&mut self, ticket: Ticket, message: &dyn Any);
 
-    /// Gives up the ticket of the next message. If it returns `None` while messages wait, they
-    /// are handled in no particular order.
+    /// Removes and returns the ticket of the next message. If this returns `None` while messages
+    /// wait, those messages are handled in no particular order.
     fn pop(&mut self) -> Option<Ticket>;
 }
 
-/// Stands for one waiting message.
+/// A token that identifies one waiting message.
 #[derive(Debug)]
 pub struct Ticket(usize);
 
 pub(crate) type PriorityFn<M> = std::sync::Arc<dyn Fn(&M) -> i64 + Send + Sync>;
 
-/// Lowest first, and first come first served among equals.
+/// A mailbox that returns the lowest priority value first, and equal priorities in FIFO order.
 pub(crate) struct PriorityMailbox<M> {
     priority: PriorityFn<M>,
     levels: BTreeMap<i64, VecDeque<Ticket>>,
@@ -55,7 +58,7 @@ impl<M: 'static> Mailbox for PriorityMailbox<M> {
     }
 }
 
-/// Messages, and the mailbox that orders them.
+/// Waiting messages, together with the mailbox that orders them.
 pub(super) struct OrderedMessages<M> {
     mailbox: Box<dyn Mailbox>,
     waiting: Slab<Envelope<M>>,
@@ -70,7 +73,7 @@ impl<M: 'static> OrderedMessages<M> {
         self.waiting.len()
     }
 
-    /// If the mailbox panics, the message is not stored and the panic is the sender's.
+    /// If the mailbox panics, the message is not stored, and the panic unwinds into the sender.
     pub(super) fn push(&mut self, envelope: Envelope<M>) {
         self.mailbox.push(Ticket(self.waiting.vacant_key()), &envelope.message);
         self.waiting.insert(envelope);
@@ -81,8 +84,9 @@ impl<M: 'static> OrderedMessages<M> {
             return None;
         }
         let chosen = self.mailbox.pop().and_then(|ticket| self.waiting.try_remove(ticket.0));
+        // If the user's mailbox returns no valid ticket, any waiting message is next.
         let envelope = chosen.or_else(|| self.waiting.try_remove(self.waiting.iter().next()?.0));
-        if self.waiting.is_empty() && self.waiting.capacity() > 256 {
+        if self.waiting.is_empty() && self.waiting.capacity() > MAX_KEPT_SLOTS {
             self.waiting = Slab::new();
         }
         envelope

@@ -1,6 +1,5 @@
-//! The queue of one actor, or of a team that shares it.
+//! The message queue of one actor, or of several actors that share it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::task::Waker;
 use std::time::Duration;
@@ -9,120 +8,117 @@ use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
 
 use super::Mailbox;
 use super::buffer::{MessageBatch, MessageBuffer};
+use super::consumers::Consumers;
 use crate::error::{DeliveryError, ErrorKind};
 use crate::reference::{Envelope, Rejected};
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::sync::{Lock, MutexGuard};
 
-/// Whom a sender must wake, now that the lock is released.
+/// The actor that a sender must wake after a push, once the queue's lock is released.
 pub(crate) enum Wakeup {
     Nobody,
-    /// The actor that has the queue to itself, through its signals.
+    /// The actor that owns the queue. The sender wakes it through its signals.
     Owner,
+    /// One consumer of a shared queue.
     Consumer(Waker),
 }
 
 pub(crate) type PushResult<M> = Result<Wakeup, Box<Rejected<M>>>;
 
+/// The messages that wait in a mailbox, and a record of which actors are idle.
 pub(crate) struct MessageQueue<M> {
     state: Lock<QueueState<M>>,
-    /// A copy of the number of messages in `state`, to be read without the lock.
+    /// A copy of the number of messages in `state`, which can be read without the lock.
     len: AtomicUsize,
-    bound: Option<Box<CapacityLimit>>,
+    limit: Option<Box<CapacityLimit>>,
 }
 
-/// A permit is taken for each message, and returned when its handler starts.
+/// The limit of a bounded queue.
 struct CapacityLimit {
-    room: Semaphore,
+    /// A sender takes one permit for each message. The permit returns when the handler starts.
+    permits: Semaphore,
+    /// How long a send waits for a permit. `None` means without a limit.
     timeout: Option<Duration>,
 }
 
+/// The part of a queue that its lock guards.
 struct QueueState<M> {
-    store: MessageBuffer<M>,
-    /// The actor that has this queue to itself waits for a message.
+    buffer: MessageBuffer<M>,
+    /// Whether the next sender must wake the queue's owner. A shared queue does not use it.
     is_idle: bool,
+    /// `Some` if the queue is shared.
     consumers: Option<Box<Consumers>>,
     closed: bool,
 }
 
-#[derive(Default)]
-struct Consumers {
-    /// Those who accept messages.
-    members: BTreeSet<u64>,
-    /// Those who may still take one: the members, and former ones that have not yet drained.
-    draining: BTreeSet<u64>,
-    idle: BTreeMap<u64, Waker>,
-    teamwork: bool,
+/// Who calls [`MessageQueue::take`], and how that actor wants to wait.
+#[derive(Clone, Copy)]
+pub(crate) struct TakeOptions<'a> {
+    /// The actor's id among the consumers of a shared queue.
+    pub(crate) consumer: u64,
+    /// The waker that a shared queue stores if the actor goes idle.
+    pub(crate) waker: &'a Waker,
+    /// Whether the actor keeps small buffers while it is idle. Otherwise it frees all of them.
+    pub(crate) keeps_buffers: bool,
+    /// Whether a sender may wake the actor while the actor still handles its last message. This
+    /// allows `TakeResult::Last`.
+    pub(crate) may_wake_early: bool,
 }
 
+/// What [`MessageQueue::take`] found.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum TakeResult {
-    /// The batch now holds at least one message.
+pub(super) enum TakeResult {
+    /// The batch holds at least one message.
     Messages,
-    /// The batch holds the only message, and the actor will be woken for the next. So while the
-    /// queue's length is 0 it can go idle without locking again.
+    /// The batch holds the only message, and the actor is already marked as idle. So while the
+    /// queue's length is 0, the actor can go idle without locking the queue again.
     Last,
-    /// The actor will be woken when there is one.
+    /// The queue is empty, and the actor is marked as idle.
     Nothing,
-    /// There never will be one.
+    /// The queue is empty and closed, so no message will ever come.
     Closed,
 }
 
-/// A locked queue that is sure to take one message. So that is written straight to its place.
+/// A locked queue that is sure to accept one message.
+///
+/// The push cannot fail, so the sender can write the message straight into the buffer.
 pub(crate) struct PushPermit<'a, M> {
     state: MutexGuard<'a, QueueState<M>>,
     len: &'a AtomicUsize,
 }
 
 impl<M: 'static> PushPermit<'_, M> {
+    /// Adds `message`, and releases the queue's lock.
     #[inline(always)]
-    pub(crate) fn fill(mut self, message: M, ask: usize) -> Wakeup {
-        self.state.store.push(Envelope { message, ask, metadata: None });
-        self.len.store(self.state.store.len(), Ordering::Release);
+    pub(super) fn fill(mut self, message: M, ask: usize) -> Wakeup {
+        self.state.buffer.push(Envelope { message, ask, metadata: None });
+        self.len.store(self.state.buffer.len(), Ordering::Release);
         if mem::take(&mut self.state.is_idle) { Wakeup::Owner } else { Wakeup::Nobody }
     }
 }
 
-impl Consumers {
-    fn any_idle(&mut self) -> Option<Waker> {
-        self.idle.pop_first().map(|(_, waker)| waker)
-    }
-
-    /// Whom to wake for a message that was addressed to `to`.
-    fn idle_for(&mut self, to: u64) -> Option<Waker> {
-        let is_for_anyone = self.teamwork || !self.members.contains(&to);
-        self.idle.remove(&to).or_else(|| is_for_anyone.then(|| self.any_idle())?)
-    }
-
-    fn admit(&mut self, member: u64) {
-        self.members.insert(member);
-        self.draining.insert(member);
-    }
-}
-
 impl<M: Send + 'static> MessageQueue<M> {
+    /// Creates an unbounded queue. It is FIFO unless `order` is given.
     pub(crate) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
         let state = QueueState {
-            store: MessageBuffer::new(order),
+            buffer: MessageBuffer::new(order),
             is_idle: false,
             consumers: None,
             closed: false,
         };
-        Self { state: Lock::new(state), len: AtomicUsize::new(0), bound: None }
+        Self { state: Lock::new(state), len: AtomicUsize::new(0), limit: None }
     }
 
     pub(crate) fn bounded(self, capacity: usize, timeout: Option<Duration>) -> Self {
-        Self {
-            bound: Some(Box::new(CapacityLimit { room: Semaphore::new(capacity), timeout })),
-            ..self
-        }
+        let limit = CapacityLimit { permits: Semaphore::new(capacity), timeout };
+        Self { limit: Some(Box::new(limit)), ..self }
     }
 
-    /// Makes this the queue of a team whose first member is `member`.
-    pub(crate) fn shared(self, member: u64, teamwork: bool) -> Self {
-        let mut team = Consumers { teamwork, ..Consumers::default() };
-        team.admit(member);
-        self.state.lock().consumers = Some(Box::new(team));
+    /// Turns this queue into a shared queue, with `first_consumer` as its only consumer.
+    pub(crate) fn shared(self, first_consumer: u64, attempts_teamwork: bool) -> Self {
+        let mut consumers = Consumers::new(attempts_teamwork);
+        consumers.add(first_consumer);
+        self.state.lock().consumers = Some(Box::new(consumers));
         self
     }
 
@@ -130,51 +126,63 @@ impl<M: Send + 'static> MessageQueue<M> {
         self.len.load(Ordering::Acquire)
     }
 
-    /// Adds `envelope`, which was addressed to the member `to`, if there is room.
+    pub(crate) fn is_bounded(&self) -> bool {
+        self.limit.is_some()
+    }
+
+    /// Adds `envelope` if there is room. Only a shared queue uses `addressee`, which is the
+    /// consumer that the message was sent to.
     #[inline]
-    pub(crate) fn try_push(&self, envelope: Envelope<M>, to: u64) -> PushResult<M> {
-        let kind = match self.bound.as_ref().map(|bound| bound.room.try_acquire()).transpose() {
-            Ok(permit) => return self.push(envelope, to, permit),
+    pub(super) fn try_push(&self, envelope: Envelope<M>, addressee: u64) -> PushResult<M> {
+        let permit = self.limit.as_ref().map(|limit| limit.permits.try_acquire());
+        let kind = match permit.transpose() {
+            Ok(permit) => return self.push(envelope, addressee, permit),
             Err(TryAcquireError::NoPermits) => ErrorKind::Full,
             Err(TryAcquireError::Closed) => ErrorKind::Stopped,
         };
         Err(envelope.reject(DeliveryError::before_delivery(kind)))
     }
 
-    /// The short way in, if the queue is open, unbounded and FIFO, and its buffer need not grow.
-    /// It is not for a shared queue.
+    /// Locks the queue for the fast path, if the queue is open, unbounded and FIFO, and its buffer
+    /// does not need to grow. It must not be called on a shared queue.
     #[inline(always)]
-    pub(crate) fn push_permit(&self) -> Option<PushPermit<'_, M>> {
-        let state = self.bound.is_none().then(|| self.state.lock())?;
-        (!state.closed && state.store.has_spare_room())
-            .then_some(PushPermit { state, len: &self.len })
-    }
-
-    /// Whether a send would have to wait.
-    pub(crate) fn is_bounded(&self) -> bool {
-        self.bound.is_some()
-    }
-
-    /// Adds `envelope` once there is room. A message from another node was accepted there, so it
-    /// waits without a limit.
-    pub(crate) async fn push_when_room(&self, envelope: Envelope<M>, to: u64) -> PushResult<M> {
-        let Some(bound) = &self.bound else { return self.push(envelope, to, None) };
-        let permit = match bound.timeout.filter(|_| !envelope.is_from_another_node()) {
-            Some(patience) => tokio::time::timeout(patience, bound.room.acquire()).await,
-            None => Ok(bound.room.acquire().await),
-        };
-        match permit {
-            Ok(Ok(permit)) => self.push(envelope, to, Some(permit)),
-            Ok(Err(_)) => Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Stopped))),
-            Err(_) => Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Full))),
+    pub(super) fn push_permit(&self) -> Option<PushPermit<'_, M>> {
+        if self.limit.is_some() {
+            return None;
         }
+        let state = self.state.lock();
+        debug_assert!(state.consumers.is_none(), "the fast path wakes only a queue's owner");
+        if state.closed || !state.buffer.has_spare_capacity() {
+            return None;
+        }
+        Some(PushPermit { state, len: &self.len })
+    }
+
+    /// Adds `envelope` once there is room. A message from another node waits without a timeout,
+    /// because that node has already accepted it.
+    pub(crate) async fn push_when_room(
+        &self,
+        envelope: Envelope<M>,
+        addressee: u64,
+    ) -> PushResult<M> {
+        let Some(limit) = &self.limit else { return self.push(envelope, addressee, None) };
+        let permit = match limit.timeout.filter(|_| !envelope.is_from_another_node()) {
+            Some(timeout) => tokio::time::timeout(timeout, limit.permits.acquire()).await,
+            None => Ok(limit.permits.acquire().await),
+        };
+        let kind = match permit {
+            Ok(Ok(permit)) => return self.push(envelope, addressee, Some(permit)),
+            Ok(Err(_closed)) => ErrorKind::Stopped,
+            Err(_elapsed) => ErrorKind::Full,
+        };
+        Err(envelope.reject(DeliveryError::before_delivery(kind)))
     }
 
     #[inline]
     fn push(
         &self,
         envelope: Envelope<M>,
-        to: u64,
+        addressee: u64,
         permit: Option<SemaphorePermit<'_>>,
     ) -> PushResult<M> {
         let mut state = self.state.lock();
@@ -182,115 +190,138 @@ impl<M: Send + 'static> MessageQueue<M> {
             drop(state);
             return Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Stopped)));
         }
-        state.store.push(envelope);
-        permit.into_iter().for_each(SemaphorePermit::forget);
-        self.len.store(state.store.len(), Ordering::Release);
+        state.buffer.push(envelope);
+        // The permit is kept only after the push, so that a panic in a user's mailbox returns it.
+        if let Some(permit) = permit {
+            permit.forget();
+        }
+        self.len.store(state.buffer.len(), Ordering::Release);
         let was_idle = mem::take(&mut state.is_idle);
         Ok(match &mut state.consumers {
-            Some(team) => team.idle_for(to).map_or(Wakeup::Nobody, Wakeup::Consumer),
+            Some(consumers) => {
+                consumers.take_idle_for(addressee).map_or(Wakeup::Nobody, Wakeup::Consumer)
+            }
             None if was_idle => Wakeup::Owner,
             None => Wakeup::Nobody,
         })
     }
 
-    /// Returns the room of a message whose handler starts.
+    /// Makes room for one more message in a bounded queue. It is called when a handler starts.
     #[inline]
-    pub(crate) fn free_one(&self) {
-        if let Some(bound) = &self.bound {
-            bound.room.add_permits(1);
+    pub(crate) fn release_permit(&self) {
+        if let Some(limit) = &self.limit {
+            limit.permits.add_permits(1);
         }
     }
 
-    /// Fills the empty `batch`: with the whole queue if it is FIFO and not shared, otherwise with
-    /// one message. `count` is told the batch's size before the queue stops counting it.
+    /// Fills the empty `batch`, or marks the actor as idle if there is no message.
+    ///
+    /// The batch gets the whole queue if the queue is FIFO and not shared, and otherwise one
+    /// message. `record_batch` gets the batch's length before the queue's length goes down, so a
+    /// reader of the actor's load misses no message.
     #[inline]
-    pub(crate) fn take(
+    pub(super) fn take(
         &self,
         batch: &mut MessageBatch<M>,
-        (member, waker): (u64, &Waker),
-        (keeps_buffers, may_wake_early): (bool, bool),
-        count: impl FnOnce(usize),
+        options: TakeOptions<'_>,
+        record_batch: impl FnOnce(usize),
     ) -> TakeResult {
+        debug_assert_eq!(batch.len(), 0, "an actor finishes one batch before it takes the next");
+        let TakeOptions { consumer, waker, keeps_buffers, may_wake_early } = options;
         let state = &mut *self.state.lock();
-        if state.store.len() > 0 {
-            state.store.fill(batch, state.consumers.is_none());
-            count(batch.len());
-            self.len.store(state.store.len(), Ordering::Release);
-            match &mut state.consumers {
-                Some(team) => drop(team.idle.remove(&member)),
-                None if may_wake_early && keeps_buffers && state.store.is_spent_by(batch) => {
-                    state.is_idle = true;
-                    return TakeResult::Last;
-                }
-                None => {}
+        if state.buffer.len() > 0 {
+            state.buffer.fill(batch, state.consumers.is_none());
+            record_batch(batch.len());
+            self.len.store(state.buffer.len(), Ordering::Release);
+            if let Some(consumers) = &mut state.consumers {
+                consumers.idle.remove(&consumer);
+            } else if may_wake_early && keeps_buffers && state.buffer.can_skip_shrink(batch) {
+                state.is_idle = true;
+                return TakeResult::Last;
             }
             return TakeResult::Messages;
         }
         if state.closed {
             return TakeResult::Closed;
         }
-        match &mut state.consumers {
-            Some(team) => drop(team.idle.insert(member, waker.clone())),
-            None => state.is_idle = true,
+        if let Some(consumers) = &mut state.consumers {
+            consumers.idle.insert(consumer, waker.clone());
+        } else {
+            state.is_idle = true;
         }
-        state.store.shrink(batch, keeps_buffers);
+        state.buffer.shrink(batch, keeps_buffers);
         TakeResult::Nothing
     }
 
-    /// Takes `member` off a team's idle list, and passes on a wake-up that it may have absorbed.
-    pub(crate) fn unregister_idle(&self, member: u64) {
+    /// Removes `consumer` from the idle list of a shared queue.
+    ///
+    /// A sender may already have woken `consumer` for a message that it will not take. So if a
+    /// message waits, this wakes another idle consumer.
+    pub(crate) fn unregister_idle(&self, consumer: u64) {
         let mut state = self.state.lock();
-        let waiting = state.store.len() > 0;
-        let Some(team) = &mut state.consumers else { return };
-        team.idle.remove(&member);
-        let other = waiting.then(|| team.any_idle()).flatten();
+        let has_messages = state.buffer.len() > 0;
+        let Some(consumers) = &mut state.consumers else { return };
+        consumers.idle.remove(&consumer);
+        let other = if has_messages { consumers.take_any_idle() } else { None };
         drop(state);
-        other.into_iter().for_each(Waker::wake);
+        if let Some(waker) = other {
+            waker.wake();
+        }
     }
 
-    /// Adds a member to the team, unless the queue has closed.
-    pub(crate) fn join(&self, member: u64) -> bool {
+    /// Adds `consumer` to a shared queue. Returns false if the queue has closed or is not shared.
+    pub(super) fn join(&self, consumer: u64) -> bool {
         let state = &mut *self.state.lock();
-        state.consumers.as_mut().filter(|_| !state.closed).map(|team| team.admit(member)).is_some()
+        match &mut state.consumers {
+            Some(consumers) if !state.closed => {
+                consumers.add(consumer);
+                true
+            }
+            _ => false,
+        }
     }
 
-    /// Closes the queue, unless other members of its team remain. The caller wakes the actor.
-    pub(crate) fn leave(&self, member: u64) {
+    /// Closes the queue, unless other consumers still accept messages. The caller must wake the
+    /// actor.
+    pub(super) fn leave(&self, consumer: u64) {
         let mut state = self.state.lock();
-        if let Some(team) = &mut state.consumers {
-            team.members.remove(&member);
-            if !team.members.is_empty() {
+        if let Some(consumers) = &mut state.consumers {
+            consumers.accepting.remove(&consumer);
+            if !consumers.accepting.is_empty() {
                 return;
             }
         }
         state.closed = true;
         drop(state);
-        self.bound.iter().for_each(|bound| bound.room.close());
+        if let Some(limit) = &self.limit {
+            limit.permits.close();
+        }
     }
 
-    /// Whether `member` is the one of its team that the queue is counted for.
-    pub(crate) fn is_first_consumer(&self, member: u64) -> bool {
-        self.state
-            .lock()
-            .consumers
-            .as_ref()
-            .is_some_and(|team| team.members.first() == Some(&member))
+    /// Returns whether `consumer` has the lowest id among the consumers that accept messages.
+    /// Metrics count a shared queue's messages only for that consumer.
+    pub(crate) fn is_first_consumer(&self, consumer: u64) -> bool {
+        let state = self.state.lock();
+        let Some(consumers) = &state.consumers else { return false };
+        consumers.accepting.first() == Some(&consumer)
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
+    pub(super) fn is_closed(&self) -> bool {
         self.state.lock().closed
     }
 
-    /// Called by a `member` that has left and will handle no more. The last gets what is left.
-    pub(crate) fn drain(&self, member: u64) -> Vec<Envelope<M>> {
+    /// Records that `consumer`, which has left, will handle no more messages. The last consumer to
+    /// call this gets the messages that remain.
+    pub(crate) fn drain(&self, consumer: u64) -> Vec<Envelope<M>> {
         let mut state = self.state.lock();
-        if let Some(team) = &mut state.consumers {
-            team.draining.remove(&member);
-            if !team.draining.is_empty() {
+        if let Some(consumers) = &mut state.consumers {
+            consumers.draining.remove(&consumer);
+            if !consumers.draining.is_empty() {
                 return Vec::new();
             }
         }
+        debug_assert!(state.closed, "every consumer leaves before it drains");
         self.len.store(0, Ordering::Release);
-        state.store.drain()
+        state.buffer.drain()
     }
 }

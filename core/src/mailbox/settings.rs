@@ -1,4 +1,4 @@
-//! Which mailbox a config block asks for.
+//! Reading a mailbox's settings from a config block, and creating its queue.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,21 +16,25 @@ pub(crate) type MailboxFactory =
     Arc<dyn Fn(&Config) -> Result<Box<dyn Mailbox>, Failure> + Send + Sync>;
 pub(crate) type MailboxTypes = BTreeMap<String, MailboxFactory>;
 
+/// The order and the limits of a mailbox.
 #[derive(Clone)]
 pub(crate) struct MailboxSettings {
     order: MailboxOrder,
     capacity: Option<usize>,
-    /// This and the next are `None` unless the user set them.
+    /// `None` unless the user has set `mailbox-push-timeout-time`.
     timeout: Option<PushTimeout>,
+    /// `None` unless the user has set `stash-capacity`.
     stash_capacity: Option<usize>,
 }
 
-/// How long a send waits for room, if there is a limit.
+/// How long a send waits for room in a bounded mailbox. `None` means without a limit.
 type PushTimeout = Option<Duration>;
 
+/// The order in which a mailbox returns its messages.
 #[derive(Clone)]
 enum MailboxOrder {
-    /// By priority if the props have a function for it.
+    /// The config names no type. The order is by priority if the props have a priority function,
+    /// and FIFO otherwise.
     Unstated,
     Fifo,
     Priority,
@@ -41,7 +45,8 @@ enum MailboxOrder {
     },
 }
 
-/// The order of a built-in type, and whether it is bounded. Akka's class names are accepted.
+/// Returns the order of the built-in mailbox type `name`, and whether that type is bounded. It also
+/// accepts Akka's class names.
 fn built_in(name: &str) -> Option<(MailboxOrder, bool)> {
     let class = name.rsplit_once(".dispatch.").map_or(name, |(_, class)| class);
     Some(match class {
@@ -60,19 +65,25 @@ fn built_in(name: &str) -> Option<(MailboxOrder, bool)> {
 }
 
 impl MailboxSettings {
+    pub(crate) const DEFAULT_STASH_CAPACITY: usize = DEFAULT_CAPACITY;
+
     pub(crate) fn read(block: &ConfigBlock, types: &MailboxTypes) -> Result<Self, ConfigError> {
+        // A size of zero or less means that there is no limit.
         let size = |key| {
             let size = block.number(key, -MAX_CAPACITY..=MAX_CAPACITY)?;
             Ok(usize::try_from(size).ok().filter(|size| *size > 0))
         };
-        let patience = "mailbox-push-timeout-time";
-        let is_unlimited = block.is_negative_duration(patience);
-        let limit = (!is_unlimited).then(|| block.duration(patience)).transpose()?;
+        let timeout_key = "mailbox-push-timeout-time";
+        let timeout = if block.is_negative_duration(timeout_key) {
+            None
+        } else {
+            Some(block.duration(timeout_key)?)
+        };
         let stash_capacity = size("stash-capacity")?.unwrap_or(usize::MAX);
         let unstated = Self {
             order: MailboxOrder::Unstated,
             capacity: size("mailbox-capacity")?,
-            timeout: block.is_written(patience).then_some(limit),
+            timeout: block.is_written(timeout_key).then_some(timeout),
             stash_capacity: block.is_written("stash-capacity").then_some(stash_capacity),
         };
         let built_ins = ["unbounded", "bounded", "unbounded-priority", "bounded-priority"];
@@ -91,7 +102,8 @@ impl MailboxSettings {
         Ok(settings)
     }
 
-    /// These settings, which are from `block`, with the type called `name`, if there is one.
+    /// Returns these settings with the mailbox type `name`, or `None` if there is no such type.
+    /// `block` is the block that these settings were read from.
     pub(crate) fn of_type(
         &self,
         name: &str,
@@ -108,7 +120,7 @@ impl MailboxSettings {
         Some(Self { order, capacity, ..self.clone() })
     }
 
-    /// These settings, with `default` for the mailbox and the limits that their block leaves out.
+    /// Returns these settings, with the values of `default` for whatever their block leaves out.
     pub(crate) fn or(&self, default: &Self) -> Self {
         let is_stated = self.capacity.is_some() || !matches!(self.order, MailboxOrder::Unstated);
         let mailbox = if is_stated { self } else { default };
@@ -116,11 +128,9 @@ impl MailboxSettings {
         Self { stash_capacity, timeout: self.timeout.or(default.timeout), ..mailbox.clone() }
     }
 
-    pub(crate) const DEFAULT_STASH: usize = DEFAULT_CAPACITY;
-
-    /// `None` for the default.
+    /// Returns the capacity of the stash, or `None` if it is the default.
     pub(crate) fn stash_capacity(&self) -> Option<usize> {
-        self.stash_capacity.filter(|capacity| *capacity != Self::DEFAULT_STASH)
+        self.stash_capacity.filter(|capacity| *capacity != Self::DEFAULT_STASH_CAPACITY)
     }
 
     pub(crate) fn with_capacity(&self, capacity: usize) -> Self {
@@ -131,6 +141,7 @@ impl MailboxSettings {
         self.capacity
     }
 
+    /// Returns the name of the mailbox type.
     pub(crate) fn name(&self) -> &str {
         match (&self.order, self.capacity) {
             (MailboxOrder::Custom { name, .. }, _) => name,
@@ -141,6 +152,7 @@ impl MailboxSettings {
         }
     }
 
+    /// Creates an empty queue. `priority` is the priority function from the actor's props.
     pub(crate) fn create<M: Send + 'static>(
         &self,
         priority: Option<&PriorityFn<M>>,

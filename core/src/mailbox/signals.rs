@@ -1,48 +1,58 @@
-//! What an actor must hear of, however full its mailbox is.
+//! Signals, which reach an actor however full its mailbox is.
 
+use std::future::poll_fn;
 use std::sync::OnceLock;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use crate::sync::atomic::{AtomicU8, Ordering};
 
+/// One bit in [`Signals`]. Any thread may set a signal.
 #[derive(Clone, Copy, Debug)]
 #[repr(u8)]
 pub(crate) enum Signal {
-    /// Finish the mailbox and stop. Set by anyone, never cleared.
+    /// The actor must finish its mailbox and stop. This signal is never cleared.
     Stop = 1,
-    /// Cancel the handler and stop. Set by anyone, never cleared.
+    /// The actor must cancel its handler and stop. This signal is never cleared.
     Kill = 2,
-    /// Drop everything now. Set by anyone, never cleared.
+    /// The actor must drop everything at once. This signal is never cleared.
     Abort = 4,
-    /// A timer, pipe, watch or child may have news. Cleared by the actor before it looks.
+    /// A timer, a pipe, a watch, a child or the stash may have something for the actor. The actor
+    /// clears this signal before it looks at them.
     SelfEvent = 8,
 }
 
-/// Set once the waker is in its place. Both sides change the bits, so one sees what the other did.
+/// The bit that says that the waker has been stored.
+///
+/// It is in the same atomic as the signals, and both the actor and the sender of a signal write to
+/// that atomic. So either the actor sees the signal, or the sender sees this bit.
 const ATTACHED: u8 = 128;
 
+/// The signals of one actor, and the waker of its task.
 #[derive(Default)]
 pub(crate) struct Signals {
     bits: AtomicU8,
-    /// The waker of the actor's task, from its first poll on.
+    /// The waker of the actor's task. The task stores it in its first poll.
     waker: OnceLock<Waker>,
 }
 
 impl Signals {
-    /// Sets `signal` without a wake-up.
+    /// Sets `signal`, but does not wake the actor.
     pub(crate) fn set(&self, signal: Signal) {
         self.bits.fetch_or(signal as u8, Ordering::AcqRel);
     }
 
-    /// An actor that has not been polled yet needs no wake-up.
+    /// Wakes the actor's task. A task that has not been polled yet needs no wake-up.
     #[inline]
     pub(crate) fn wake(&self) {
-        if self.bits.load(Ordering::Acquire) & ATTACHED != 0 {
-            self.waker.get().into_iter().for_each(Waker::wake_by_ref);
+        if self.bits.load(Ordering::Acquire) & ATTACHED != 0
+            && let Some(waker) = self.waker.get()
+        {
+            waker.wake_by_ref();
         }
     }
 
     pub(crate) fn clear(&self, signal: Signal) {
+        debug_assert!(matches!(signal, Signal::SelfEvent), "a signal to stop is never cleared");
         self.bits.fetch_and(!(signal as u8), Ordering::AcqRel);
     }
 
@@ -56,9 +66,13 @@ impl Signals {
         self.bits.load(Ordering::Acquire) & signal as u8 != 0
     }
 
-    /// Must come before the first look at the bits: a signal that found no waker is then seen.
-    pub(crate) fn attach(&self, waker: &Waker) {
-        self.waker.get_or_init(|| waker.clone());
-        self.bits.fetch_or(ATTACHED, Ordering::AcqRel);
+    /// Stores the waker of the calling task. The task must await this before it first reads the
+    /// signals, so that it sees every signal whose sender found no waker.
+    pub(crate) fn attach_current_task(&self) -> impl Future<Output = ()> + Send {
+        poll_fn(move |cx| {
+            self.waker.get_or_init(|| cx.waker().clone());
+            self.bits.fetch_or(ATTACHED, Ordering::AcqRel);
+            Poll::Ready(())
+        })
     }
 }

@@ -1,0 +1,125 @@
+//! What the rest of the system can do with a local actor without knowing its message type.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use futures_util::future::BoxFuture;
+
+use super::ActorCell;
+use crate::actor_registry::{AnyActor, Children};
+use crate::dispatch::TaskSpawner;
+use crate::mailbox::{MailboxCell, MailboxHandle, Signal};
+use crate::observe::ActorMetrics;
+use crate::reference::{
+    ActorHandle, ActorId, ActorRef, Lifecycle, LocalActor, PendingInbound, Recipient, RouteeStatus,
+    SharedMailboxLoad, StopMode, StopReason,
+};
+
+impl<M: Send + 'static> Lifecycle for ActorCell<M> {
+    fn path(&self) -> &Arc<str> {
+        &self.path
+    }
+
+    fn is_open(&self) -> bool {
+        !self.signals.has(Signal::Stop)
+    }
+
+    fn stop(&self, mode: StopMode) {
+        self.leave_and_signal(mode);
+    }
+
+    fn terminated(&self) -> BoxFuture<'_, StopReason> {
+        Box::pin(self.wait_until(|| self.stop_reason()))
+    }
+}
+
+impl<M: Send + 'static> ActorHandle for ActorCell<M> {
+    fn id(&self) -> ActorId {
+        ActorId { issuer: Arc::as_ptr(&self.system).addr() as u64, serial: self.serial }
+    }
+
+    fn node(&self) -> Option<&str> {
+        self.system.address.get().map(String::as_str)
+    }
+
+    fn routee_status(&self) -> Option<&dyn RouteeStatus> {
+        Some(self)
+    }
+
+    fn as_local(&self) -> Option<&dyn LocalActor> {
+        Some(self)
+    }
+}
+
+impl<M: Send + 'static> RouteeStatus for ActorCell<M> {
+    fn is_ready(&self) -> bool {
+        self.is_open() && self.ready.load(Ordering::Acquire)
+    }
+
+    fn handled(&self) -> u64 {
+        self.handled.load(Ordering::Relaxed)
+    }
+}
+
+impl<M: Send + 'static> LocalActor for ActorCell<M> {
+    fn started(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.wait_until(|| {
+            let is_done = self.has_started.load(Ordering::Acquire) || self.has_terminated();
+            is_done.then_some(())
+        }))
+    }
+
+    fn has_terminated(&self) -> bool {
+        self.read_cold(|cold| Some(cold.stop_reason.is_some())).unwrap_or(false)
+    }
+
+    fn shared_mailbox_load(&self) -> Option<SharedMailboxLoad> {
+        let MailboxHandle::Shared(queue) = &self.mailbox else { return None };
+        let queued = queue.len();
+        let running = self.in_flight().div_ceil(2);
+        Some(SharedMailboxLoad { queue: Arc::as_ptr(queue).addr(), queued, running })
+    }
+
+    fn read_metrics(&self, add: &mut dyn FnMut(&ActorMetrics, u64, u64)) {
+        let Some(metrics) = &self.dispatch.metrics else { return };
+        // The messages in a shared queue are counted once, for the queue's first consumer.
+        let is_counted_elsewhere =
+            self.shares_mailbox() && !self.queue().is_first_consumer(self.serial);
+        let counted_elsewhere = if is_counted_elsewhere { self.queue().len() } else { 0 };
+        let depth = self.load().div_ceil(2).saturating_sub(counted_elsewhere);
+        add(metrics, depth as u64, self.handled());
+    }
+
+    fn task_spawner(&self) -> TaskSpawner {
+        self.dispatch.task_spawner.clone()
+    }
+
+    fn pending_inbound(&self) -> Arc<PendingInbound> {
+        self.cold.lock().get_or_insert_default().pending_inbound.get_or_insert_default().clone()
+    }
+
+    fn record_reply(&self) {
+        // An odd count means that the handler has replied before. Only its first reply counts.
+        let in_flight = self.in_flight.load(Ordering::Relaxed);
+        if in_flight > 0 && in_flight.is_multiple_of(2) {
+            self.in_flight.store(in_flight - 1, Ordering::Release);
+        }
+    }
+}
+
+impl<M: Send + 'static> AnyActor for ActorCell<M> {
+    fn local_actor(&self) -> &dyn LocalActor {
+        self
+    }
+
+    fn children(&self) -> Option<Arc<Children>> {
+        self.read_cold(|cold| cold.children.clone())
+    }
+
+    fn put_ref(self: Arc<Self>, slot: &mut dyn Any) {
+        if let Some(slot) = slot.downcast_mut::<Option<ActorRef<M>>>() {
+            *slot = Some(ActorRef(self));
+        }
+    }
+}

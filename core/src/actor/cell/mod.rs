@@ -1,0 +1,105 @@
+//! The actor cell: the part of a local actor that its refs share.
+
+mod cold_state;
+mod handle;
+mod sending;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+
+use self::cold_state::CellColdState;
+use crate::dispatch::DispatchContext;
+use crate::mailbox::{MailboxHandle, MessageQueue, Signals};
+use crate::sync::Lock;
+use crate::system_shared::SystemShared;
+
+/// The state that a local actor shares with its refs.
+///
+/// The order of the fields matters. Senders write to `mailbox` for every message, and the actor
+/// uses the fields from `signals` on for every message. The fields between them keep the two groups
+/// on different cache lines.
+#[repr(C)]
+pub(super) struct ActorCell<M> {
+    mailbox: MailboxHandle<M>,
+    pub(super) path: Arc<str>,
+    pub(super) serial: u64,
+    pub(super) system: Arc<SystemShared>,
+    pub(super) dispatch: Arc<DispatchContext>,
+    cold: Lock<Option<Box<CellColdState>>>,
+    pub(super) signals: Signals,
+    /// How many messages from the mailbox the actor has begun to handle.
+    handled: AtomicU64,
+    /// The part of the load that has left the queue. Each message in the batch counts 2. The
+    /// running handler counts 2, or 1 after it has replied. Only the actor writes this field.
+    in_flight: AtomicU32,
+    /// Whether an instance has finished its `started` hook and has not ended yet.
+    ready: AtomicBool,
+    /// Whether any instance has been ready. It is set before `cold` is locked to notify the
+    /// waiters, so a waiter that registers later sees it.
+    has_started: AtomicBool,
+}
+
+impl<M: Send + 'static> ActorCell<M> {
+    pub(super) fn new(
+        mailbox: MailboxHandle<M>,
+        path: Arc<str>,
+        serial: u64,
+        system: Arc<SystemShared>,
+        dispatch: Arc<DispatchContext>,
+    ) -> Self {
+        Self {
+            mailbox,
+            path,
+            serial,
+            system,
+            dispatch,
+            cold: Lock::new(None),
+            signals: Signals::default(),
+            handled: AtomicU64::new(0),
+            in_flight: AtomicU32::new(0),
+            ready: AtomicBool::new(false),
+            has_started: AtomicBool::new(false),
+        }
+    }
+
+    #[inline]
+    pub(super) fn queue(&self) -> &MessageQueue<M> {
+        self.mailbox.queue()
+    }
+
+    pub(super) fn shares_mailbox(&self) -> bool {
+        self.mailbox.is_shared()
+    }
+
+    /// Returns the fencing number of the lease that the actor runs under.
+    pub(super) fn fence(&self) -> Option<u64> {
+        self.dispatch.lease.as_ref().map(|lease| lease.fence())
+    }
+
+    /// Publishes that `batched` messages wait in the batch, and whether a handler is running.
+    #[inline]
+    pub(super) fn set_in_flight(&self, batched: usize, running: bool) {
+        self.in_flight.store(2 * (batched as u32 + u32::from(running)), Ordering::Release);
+    }
+
+    fn in_flight(&self) -> usize {
+        self.in_flight.load(Ordering::Acquire) as usize
+    }
+
+    /// Counts one more handled message, and returns the new count.
+    #[inline]
+    pub(super) fn count_message(&self) -> u64 {
+        // Only the actor writes the count, so a load and a store can replace an atomic addition.
+        let handled = self.handled.load(Ordering::Relaxed) + 1;
+        self.handled.store(handled, Ordering::Relaxed);
+        handled
+    }
+
+    pub(super) fn set_ready(&self, ready: bool) {
+        self.ready.store(ready, Ordering::Release);
+        if ready {
+            self.has_started.store(true, Ordering::Release);
+            self.notify_waiters();
+        }
+    }
+}

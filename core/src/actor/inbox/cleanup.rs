@@ -1,0 +1,66 @@
+//! The clean-up when one instance of an actor ends, and when the actor terminates.
+
+use std::any::type_name;
+use std::collections::VecDeque;
+use std::mem;
+
+use super::Inbox;
+use crate::actor_registry::AnyActor;
+use crate::error::{DeliveryError, ErrorKind};
+use crate::reference::{Envelope, Lifecycle, RouteeStatus, StopMode, StopReason, current_actor};
+
+impl<M: Send + 'static> Inbox<M> {
+    /// Cancels the instance's timers, pipes and watches, and unstashes its messages for the next
+    /// instance. Any ask whose reply is dropped with them fails with `error`.
+    pub(in crate::actor) fn reset_for_restart(&mut self, error: &DeliveryError) {
+        let self_events = self.cold.as_mut().and_then(|cold| cold.self_events.take());
+        current_actor::discard(self_events, 0, error);
+        self.unstash();
+        self.cell.set_in_flight(self.batch.len(), false);
+        self.cell.queue().unregister_idle(self.cell.serial);
+    }
+
+    /// Refuses further messages, and turns the remaining messages into dead letters.
+    pub(in crate::actor) fn close(&mut self) {
+        let cell = self.cell.clone();
+        if cell.is_open() {
+            cell.stop(StopMode::Stop);
+        }
+        let error = DeliveryError::before_delivery(ErrorKind::Stopped);
+        self.reset_for_restart(&error);
+        let unstashed = match &mut self.cold {
+            Some(cold) => mem::take(&mut cold.unstashed),
+            None => VecDeque::new(),
+        };
+        let undelivered = self.batch.drain().chain(cell.queue().drain(cell.serial));
+        for envelope in unstashed.into_iter().map(Envelope::new).chain(undelivered) {
+            cell.system.dead_letters.record(&cell.path, type_name::<M>(), &error);
+            envelope.discard(&error);
+        }
+        cell.set_in_flight(0, false);
+    }
+}
+
+impl<M: Send + 'static> Drop for Inbox<M> {
+    fn drop(&mut self) {
+        self.close();
+        let stop_reason = self.cold.as_mut().and_then(|cold| cold.stop_reason.take());
+        let cell = &self.cell;
+        if let Some(children) = cell.children() {
+            children.close();
+            children.stop_all(StopMode::Abort);
+        }
+        if let Some(thread) = &cell.dispatch.pinned {
+            thread.shutdown();
+        }
+        if let Some(parent) = &self.parent {
+            parent.release(&cell.path);
+        }
+        if let Some(metrics) = &cell.dispatch.metrics {
+            metrics.record_stopped(cell.handled());
+        }
+        // Watchers are told last, so that they find the actor's name free. There is no reason if
+        // the run loop did not finish.
+        cell.set_stop_reason(stop_reason.unwrap_or(StopReason::Killed));
+    }
+}

@@ -1,0 +1,80 @@
+//! The inbox: the state of a local actor that only the actor's own task uses.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `next_message.rs` | chooses the next message |
+//! | `turn.rs` | counts messages, and ends a turn at the dispatcher's limits |
+//! | `cold_state.rs` | holds the stash, and the other state that most actors never use |
+//! | `cleanup.rs` | cleans up when an instance or the actor ends |
+
+mod cleanup;
+mod cold_state;
+mod next_message;
+mod turn;
+
+use std::sync::Arc;
+
+use self::cold_state::InboxColdState;
+use super::cell::ActorCell;
+use crate::actor_registry::Children;
+use crate::mailbox::MessageBatch;
+
+/// The receiving side of an actor's cell.
+///
+/// Dropping the inbox terminates the actor for the outside world, even if its task was cancelled.
+/// Every idle actor has an inbox, so the small fields are kept flat, where they need no padding.
+pub(super) struct Inbox<M: Send + 'static> {
+    pub(super) cell: Arc<ActorCell<M>>,
+    /// The children of the actor's parent. It is `None` until the actor is registered there.
+    pub(super) parent: Option<Arc<Children>>,
+    batch: MessageBatch<M>,
+    cold: Option<Box<InboxColdState<M>>>,
+    /// How many more messages the actor may handle in this turn.
+    left_in_turn: u32,
+    /// Whether the queue is bounded. It is a copy, because senders write to the queue's cache line.
+    is_bounded: bool,
+    /// Whether the dispatch context has a deadline or a lease. It is a copy, because the originals
+    /// are two pointers away.
+    has_deadline_or_lease: bool,
+    /// Whether the next message is a self event or was unstashed, and so is not from the queue.
+    is_self_event: bool,
+    /// See `ReceiverParts::took_last`.
+    took_last: bool,
+}
+
+impl<M: Send + 'static> Inbox<M> {
+    /// Creates the inbox of `cell`. A `stash_capacity` of `None` means the default.
+    pub(super) fn new(cell: Arc<ActorCell<M>>, stash_capacity: Option<usize>) -> Self {
+        let dispatch = &cell.dispatch;
+        let mut inbox = Self {
+            parent: None,
+            batch: MessageBatch::new(),
+            cold: None,
+            left_in_turn: dispatch.throughput,
+            is_bounded: cell.queue().is_bounded(),
+            has_deadline_or_lease: dispatch.deadline.is_some() || dispatch.lease.is_some(),
+            is_self_event: false,
+            took_last: false,
+            cell,
+        };
+        if stash_capacity.is_some() {
+            inbox.cold().stash_capacity = stash_capacity;
+        }
+        inbox
+    }
+
+    /// Returns whether the inbox holds no batched and no unstashed message. It ignores the queue.
+    pub(super) fn is_empty(&self) -> bool {
+        self.batch.len() == 0 && self.cold.as_ref().is_none_or(|cold| cold.unstashed.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inbox_is_four_pointers_and_eight_bytes() {
+        assert_eq!(size_of::<Inbox<[u8; 100]>>(), 4 * size_of::<usize>() + 8);
+    }
+}

@@ -1,0 +1,84 @@
+//! The bookkeeping before and after each handler, and the limits of a turn.
+//!
+//! A turn ends after the dispatcher's `throughput` messages, at its deadline, or when the actor
+//! goes idle.
+
+use std::mem;
+
+use tokio::time::Instant;
+
+use super::Inbox;
+use crate::actor::instrumentation::HandlerInstrumentation;
+use crate::observe::{ActorMetrics, Trace};
+use crate::reference::RouteeStatus;
+
+impl<M: Send + 'static> Inbox<M> {
+    /// Counts the message that is ready as running. Returns whether its handler must be timed or
+    /// traced.
+    #[inline]
+    pub(in crate::actor) fn begin_message(&mut self) -> bool {
+        debug_assert!(self.batch.len() > 0, "a message is ready");
+        if self.has_deadline_or_lease && self.cell.dispatch.deadline.is_some() {
+            self.cold().turn_began.get_or_insert_with(Instant::now);
+        }
+        let cell = &self.cell;
+        cell.set_in_flight(self.batch.len() - 1, true);
+        // A self event holds no permit of a bounded queue, and does not count as handled.
+        if mem::take(&mut self.is_self_event) {
+            return false;
+        }
+        if self.is_bounded {
+            cell.queue().release_permit();
+        }
+        self.is_timed(cell.count_message()) || self.trace().is_some()
+    }
+
+    /// Returns whether the metrics sample the handler of the actor's `nth` message.
+    #[inline]
+    fn is_timed(&self, nth: u64) -> bool {
+        ActorMetrics::is_timed(nth) && self.cell.dispatch.metrics.is_some()
+    }
+
+    /// Returns the trace of the message that is ready.
+    #[inline]
+    fn trace(&self) -> Option<&Trace> {
+        self.batch.front()?.metadata.as_ref()?.trace.as_ref()
+    }
+
+    #[cold]
+    pub(in crate::actor) fn instrumentation(&self) -> HandlerInstrumentation<M> {
+        let trace = self.trace().cloned();
+        let is_timed = self.is_timed(self.cell.handled());
+        HandlerInstrumentation { cell: self.cell.clone(), trace, is_timed }
+    }
+
+    /// Records that a handler has succeeded. Returns whether the turn is over, in which case the
+    /// actor must let other actors use the thread.
+    #[inline]
+    pub(in crate::actor) fn end_message(&mut self) -> bool {
+        self.left_in_turn -= 1;
+        if let Some(cold) = &mut self.cold {
+            cold.consecutive_failures = None;
+        }
+        let is_past_deadline = self.has_deadline_or_lease && self.is_past_deadline();
+        let is_turn_over = self.left_in_turn == 0 || is_past_deadline;
+        if is_turn_over {
+            self.reset_turn();
+            self.cell.set_in_flight(self.batch.len(), false);
+        }
+        is_turn_over
+    }
+
+    #[inline]
+    fn is_past_deadline(&mut self) -> bool {
+        let Some(deadline) = self.cell.dispatch.deadline else { return false };
+        self.cold().turn_began.is_some_and(|began| began.elapsed() >= deadline)
+    }
+
+    pub(super) fn reset_turn(&mut self) {
+        self.left_in_turn = self.cell.dispatch.throughput;
+        if let Some(cold) = &mut self.cold {
+            cold.turn_began = None;
+        }
+    }
+}
