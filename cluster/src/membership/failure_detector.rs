@@ -52,8 +52,8 @@ impl PeerState {
 
     /// Recomputes `member`, and adds it to `changes` if it has changed.
     fn update_member(&mut self, changes: &mut Vec<Member>) {
-        let answers = !self.is_silent();
-        let status = if !answers && self.is_down_in_gossip {
+        let is_answering = !self.is_silent();
+        let status = if !is_answering && self.is_down_in_gossip {
             Status::Unreachable
         } else if self.metadata.is_leaving {
             Status::Leaving
@@ -61,16 +61,20 @@ impl PeerState {
             Status::Up
         };
         let old = &self.member;
-        if old.answers && !answers {
+        if old.is_answering && !is_answering {
             debug!(member = %old.id.address, "the member is silent: it does not answer pings");
-        } else if !old.answers && answers {
+        } else if !old.is_answering && is_answering {
             debug!(member = %old.id.address, "the member answers again");
         }
         let is_same_metadata =
             Arc::ptr_eq(&old.metadata, &self.metadata) || old.metadata == self.metadata;
-        if old.status != status || old.answers != answers || !is_same_metadata {
-            self.member =
-                Member { id: old.id.clone(), metadata: self.metadata.clone(), status, answers };
+        if old.status != status || old.is_answering != is_answering || !is_same_metadata {
+            self.member = Member {
+                id: old.id.clone(),
+                metadata: self.metadata.clone(),
+                status,
+                is_answering,
+            };
             changes.push(self.member.clone());
         }
     }
@@ -112,7 +116,7 @@ impl FailureDetector {
                 metadata: metadata.clone(),
                 // `update_member` never computes this status, so it publishes the new member.
                 status: Status::Removed,
-                answers: true,
+                is_answering: true,
             },
             metadata: metadata.clone(),
             is_down_in_gossip: false,
@@ -148,7 +152,11 @@ impl FailureDetector {
     pub(super) fn remove(&mut self, id: &NodeId) {
         if let Some(peer) = self.peers.remove(id) {
             debug!(member = %id.address, incarnation = id.incarnation, "the member is removed");
-            self.changes.push(Member { status: Status::Removed, answers: false, ..peer.member });
+            self.changes.push(Member {
+                status: Status::Removed,
+                is_answering: false,
+                ..peer.member
+            });
         }
     }
 
@@ -183,7 +191,7 @@ mod tests {
 
     /// Returns each status of a peer during 100 ticks, with whether the peer answered then. It also
     /// returns whether the peer is to be removed.
-    fn history(answers: bool, is_down: bool) -> (Vec<(Status, bool)>, bool) {
+    fn history(is_answering: bool, is_down: bool) -> (Vec<(Status, bool)>, bool) {
         let id = NodeId { address: "a:1".parse().unwrap(), incarnation: 1 };
         let mut failure_detector = FailureDetector::new(20);
         let mut is_removed = false;
@@ -192,14 +200,14 @@ mod tests {
         for _ in 0..100 {
             let actions = failure_detector.tick();
             is_removed |= !actions.remove.is_empty();
-            if answers {
+            if is_answering {
                 for id in &actions.ping {
                     failure_detector.heard_from(id);
                 }
             }
         }
         let changes = failure_detector.take_changes();
-        (changes.iter().map(|member| (member.status, member.answers)).collect(), is_removed)
+        (changes.iter().map(|member| (member.status, member.is_answering)).collect(), is_removed)
     }
 
     #[test]

@@ -14,7 +14,7 @@ pub struct Member {
     pub(crate) metadata: Arc<NodeMetadata>,
     pub(crate) status: Status,
     /// Whether the member answers the pings of this node.
-    pub(crate) answers: bool,
+    pub(crate) is_answering: bool,
 }
 
 /// The status of a member, as this node sees it.
@@ -55,7 +55,7 @@ impl Member {
     /// Routers skip a member that does not answer, even if its status is up because other nodes can
     /// still reach it.
     pub fn is_answering(&self) -> bool {
-        self.answers
+        self.is_answering
     }
 
     /// Returns the member's roles, sorted.

@@ -311,7 +311,7 @@ impl MembershipTask {
         let status = if self.metadata.is_leaving { Status::Leaving } else { Status::Up };
         let id = self.network.id().clone();
         let metadata = Arc::new(self.metadata.clone());
-        self.view.put(Member { id, metadata, status, answers: true });
+        self.view.put(Member { id, metadata, status, is_answering: true });
     }
 
     fn send_metadata(&self, peer: &NodeId) {

@@ -87,7 +87,7 @@ impl MemberView {
     pub(crate) async fn wait_until_silent(&self, node: &airside_remote::NodeId) {
         let is_silent = |state: &MemberViewState| {
             let member = state.members.get(&node.address);
-            member.is_none_or(|member| member.id != *node || !member.answers)
+            member.is_none_or(|member| member.id != *node || !member.is_answering)
         };
         self.0.until(|state| is_silent(state).then_some(())).await;
     }

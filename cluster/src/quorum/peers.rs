@@ -43,7 +43,11 @@ impl QuorumPeers {
 
     /// The incarnation of the node at `address`, if that node is a member and is reachable.
     pub(super) fn reachable_node(&self, address: &Address) -> Option<NodeId> {
-        self.cluster.view.member(address).filter(|member| member.answers).map(|member| member.id)
+        self.cluster
+            .view
+            .member(address)
+            .filter(|member| member.is_answering)
+            .map(|member| member.id)
     }
 
     /// Whether this node can reach a majority of the configured voters. It counts itself, even if

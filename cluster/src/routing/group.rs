@@ -65,7 +65,7 @@ impl<M: RemoteMessage> ClusterGroupActor<M> {
         let mut old_slots = std::mem::take(&mut self.slots);
         for member in members {
             let is_me = self.cluster.is_me(member);
-            let is_usable = is_me || (member.answers && !member.metadata.is_leaving);
+            let is_usable = is_me || (member.is_answering && !member.metadata.is_leaving);
             if self.publisher.config().capacity_on(member.roles(), is_me) == 0 {
                 continue;
             }

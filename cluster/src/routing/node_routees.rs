@@ -12,7 +12,7 @@ pub(super) struct NodeRoutees<M: RemoteMessage> {
     pub(super) deployer: ActorRef<DeployRoutees<M>>,
     /// The most routees that the member may have. It is 0 while the member is leaving.
     pub(super) capacity: usize,
-    pub(super) answers: bool,
+    pub(super) is_answering: bool,
     /// Whether a routee has just failed on this member, so that no other is started there yet.
     pub(super) is_backing_off: bool,
     /// The number of failures since a routee last started on this member.
@@ -39,7 +39,7 @@ impl<M: RemoteMessage> NodeRoutees<M> {
         Self {
             deployer,
             capacity: 0,
-            answers: false,
+            is_answering: false,
             is_backing_off: false,
             failures: 0,
             slots: BTreeMap::new(),
@@ -70,12 +70,15 @@ impl<M: RemoteMessage> NodeRoutees<M> {
     pub(super) fn allocation(&self) -> NodeAllocation {
         let current = self.live().count() + self.starting();
         let capacity = if self.is_backing_off { self.capacity.min(current) } else { self.capacity };
-        NodeAllocation { current, capacity: self.answers.then_some(capacity) }
+        NodeAllocation { current, capacity: self.is_answering.then_some(capacity) }
     }
 
     /// Returns whether the pool should send the deployer a request now.
     pub(super) fn is_deploy_due(&self) -> bool {
-        self.needs_deploy && self.answers && !self.is_backing_off && self.pending_request.is_none()
+        self.needs_deploy
+            && self.is_answering
+            && !self.is_backing_off
+            && self.pending_request.is_none()
     }
 
     /// Removes up to `count` slots that are still starting, newest first. Returns how many it

@@ -109,7 +109,7 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
             };
             // A pool keeps the routees on its own node until the pool stops.
             routees.capacity = if member.metadata.is_leaving && !is_me { 0 } else { capacity };
-            routees.answers = member.answers;
+            routees.is_answering = member.is_answering;
             self.nodes.insert(member.id.clone(), routees);
         }
         for routee in old_nodes.values().flat_map(NodeRoutees::running) {
@@ -225,7 +225,7 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
 
     /// Returns the routees of each member that answers.
     fn answering(&self) -> impl Iterator<Item = &NodeRoutees<M>> {
-        self.nodes.values().filter(|routees| routees.answers)
+        self.nodes.values().filter(|routees| routees.is_answering)
     }
 
     fn reconcile(&mut self, ctx: &mut Context<Self>) {
@@ -289,8 +289,10 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
             PoolEvent::Command(RouterCommand::Review) => {
                 // The resizer measures only the published routees. So its result is ignored while
                 // a routee is starting or a member is silent.
-                let is_complete =
-                    self.nodes.values().all(|routees| routees.answers && routees.starting() == 0);
+                let is_complete = self
+                    .nodes
+                    .values()
+                    .all(|routees| routees.is_answering && routees.starting() == 0);
                 if let Some(size) = self.publisher.reviewed_size()
                     && is_complete
                 {

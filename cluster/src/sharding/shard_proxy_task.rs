@@ -108,7 +108,8 @@ impl ShardProxyTask {
         let grant = table.grant(&spec.name, self.shard).filter(|grant| !grant.recalled)?;
         let node = table.holders.get(&grant.lease)?;
         let member = context.cluster.view.member(&node.address)?;
-        let takes_messages = member.id == *node && member.answers && !member.metadata.is_leaving;
+        let takes_messages =
+            member.id == *node && member.is_answering && !member.metadata.is_leaving;
         takes_messages.then_some(ShardOwner { node: member.id, fence: grant.fence })
     }
 
@@ -199,7 +200,7 @@ impl ShardProxyTask {
         }
         let member = self.region.context.cluster.view.member(&owner.node.address);
         if let ResolvedRef::Remote(remote) = ingress
-            && !member.is_some_and(|member| member.answers)
+            && !member.is_some_and(|member| member.is_answering)
         {
             remote.fail_asks("it is silent, and has lost the entity's shard");
         }

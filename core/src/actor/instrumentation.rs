@@ -19,7 +19,7 @@ impl<M> HandlerInstrumentation<M> {
         let Self { cell, trace, is_timed } = self;
         let began = Instant::now();
         let outcome = match trace {
-            Some(trace) => trace.follow(&cell.path, handler).await,
+            Some(trace) => trace.run_handler(&cell.path, handler).await,
             None => handler.await,
         };
         if is_timed && let Some(metrics) = &cell.dispatch.metrics {

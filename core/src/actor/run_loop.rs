@@ -110,7 +110,7 @@ async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason
         if let Directive::Restart(_) = directive
             && let Some(metrics) = &cell.dispatch.metrics
         {
-            cell.system.metrics.note_restart(metrics, &cell.path, cause);
+            cell.system.metrics.record_restart(metrics, &cell.path, cause);
         }
     }
 

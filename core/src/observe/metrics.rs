@@ -104,7 +104,7 @@ impl MetricsRegistry {
         Some(metrics)
     }
 
-    pub(crate) fn note_restart(&self, metrics: &ActorMetrics, path: &Arc<str>, cause: &str) {
+    pub(crate) fn record_restart(&self, metrics: &ActorMetrics, path: &Arc<str>, cause: &str) {
         metrics.restarts.fetch_add(1, Relaxed);
         let cause = cause[..cause.floor_char_boundary(MAX_CAUSE)].to_owned();
         let mut restarts = self.restarts.lock();

@@ -41,7 +41,7 @@ impl Trace {
     }
 
     /// Returns the trace for a message that is sent now: the current trace, or else a new one.
-    pub(crate) fn here() -> Self {
+    pub(crate) fn for_new_message() -> Self {
         let current = CURRENT.try_with(|current| current.borrow().clone()).ok().flatten();
         current.unwrap_or_else(|| Self::entering(TraceContext::root(), Span::current()))
     }
@@ -52,7 +52,7 @@ impl Trace {
     }
 
     /// Runs the `handler` of the message that carried this trace, in a span of its own.
-    pub(crate) async fn follow<F: Future>(self, actor: &str, handler: F) -> F::Output {
+    pub(crate) async fn run_handler<F: Future>(self, actor: &str, handler: F) -> F::Output {
         let context = self.context.child();
         let span = tracing::debug_span!(
             target: TARGET,

@@ -48,7 +48,7 @@ impl Metadata {
 
     #[cold]
     fn traced() -> Arc<Self> {
-        Arc::new(Self { credit: None, trace: Some(Trace::here()) })
+        Arc::new(Self { credit: None, trace: Some(Trace::for_new_message()) })
     }
 }
 

@@ -171,7 +171,7 @@ pub struct RouterConfig {
     /// Where the routees come from.
     pub routees: RouteeSource,
     /// How many points each routee has on the hash ring.
-    pub ring_points: usize,
+    pub virtual_nodes: usize,
     /// How a pool adapts its size.
     pub resizer: Option<Resizer>,
     /// Where the routees may be, if the router spans the cluster.
@@ -180,7 +180,7 @@ pub struct RouterConfig {
 
 impl RouterConfig {
     pub(crate) const MAX_ROUTEES: usize = 1_000_000;
-    pub(crate) const RING_POINTS: usize = 256;
+    pub(crate) const VIRTUAL_NODES: usize = 256;
 
     /// Returns the allowed pool size that is closest to `wanted`.
     pub fn clamp(&self, wanted: usize) -> usize {

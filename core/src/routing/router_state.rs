@@ -51,7 +51,7 @@ impl<M: Send + 'static> RouterState<M> {
         dead_letters: Arc<DeadLetters>,
     ) -> Self {
         Self {
-            list: ArcSwap::from_pointee(RouteeList::new(Vec::new(), router_config.ring_points)),
+            list: ArcSwap::from_pointee(RouteeList::new(Vec::new(), router_config.virtual_nodes)),
             changed: Notify::new(),
             router_actor,
             children,
@@ -84,7 +84,7 @@ impl<M: Send + 'static> RouterState<M> {
                     status.subscribe_load();
                 }
             }
-            self.list.store(Arc::new(RouteeList::new(routees, self.router_config.ring_points)));
+            self.list.store(Arc::new(RouteeList::new(routees, self.router_config.virtual_nodes)));
             self.changed.notify_waiters();
         }
     }

@@ -76,12 +76,12 @@ pub(super) struct RouteeList<M> {
     pub(super) refs: Vec<ActorRef<M>>,
     /// The ring is built on first use, because most rules do not need it.
     ring: OnceLock<HashRing>,
-    ring_points: usize,
+    virtual_nodes: usize,
 }
 
 impl<M> RouteeList<M> {
-    pub(super) fn new(refs: Vec<ActorRef<M>>, ring_points: usize) -> Self {
-        Self { refs, ring: OnceLock::new(), ring_points }
+    pub(super) fn new(refs: Vec<ActorRef<M>>, virtual_nodes: usize) -> Self {
+        Self { refs, ring: OnceLock::new(), virtual_nodes }
     }
 }
 
@@ -108,7 +108,7 @@ impl<M: Send + 'static> AnyRouteeList for RouteeList<M> {
 
     fn ring(&self) -> &HashRing {
         self.ring.get_or_init(|| {
-            HashRing::new(self.refs.iter().map(ToString::to_string), self.ring_points)
+            HashRing::new(self.refs.iter().map(ToString::to_string), self.virtual_nodes)
         })
     }
 }

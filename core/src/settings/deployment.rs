@@ -24,7 +24,7 @@ pub struct Deployment {
     pub(crate) block: ConfigBlock,
     resizer: Option<Resizer>,
     spread: Option<Spread>,
-    ring_points: usize,
+    virtual_nodes: usize,
 }
 
 impl Deployment {
@@ -58,8 +58,8 @@ impl Deployment {
             pool_dispatcher: block.has("pool-dispatcher").then_some(pool_dispatcher),
             resizer: read_resizer(&block, warnings)?,
             spread: read_spread(&block.block("cluster")?)?,
-            ring_points: match block.number("virtual-nodes-factor", 0..=10_000)? {
-                0 => RouterConfig::RING_POINTS,
+            virtual_nodes: match block.number("virtual-nodes-factor", 0..=10_000)? {
+                0 => RouterConfig::VIRTUAL_NODES,
                 points => points,
             },
             block,
@@ -141,7 +141,7 @@ pub(super) fn resolve_router_config(
     let is_pool = matches!(routees, RouteeSource::Pool(_));
     let resizer_from_code = if is_pool { router.resizer.clone() } else { None };
     let router_config = RouterConfig {
-        ring_points: entry.map_or(RouterConfig::RING_POINTS, |entry| entry.ring_points),
+        virtual_nodes: entry.map_or(RouterConfig::VIRTUAL_NODES, |entry| entry.virtual_nodes),
         resizer: entry.and_then(|entry| entry.resizer.clone()).or(resizer_from_code),
         spread: entry.and_then(|entry| entry.spread.clone()).or(router.spread.clone()),
         strategy,
