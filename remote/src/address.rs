@@ -10,38 +10,38 @@ use serde::{Deserialize, Serialize};
 /// The longest host name, as in DNS.
 const MAX_HOST: usize = 253;
 
-/// A host and a port, spelled the one way in which every node spells them.
+/// A host and a port in a canonical spelling, so that every node writes an address the same way.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Address(Arc<str>);
 
-/// Some text is not an [`Address`].
+/// The error for text that is not a valid [`Address`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not HOST:PORT, such as 10.0.0.1:2551, [::1]:2551 or seed.local:2551")]
 pub struct InvalidAddress(String);
 
 impl Address {
-    /// As `HOST:PORT`.
+    /// Returns the address as `HOST:PORT`.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// The host name or IP address, without brackets.
+    /// Returns the host name or IP address, without brackets.
     pub fn host(&self) -> &str {
         self.0.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']))
     }
 
-    /// The port.
+    /// Returns the port.
     pub fn port(&self) -> u16 {
         self.0.rsplit_once(':').and_then(|(_, port)| port.parse().ok()).unwrap_or_default()
     }
 
-    /// The socket address, unless the host is a name.
+    /// Returns the socket address, or `None` if the host is a name.
     pub fn socket(&self) -> Option<SocketAddr> {
         self.0.parse().ok()
     }
 
-    /// The same host with another port.
+    /// Returns the same host with another port.
     pub(crate) fn with_port(&self, port: u16) -> Self {
         let host = self.0.rsplit_once(':').map_or("", |(host, _)| host);
         Self(format!("{host}:{port}").into())
@@ -100,12 +100,12 @@ impl fmt::Debug for Address {
     }
 }
 
-/// One run of a node.
+/// Identifies one incarnation of a node, which lasts from a start of the node to its stop.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId {
-    /// Where it is reached.
+    /// The address at which other nodes reach the node.
     pub address: Address,
-    /// New at every start.
+    /// A random number that the node picks each time it starts.
     pub incarnation: u64,
 }
 
@@ -126,7 +126,7 @@ mod tests {
     }
 
     #[test]
-    fn other_text_is_refused() {
+    fn invalid_addresses_are_rejected() {
         for text in ["", "host", ":1", "host:", "host:65536", "::1:2551", "a b:1", "udp://a:1"] {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }

@@ -1,6 +1,7 @@
-//! Whatever a peer sends, handled without a socket. The fuzzer and the property tests share these.
+//! Feeds arbitrary bytes to the receiving side, without a socket. The fuzz targets and the property
+//! tests share these functions.
 //!
-//! The first byte of the input says in what pieces the rest arrives.
+//! The first byte of the input sets the size of the chunks in which the other bytes arrive.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,14 +17,14 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::address::NodeId;
-use crate::connect::{LocalNode, opening};
+use crate::connect::{LocalNode, decode_first_frame};
 use crate::frame::{FrameDecoder, FrameHeader, ProtocolViolation};
 use crate::inbound::{Exports, FrameHandler, ReceiveState};
 use crate::link::{ConnectionEpoch, LinkRegistry};
 
 const MAX_MESSAGE: usize = 1024;
 
-/// It has all that a decoder can be led astray by.
+/// A message with every kind of content that could mislead a decoder.
 #[derive(Serialize, Deserialize)]
 enum FuzzMessage {
     Text(String),
@@ -38,6 +39,7 @@ impl RemoteMessage for FuzzMessage {
     const NAME: &'static str = "a";
 }
 
+/// An actor that answers every ask and ignores all other messages.
 struct FuzzActor;
 
 impl Actor for FuzzActor {
@@ -51,11 +53,12 @@ impl Actor for FuzzActor {
     }
 }
 
+/// Resolves a ref by its export id alone, as if every ref were local.
 struct LocalResolver(Arc<Exports>);
 
 impl RefResolver for LocalResolver {
-    fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn LocalTarget>) -> WireRef {
-        self.0.add(key, endpoint)
+    fn export(self: Arc<Self>, key: usize, local_target: Arc<dyn LocalTarget>) -> WireRef {
+        self.0.add(key, local_target)
     }
 
     fn resolve(self: Arc<Self>, wire: WireRef, _: &'static str) -> Result<ResolvedRef, String> {
@@ -67,12 +70,13 @@ fn node(port: u16) -> NodeId {
     NodeId { address: std::net::SocketAddr::from(([10, 0, 0, 1], port)).into(), incarnation: 1 }
 }
 
-fn pieces(input: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn chunks(input: &[u8]) -> impl Iterator<Item = &[u8]> {
     let (size, rest) = input.split_first().unwrap_or((&0, &[]));
     rest.chunks(usize::from(*size).pow(2) + 1)
 }
 
-/// Starting a system for each input would be most of the work.
+/// Starts the system that all inputs on a thread share. Starting a system for each input would take
+/// most of the fuzzer's time.
 fn start_system() -> (Runtime, ActorSystem) {
     let runtime = Builder::new_current_thread().enable_time().build().expect("a runtime");
     let system = runtime.block_on(async { airside_core::testkit::system(Config::default()) });
@@ -90,13 +94,13 @@ pub fn frames(input: &[u8]) -> bool {
 }
 
 async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), ProtocolViolation> {
-    let (task_spawner, dead_letters) =
-        (TaskSpawner::Tokio(tokio::runtime::Handle::current()), dead_letters(system));
+    let task_spawner = TaskSpawner::Tokio(tokio::runtime::Handle::current());
+    let dead_letters = dead_letters(system);
     let exports =
-        Arc::new(Exports::new(node(1), (task_spawner.clone(), task_spawner), dead_letters.clone()));
+        Arc::new(Exports::new(node(1), task_spawner.clone(), task_spawner, dead_letters.clone()));
     let resolver: Arc<dyn RefResolver> = Arc::new(LocalResolver(exports.clone()));
     let props = Props::new(|| FuzzActor).with_supervision(airside_core::Supervision::stop());
-    let actor = system.spawn("taker", props).expect("the last one has stopped");
+    let actor = system.spawn("fuzz", props).expect("the previous input's actor has stopped");
     export(&actor, resolver.clone());
     let (link, _) =
         LinkRegistry::new(node(1), MAX_MESSAGE, dead_letters).open(&node(2), true, drop);
@@ -108,32 +112,36 @@ async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), ProtocolViola
     );
 
     let mut decoder = FrameDecoder::default();
-    let outcome = pieces(input).try_for_each(|piece| {
-        decoder.input().extend_from_slice(piece);
-        frame_handler.read(&mut decoder, |_| Ok::<_, ProtocolViolation>(()))
+    let outcome = chunks(input).try_for_each(|chunk| {
+        decoder.input().extend_from_slice(chunk);
+        frame_handler.handle_frames(&mut decoder, |_| Ok::<_, ProtocolViolation>(()))
     });
     actor_handle(&actor).as_local().expect("the actor is local").pending_inbound().flushed().await;
-    let ended = actor.stop().await;
-    assert!(!matches!(ended.reason(), airside_core::StopReason::Failed(_)), "{ended:?}");
+    let terminated = actor.stop().await;
+    assert!(!matches!(terminated.reason(), airside_core::StopReason::Failed(_)), "{terminated:?}");
     outcome
 }
 
-/// Treats `input` as the start of a control stream. Returns whether it greets as a peer of the
-/// cluster `airside`.
+/// Treats `input` as the start of a control stream. Returns whether it is a valid handshake from
+/// a node of the cluster `airside`.
 ///
 /// # Panics
-/// If a refusal could break a line of the log.
+/// If the text of a handshake error has a control character, which could break a line of the log.
 pub fn handshake(input: &[u8]) -> bool {
-    let (mut decoder, mut total) = (FrameDecoder::default(), 0);
-    let first = pieces(input).find_map(|piece| {
-        decoder.input().extend_from_slice(piece);
-        total += piece.len();
-        opening(&mut decoder, total).transpose()
+    let mut decoder = FrameDecoder::default();
+    let mut total = 0;
+    let first = chunks(input).find_map(|chunk| {
+        decoder.input().extend_from_slice(chunk);
+        total += chunk.len();
+        decode_first_frame(&mut decoder, total).transpose()
     });
     let Some(Ok(FrameHeader::Hello { from, .. } | FrameHeader::Welcome { from, .. })) = first
     else {
         return false;
     };
     let checked = LocalNode::new("airside", node(1), MAX_MESSAGE).check(&from);
-    checked.inspect_err(|why| assert!(!why.to_string().contains(char::is_control))).is_ok()
+    if let Err(error) = &checked {
+        assert!(!error.to_string().contains(char::is_control));
+    }
+    checked.is_ok()
 }

@@ -1,8 +1,8 @@
 //! The QUIC transport of Airside. **Not for users:** it may change in any release. Depend on the
 //! `airside` crate.
 //!
-//! A message goes from a ref into a `link`, which `connect` empties into a `quic` stream as
-//! `frame`s. On the other node `inbound` hands it to the actor.
+//! A ref queues a message in a `link`. A task in `connect` writes the link's queue to a `quic`
+//! stream, as `frame`s. On the other node, `inbound` delivers the message to the actor.
 
 mod address;
 mod connect;

@@ -30,29 +30,34 @@ use crate::security::TlsConfig;
 use crate::settings::RemoteSettings;
 use crate::warn_limiter::WarnLimiter;
 
-/// How long closing waits for peers to hear of it, when they have not answered a goodbye.
+/// How long `close` waits for peers to learn that the endpoint has closed. It matters for a peer
+/// that has not answered the `Goodbye` frame.
 const LINGER: Duration = Duration::from_millis(100);
 
 const LEFT: &str = "this node has left the cluster";
 
-/// A node's socket, links and exports. Its async methods must run on the platform's runner.
-pub struct Network(Arc<Transport>, OnceLock<Weak<dyn EntityRefResolver>>);
+/// A node's socket, links and exports. Its async methods must run in a task of the platform's
+/// spawner.
+pub struct Network {
+    transport: Arc<Transport>,
+    entity_ref_resolver: OnceLock<Weak<dyn EntityRefResolver>>,
+}
 
-/// Knows what the refs stand for that name no node.
+/// Resolves the refs of entities, which have no node address.
 pub trait EntityRefResolver: Send + Sync {
-    /// As [`RefResolver::resolve`].
+    /// Resolves the ref of an entity, as [`RefResolver::resolve`] does for other refs.
     fn resolve(&self, wire: &WireRef, name: &'static str) -> Result<Arc<dyn RemoteTarget>, String>;
 }
 
-/// The figures of one link.
+/// The statistics of one link.
 pub struct LinkStats {
-    /// Whom it leads to.
+    /// The address of the peer.
     pub peer: Address,
-    /// Bytes written to its streams.
+    /// The number of bytes written to the link's streams.
     pub sent: u64,
-    /// Bytes read from them.
+    /// The number of bytes read from the link's streams.
     pub received: u64,
-    /// While it is connected.
+    /// The round-trip time, or `None` if the link is not connected.
     pub round_trip: Option<Duration>,
 }
 
@@ -67,18 +72,23 @@ impl Network {
     ) -> Result<(Arc<Self>, UnboundedReceiver<TransportEvent>), ListenError> {
         let BoundSocket { socket, bound, advertised } =
             listen(&*platform, &settings, seeds).await?;
-        let unusable = |why| ListenError::Settings(format!("airside.remote.tls: {why}"));
-        let tls = TlsConfig::new(&settings.credentials, &advertised).map_err(unusable)?;
-        let endpoint = quic::Endpoint::new(&*platform, socket, tls).map_err(unusable)?;
+        let tls_error = |why| ListenError::Settings(format!("airside.remote.tls: {why}"));
+        let tls = TlsConfig::new(&settings.credentials, &advertised).map_err(tls_error)?;
+        let endpoint = quic::Endpoint::new(&*platform, socket, tls).map_err(tls_error)?;
         let mut random = platform.seed().map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
-        let me = NodeId { address: advertised, incarnation: random.u64(..) };
-        let ((events, receiver), task_spawner) = (unbounded_channel(), platform.task_spawner());
-        let (dead_letters, runners) =
-            (dead_letters(system), (task_spawner.clone(), default_spawner(system)));
+        let local_id = NodeId { address: advertised, incarnation: random.u64(..) };
+        let (events, receiver) = unbounded_channel();
+        let task_spawner = platform.task_spawner();
+        let dead_letters = dead_letters(system);
         let transport = Arc::new(Transport {
-            local: LocalNode::new(cluster, me.clone(), settings.max_message),
-            links: LinkRegistry::new(me.clone(), settings.max_message, dead_letters.clone()),
-            exports: Arc::new(Exports::new(me, runners, dead_letters)),
+            local: LocalNode::new(cluster, local_id.clone(), settings.max_message),
+            links: LinkRegistry::new(local_id.clone(), settings.max_message, dead_letters.clone()),
+            exports: Arc::new(Exports::new(
+                local_id,
+                task_spawner.clone(),
+                default_spawner(system),
+                dead_letters,
+            )),
             endpoint: Lock::new(Some(endpoint.clone())),
             warnings: WarnLimiter::default(),
             is_closed: Observable::default(),
@@ -88,89 +98,96 @@ impl Network {
             bound,
             events,
         });
-        let network = Arc::new(Self(transport.clone(), OnceLock::new()));
+        let network =
+            Arc::new(Self { transport: transport.clone(), entity_ref_resolver: OnceLock::new() });
         task_spawner.spawn(accept_all(endpoint, transport, network.clone()));
         Ok((network, receiver))
     }
 
-    /// This run of this node.
+    /// Returns this node's address and incarnation.
     pub fn id(&self) -> &NodeId {
-        self.0.local.id()
+        self.transport.local.id()
     }
 
-    /// What it runs on.
+    /// Returns the platform that the transport runs on.
     pub fn platform(&self) -> &Arc<dyn Platform> {
-        &self.0.platform
+        &self.transport.platform
     }
 
-    /// Has `unplaced` resolve the refs of entities. Only the first call counts.
-    pub fn set_entity_ref_resolver(&self, unplaced: Weak<dyn EntityRefResolver>) {
-        self.1.get_or_init(|| unplaced);
+    /// Sets the resolver for the refs of entities. Only the first call has an effect.
+    pub fn set_entity_ref_resolver(&self, resolver: Weak<dyn EntityRefResolver>) {
+        self.entity_ref_resolver.get_or_init(|| resolver);
     }
 
-    /// The addresses of `address` that this node can send to.
+    /// Resolves `address` to the socket addresses that this node can send to.
     pub async fn sockets_of(&self, address: &Address) -> io::Result<Vec<SocketAddr>> {
-        let mut sockets = sockets_of(&*self.0.platform, address).await?;
-        sockets.retain(|socket| self.0.can_reach(socket));
-        match sockets.is_empty() {
-            true => {
-                Err(io::Error::other(format!("{} cannot send to its IP version", self.0.bound)))
-            }
-            false => Ok(sockets),
+        let mut sockets = sockets_of(&*self.transport.platform, address).await?;
+        sockets.retain(|socket| self.transport.can_reach(socket));
+        if sockets.is_empty() {
+            let bound = self.transport.bound;
+            return Err(io::Error::other(format!("{bound} cannot send to its IP version")));
         }
+        Ok(sockets)
     }
 
-    /// Who is at `socket`, which `host` resolved to. It may be this node.
+    /// Asks which node is at `socket`, which `host` resolved to. The answer may be this node.
     pub async fn identify(&self, socket: SocketAddr, host: &str) -> Result<NodeId, HandshakeError> {
         let asking = async {
-            let dialled = OutgoingHandshake::new(&self.0.endpoint()?, socket, host).await?;
-            Ok(dialled.say_hello(&self.0.local, None).await?.peer.node)
+            let handshake =
+                OutgoingHandshake::new(&self.transport.endpoint()?, socket, host).await?;
+            Ok(handshake.say_hello(&self.transport.local, None).await?.peer.node)
         };
-        timeout(self.0.settings.connect_timeout, asking)
+        timeout(self.transport.settings.connect_timeout, asking)
             .await
             .unwrap_or(Err(HandshakeError::NoAnswer))
     }
 
-    /// Starts to connect to `peer`, even if it was lost.
+    /// Starts to connect to `peer`, even if the link to it was lost.
     pub fn connect(self: &Arc<Self>, peer: &NodeId) {
-        open_link(&self.0, &(self.clone() as _), peer, true);
+        open_link(&self.transport, &(self.clone() as _), peer, true);
     }
 
-    /// Where the connection to `peer` leads, if there is one.
+    /// Returns the socket address of `peer`, if there is a connection to it.
     pub fn socket_of(&self, peer: &NodeId) -> Option<SocketAddr> {
-        Some(self.0.links.get(peer)?.connection()?.peer_socket())
+        Some(self.transport.links.get(peer)?.connection()?.peer_socket())
     }
 
-    /// Keeps dialling `peer` whenever it has no connection, until it is removed. False if it is
-    /// lost already.
+    /// Keeps dialling `peer` whenever it has no connection, until [`Self::remove`] is called.
+    /// Returns false if the link to `peer` is already lost.
     pub fn keep_connected(&self, peer: &NodeId) -> bool {
-        self.0.links.get(peer).inspect(|link| link.is_member.store(true, Relaxed)).is_some()
+        let Some(link) = self.transport.links.get(peer) else { return false };
+        link.is_member.store(true, Relaxed);
+        true
     }
 
-    /// Fails the asks to `peer`, and tells those who watch its actors that it is lost.
+    /// Fails the asks to `peer`, and tells the watchers of its actors that the node is lost.
     pub fn remove(&self, peer: &NodeId) {
-        self.0.links.lose(peer, "it was removed from the cluster");
+        self.transport.links.lose(peer, "it was removed from the cluster");
     }
 
     /// Sends a datagram of at most 1,100 bytes, if there is a connection.
     pub fn send_datagram(&self, peer: &NodeId, datagram: Bytes) {
-        let connection = self.0.links.get(peer).and_then(|link| link.connection());
-        connection.inspect(|connection| connection.send_datagram(datagram));
+        let connection = self.transport.links.get(peer).and_then(|link| link.connection());
+        if let Some(connection) = connection {
+            connection.send_datagram(datagram);
+        }
     }
 
     /// Sends a membership frame of under 1 MiB, if there is a connection.
     pub fn send_frame(&self, peer: &NodeId, body: &[u8]) {
-        self.0.links.get(peer).inspect(|link| link.send_control(&FrameHeader::Membership, body));
+        if let Some(link) = self.transport.links.get(peer) {
+            link.send_control(&FrameHeader::Membership, body);
+        }
     }
 
-    /// Logs a warning that outside events can repeat, unless it was logged lately.
+    /// Logs a warning that outside events can repeat, unless it was logged recently.
     pub fn warn_throttled(&self, warning: String) {
-        self.0.warnings.warn(warning);
+        self.transport.warnings.warn(warning);
     }
 
-    /// The figures of each link.
+    /// Returns the statistics of each link.
     pub fn stats(&self) -> Vec<LinkStats> {
-        let links = self.0.links.all().into_iter().map(|link| LinkStats {
+        let links = self.transport.links.all().into_iter().map(|link| LinkStats {
             peer: link.peer.address.clone(),
             sent: link.traffic.sent.load(Relaxed),
             received: link.traffic.received.load(Relaxed),
@@ -179,38 +196,40 @@ impl Network {
         links.collect()
     }
 
-    /// How many connections there are, in any state.
+    /// Returns the number of QUIC connections, in any state.
     pub fn connection_count(&self) -> usize {
-        self.0.endpoint().map_or(0, |endpoint| endpoint.connection_count())
+        self.transport.endpoint().map_or(0, |endpoint| endpoint.connection_count())
     }
 
-    /// How many of this node's actors its peers can reach.
+    /// Returns how many of this node's actors its peers can reach.
     pub fn export_count(&self) -> usize {
-        self.0.exports.count()
+        self.transport.exports.count()
     }
 
     /// Waits until the messages that have come from peers so far are in their mailboxes.
     pub async fn flushed(&self) {
-        for pending_inbound in self.0.exports.pending_inbound() {
+        for pending_inbound in self.transport.exports.pending_inbound() {
             pending_inbound.flushed().await;
         }
     }
 
-    /// Sends what is queued and then a goodbye, and closes the socket, all within `patience`.
-    pub async fn close(&self, patience: Duration) {
-        let Transport { links, exports, endpoint, .. } = &*self.0;
+    /// Sends the queued frames and then a `Goodbye` to each connected peer, and closes the socket.
+    /// All of this takes at most `time_limit`.
+    pub async fn close(&self, time_limit: Duration) {
+        let Transport { links, exports, endpoint, .. } = &*self.transport;
         links.close();
         exports.clear();
-        let farewells = links.all().into_iter().map(|link| async move {
+        let goodbyes = links.all().into_iter().map(|link| async move {
             if let Some(connection) = link.connection() {
                 link.send_goodbye();
                 connection.closed().await;
             }
-            // At once, or its driver would dial again while other peers are waited for.
+            // Mark the link as lost at once. Otherwise its driver would dial again while this
+            // method waits for the other peers.
             links.lose(&link.peer, LEFT);
         });
-        let linger = LINGER.min(patience / 2);
-        let _ = timeout(patience - linger, join_all(farewells)).await;
+        let linger = LINGER.min(time_limit / 2);
+        let _ = timeout(time_limit - linger, join_all(goodbyes)).await;
         let endpoint = endpoint.lock().clone();
         self.abandon();
         if let Some(endpoint) = endpoint {
@@ -218,51 +237,52 @@ impl Network {
         }
     }
 
-    /// Lets go of everything at once. Refs to other nodes refuse messages from now on.
+    /// Drops all links, all exports and the endpoint at once, without a `Goodbye`. After this call,
+    /// refs to actors on other nodes refuse messages.
     pub fn abandon(&self) {
-        let Transport { links, exports, endpoint, .. } = &*self.0;
+        let Transport { links, exports, endpoint, .. } = &*self.transport;
         links.close();
         for link in links.all() {
             links.lose(&link.peer, LEFT);
         }
         exports.clear();
         endpoint.lock().take();
-        self.0.is_closed.update(|is_closed| *is_closed = true);
+        self.transport.is_closed.update(|is_closed| *is_closed = true);
     }
 
-    /// Whether it has been closed or abandoned.
+    /// Returns whether the network has been closed or abandoned.
     pub fn is_closed(&self) -> bool {
-        self.0.is_closed.read(|is_closed| *is_closed)
+        self.transport.is_closed.read(|is_closed| *is_closed)
     }
 
-    /// Waits until it is.
+    /// Waits until the network has been closed or abandoned.
     pub async fn closed(&self) {
-        self.0.is_closed.until(|is_closed| is_closed.then_some(())).await;
+        self.transport.is_closed.until(|is_closed| is_closed.then_some(())).await;
     }
 }
 
 impl RefResolver for Network {
-    fn export(self: Arc<Self>, key: usize, endpoint: Arc<dyn LocalTarget>) -> WireRef {
-        self.0.exports.add(key, endpoint)
+    fn export(self: Arc<Self>, key: usize, local_target: Arc<dyn LocalTarget>) -> WireRef {
+        self.transport.exports.add(key, local_target)
     }
 
     fn resolve(self: Arc<Self>, wire: WireRef, name: &'static str) -> Result<ResolvedRef, String> {
         if wire.address.is_empty() {
             let why = "the ref of an entity needs airside.cluster.voters on this node too";
-            let unplaced = self.1.get().and_then(Weak::upgrade).ok_or(why)?;
-            return unplaced.resolve(&wire, name).map(ResolvedRef::Remote);
+            let resolver = self.entity_ref_resolver.get().and_then(Weak::upgrade).ok_or(why)?;
+            return resolver.resolve(&wire, name).map(ResolvedRef::Remote);
         }
         let address = wire.address.parse::<Address>().map_err(|error| error.to_string())?;
         let node = NodeId { address, incarnation: wire.incarnation };
-        let is_mine = node == *self.id();
-        if let Some(endpoint) = is_mine.then(|| self.0.exports.local_target(wire.export)).flatten()
-        {
-            return Ok(ResolvedRef::Local(endpoint));
+        let is_local = node == *self.id();
+        if is_local && let Some(local_target) = self.transport.exports.local_target(wire.export) {
+            return Ok(ResolvedRef::Local(local_target));
         }
-        let (link, _) = open_link(&self.0, &(self.clone() as _), &node, false);
+        let (link, _) = open_link(&self.transport, &(self.clone() as _), &node, false);
         let actor = RemoteActor::new(link, wire, name);
-        if is_mine {
-            actor.note_end(&StopReason::Stopped);
+        if is_local {
+            // The ref names this node, but its export is gone, so the actor has stopped.
+            actor.record_terminated(&StopReason::Stopped);
         }
         Ok(ResolvedRef::Remote(Arc::new(actor)))
     }

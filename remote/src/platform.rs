@@ -1,4 +1,4 @@
-//! What the transport needs from the machine, which a simulator can supply instead.
+//! The services that the transport needs from the operating system. A simulator can replace them.
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
@@ -16,36 +16,39 @@ use tokio::sync::{Notify, oneshot};
 use crate::address::Address;
 use crate::settings::RemoteSettings;
 
-/// Less loses packets in bursts, even on loopback. The system may grant less.
+/// A smaller socket buffer loses packets in bursts, even on loopback. The operating system may
+/// grant less than this size.
 const SOCKET_BUFFER: usize = 4 << 20;
 
-/// The surroundings of one node.
+/// Provides one node with tasks, sockets, name lookup, randomness and clocks.
 pub trait Platform: Send + Sync + 'static {
-    /// Runs the transport's tasks, one at a time.
+    /// Returns the spawner for the transport's tasks. It runs one task at a time.
     fn task_spawner(&self) -> TaskSpawner;
     /// Opens a socket.
     fn bind(&self, address: SocketAddr) -> io::Result<Socket>;
     /// Looks up a host name.
     fn resolve(&self, address: &Address) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>>;
-    /// The seed of all randomness that is not cryptographic, if runs are to be repeatable.
+    /// Returns the seed of all non-cryptographic randomness, if runs must be repeatable.
     fn seed(&self) -> Option<u64>;
-    /// The wall clock, as the time since 1970.
+    /// Returns the wall clock, as the time since 1970.
     fn wall_clock(&self) -> Duration;
-    /// The time since some fixed moment, by a clock that goes on while the process is stopped.
+    /// Returns the time since a fixed moment, by a clock that advances while the process is paused.
     fn uptime(&self) -> Duration;
-    /// Runs `work`, which may block, off the runner. It must be called on the runner.
+    /// Runs `work`, which may block, outside the transport's tasks. The caller must be a task of
+    /// [`Self::task_spawner`].
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
-    /// An ask has passed, so its answer or the next ask is likely to come in a moment.
+    /// Hints that a packet is likely to arrive very soon, because an ask or a reply has just been
+    /// sent or received.
     fn request_busy_poll(&self) {}
-    /// Drops all tasks, and with them the socket. Resolves once that is done.
+    /// Drops all tasks, and with them the socket. The future resolves when they have been dropped.
     fn stop(&self) -> BoxFuture<'static, ()>;
 }
 
 /// A bound socket.
 pub enum Socket {
-    /// Of the operating system.
+    /// A UDP socket of the operating system.
     Udp(UdpSocket),
-    /// Of a simulated network.
+    /// A socket of a simulated network, with its address.
     Simulated(SocketAddr, Arc<dyn SimulatedSocket>),
 }
 
@@ -58,47 +61,50 @@ impl Socket {
     }
 }
 
-/// Datagrams in memory.
+/// A socket that sends and receives datagrams in memory.
 pub trait SimulatedSocket: Send + Sync + 'static {
-    /// Sends a datagram, or loses it.
+    /// Sends a datagram, which may be lost.
     fn send(&self, to: SocketAddr, datagram: &[u8]);
-    /// The next datagram, with its sender.
+    /// Polls for the next datagram and the address of its sender.
     fn poll_receive(&self, cx: &mut Context<'_>) -> Poll<(SocketAddr, Vec<u8>)>;
 }
 
-/// The real machine, with a thread that the transport has to itself. So no actor can make its
-/// node look dead.
+/// The platform of the real operating system. It gives the transport a dedicated network thread, so
+/// that a busy or blocked actor cannot make its node look dead.
 pub struct OsPlatform {
     runtime: tokio::runtime::Handle,
     stop: Lock<Option<oneshot::Sender<()>>>,
     stopped: Arc<Observable<bool>>,
     busy_poll_requested: Arc<Notify>,
     #[cfg_attr(target_os = "linux", expect(dead_code))]
-    began: Instant,
+    started_at: Instant,
 }
 
 impl OsPlatform {
-    /// Starts the thread.
+    /// Starts the network thread.
     pub async fn start(settings: &RemoteSettings) -> io::Result<Self> {
         let busy_poll = settings.busy_poll;
         let (stop, stopping) = oneshot::channel::<()>();
         let (started, starting) = oneshot::channel();
         let stopped = Arc::new(Observable::new(false));
         let busy_poll_requested = Arc::new(Notify::new());
-        let (done, expected) = (stopped.clone(), busy_poll_requested.clone());
+        let thread_stopped = stopped.clone();
+        let requests = busy_poll_requested.clone();
         std::thread::Builder::new().name("airside-network".into()).spawn(move || {
             forbid_inline_turns();
             match tokio::runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => {
                     let _ = started.send(Ok(runtime.handle().clone()));
-                    runtime.spawn(busy_poll_loop(expected, busy_poll));
+                    runtime.spawn(busy_poll_loop(requests, busy_poll));
                     let _ = runtime.block_on(stopping);
                     // A name lookup may still block its thread, and must not be waited for.
                     runtime.shutdown_background();
                 }
-                Err(error) => drop(started.send(Err(error))),
+                Err(error) => {
+                    let _ = started.send(Err(error));
+                }
             }
-            done.update(|done| *done = true);
+            thread_stopped.update(|stopped| *stopped = true);
         })?;
         let runtime = starting.await.map_err(io::Error::other)??;
         Ok(Self {
@@ -106,21 +112,24 @@ impl OsPlatform {
             stop: Lock::new(Some(stop)),
             stopped,
             busy_poll_requested,
-            began: Instant::now(),
+            started_at: Instant::now(),
         })
     }
 }
 
-/// Keeps the thread polling for a while after each notice, because waking a thread takes longer
-/// than a packet does on a fast network. It gives way to any other thread that wants its core.
-async fn busy_poll_loop(expecting: Arc<Notify>, busy_poll: Duration) {
+/// Keeps the network thread polling for `busy_poll` after each request, because waking a thread
+/// takes longer than a packet needs to cross a fast network. The loop yields to any other thread
+/// that wants the CPU core.
+async fn busy_poll_loop(requests: Arc<Notify>, busy_poll: Duration) {
     while !busy_poll.is_zero() {
-        expecting.notified().await;
-        let mut last = Instant::now();
-        while last.elapsed() < busy_poll {
+        requests.notified().await;
+        let mut last_request = Instant::now();
+        while last_request.elapsed() < busy_poll {
             std::thread::yield_now();
             tokio::task::yield_now().await;
-            expecting.notified().now_or_never().inspect(|()| last = Instant::now());
+            if requests.notified().now_or_never().is_some() {
+                last_request = Instant::now();
+            }
         }
     }
 }
@@ -133,10 +142,12 @@ impl Platform for OsPlatform {
     fn bind(&self, address: SocketAddr) -> io::Result<Socket> {
         let socket =
             socket2::Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
-        // These are wishes, which some systems refuse.
+        // Some systems refuse these options, and the socket works without them.
         let _ = socket.set_recv_buffer_size(SOCKET_BUFFER);
         let _ = socket.set_send_buffer_size(SOCKET_BUFFER);
-        let _ = address.is_ipv6().then(|| socket.set_only_v6(false));
+        if address.is_ipv6() {
+            let _ = socket.set_only_v6(false);
+        }
         socket.bind(&address.into())?;
         Ok(Socket::Udp(socket.into()))
     }
@@ -154,7 +165,7 @@ impl Platform for OsPlatform {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
     }
 
-    /// Unlike `Instant`, it also goes on while the machine is suspended.
+    /// Unlike `Instant`, this clock also advances while the machine is suspended.
     #[cfg(target_os = "linux")]
     fn uptime(&self) -> Duration {
         let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
@@ -163,7 +174,7 @@ impl Platform for OsPlatform {
 
     #[cfg(not(target_os = "linux"))]
     fn uptime(&self) -> Duration {
-        self.began.elapsed()
+        self.started_at.elapsed()
     }
 
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
@@ -181,7 +192,7 @@ impl Platform for OsPlatform {
     }
 }
 
-/// The socket addresses of `address`: at least one.
+/// Resolves `address` to one or more socket addresses.
 pub(crate) async fn sockets_of(
     platform: &dyn Platform,
     address: &Address,

@@ -15,7 +15,7 @@ pub struct RemoteSettings {
     pub bind: Address,
     pub(crate) advertise: Option<Address>,
     pub(crate) credentials: Credentials,
-    /// The most bytes in a message.
+    /// The largest size of an encoded message, in bytes.
     pub max_message: usize,
     pub(crate) connect_timeout: Duration,
     pub(crate) give_up_after: Duration,
@@ -23,7 +23,7 @@ pub struct RemoteSettings {
 }
 
 impl RemoteSettings {
-    /// Reads and checks them, and the files that they name.
+    /// Reads and validates the settings, and the files that they name.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("remote")?;
         block.check_keys(&[])?;
@@ -32,7 +32,8 @@ impl RemoteSettings {
         };
         let advertise = block.optional_text("advertise")?;
         let advertise = advertise.map(|text| address("advertise", text)).transpose()?;
-        if advertise.as_ref().and_then(Address::socket).is_some_and(|it| it.ip().is_unspecified()) {
+        let advertised_socket = advertise.as_ref().and_then(Address::socket);
+        if advertised_socket.is_some_and(|socket| socket.ip().is_unspecified()) {
             return Err(block.error("advertise", "must be an address that other nodes can dial"));
         }
         Ok(Self {
@@ -46,7 +47,8 @@ impl RemoteSettings {
         })
     }
 
-    /// Whether there is a cluster secret or a certificate. Without, a node stays on loopback.
+    /// Returns whether a cluster secret or a certificate is set. A node that has neither may listen
+    /// only on a loopback address.
     pub fn has_credentials(&self) -> bool {
         !matches!(self.credentials, Credentials::Development)
     }

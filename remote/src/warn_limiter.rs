@@ -1,4 +1,4 @@
-//! Warnings that strangers and misconfigured peers can cause, without flooding the log.
+//! Limits the warnings that other hosts can cause, so that they cannot flood the log.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -6,15 +6,16 @@ use std::time::Duration;
 use airside_core::internal::util::{Lock, LogThrottle};
 use tokio::time::Instant;
 
-/// At most this many warnings in each `PERIOD`.
+/// At most this many warnings are logged in each `PERIOD`.
 const BURST: u64 = 10;
 const PERIOD: Duration = Duration::from_secs(60);
 /// The same warning is not repeated for this long.
-const MEMORY: Duration = Duration::from_secs(600);
+const REPEAT_AFTER: Duration = Duration::from_secs(600);
 
+/// Logs warnings at a limited rate, and skips those that it has logged recently.
 pub(crate) struct WarnLimiter {
     throttle: LogThrottle,
-    /// Only what was logged, so the throttle bounds it.
+    /// The warnings that were logged recently. The throttle limits how long this list can get.
     recent: Lock<VecDeque<(Instant, String)>>,
 }
 
@@ -27,7 +28,7 @@ impl Default for WarnLimiter {
 impl WarnLimiter {
     pub(crate) fn warn(&self, warning: String) {
         let mut recent = self.recent.lock();
-        recent.retain(|(when, _)| when.elapsed() < MEMORY);
+        recent.retain(|(when, _)| when.elapsed() < REPEAT_AFTER);
         if recent.iter().any(|(_, known)| *known == warning) {
             return;
         }

@@ -1,4 +1,4 @@
-//! Answering those who dial this node.
+//! Accepts the connections that other nodes make to this node.
 
 use std::sync::Arc;
 
@@ -11,48 +11,53 @@ use super::handshake::{HandshakeError, IncomingHandshake};
 use super::transport::Transport;
 use crate::quic::{Endpoint, Incoming};
 
-/// The most handshakes under way at once. Further diallers get no answer, and try again.
+/// The limit on concurrent handshakes. Further clients get no answer, and try again.
 const MAX_HANDSHAKES: usize = 256;
-/// With this many under way a dialler must first prove its address, so that datagrams with forged
-/// senders cannot take all the places.
-const UNPROVEN_HANDSHAKES: usize = 64;
+/// When this many handshakes are in progress, a client must first validate its address. So packets
+/// with forged source addresses cannot use up all of `MAX_HANDSHAKES`.
+const MAX_UNVALIDATED_HANDSHAKES: usize = 64;
 
+/// Starts a handshake for each incoming connection, until the endpoint closes.
 pub(crate) async fn accept_all(
     endpoint: Endpoint,
     transport: Arc<Transport>,
     resolver: Arc<dyn RefResolver>,
 ) {
-    let places = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    let permits = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     while let Some(incoming) = endpoint.accept().await {
-        let under_way = MAX_HANDSHAKES - places.available_permits();
-        if under_way >= UNPROVEN_HANDSHAKES && !incoming.is_validated() {
+        let in_progress = MAX_HANDSHAKES - permits.available_permits();
+        if in_progress >= MAX_UNVALIDATED_HANDSHAKES && !incoming.is_validated() {
             incoming.retry();
-        } else if let Ok(place) = places.clone().try_acquire_owned() {
-            let answering = handshake(incoming, transport.clone(), resolver.clone());
+        } else if let Ok(permit) = permits.clone().try_acquire_owned() {
+            let handshake = handshake(incoming, transport.clone(), resolver.clone());
             let limit = transport.settings.connect_timeout;
-            transport
-                .task_spawner
-                .spawn(async move { drop((timeout(limit, answering).await, place)) });
+            transport.task_spawner.spawn(async move {
+                let _ = timeout(limit, handshake).await;
+                drop(permit);
+            });
         }
     }
 }
 
+/// Reads the client's `Hello`, and then passes the connection to the link's driver or declines it.
 async fn handshake(incoming: Incoming, transport: Arc<Transport>, resolver: Arc<dyn RefResolver>) {
-    let from = incoming.from();
-    let complain = |rejection: HandshakeError| {
-        if let HandshakeError::Incompatible(why) = rejection {
+    let from = incoming.remote_address();
+    let warn_if_incompatible = |error: HandshakeError| {
+        if let HandshakeError::Incompatible(why) = error {
             transport.warnings.warn(format!("refused a connection from {from}: {why}"));
         }
     };
-    let hello = match async { IncomingHandshake::read(incoming.accept().await?).await }.await {
+    let hello = match IncomingHandshake::read(incoming).await {
         Ok(hello) => hello,
-        Err(rejection) => return complain(rejection),
+        Err(error) => return warn_if_incompatible(error),
     };
-    let is_peer = transport.local.check(&hello.peer).map_err(complain).is_ok();
-    let is_for_me = hello.intended == Some(transport.local.id().incarnation);
-    let open = || open_link(&transport, &resolver, &hello.peer.node, true).1;
-    match (is_peer && is_for_me).then(open).flatten() {
-        Some(driver) => drop(driver.send(hello)),
-        None => hello.decline(&transport.local).await,
+    if let Err(error) = transport.local.check(&hello.peer) {
+        warn_if_incompatible(error);
+    } else if hello.intended == Some(transport.local.id().incarnation)
+        && let (_, Some(driver)) = open_link(&transport, &resolver, &hello.peer.node, true)
+    {
+        let _ = driver.send(hello);
+        return;
     }
+    hello.decline(&transport.local).await;
 }

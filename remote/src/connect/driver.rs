@@ -1,7 +1,8 @@
 //! The task that keeps one link connected.
 //!
-//! It dials, one attempt at a time, and takes the peer's dials. When two hellos cross, that of the
-//! lower address wins. No message is sent before a welcome, so none is lost with the other.
+//! The task dials the peer, one attempt at a time, and also accepts the connections that the peer
+//! makes. When both nodes send a `Hello` at the same time, the `Hello` from the lower address wins.
+//! No message is sent before a `Welcome`, so no message is lost with the declined connection.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -25,7 +26,8 @@ use crate::platform::sockets_of;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
-/// The link to `peer`, and the way to hand it a hello unless it is lost and not to be revived.
+/// Returns the link to `peer`, and the sender that passes incoming handshakes to the link's driver.
+/// There is no sender if the link stays lost. `LinkRegistry::open` says when a driver is started.
 pub(crate) fn open_link(
     transport: &Arc<Transport>,
     resolver: &Arc<dyn RefResolver>,
@@ -34,21 +36,23 @@ pub(crate) fn open_link(
 ) -> (Arc<Link>, Option<UnboundedSender<IncomingHandshake>>) {
     transport.links.open(peer, revive, |link| {
         let (handle, hellos) = unbounded_channel();
-        let (transport, resolver) = (transport.clone(), resolver.clone());
+        let transport = transport.clone();
+        let resolver = resolver.clone();
         let task_spawner = transport.task_spawner.clone();
         task_spawner.spawn(LinkDriver { transport, resolver, link, hellos, peer_serial: 0 }.run());
         handle
     })
 }
 
+/// The task that establishes the connections of one link, and runs each of them until it ends.
 struct LinkDriver {
     transport: Arc<Transport>,
     resolver: Arc<dyn RefResolver>,
     link: Arc<Link>,
-    /// It closes when the link is lost. It is always looked at first, for from then on the link
-    /// may have another driver.
+    /// The peer's incoming handshakes. The channel closes when the link is lost. Every `select!`
+    /// polls it first, because a lost link may already have a new driver.
     hellos: UnboundedReceiver<IncomingHandshake>,
-    /// That of the peer's greeting on the latest connection.
+    /// The serial number in the peer's `NodeInfo` on the latest connection.
     peer_serial: u64,
 }
 
@@ -56,24 +60,23 @@ struct LinkDriver {
 struct Established {
     channel: ControlChannel,
     peer: NodeInfo,
-    /// This node's welcome, if it is yet to be written.
-    opening: Vec<u8>,
+    /// This node's `Welcome` frame, which must be written first. It is empty if this node dialled.
+    unsent_welcome: Vec<u8>,
 }
 
 impl LinkDriver {
     async fn run(mut self) {
         let mut next = self.connect(Duration::ZERO).await;
-        while let Some(agreed) = next {
-            next = self.serve(agreed).await;
+        while let Some(established) = next {
+            next = self.serve(established).await;
         }
     }
 
-    /// Uses a connection while it lasts, and returns the next, or `None` if the link is lost.
-    async fn serve(
-        &mut self,
-        Established { channel, peer, opening }: Established,
-    ) -> Option<Established> {
-        let (transport, link) = (self.transport.clone(), self.link.clone());
+    /// Runs a connection until it ends. Returns the next connection, or `None` if the link is lost.
+    async fn serve(&mut self, established: Established) -> Option<Established> {
+        let Established { channel, peer, unsent_welcome } = established;
+        let transport = self.transport.clone();
+        let link = self.link.clone();
         self.peer_serial = peer.serial;
         for predecessor in transport.links.other_incarnations(&link.peer) {
             transport.lose(&predecessor, LinkLossReason::Replaced);
@@ -82,60 +85,63 @@ impl LinkDriver {
         let epoch =
             link.connected(channel.connection.clone(), limit.min(transport.settings.max_message));
         transport.emit(TransportEvent::Connected(link.peer.clone()));
-        let ending = {
+        let end = {
             let resolver = self.resolver.clone();
             let transferring =
-                transfer(&transport, resolver, (link.clone(), epoch), channel, opening);
+                transfer(&transport, resolver, link.clone(), epoch, channel, unsent_welcome);
             tokio::select! {
                 biased;
                 hello = self.next_hello(|| false) => {
-                    let agreed = hello?;
+                    let established = hello?;
                     link.disconnected("the peer made a new connection");
-                    return Some(agreed);
+                    return Some(established);
                 }
-                ending = transferring => ending,
+                end = transferring => end,
             }
         };
-        match &ending {
+        match &end {
             TransferEnd::Goodbye => {
                 transport.lose(&link.peer, LinkLossReason::Left);
                 return None;
             }
-            TransferEnd::Connection(_) => {
-                tracing::debug!(peer = %link.peer.address, "connection ended: {ending}")
-            }
-            TransferEnd::Malformed(_) => {
+            TransferEnd::Connection(_) => {}
+            TransferEnd::Violation(_) => {
                 let peer = &link.peer.address;
-                transport.warnings.warn(format!("closed the connection to {peer}: {ending}"));
+                transport.warnings.warn(format!("closed the connection to {peer}: {end}"));
             }
         }
-        link.disconnected(&format!("the connection ended: {ending}"));
+        link.disconnected(&format!("the connection ended: {end}"));
         self.connect(FIRST_BACKOFF).await
     }
 
-    /// Makes or accepts a connection. `None` if the link is lost first.
+    /// Makes or accepts a connection. Returns `None` if the link is lost first.
     async fn connect(&mut self, first_wait: Duration) -> Option<Established> {
-        let (transport, link) = (self.transport.clone(), self.link.clone());
+        let transport = self.transport.clone();
+        let link = self.link.clone();
         let resolver = self.resolver.clone();
         let said_hello = AtomicBool::new(false);
         let is_lower = transport.local.id().address < link.peer.address;
+        let own_hello_wins = || is_lower && said_hello.load(Relaxed);
         let mut dialling = pin!(keep_dialling(&transport, &link.peer, first_wait, &said_hello));
         let mut giving_up = pin!(async {
             sleep(transport.settings.give_up_after).await;
+            // A revived link stays in the lost phase until it has a connection.
             if !link.is_lost() {
                 link.mark_unreachable("no connection could be made");
             }
+            // Only membership may decide that a member is lost, so keep dialling a member.
             while link.is_member.load(Relaxed) {
                 sleep(MAX_BACKOFF).await;
             }
         });
         tokio::select! {
             biased;
-            agreed = self.next_hello(|| is_lower && said_hello.load(Relaxed)) => return agreed,
+            established = self.next_hello(own_hello_wins) => return established,
             HelloAnswer { channel, peer, accepted } = &mut dialling => {
                 if accepted {
-                    return Some(Established { channel, peer, opening: Vec::new() });
+                    return Some(Established { channel, peer, unsent_welcome: Vec::new() });
                 }
+                // Another incarnation has answered, so open a link to that incarnation instead.
                 transport.lose(&link.peer, LinkLossReason::Replaced);
                 open_link(&transport, &resolver, &peer.node, true);
             }
@@ -144,21 +150,22 @@ impl LinkDriver {
         None
     }
 
-    /// Accepts the peer's next dial, but none that is stale or that crosses a winning one of ours.
-    async fn next_hello(&mut self, is_crossed: impl Fn() -> bool) -> Option<Established> {
+    /// Accepts the peer's next handshake, or returns `None` if the link is lost. It declines a
+    /// stale handshake, and any handshake that arrives while `own_hello_wins` returns true.
+    async fn next_hello(&mut self, own_hello_wins: impl Fn() -> bool) -> Option<Established> {
         loop {
             let hello = self.hellos.recv().await?;
-            if hello.peer.serial > self.peer_serial && !is_crossed() {
+            if hello.peer.serial > self.peer_serial && !own_hello_wins() {
                 let peer = hello.peer.clone();
-                let (channel, opening) = hello.accept(&self.transport.local);
-                return Some(Established { channel, peer, opening });
+                let (channel, unsent_welcome) = hello.accept(&self.transport.local);
+                return Some(Established { channel, peer, unsent_welcome });
             }
             self.transport.decline(hello);
         }
     }
 }
 
-/// Dials until `peer` accepts, or another run of it answers and declines.
+/// Dials until `peer` accepts, or another incarnation answers at its address and declines.
 async fn keep_dialling(
     transport: &Transport,
     peer: &NodeId,
@@ -173,22 +180,32 @@ async fn keep_dialling(
         let dialling = dial(transport, peer, attempt, said_hello);
         let outcome = timeout(transport.settings.connect_timeout, dialling).await;
         said_hello.store(false, Relaxed);
-        let rejection = match outcome.unwrap_or(Err(HandshakeError::NoAnswer)) {
+        let error = match outcome.unwrap_or(Err(HandshakeError::NoAnswer)) {
             Ok(HelloAnswer { peer: NodeInfo { node, .. }, .. }) if node.address != peer.address => {
                 HandshakeError::Incompatible(format!("{} answers there", node.address))
             }
+            // The wanted incarnation has accepted, or a different incarnation has declined.
             Ok(welcome) if welcome.accepted == (welcome.peer.node == *peer) => return welcome,
             Ok(_) => HandshakeError::Failed("the peer is dialling too".into()),
-            Err(rejection) => rejection,
+            Err(error) => error,
         };
-        if let HandshakeError::Incompatible(why) = rejection {
+        tracing::debug!(
+            peer = %peer.address,
+            incarnation = peer.incarnation,
+            attempt,
+            reason = %error,
+            "failed to dial the peer"
+        );
+        if let HandshakeError::Incompatible(why) = error {
             transport.warnings.warn(format!("cannot connect to {}: {why}", peer.address));
         }
-        (attempt, wait) = (attempt + 1, (2 * wait).clamp(FIRST_BACKOFF, MAX_BACKOFF));
+        attempt += 1;
+        wait = (2 * wait).clamp(FIRST_BACKOFF, MAX_BACKOFF);
     }
 }
 
-/// If the peer's name has several addresses, each attempt takes the next.
+/// Makes one attempt to connect. If the peer's name has several addresses, each attempt uses the
+/// next address.
 async fn dial(
     transport: &Transport,
     peer: &NodeId,
@@ -204,8 +221,8 @@ async fn dial(
             transport.bound
         )));
     };
-    let dialled =
+    let handshake =
         OutgoingHandshake::new(&transport.endpoint()?, sockets[index], peer.address.host()).await?;
     said_hello.store(true, Relaxed);
-    dialled.say_hello(&transport.local, Some(peer.incarnation)).await
+    handshake.say_hello(&transport.local, Some(peer.incarnation)).await
 }

@@ -1,4 +1,4 @@
-//! Making connections, and keeping each link supplied with one.
+//! Makes and accepts connections, and keeps each link connected.
 
 mod accept;
 mod driver;
@@ -10,7 +10,7 @@ pub(crate) use accept::accept_all;
 pub(crate) use driver::open_link;
 pub use handshake::HandshakeError;
 #[cfg(any(test, feature = "fuzzing"))]
-pub(crate) use handshake::opening;
+pub(crate) use handshake::decode_first_frame;
 pub(crate) use handshake::{LocalNode, OutgoingHandshake};
 pub(crate) use transport::Transport;
 pub use transport::{LinkLossReason, TransportEvent};

@@ -1,4 +1,4 @@
-//! Moving bytes between one connection and its link.
+//! Moves bytes between one connection and its link.
 
 use std::future::pending;
 use std::pin::pin;
@@ -22,33 +22,42 @@ pub(super) enum TransferEnd {
     #[error(transparent)]
     Connection(#[from] ConnectionError),
     #[error(transparent)]
-    Malformed(#[from] ProtocolViolation),
+    Violation(#[from] ProtocolViolation),
 }
 
-/// Of a loop that ends only with the connection.
+/// The result of a loop that ends only with the connection.
 type TransferResult = Result<std::convert::Infallible, TransferEnd>;
 
+/// Writes the link's queues to the connection and handles the peer's frames, until the connection
+/// ends.
 pub(super) async fn transfer(
     transport: &Transport,
     resolver: Arc<dyn RefResolver>,
-    (link, epoch): (Arc<Link>, ConnectionEpoch),
-    ControlChannel { connection, writer, reader, decoder }: ControlChannel,
-    opening: Vec<u8>,
+    link: Arc<Link>,
+    epoch: ConnectionEpoch,
+    channel: ControlChannel,
+    unsent_welcome: Vec<u8>,
 ) -> TransferEnd {
-    let session = Arc::new(ReceiveState::new(link.clone(), epoch));
-    let (exports, limit) = (transport.exports.clone(), transport.settings.max_message);
-    let frame_handler = FrameHandler::new(session.clone(), exports, resolver, limit);
-    let talk = BusyPollHint { transport, is_on: AtomicBool::new(false) };
-    let reading = StreamReader { transport, link: &link, frame_handler, busy_poll: &talk };
-    let Err(ending) = tokio::select! {
+    let ControlChannel { connection, writer, reader, decoder } = channel;
+    let receive_state = Arc::new(ReceiveState::new(link.clone(), epoch));
+    let frame_handler = FrameHandler::new(
+        receive_state.clone(),
+        transport.exports.clone(),
+        resolver,
+        transport.settings.max_message,
+    );
+    let busy_poll = BusyPollHint { transport, is_active: AtomicBool::new(false) };
+    let stream_reader =
+        StreamReader { transport, link: &link, frame_handler, busy_poll: &busy_poll };
+    let Err(end) = tokio::select! {
         biased;
-        ended = write_control(&link, epoch, writer, opening) => ended,
-        ended = write_data(&link, epoch, &connection, &talk) => ended,
-        ended = reading.run(&connection, reader, decoder) => ended,
-        ended = read_datagrams(transport, &link, &connection) => ended,
-        () = session.report_regularly() => pending().await,
+        result = write_control(&link, epoch, writer, unsent_welcome) => result,
+        result = write_data(&link, epoch, &connection, &busy_poll) => result,
+        result = stream_reader.run(&connection, reader, decoder) => result,
+        result = read_datagrams(transport, &link, &connection) => result,
+        () = receive_state.report_periodically() => pending().await,
     };
-    ending
+    end
 }
 
 async fn write(
@@ -64,25 +73,26 @@ async fn write_control(
     link: &Link,
     epoch: ConnectionEpoch,
     mut writer: SendStream,
-    opening: Vec<u8>,
+    unsent_welcome: Vec<u8>,
 ) -> TransferResult {
-    write(link, &mut writer, opening).await?;
+    write(link, &mut writer, unsent_welcome).await?;
     loop {
         write(link, &mut writer, link.next_control(epoch).await).await?;
     }
 }
 
-/// Writes are coalesced without a timer: each takes what has gathered during the one before.
+/// Writes the data stream. Writes are coalesced without a timer: each write takes the frames that
+/// were queued during the previous write.
 async fn write_data(
     link: &Link,
     epoch: ConnectionEpoch,
     connection: &Connection,
-    talk: &BusyPollHint<'_>,
+    busy_poll: &BusyPollHint<'_>,
 ) -> TransferResult {
     let mut writer = connection.open_data().await?;
     loop {
         let pieces = link.next_data(epoch).await;
-        talk.request_if_active();
+        busy_poll.request_if_active();
         for piece in pieces {
             write(link, &mut writer, piece).await?;
         }
@@ -100,20 +110,22 @@ async fn read_datagrams(
     }
 }
 
-/// While a connection carries asks and replies, each frame is soon followed by another.
+/// Requests busy polling while a connection carries asks and replies, because each such frame is
+/// soon followed by another.
 struct BusyPollHint<'a> {
     transport: &'a Transport,
-    is_on: AtomicBool,
+    is_active: AtomicBool,
 }
 
 impl BusyPollHint<'_> {
     fn request_if_active(&self) {
-        if self.is_on.load(Relaxed) {
+        if self.is_active.load(Relaxed) {
             self.transport.platform.request_busy_poll();
         }
     }
 }
 
+/// Reads the control stream and the peer's data stream, and passes their frames to the handler.
 struct StreamReader<'a> {
     transport: &'a Transport,
     link: &'a Link,
@@ -126,39 +138,45 @@ impl StreamReader<'_> {
         mut self,
         connection: &Connection,
         mut control: RecvStream,
-        mut early: FrameDecoder,
+        mut control_frames: FrameDecoder,
     ) -> TransferResult {
         let mut accepting = pin!(connection.accept_data());
-        self.handle_frames(&mut early, 0)?;
+        // The handshake may have read frames that followed the peer's first frame.
+        self.handle_frames(&mut control_frames, 0)?;
+        // The data stream appears only when the peer first writes to it.
         let mut data = loop {
             tokio::select! {
                 biased;
-                read = control.read(early.input()) => self.handle_frames(&mut early, read?)?,
+                read = control.read(control_frames.input()) => {
+                    self.handle_frames(&mut control_frames, read?)?;
+                }
                 data = &mut accepting => break data?,
             }
         };
-        let (mut control_frames, mut data_frames) = (early, FrameDecoder::default());
+        let mut data_frames = FrameDecoder::default();
         loop {
             tokio::select! {
                 biased;
-                read = control.read(control_frames.input()) => self.handle_frames(&mut control_frames, read?)?,
+                read = control.read(control_frames.input()) => {
+                    self.handle_frames(&mut control_frames, read?)?;
+                }
                 read = data.read(data_frames.input()) => {
                     self.handle_frames(&mut data_frames, read?)?;
-                    self.busy_poll.is_on.store(self.frame_handler.last_was_rpc(), Relaxed);
+                    self.busy_poll.is_active.store(self.frame_handler.last_was_rpc(), Relaxed);
                     self.busy_poll.request_if_active();
                 }
             }
         }
     }
 
-    /// Acts on the frames that are complete, now that `read` more bytes have come.
+    /// Handles the complete frames in `decoder`, which has just received `bytes_read` more bytes.
     fn handle_frames(
         &mut self,
         decoder: &mut FrameDecoder,
-        read: usize,
+        bytes_read: usize,
     ) -> Result<(), TransferEnd> {
-        self.link.traffic.received.fetch_add(read as u64, Relaxed);
-        self.frame_handler.read(decoder, |upward| match upward {
+        self.link.traffic.received.fetch_add(bytes_read as u64, Relaxed);
+        self.frame_handler.handle_frames(decoder, |event| match event {
             PeerEvent::Membership(body) => {
                 self.transport.emit(TransportEvent::Frame(self.link.peer.clone(), body));
                 Ok(())

@@ -1,4 +1,4 @@
-//! What the tasks of one node's transport share.
+//! The state that all tasks of one node's transport share.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -20,34 +20,36 @@ use crate::warn_limiter::WarnLimiter;
 /// What the transport tells the membership layer.
 #[derive(Debug)]
 pub enum TransportEvent {
-    /// There is a new connection to this node.
+    /// A new connection to the peer is established.
     Connected(NodeId),
-    /// The link to this node is lost: it left, was replaced, or was given up.
+    /// The link to the peer is lost.
     Lost(NodeId, LinkLossReason),
-    /// A datagram came from this node.
+    /// A datagram has arrived from the peer.
     Datagram(NodeId, Bytes),
-    /// A membership frame came from this node.
+    /// A membership frame has arrived from the peer.
     Frame(NodeId, Vec<u8>),
 }
 
-/// Why the transport let go of a node.
+/// Why the link to a peer was lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LinkLossReason {
-    /// It said goodbye.
+    /// The peer sent a `Goodbye` frame.
     Left,
-    /// Another run of it answers at its address.
+    /// Another incarnation answers at the peer's address.
     Replaced,
-    /// It is no member, and could not be reached.
+    /// The peer is not a member of the cluster, and could not be reached.
     GivenUp,
 }
 
+/// The settings, endpoint, links and exports of one node.
 pub(crate) struct Transport {
     pub(crate) local: LocalNode,
     pub(crate) settings: RemoteSettings,
     pub(crate) platform: Arc<dyn Platform>,
     pub(crate) task_spawner: TaskSpawner,
     pub(crate) bound: SocketAddr,
-    /// Taken when the node closes, so that refs which outlive it do not hold its port.
+    /// Closing the node sets this to `None`, so that refs that outlive the node do not keep its
+    /// port bound.
     pub(crate) endpoint: Lock<Option<Endpoint>>,
     pub(crate) links: LinkRegistry<UnboundedSender<IncomingHandshake>>,
     pub(crate) exports: Arc<Exports>,
@@ -64,17 +66,18 @@ impl Transport {
             .ok_or_else(|| HandshakeError::Failed("this node has closed".into()))
     }
 
-    /// Whether the bound socket can send to `socket`.
+    /// Returns whether the bound socket can send to `socket`.
     pub(crate) fn can_reach(&self, socket: &SocketAddr) -> bool {
         let is_dual_stack = self.bound.is_ipv6() && self.bound.ip().is_unspecified();
         is_dual_stack || self.bound.is_ipv4() == socket.is_ipv4()
     }
 
     pub(super) fn emit(&self, event: TransportEvent) {
-        // Nobody listens once the node is closing.
+        // The receiver is gone when the node is closing.
         let _ = self.events.send(event);
     }
 
+    /// Marks the link to `peer` as lost and tells the membership layer, unless it is already lost.
     pub(super) fn lose(&self, peer: &NodeId, loss: LinkLossReason) {
         let why = match loss {
             LinkLossReason::Left => "it has left the cluster",

@@ -1,16 +1,19 @@
-//! The numbers that stand for codecs and reasons. Each is its place in a table.
+//! The wire codes of codecs, error kinds and stop reasons.
+//!
+//! The code of a codec or an error kind is its index in a table, so the order of each table is wire
+//! format.
 
 use airside_core::internal::delivery::DeliveryError;
 use airside_core::{Codec, ErrorKind, StopReason};
 
 use super::FrameHeader;
 
-/// A longer explanation is cut off.
+/// The detail of an error and the cause of a failure are truncated to this many bytes.
 const MAX_DETAIL: usize = 4096;
 
 const CODECS: [Codec; 2] = [Codec::Bincode, Codec::Cbor];
 
-const REASONS: [ErrorKind; 14] = [
+const ERROR_KINDS: [ErrorKind; 14] = [
     ErrorKind::Unknown,
     ErrorKind::Full,
     ErrorKind::Stopped,
@@ -27,11 +30,12 @@ const REASONS: [ErrorKind; 14] = [
     ErrorKind::NotFound,
 ];
 
+/// Returns the index of `value` in `table`, or 0 if the table does not have it.
 fn code<T: PartialEq>(table: &[T], value: &T) -> u8 {
     table.iter().position(|known| known == value).unwrap_or_default() as u8
 }
 
-fn clipped(text: &str) -> String {
+fn truncated(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_DETAIL)].to_owned()
 }
 
@@ -45,27 +49,31 @@ pub(crate) fn codec_of(code: u8) -> Result<Codec, DeliveryError> {
     CODECS.get(usize::from(code)).copied().ok_or_else(unknown)
 }
 
-pub(crate) fn failed(ask: u64, error: &DeliveryError) -> FrameHeader {
-    let detail = clipped(error.detail.as_deref().unwrap_or_default());
-    let reason = code(&REASONS, &error.kind);
+/// Builds the `Failed` header that reports `error` for the peer's ask.
+pub(crate) fn failed_header(ask: u64, error: &DeliveryError) -> FrameHeader {
+    let detail = truncated(error.detail.as_deref().unwrap_or_default());
+    let reason = code(&ERROR_KINDS, &error.kind);
     FrameHeader::Failed { ask, reason, maybe_delivered: error.maybe_delivered, detail }
 }
 
+/// Converts the fields of a `Failed` header to an error.
 pub(crate) fn error_of(reason: u8, maybe_delivered: bool, detail: String) -> DeliveryError {
-    let kind = REASONS.get(usize::from(reason)).copied().unwrap_or(ErrorKind::Unknown);
+    let kind = ERROR_KINDS.get(usize::from(reason)).copied().unwrap_or(ErrorKind::Unknown);
     DeliveryError { kind, maybe_delivered, detail: (!detail.is_empty()).then(|| detail.into()) }
 }
 
-pub(crate) fn terminated(target: u64, reason: &StopReason) -> FrameHeader {
+/// Builds the `Terminated` header for an actor that has stopped.
+pub(crate) fn terminated_header(target: u64, reason: &StopReason) -> FrameHeader {
     let (reason, cause) = match reason {
         StopReason::Killed => (1, ""),
         StopReason::Failed(cause) => (2, cause.as_str()),
         StopReason::NodeLost => (3, ""),
         _ => (0, ""),
     };
-    FrameHeader::Terminated { target, reason, cause: clipped(cause) }
+    FrameHeader::Terminated { target, reason, cause: truncated(cause) }
 }
 
+/// Converts the fields of a `Terminated` header to a stop reason.
 pub(crate) fn stop_reason_of(reason: u8, cause: String) -> StopReason {
     match reason {
         1 => StopReason::Killed,

@@ -1,88 +1,92 @@
-//! Bytes to frames.
+//! Splits the bytes of a stream into frames.
 
 use std::ops::Range;
 
-use super::header::{FrameHeader, KINDS, PREFIX};
+use super::header::{FrameHeader, KIND_COUNT, PREFIX_LEN};
 
-/// The most bytes in a frame's head and body together. Larger messages come in parts.
+/// The largest size of a frame's header and body together. Larger messages are sent in parts.
 const MAX_FRAME: usize = 1 << 20;
 /// An idle stream keeps a buffer of up to this size.
-const KEPT: usize = 192 << 10;
+const MAX_IDLE_BUFFER: usize = 192 << 10;
 
+/// A decoded frame, whose body is borrowed from the decoder's buffer.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Frame<'a> {
     pub(crate) header: FrameHeader,
     pub(crate) body: &'a [u8],
 }
 
-/// The peer does not keep to the protocol, so nothing more on this connection can be trusted.
+/// The peer has violated the protocol, so nothing more on this connection can be trusted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum ProtocolViolation {
     #[error("a frame of {0} bytes is over the limit of {MAX_FRAME}")]
     TooLong(u64),
-    #[error("the head of a frame cannot be read")]
+    #[error("a frame header cannot be decoded")]
     BadHeader,
-    #[error("a frame is out of place")]
+    #[error("the peer sent an unexpected frame")]
     Unexpected,
-    #[error("it sent more than it had credit for")]
+    #[error("the peer sent more than its credit allows")]
     CreditExceeded,
 }
 
+/// Buffers the bytes of one stream, and decodes each frame when all of it has arrived.
 #[derive(Default)]
 pub(crate) struct FrameDecoder {
     buffer: Vec<u8>,
-    /// Bytes at the front of `buffer` that have been decoded.
-    used: usize,
+    /// The number of bytes at the front of `buffer` that have been decoded.
+    consumed: usize,
+    /// The position in `buffer` of the header that `next` read last.
     last_header: Range<usize>,
 }
 
 impl FrameDecoder {
-    /// The place to append bytes from the stream.
+    /// Discards the decoded bytes, and returns the buffer so that the caller can append new bytes.
     pub(crate) fn input(&mut self) -> &mut Vec<u8> {
-        self.buffer.drain(..std::mem::take(&mut self.used));
+        self.buffer.drain(..std::mem::take(&mut self.consumed));
         if self.buffer.is_empty() {
-            self.buffer.shrink_to(KEPT);
+            self.buffer.shrink_to(MAX_IDLE_BUFFER);
         }
         &mut self.buffer
     }
 
-    /// The places of the next frame's head and body, if all of it has arrived.
+    /// Returns the positions of the next frame's header and body, if the whole frame has arrived.
     #[inline]
     fn peek(&self) -> Result<Option<[Range<usize>; 2]>, ProtocolViolation> {
-        let Some(prefix) = self.buffer[self.used..].first_chunk() else { return Ok(None) };
+        let Some(prefix) = self.buffer[self.consumed..].first_chunk() else { return Ok(None) };
         let lengths = u64::from_le_bytes(*prefix);
-        let (head_len, body_len) = (lengths & u64::from(u32::MAX), lengths >> 32);
-        if head_len + body_len > MAX_FRAME as u64 {
-            return Err(ProtocolViolation::TooLong(head_len + body_len));
+        let header_len = lengths & u64::from(u32::MAX);
+        let body_len = lengths >> 32;
+        if header_len + body_len > MAX_FRAME as u64 {
+            return Err(ProtocolViolation::TooLong(header_len + body_len));
         }
-        let header = self.used + PREFIX..self.used + PREFIX + head_len as usize;
+        let header = self.consumed + PREFIX_LEN..self.consumed + PREFIX_LEN + header_len as usize;
         let body = header.end..header.end + body_len as usize;
         Ok((body.end <= self.buffer.len()).then_some([header, body]))
     }
 
-    /// The next frame of a known kind, if all of it has arrived.
+    /// Returns the next frame, if all of it has arrived. Frames of unknown kinds are skipped.
     pub(crate) fn next(&mut self) -> Result<Option<Frame<'_>>, ProtocolViolation> {
         while let Some([header, body]) = self.peek()? {
-            (self.used, self.last_header) = (body.end, header.clone());
-            if self.buffer[header.clone()].first().is_none_or(|kind| *kind < KINDS) {
+            self.consumed = body.end;
+            self.last_header = header.clone();
+            // An empty header has no kind. It is not skipped, and it fails to decode.
+            if self.buffer[header.clone()].first().is_none_or(|kind| *kind < KIND_COUNT) {
                 let config = bincode::config::standard().with_limit::<MAX_FRAME>();
-                let header = bincode::serde::decode_from_slice(&self.buffer[header], config);
-                return Ok(Some(Frame {
-                    header: header.map_err(|_| ProtocolViolation::BadHeader)?.0,
-                    body: &self.buffer[body],
-                }));
+                let (header, _) = bincode::serde::decode_from_slice(&self.buffer[header], config)
+                    .map_err(|_| ProtocolViolation::BadHeader)?;
+                return Ok(Some(Frame { header, body: &self.buffer[body] }));
             }
         }
         Ok(None)
     }
 
-    /// The bytes that have arrived and are not yet decoded.
-    pub(crate) fn left(&self) -> usize {
-        self.buffer.len() - self.used
+    /// Returns the number of bytes that have arrived and are not yet decoded.
+    pub(crate) fn remaining(&self) -> usize {
+        self.buffer.len() - self.consumed
     }
 
-    /// The body of the next frame, if that has at most `limit` bytes, and the same head as the one
-    /// that `next` has just returned.
+    /// Consumes the next frame and returns its body, if the body has at most `limit` bytes and the
+    /// header equals the header that `next` has just returned.
     #[inline]
     pub(crate) fn next_with_same_header(&mut self, limit: usize) -> Option<&[u8]> {
         let [header, body] = self.peek().ok()??;
@@ -91,7 +95,7 @@ impl FrameDecoder {
         {
             return None;
         }
-        self.used = body.end;
+        self.consumed = body.end;
         Some(&self.buffer[body])
     }
 }

@@ -6,16 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::address::NodeId;
 
-/// The most `ReplyTo`s in one message.
+/// The largest number of `ReplyTo`s in one message.
 pub(crate) const MAX_ASKS: usize = 16_384;
-pub(super) const PREFIX: usize = 8;
+/// The size of the two lengths at the start of a frame.
+pub(super) const PREFIX_LEN: usize = 8;
 /// The number of variants of [`FrameHeader`].
-pub(super) const KINDS: u8 = 17;
+pub(super) const KIND_COUNT: u8 = 17;
 
-/// A `target` is an export id of the node that has the actor. An `ask` is numbered by its asker.
+/// The kind of a frame, with its fields.
+///
+/// A `target` is an export id on the node that runs the actor. An `ask` is an id that the asking
+/// node has chosen.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum FrameHeader {
-    /// Opens the control stream. Without an `intended` incarnation it only asks who is there.
+    /// Opens the control stream. Without an `intended` incarnation it only asks which node is at
+    /// the address.
     Hello {
         from: Box<NodeInfo>,
         intended: Option<u64>,
@@ -25,13 +30,13 @@ pub(crate) enum FrameHeader {
         from: Box<NodeInfo>,
         accepted: bool,
     },
-    /// The body is a message, or the end of one.
+    /// The body is a message, or the last piece of a large message.
     Message {
         target: u64,
         body_info: BodyInfo,
         headers: Vec<MessageHeader>,
     },
-    /// The body is a reply, or the end of one.
+    /// The body is a reply, or the last piece of a large reply.
     Reply {
         ask: u64,
         body_info: BodyInfo,
@@ -51,36 +56,38 @@ pub(crate) enum FrameHeader {
     Cancel {
         ask: u64,
     },
-    /// Messages that cost `bytes` have been taken by their actor, or refused.
+    /// Returns `bytes` of credit for messages that the actor has taken or that were refused.
     Credit {
         target: u64,
         bytes: u64,
     },
+    /// Asks for a `Terminated` frame when the actor stops.
     Watch {
         target: u64,
     },
     Unwatch {
         target: u64,
     },
-    /// Stop or kill the actor.
+    /// Stops or kills the actor.
     Stop {
         target: u64,
         kill: bool,
     },
-    /// A watched actor has ended.
+    /// A watched actor has stopped.
     Terminated {
         target: u64,
         reason: u8,
         cause: String,
     },
-    /// Report the actor's load, and count the messages for it from here on.
+    /// Asks for reports of the actor's load. The receiver counts the messages for the actor that
+    /// follow this frame.
     SubscribeLoad {
         target: u64,
     },
     UnsubscribeLoad {
         target: u64,
     },
-    /// What a follower is told when it changes, and ahead of each reply.
+    /// Reports an actor's load to a subscriber, when the load changes and before each reply.
     Load {
         target: u64,
         report: LoadReport,
@@ -94,18 +101,18 @@ pub(crate) enum FrameHeader {
 /// What a node says about itself in a handshake.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct NodeInfo {
-    /// The oldest and newest wire version that it speaks.
+    /// The oldest and newest wire version that the node supports.
     pub(crate) versions: (u16, u16),
     /// A bit for each optional feature. None is defined in version 1.
     pub(crate) capabilities: u64,
     pub(crate) cluster: String,
     pub(crate) node: NodeId,
     pub(crate) max_message: u64,
-    /// Rises with each greeting of the node, so that one which was delayed is known for stale.
+    /// Rises each time the node sends its info, so that the peer can recognise a stale handshake.
     pub(crate) serial: u64,
 }
 
-/// Something that travels beside a message. One with an unknown key is ignored.
+/// Metadata that is sent with a message. A receiver ignores a header with an unknown key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct MessageHeader {
     pub(crate) key: u8,
@@ -113,11 +120,12 @@ pub(crate) struct MessageHeader {
 }
 
 impl MessageHeader {
-    /// A W3C trace id, span id and flags.
+    /// The key of a trace context: a W3C trace id, span id and flags.
     pub(crate) const TRACE: u8 = 0;
     const TRACE_LEN: usize = 25;
 
-    /// Empty if there is none. Headers cost no credit, so no longer one is kept.
+    /// Returns the trace context in `headers`, or an empty vector if there is none. A value of any
+    /// other length is ignored, because headers cost no credit and must not hold on to much memory.
     pub(crate) fn trace_in(headers: Vec<Self>) -> Vec<u8> {
         let is_trace =
             |header: &Self| header.key == Self::TRACE && header.value.len() == Self::TRACE_LEN;
@@ -125,76 +133,92 @@ impl MessageHeader {
     }
 }
 
-/// What it takes to read a body.
+/// What the receiver needs to decode the body of a message or reply.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct BodyInfo {
     pub(crate) codec: u8,
     pub(crate) schema_hash: u32,
-    /// A `ReplyTo` in the body is an index into this.
+    /// A `ReplyTo` in the body is an index into this list.
     pub(crate) asks: Vec<AskHeader>,
 }
 
+/// The header fields, other than the target, of a plain tell. A plain tell is a message that has no
+/// asks and no message headers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PlainTellInfo {
+    pub(crate) codec: u8,
+    pub(crate) schema_hash: u32,
+}
+
+/// Describes one `ReplyTo` in a body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct AskHeader {
     pub(crate) id: u64,
+    /// The time until the ask times out.
     pub(crate) millis_left: u64,
-    /// No handler has seen this request yet.
+    /// Whether the request is still undelivered, which means that no handler has seen it.
     pub(crate) undelivered: bool,
 }
 
+/// The load of an actor, as its node reports it to a subscriber.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LoadReport {
-    /// Twice the messages queued or running, less one if the running handler has answered.
+    /// Twice the number of queued or running messages, minus one if the running handler has
+    /// replied.
     pub(crate) load: u64,
-    /// How many of the counted messages `load` knows of.
+    /// How many of the messages sent since `SubscribeLoad` are already reflected in `load`.
     pub(crate) received: u64,
-    /// The messages that the actor has taken, from anyone.
+    /// The number of messages that the actor has taken, from all senders.
     pub(crate) handled: u64,
 }
 
-/// Frames of one lane stay in order. Lanes take turns.
+/// A sequence of frames in the data stream that stay in order. Substreams take turns to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Substream {
+    /// The messages for this export id.
     Target(u64),
     /// The reply to this ask, if it comes in parts.
     LargeReply(u64),
+    /// All other replies, and load reports.
     Replies,
 }
 
 #[inline]
-fn prefix(head_len: usize, body: &[u8]) -> [u8; PREFIX] {
-    (head_len as u64 | (body.len() as u64) << 32).to_le_bytes()
+fn prefix(header_len: usize, body: &[u8]) -> [u8; PREFIX_LEN] {
+    (header_len as u64 | (body.len() as u64) << 32).to_le_bytes()
 }
 
 impl FrameHeader {
-    /// Appends this frame to `out`, and returns the place of the head.
+    /// Appends this frame to `out`, and returns the position of the header in `out`.
     pub(crate) fn write(&self, body: &[u8], out: &mut Vec<u8>) -> Range<usize> {
-        let start = out.len() + PREFIX;
-        out.reserve(PREFIX + 32 + body.len());
-        out.extend_from_slice(&[0; PREFIX]);
+        let start = out.len() + PREFIX_LEN;
+        out.reserve(PREFIX_LEN + 32 + body.len());
+        out.extend_from_slice(&[0; PREFIX_LEN]);
         let len = bincode::serde::encode_into_std_write(self, out, bincode::config::standard())
-            .expect("a head is plain data, and a vector takes any number of bytes");
-        out[start - PREFIX..start].copy_from_slice(&prefix(len, body));
+            .expect("a header is plain data, and a vector takes any number of bytes");
+        out[start - PREFIX_LEN..start].copy_from_slice(&prefix(len, body));
         out.extend_from_slice(body);
         start..start + len
     }
 
-    /// Appends a frame with the head that is at `place` in `out`.
+    /// Appends a frame whose header is a copy of the bytes at `header` in `out`.
     #[inline]
-    pub(crate) fn repeat(place: Range<usize>, body: &[u8], out: &mut Vec<u8>) {
-        out.extend_from_slice(&prefix(place.len(), body));
-        out.extend_from_within(place);
+    pub(crate) fn repeat(header: Range<usize>, body: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(&prefix(header.len(), body));
+        out.extend_from_within(header);
         out.extend_from_slice(body);
     }
 
-    /// If this is a message without asks or headers, all that it has besides its target.
+    /// Returns the codec and schema hash if this is the header of a plain tell.
     #[inline]
-    pub(crate) fn plain_tell_info(&self) -> Option<(u8, u32)> {
+    pub(crate) fn plain_tell_info(&self) -> Option<PlainTellInfo> {
         let Self::Message { body_info, headers, .. } = self else { return None };
-        (body_info.asks.is_empty() && headers.is_empty())
-            .then_some((body_info.codec, body_info.schema_hash))
+        let is_plain = body_info.asks.is_empty() && headers.is_empty();
+        is_plain
+            .then_some(PlainTellInfo { codec: body_info.codec, schema_hash: body_info.schema_hash })
     }
 
+    /// Encodes a whole frame with this header and `body`.
     pub(crate) fn frame(&self, body: &[u8]) -> Vec<u8> {
         let mut out = Vec::new();
         self.write(body, &mut out);

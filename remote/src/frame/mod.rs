@@ -1,12 +1,12 @@
-//! What travels on a stream. All of it is wire format.
+//! The frames that are sent on a stream. Everything in this module is wire format.
 //!
 //! ```text
-//! | head length: u32 LE | body length: u32 LE | head | body |
+//! | header length: u32 LE | body length: u32 LE | header | body |
 //! ```
 //!
-//! The head is a [`FrameHeader`] in bincode's standard encoding, so its first byte is its kind. A frame of
-//! an unknown kind is skipped, and so are bytes at the end of a head. Later releases add to the
-//! protocol in those two places.
+//! The header is a [`FrameHeader`] in bincode's standard encoding, so its first byte is the kind of
+//! the frame. A receiver skips frames of unknown kinds, and extra bytes at the end of a header.
+//! Later releases can extend the protocol in those two places.
 
 mod codes;
 mod decoder;
@@ -14,8 +14,11 @@ mod header;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use codes::{codec_code, codec_of, error_of, failed, stop_reason_of, terminated};
+pub(crate) use codes::{
+    codec_code, codec_of, error_of, failed_header, stop_reason_of, terminated_header,
+};
 pub(crate) use decoder::{Frame, FrameDecoder, ProtocolViolation};
 pub(crate) use header::{
-    AskHeader, BodyInfo, FrameHeader, LoadReport, MAX_ASKS, MessageHeader, NodeInfo, Substream,
+    AskHeader, BodyInfo, FrameHeader, LoadReport, MAX_ASKS, MessageHeader, NodeInfo, PlainTellInfo,
+    Substream,
 };

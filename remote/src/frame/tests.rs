@@ -1,10 +1,10 @@
-//! Wire version 1, byte for byte, and what becomes of other bytes.
+//! Tests the exact bytes of wire version 1, and how unknown or damaged input is handled.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::header::KINDS;
+use super::header::KIND_COUNT;
 use super::*;
 use crate::address::NodeId;
 use crate::fuzzing;
@@ -15,10 +15,10 @@ fn node_info() -> NodeInfo {
     NodeInfo { versions: (1, 1), capabilities: 0, cluster, node, max_message: 1 << 24, serial: 3 }
 }
 
-/// Each kind, with its head in hexadecimal.
-fn golden() -> [(FrameHeader, &'static str); KINDS as usize] {
+/// Returns one header of each kind, with its encoding in hexadecimal.
+fn golden() -> [(FrameHeader, &'static str); KIND_COUNT as usize] {
     let asks = vec![AskHeader { id: 5, millis_left: 1000, undelivered: true }];
-    let contents = |asks| BodyInfo { codec: 1, schema_hash: 0xaabb_ccdd, asks };
+    let body_info = |asks| BodyInfo { codec: 1, schema_hash: 0xaabb_ccdd, asks };
     let report = LoadReport { load: 3, received: 4, handled: 5 };
     [
         (
@@ -32,12 +32,12 @@ fn golden() -> [(FrameHeader, &'static str); KINDS as usize] {
         (
             FrameHeader::Message {
                 target: 0,
-                body_info: contents(asks),
+                body_info: body_info(asks),
                 headers: vec![MessageHeader { key: 0, value: vec![9] }],
             },
             "02 00 01 fcddccbbaa 01 05 fbe803 01 01 00 0109",
         ),
-        (FrameHeader::Reply { ask: 5, body_info: contents(Vec::new()) }, "03 05 01 fcddccbbaa 00"),
+        (FrameHeader::Reply { ask: 5, body_info: body_info(Vec::new()) }, "03 05 01 fcddccbbaa 00"),
         (FrameHeader::Part { substream: Substream::LargeReply(5) }, "04 01 05"),
         (
             FrameHeader::Failed { ask: 5, reason: 9, maybe_delivered: true, detail: "x".into() },
@@ -63,10 +63,13 @@ fn framed(header: &[u8], body: &[u8]) -> Vec<u8> {
 }
 
 fn decode(bytes: &[u8]) -> Result<Vec<(FrameHeader, Vec<u8>)>, ProtocolViolation> {
-    let (mut decoder, mut frames) = (FrameDecoder::default(), Vec::new());
+    let mut decoder = FrameDecoder::default();
+    let mut frames = Vec::new();
     for byte in bytes {
         decoder.input().push(*byte);
-        frames.extend(decoder.next()?.map(|frame| (frame.header, frame.body.to_vec())));
+        if let Some(frame) = decoder.next()? {
+            frames.push((frame.header, frame.body.to_vec()));
+        }
     }
     Ok(frames)
 }
@@ -81,21 +84,21 @@ fn every_kind_has_its_golden_bytes() {
 }
 
 #[test]
-fn reasons_keep_their_numbers_and_a_new_one_is_unknown() {
+fn error_kinds_keep_their_codes_and_a_new_code_is_unknown() {
     let names = (0..15).map(|code| format!("{:?}", error_of(code, false, String::new()).kind));
     let expected = "Unknown Full Stopped NoRoutees Unroutable Unreachable TooLarge Encode Decode \
                     Failed ReplyDropped Timeout SelfAsk NotFound Unknown";
-    assert_eq!(Vec::from_iter(names).join(" "), expected);
+    assert_eq!(names.collect::<Vec<_>>().join(" "), expected);
 }
 
 #[test]
-fn what_a_later_release_adds_is_skipped() {
-    let bytes = [framed(&[KINDS, 1, 2], b"new"), framed(&[6, 5, 0xff, 0xff], b"")].concat();
+fn unknown_frame_kinds_and_extra_header_bytes_are_skipped() {
+    let bytes = [framed(&[KIND_COUNT, 1, 2], b"new"), framed(&[6, 5, 0xff, 0xff], b"")].concat();
     assert_eq!(decode(&bytes), Ok(vec![(FrameHeader::Cancel { ask: 5 }, Vec::new())]));
 }
 
 #[test]
-fn an_absurd_length_is_refused_before_its_bytes_are_waited_for() {
+fn a_huge_length_is_rejected_without_waiting_for_its_bytes() {
     assert_eq!(decode(&[0xff; 8]), Err(ProtocolViolation::TooLong(2 * u64::from(u32::MAX))));
     let endless_text = [5, 5, 9, 1, 0xfd, 0, 0, 0, 0, 0, 0, 1, 0];
     let endless_asks = [2, 0, 0, 0, 0xfd, 0, 0, 0, 0, 0, 0, 1, 0];
@@ -107,9 +110,10 @@ fn an_absurd_length_is_refused_before_its_bytes_are_waited_for() {
 #[test]
 fn a_peer_that_ignores_its_credit_loses_its_connection() {
     let part =
-        |substream| FrameHeader::Part { substream: Substream::Target(substream) }.frame(&[0; 1000]);
+        |target| FrameHeader::Part { substream: Substream::Target(target) }.frame(&[0; 1000]);
     let parts = |count| [vec![255], (0..count).flat_map(part).collect()].concat();
-    assert!(fuzzing::frames(&parts(10_000)) && !fuzzing::frames(&parts(100_000)));
+    assert!(fuzzing::frames(&parts(10_000)));
+    assert!(!fuzzing::frames(&parts(100_000)));
 }
 
 #[test]
@@ -120,40 +124,51 @@ fn only_a_node_of_this_cluster_and_version_is_a_peer() {
             &[vec![0], FrameHeader::Hello { from, intended: None }.frame(&[])].concat(),
         )
     };
-    assert!(
-        is_peer(node_info())
-            && is_peer(NodeInfo { versions: (1, 9), capabilities: !0, ..node_info() })
-    );
+    assert!(is_peer(node_info()));
+    assert!(is_peer(NodeInfo { versions: (1, 9), capabilities: !0, ..node_info() }));
     assert!(!is_peer(NodeInfo { versions: (2, 9), ..node_info() }));
     assert!(!is_peer(NodeInfo { cluster: "other\n".into(), ..node_info() }));
     assert!(!is_peer(NodeInfo { cluster: "a".repeat(10_000), ..node_info() }));
 }
 
-/// Frames of the kinds in `kinds` with any bodies, of which some bytes are then overwritten.
+/// Generates frames of the given `kinds` with random bodies, and then overwrites some bytes.
 fn damaged_stream(kinds: std::ops::Range<usize>) -> impl Strategy<Value = Vec<u8>> {
     let frames = vec((kinds, vec(any::<u8>(), 0..40)), 1..12);
     (any::<u8>(), frames, vec(any::<(prop::sample::Index, u8)>(), 0..4)).prop_map(
         |(size, frames, damage)| {
             let mut stream = vec![size % 16];
-            frames.iter().for_each(|(kind, body)| stream.extend(golden()[*kind].0.frame(body)));
-            damage.iter().for_each(|(index, byte)| *index.get_mut(&mut stream) = *byte);
+            for (kind, body) in frames {
+                stream.extend(golden()[kind].0.frame(&body));
+            }
+            for (index, byte) in damage {
+                *index.get_mut(&mut stream) = byte;
+            }
             stream
         },
     )
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn damaged_frames_are_judged_the_same_in_whatever_pieces_they_come(mut stream in damaged_stream(2..KINDS as usize)) {
+    fn chunk_size_does_not_change_the_result_of_damaged_frames(
+        mut stream in damaged_stream(2..KIND_COUNT as usize)
+    ) {
         let survives = fuzzing::frames(&stream);
         stream[0] = 255;
         prop_assert_eq!(fuzzing::frames(&stream), survives);
     }
 
     #[test]
-    fn a_damaged_greeting_is_judged_the_same_in_whatever_pieces_it_comes(mut stream in damaged_stream(0..2)) {
+    fn chunk_size_does_not_change_the_result_of_a_damaged_handshake(
+        mut stream in damaged_stream(0..2)
+    ) {
         let is_peer = fuzzing::handshake(&stream);
         stream[0] = 255;
         prop_assert_eq!(fuzzing::handshake(&stream), is_peer);

@@ -1,4 +1,4 @@
-//! Askers on other nodes.
+//! The asks that a peer has sent to this node, and the sending of their replies.
 
 use std::mem;
 use std::sync::{Arc, Weak};
@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use super::receive_state::{LoadSubscription, ReceiveState};
-use crate::frame::{AskHeader, failed};
+use crate::frame::{AskHeader, failed_header};
 
 /// The peer's asks on one connection that have not been answered.
 pub(super) struct InboundAsks {
@@ -20,16 +20,20 @@ pub(super) struct InboundAsks {
     open: Lock<FxHashMap<u64, Weak<InboundAsk>>>,
 }
 
+/// The reply channel of one ask from the peer. If it is dropped while it is still open, the peer
+/// gets a `Failed` frame.
 struct InboundAsk {
     inbound_asks: Arc<InboundAsks>,
     ask: u64,
     deadline: Instant,
-    /// The actor that was asked. Its load goes out ahead of the reply, so that the asker's next
-    /// pick knows that this request is done.
+    /// The peer's subscription to the load of the asked actor. The load is reported before the
+    /// reply, so that the peer's router knows that this request is done when it next picks a
+    /// routee.
     load_subscription: Option<Arc<LoadSubscription>>,
     state: Lock<InboundAskState>,
 }
 
+/// The mutable part of an [`InboundAsk`].
 #[derive(Default)]
 struct InboundAskState {
     is_closed: bool,
@@ -42,33 +46,36 @@ impl InboundAsks {
         Self { receive_state, open: Lock::default() }
     }
 
-    /// The askers of `asks`, and the token of the one whose request no handler has seen.
-    pub(super) fn admit(
+    /// Creates a reply channel for each of `asks`. Also returns the token of the channel whose
+    /// request no handler has seen yet, or 0 if there is no such channel.
+    pub(super) fn register(
         self: &Arc<Self>,
         asks: &[AskHeader],
-        followed: Option<&Arc<LoadSubscription>>,
+        load_subscription: Option<&Arc<LoadSubscription>>,
     ) -> (Vec<Arc<dyn ReplyChannel>>, usize) {
-        let (mut reply_channels, mut token) =
-            (Vec::<Arc<dyn ReplyChannel>>::with_capacity(asks.len()), 0);
+        let mut reply_channels: Vec<Arc<dyn ReplyChannel>> = Vec::with_capacity(asks.len());
+        let mut token = 0;
         for ask in asks {
             let inbound_ask = Arc::new(InboundAsk {
                 inbound_asks: self.clone(),
                 ask: ask.id,
                 deadline: deadline_after(Duration::from_millis(ask.millis_left)),
-                load_subscription: followed.cloned(),
+                load_subscription: load_subscription.cloned(),
                 state: Lock::default(),
             });
             self.open.lock().insert(ask.id, Arc::downgrade(&inbound_ask));
-            token = if ask.undelivered { inbound_ask.token() } else { token };
+            if ask.undelivered {
+                token = inbound_ask.token();
+            }
             reply_channels.push(inbound_ask);
         }
         (reply_channels, token)
     }
 
     pub(super) fn cancel(&self, ask: u64) {
-        self.forget(ask)
-            .and_then(|inbound_ask| inbound_ask.upgrade())
-            .map(|inbound_ask| inbound_ask.close());
+        if let Some(inbound_ask) = self.remove(ask).and_then(|weak| weak.upgrade()) {
+            inbound_ask.close();
+        }
     }
 
     pub(super) fn cancel_all(&self) {
@@ -78,7 +85,7 @@ impl InboundAsks {
         }
     }
 
-    fn forget(&self, ask: u64) -> Option<Weak<InboundAsk>> {
+    fn remove(&self, ask: u64) -> Option<Weak<InboundAsk>> {
         let mut open = self.open.lock();
         if let Some(capacity) = shrink_target(open.len(), open.capacity()) {
             open.shrink_to(capacity);
@@ -88,28 +95,42 @@ impl InboundAsks {
 }
 
 impl InboundAsk {
-    /// Says whether it was still open.
+    /// Closes the ask and runs its hooks. Returns whether the ask was still open.
     fn close(&self) -> bool {
         let mut state = self.state.lock();
         let was_open = !mem::replace(&mut state.is_closed, true);
         let hooks = mem::take(&mut state.on_close);
         drop(state);
-        hooks.into_iter().for_each(|hook| hook());
+        // A hook can lock a link, so the hooks run after the state is unlocked.
+        for hook in hooks {
+            hook();
+        }
         was_open
     }
 
-    /// Gives the ask its one outcome.
+    /// Sends the reply or a `Failed` frame to the peer. Only the caller that closed the ask may
+    /// call this method, so each ask has at most one outcome.
     fn complete(&self, outcome: Result<SerializedMessage, DeliveryError>) {
-        let session = &self.inbound_asks.receive_state;
-        self.inbound_asks.forget(self.ask);
-        self.load_subscription.iter().for_each(|followed| session.report(followed));
-        let sent = outcome.and_then(|reply| {
-            let sent = session.link.reply(session.epoch, self.ask, &reply);
-            sent.map_err(|error| error.or_delivered(true)).inspect_err(|it| reply.fail(0, it))
-        });
-        if let Err(error) = sent {
-            session.link.send_barrier(session.epoch, &failed(self.ask, &error));
+        let receive_state = &self.inbound_asks.receive_state;
+        self.inbound_asks.remove(self.ask);
+        if let Some(subscription) = &self.load_subscription {
+            receive_state.report(subscription);
         }
+        let error = match outcome {
+            Ok(reply) => {
+                let Err(error) =
+                    receive_state.link.send_reply(receive_state.epoch, self.ask, &reply)
+                else {
+                    return;
+                };
+                // The request was delivered, although its reply cannot be sent.
+                let error = error.or_delivered(true);
+                reply.fail(0, &error);
+                error
+            }
+            Err(error) => error,
+        };
+        receive_state.link.send_barrier(receive_state.epoch, &failed_header(self.ask, &error));
     }
 }
 
@@ -140,7 +161,8 @@ impl ReplyChannel for InboundAsk {
     fn on_close(&self, hook: Box<dyn FnOnce() + Send>) {
         let mut state = self.state.lock();
         if !state.is_closed {
-            return state.on_close.push(hook);
+            state.on_close.push(hook);
+            return;
         }
         drop(state);
         hook();

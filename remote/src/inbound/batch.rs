@@ -23,7 +23,7 @@ impl ExportTarget {
     }
 }
 
-/// A message but for its body, of which it has the length.
+/// A message in a batch, without its body. The body is `len` bytes of the batch's buffer.
 pub(super) struct InboundMessage {
     pub(super) codec: Codec,
     pub(super) schema_hash: u32,
@@ -32,15 +32,18 @@ pub(super) struct InboundMessage {
     pub(super) extras: Option<Box<InboundExtras>>,
 }
 
+/// The asks and the trace context of a message. A plain tell has neither.
 #[derive(Default)]
 pub(super) struct InboundExtras {
     pub(super) reply_channels: Vec<Arc<dyn ReplyChannel>>,
+    /// The token of the ask whose request no handler has seen yet, or 0 if there is no such ask.
     pub(super) ask: usize,
-    /// Empty unless it is traced.
+    /// The trace context, which is empty unless the message is traced.
     pub(super) trace: Vec<u8>,
 }
 
 impl InboundExtras {
+    /// Fails the message's asks with `error`.
     pub(super) fn fail(self, error: &DeliveryError) {
         SerializedMessage {
             codec: Codec::Bincode,
@@ -52,13 +55,18 @@ impl InboundExtras {
     }
 }
 
-/// Those that are left when it is dropped are dead letters.
+/// Undecoded messages for one target. If the batch is dropped, its remaining messages become dead
+/// letters.
 pub(super) struct InboundBatch {
     target: Arc<ExportTarget>,
-    /// Copied out of the stream's buffer, which a slow actor would otherwise pin.
+    /// The bodies of the messages, in order. They are copied out of the stream's buffer, because a
+    /// slow actor would otherwise keep that whole buffer alive.
     bodies: Vec<u8>,
     messages: VecDeque<InboundMessage>,
+    /// The number that `PendingInbound` has given to this batch.
     number: u64,
+    /// Holds the sender's credit. Each delivered message gets a clone, so the credit is refunded
+    /// when the batch and all those clones have been dropped.
     metadata: Arc<Metadata>,
 }
 
@@ -69,19 +77,21 @@ impl InboundBatch {
         messages: Vec<InboundMessage>,
         credit: CreditGuard,
     ) -> Self {
-        let (number, metadata) =
-            (target.pending_inbound.arrived(messages.len()), Metadata::from_node(credit));
+        debug_assert_eq!(messages.iter().map(|message| message.len).sum::<usize>(), bodies.len());
+        let number = target.pending_inbound.arrived(messages.len());
+        let metadata = Metadata::from_node(credit);
         Self { target, bodies, messages: messages.into(), number, metadata }
     }
 
     /// Decodes the messages and sends them, in order. This runs user code.
     pub(super) async fn deliver(mut self, resolver: &Arc<dyn RefResolver>) {
-        let (target, mut bodies) = (&*self.target, &self.bodies[..]);
+        let target = &*self.target;
+        let mut bodies = &self.bodies[..];
         while let Some(InboundMessage { codec, schema_hash, len, extras }) =
             self.messages.pop_front()
         {
-            let body;
-            (body, bodies) = bodies.split_at(len);
+            let (body, rest) = bodies.split_at(len);
+            bodies = rest;
             target.pending_inbound.decoded();
             let (reply_channels, ask, metadata) = match extras {
                 Some(extras) => (
@@ -93,8 +103,9 @@ impl InboundBatch {
             };
             let serialized = SerializedMessage { codec, schema_hash, body, reply_channels };
             let sent = match target.local_target.deliver(serialized, ask, metadata, resolver) {
-                Ok(Some(waiting)) => waiting.await,
-                done => done.map(drop),
+                Ok(Some(wait_for_room)) => wait_for_room.await,
+                Ok(None) => Ok(()),
+                Err(error) => Err(error),
             };
             if let Err(error) = sent {
                 target.record_dead_letter(&error);
@@ -109,7 +120,9 @@ impl Drop for InboundBatch {
         for message in self.messages.drain(..) {
             self.target.pending_inbound.decoded();
             self.target.record_dead_letter(&error);
-            message.extras.into_iter().for_each(|extras| extras.fail(&error));
+            if let Some(extras) = message.extras {
+                extras.fail(&error);
+            }
         }
         self.target.pending_inbound.delivered(self.number);
     }

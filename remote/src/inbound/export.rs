@@ -1,7 +1,7 @@
 //! One actor that peers can reach.
 //!
-//! The network thread only queues bytes here. A pump on the actor's own executor decodes them,
-//! and exists only while there is something to pump.
+//! The network thread only queues undecoded messages here. A delivery task on the actor's own
+//! executor decodes and delivers them. That task exists only while the queue has items.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -15,8 +15,9 @@ use airside_core::internal::wire::{RefResolver, WireRef};
 
 use super::batch::{ExportTarget, InboundBatch};
 use super::receive_state::ReceiveState;
-use crate::frame::terminated;
+use crate::frame::terminated_header;
 
+/// An exported actor, with its queue of undecoded messages and its remote watchers.
 pub(super) struct Export {
     pub(super) wire: WireRef,
     pub(super) target: Arc<ExportTarget>,
@@ -24,16 +25,19 @@ pub(super) struct Export {
     state: Lock<ExportState>,
 }
 
-/// A stop waits in line, so that the messages before it are handled.
+/// An item in an export's queue. A stop is queued too, so that the messages before it are handled.
 pub(super) enum ExportItem {
     Messages(InboundBatch),
     Stop,
 }
 
+/// The mutable part of an [`Export`].
 #[derive(Default)]
 struct ExportState {
     items: VecDeque<ExportItem>,
+    /// Whether the delivery task exists.
     is_delivering: bool,
+    /// The connections whose peers watch the actor.
     watchers: Vec<Weak<ReceiveState>>,
 }
 
@@ -42,6 +46,7 @@ impl Export {
         Self { wire, target: Arc::new(target), task_spawner, state: Lock::default() }
     }
 
+    /// Queues `item`, and starts the delivery task unless it is running.
     pub(super) fn push(self: &Arc<Self>, item: ExportItem, resolver: &Arc<dyn RefResolver>) {
         let mut state = self.state.lock();
         state.items.push_back(item);
@@ -66,9 +71,10 @@ impl Export {
         }
     }
 
-    /// Notes that the pump ends, unless there is more for it.
+    /// If the queue is empty, records that the delivery task ends, and returns true.
     fn finish_if_empty(&self) -> bool {
         let mut state = self.state.lock();
+        debug_assert!(state.is_delivering, "only the delivery task clears this flag");
         state.is_delivering = !state.items.is_empty();
         if !state.is_delivering {
             state.items.shrink_to(4);
@@ -76,19 +82,28 @@ impl Export {
         !state.is_delivering
     }
 
-    pub(super) fn set_watched(&self, by: &Arc<ReceiveState>, is_watched: bool) {
+    /// Adds or removes the watch of one connection, and forgets the connections that are gone.
+    pub(super) fn set_watched(&self, watcher: &Arc<ReceiveState>, is_watched: bool) {
         let watchers = &mut self.state.lock().watchers;
-        watchers.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(by));
-        watchers.extend(is_watched.then(|| Arc::downgrade(by)));
+        watchers.retain(|known| known.strong_count() > 0 && known.as_ptr() != Arc::as_ptr(watcher));
+        if is_watched {
+            watchers.push(Arc::downgrade(watcher));
+        }
     }
 
-    /// Refuses what still waits, for the executor may have ended too, and tells the watchers.
+    /// Tells the watchers that the actor has terminated. The queued messages become dead letters
+    /// here, because the executor of the delivery task may have stopped too.
     pub(super) fn finish(&self, reason: &StopReason) {
         let mut state = self.state.lock();
-        let (items, watchers) = (mem::take(&mut state.items), mem::take(&mut state.watchers));
-        drop((state, items));
-        for session in watchers.iter().filter_map(Weak::upgrade) {
-            session.link.send_barrier(session.epoch, &terminated(self.wire.export, reason));
+        let items = mem::take(&mut state.items);
+        let watchers = mem::take(&mut state.watchers);
+        // Dropping a batch fails its asks and refunds its credit, which takes other locks.
+        drop(state);
+        drop(items);
+        for receive_state in watchers.iter().filter_map(Weak::upgrade) {
+            receive_state
+                .link
+                .send_barrier(receive_state.epoch, &terminated_header(self.wire.export, reason));
         }
     }
 }

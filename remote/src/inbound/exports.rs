@@ -1,4 +1,4 @@
-//! The actors that peers can reach: those that were exposed, and those whose refs were sent out.
+//! The local actors that peers can reach, because they were exposed or their refs were sent out.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -15,16 +15,20 @@ use super::batch::ExportTarget;
 use super::export::Export;
 use crate::address::NodeId;
 
+/// The registry of this node's exports.
 pub(crate) struct Exports {
-    me: NodeId,
-    /// Exports end on this thread alone, and so never while it hands one a frame.
-    network: TaskSpawner,
-    /// For an endpoint that has no executor of its own, such as a mapped ref to a remote actor.
-    default: TaskSpawner,
+    local_id: NodeId,
+    /// Spawns tasks on the network thread. An export is removed only on that thread, so it is never
+    /// removed while the thread passes a frame to it.
+    network_spawner: TaskSpawner,
+    /// Delivers the messages of a target that has no executor of its own, such as a mapped ref to a
+    /// remote actor.
+    default_spawner: TaskSpawner,
     pub(super) dead_letters: Arc<DeadLetters>,
     table: Lock<ExportTable>,
 }
 
+/// The exports, by export id and by the key that identifies their local target.
 #[derive(Default)]
 struct ExportTable {
     by_id: BTreeMap<u64, Arc<Export>>,
@@ -34,14 +38,16 @@ struct ExportTable {
 
 impl Exports {
     pub(crate) fn new(
-        me: NodeId,
-        (network, default): (TaskSpawner, TaskSpawner),
+        local_id: NodeId,
+        network_spawner: TaskSpawner,
+        default_spawner: TaskSpawner,
         dead_letters: Arc<DeadLetters>,
     ) -> Self {
-        Self { me, network, default, dead_letters, table: Lock::default() }
+        Self { local_id, network_spawner, default_spawner, dead_letters, table: Lock::default() }
     }
 
-    /// Exports `local_target` until it ends. Ids count from 0.
+    /// Exports `local_target` until it terminates, unless `key` is already exported. Export ids
+    /// count from 0.
     pub(crate) fn add(self: &Arc<Self>, key: usize, local_target: Arc<dyn LocalTarget>) -> WireRef {
         let mut table = self.table.lock();
         if let Some(export) = table.by_key.get(&key) {
@@ -50,8 +56,8 @@ impl Exports {
         let id = table.next_id;
         table.next_id += 1;
         let wire = WireRef {
-            address: self.me.address.to_string(),
-            incarnation: self.me.incarnation,
+            address: self.local_id.address.to_string(),
+            incarnation: self.local_id.incarnation,
             export: id,
             path: local_target.lifecycle().path().to_string(),
             message: local_target.message_name().to_owned(),
@@ -59,7 +65,7 @@ impl Exports {
         let (task_spawner, pending_inbound) =
             match local_target.actor_handle().and_then(|actor| actor.as_local()) {
                 Some(actor) => (actor.task_spawner(), actor.pending_inbound()),
-                None => (self.default.clone(), Arc::default()),
+                None => (self.default_spawner.clone(), Arc::default()),
             };
         let target =
             ExportTarget { local_target, pending_inbound, dead_letters: self.dead_letters.clone() };
@@ -69,10 +75,12 @@ impl Exports {
         drop(table);
 
         let exports = self.clone();
-        self.network.spawn(async move {
+        self.network_spawner.spawn(async move {
             let reason = export.target.local_target.lifecycle().terminated().await;
             let mut table = exports.table.lock();
-            drop((table.by_id.remove(&id), table.by_key.remove(&key), table));
+            table.by_id.remove(&id);
+            table.by_key.remove(&key);
+            drop(table);
             export.finish(&reason);
         });
         wire
@@ -99,14 +107,18 @@ impl Exports {
         self.table.lock().by_id.len()
     }
 
-    /// Withdraws all, and gives notice of those that have ended, so that a goodbye comes after it.
+    /// Removes all exports. For each actor that has already terminated, it tells the watchers at
+    /// once, so that the `Terminated` frame is queued before this node's `Goodbye`.
     pub(crate) fn clear(&self) {
         let mut table = self.table.lock();
-        let (exports, _by_key) = (mem::take(&mut table.by_id), mem::take(&mut table.by_key));
+        let exports = mem::take(&mut table.by_id);
+        let _by_key = mem::take(&mut table.by_key);
         drop(table);
         for export in exports.values() {
-            let ended = export.target.local_target.lifecycle().terminated().now_or_never();
-            ended.inspect(|reason| export.finish(reason));
+            let reason = export.target.local_target.lifecycle().terminated().now_or_never();
+            if let Some(reason) = reason {
+                export.finish(&reason);
+            }
         }
     }
 }

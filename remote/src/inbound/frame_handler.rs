@@ -1,66 +1,40 @@
-//! What to do with each frame from a peer.
+//! Dispatches each frame from a peer to the code that acts on it.
 
-use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use airside_core::internal::actors::StopMode;
 use airside_core::internal::delivery::DeliveryError;
 use airside_core::internal::wire::{RefResolver, SerializedMessage};
 use airside_core::{Codec, ErrorKind, StopReason};
-use rustc_hash::FxHashMap;
 
 use super::asks::InboundAsks;
-use super::batch::{InboundBatch, InboundExtras, InboundMessage};
-use super::export::{Export, ExportItem};
+use super::batch::{InboundExtras, InboundMessage};
+use super::batch_builder::BatchBuilder;
+use super::export::ExportItem;
 use super::exports::Exports;
-use super::receive_state::{LoadSubscription, ReceiveState};
+use super::reassembly::Reassembler;
+use super::receive_state::ReceiveState;
 use crate::frame::{
     self, BodyInfo, Frame, FrameDecoder, FrameHeader, MessageHeader, ProtocolViolation, Substream,
 };
-use crate::link::{LINK_CAP, REPLY_BUDGET, credit_cost, too_large};
+use crate::link::{LINK_CAP, REPLY_BUDGET, too_large};
 
-const FLOOD: usize = 32;
-const MAX_RESERVED: usize = 96 << 10;
-
-/// A frame that is for the layers above.
+/// A frame that the handler passes on to its caller.
 pub(crate) enum PeerEvent {
     Membership(Vec<u8>),
     Goodbye,
 }
 
+/// Handles the frames that arrive on one connection, on the network thread.
 pub(crate) struct FrameHandler {
     receive_state: Arc<ReceiveState>,
     inbound_asks: Arc<InboundAsks>,
     exports: Arc<Exports>,
     resolver: Arc<dyn RefResolver>,
     max_message: usize,
-    partial: FxHashMap<Substream, PartialBody>,
-    /// What `partial` holds, its entries included.
-    partial_bytes: usize,
+    reassembler: Reassembler,
     batch: Option<BatchBuilder>,
     last_was_rpc: bool,
-}
-
-/// The parts of a body. Past the size limit they are only counted.
-#[derive(Default)]
-struct PartialBody {
-    bytes: Vec<u8>,
-    len: usize,
-}
-
-/// Messages in a row for one target.
-struct BatchBuilder {
-    id: u64,
-    export: Option<Arc<Export>>,
-    load_subscription: Option<Arc<LoadSubscription>>,
-    bodies: Vec<u8>,
-    messages: Vec<InboundMessage>,
-    /// These two include the messages that were refused.
-    count: u64,
-    cost: usize,
-    /// The codec and shape of the frame just handled, if that was a plain tell.
-    plain: Option<(Codec, u32)>,
 }
 
 impl FrameHandler {
@@ -71,86 +45,73 @@ impl FrameHandler {
         max_message: usize,
     ) -> Self {
         let inbound_asks = Arc::new(InboundAsks::new(receive_state.clone()));
-        let (partial, partial_bytes, batch, last_was_rpc) = Default::default();
         Self {
             receive_state,
             inbound_asks,
             exports,
             resolver,
             max_message,
-            partial,
-            partial_bytes,
-            batch,
-            last_was_rpc,
+            reassembler: Reassembler::default(),
+            batch: None,
+            last_was_rpc: false,
         }
     }
 
-    /// Acts on the frames that `decoder` has, and gives those for the layers above to `upward`.
-    pub(crate) fn read<E: From<ProtocolViolation>>(
+    /// Handles all complete frames in `decoder`, and calls `on_event` for each [`PeerEvent`].
+    pub(crate) fn handle_frames<E: From<ProtocolViolation>>(
         &mut self,
         decoder: &mut FrameDecoder,
-        mut upward: impl FnMut(PeerEvent) -> Result<(), E>,
+        mut on_event: impl FnMut(PeerEvent) -> Result<(), E>,
     ) -> Result<(), E> {
         while let Some(frame) = decoder.next()? {
-            self.handle(frame)?.map(&mut upward).transpose()?;
-            // In a flood of tells each head is the same as the last, and need not be decoded.
-            if let Some(run) = &mut self.batch
-                && let Some((codec, schema_hash)) = run.plain.take()
-            {
-                let (left, mut alike) = (decoder.left(), 0);
-                while let Some(body) = decoder.next_with_same_header(self.max_message) {
-                    // After so many, the rest probably are alike too. Growing would copy them.
-                    alike += 1;
-                    if alike == FLOOD {
-                        run.bodies.reserve(left.min(MAX_RESERVED));
-                    }
-                    (run.count, run.cost) = (run.count + 1, run.cost + credit_cost(body.len(), 0));
-                    run.messages.push(InboundMessage {
-                        codec,
-                        schema_hash,
-                        len: body.len(),
-                        extras: None,
-                    });
-                    run.bodies.extend_from_slice(body);
-                }
+            if let Some(event) = self.handle_frame(frame)? {
+                on_event(event)?;
+            }
+            if let Some(batch) = &mut self.batch {
+                batch.push_repeated_tells(decoder, self.max_message);
             }
         }
         Ok(self.flush()?)
     }
 
-    /// Whether the latest message was an ask or a reply, rather than a tell.
+    /// Returns whether the latest message was an ask or a reply, rather than a tell.
     pub(crate) fn last_was_rpc(&self) -> bool {
         self.last_was_rpc
     }
 
-    fn handle(&mut self, frame: Frame<'_>) -> Result<Option<PeerEvent>, ProtocolViolation> {
+    fn handle_frame(&mut self, frame: Frame<'_>) -> Result<Option<PeerEvent>, ProtocolViolation> {
         let Frame { header, body } = frame;
+        // No other frame may overtake the messages that arrived before it.
         if !matches!(header, FrameHeader::Message { .. }) {
             self.flush()?;
         }
         let link = &self.receive_state.link;
         match header {
             FrameHeader::Message { target, body_info, headers } => {
-                self.message(target, body_info, MessageHeader::trace_in(headers), body)?;
+                self.handle_message(target, body_info, MessageHeader::trace_in(headers), body)?;
             }
-            FrameHeader::Reply { ask, body_info } => self.reply(ask, body_info, body),
-            FrameHeader::Part { substream } => self.part(substream, body),
+            FrameHeader::Reply { ask, body_info } => self.handle_reply(ask, body_info, body),
+            FrameHeader::Part { substream } => {
+                self.reassembler.add_part(substream, body, self.max_message);
+            }
             FrameHeader::Failed { ask, reason, maybe_delivered, detail } => {
                 let error = frame::error_of(reason, maybe_delivered, detail);
-                link.take_reply_channel(ask).inspect(|channel| channel.record(error));
+                if let Some(channel) = link.take_reply_channel(ask) {
+                    channel.record(error);
+                }
             }
             FrameHeader::Cancel { ask } => self.inbound_asks.cancel(ask),
             FrameHeader::Credit { target, bytes } => link.handle_credit(target, bytes),
             FrameHeader::Watch { target } => self.set_watched(target, true),
             FrameHeader::Unwatch { target } => self.set_watched(target, false),
-            FrameHeader::Stop { target, kill } => self.end(target, kill),
+            FrameHeader::Stop { target, kill } => self.handle_stop(target, kill),
             FrameHeader::Terminated { target, reason, cause } => {
                 link.handle_terminated(target, frame::stop_reason_of(reason, cause));
             }
             FrameHeader::SubscribeLoad { target } => {
-                self.exports
-                    .local_target(target)
-                    .inspect(|actor| self.receive_state.subscribe_load(target, actor.clone()));
+                if let Some(local_target) = self.exports.local_target(target) {
+                    self.receive_state.subscribe_load(target, local_target);
+                }
             }
             FrameHeader::UnsubscribeLoad { target } => self.receive_state.unsubscribe_load(target),
             FrameHeader::Load { target, report } => link.handle_load_report(target, report),
@@ -163,107 +124,69 @@ impl FrameHandler {
         Ok(None)
     }
 
-    /// Hands over the messages that were held back.
+    /// Queues the current batch in its export, and checks that the peer stays within its credit.
     fn flush(&mut self) -> Result<(), ProtocolViolation> {
-        if let Some(BatchBuilder {
-            id,
-            export,
-            load_subscription,
-            mut bodies,
-            messages,
-            count,
-            cost,
-            ..
-        }) = self.batch.take()
-        {
-            let credit = self.receive_state.hold(id, cost);
-            bodies.shrink_to(2 * bodies.len());
-            let batch = export.filter(|_| !messages.is_empty()).map(|export| {
-                (InboundBatch::new(export.target.clone(), bodies, messages, credit), export)
-            });
-            load_subscription.map(|followed| followed.received.fetch_add(count, Ordering::Release));
-            if let Some((batch, export)) = batch {
-                export.push(ExportItem::Messages(batch), &self.resolver);
-            }
+        if let Some(batch) = self.batch.take() {
+            batch.finish(&self.receive_state, &self.resolver);
         }
-        // The cap and the budget can each be overshot by one message.
+        // A correct sender can exceed `LINK_CAP` and `REPLY_BUDGET` by one message each.
         let allowed = LINK_CAP + REPLY_BUDGET + 2 * self.max_message + (1 << 20);
-        if self.receive_state.held() + self.partial_bytes > allowed {
+        if self.receive_state.held_credit() + self.reassembler.held_bytes() > allowed {
             Err(ProtocolViolation::CreditExceeded)
         } else {
             Ok(())
         }
     }
 
-    fn part(&mut self, substream: Substream, body: &[u8]) {
-        let mut partial = self.take_partial(substream).unwrap_or_default();
-        partial.add(body, self.max_message);
-        self.partial_bytes += credit_cost(partial.bytes.len(), 0);
-        self.partial.insert(substream, partial);
-    }
-
-    fn take_partial(&mut self, substream: Substream) -> Option<PartialBody> {
-        self.partial
-            .remove(&substream)
-            .inspect(|it| self.partial_bytes -= credit_cost(it.bytes.len(), 0))
-    }
-
-    fn codec_for(&self, contents: &BodyInfo, len: usize) -> Result<Codec, DeliveryError> {
+    /// Returns the codec of a body of `len` bytes, or an error if the body is too large or its
+    /// codec is unknown.
+    fn check_body(&self, body_info: &BodyInfo, len: usize) -> Result<Codec, DeliveryError> {
         if len > self.max_message {
             return Err(too_large(len, self.max_message));
         }
-        frame::codec_of(contents.codec)
+        frame::codec_of(body_info.codec)
     }
 
-    fn message(
+    /// Adds a message to the current batch, or makes it a dead letter. `tail` is the whole body, or
+    /// the last piece of a body that arrived in parts.
+    fn handle_message(
         &mut self,
-        id: u64,
-        contents: BodyInfo,
+        target: u64,
+        body_info: BodyInfo,
         trace: Vec<u8>,
         tail: &[u8],
     ) -> Result<(), ProtocolViolation> {
-        self.last_was_rpc = !contents.asks.is_empty();
-        let mut large = self.take_partial(Substream::Target(id));
-        large.iter_mut().for_each(|large| large.add(tail, self.max_message));
-        if large.is_some() || self.batch.as_ref().is_some_and(|run| run.id != id) {
+        self.last_was_rpc = !body_info.asks.is_empty();
+        let mut reassembled = self.reassembler.take(Substream::Target(target));
+        if let Some(body) = &mut reassembled {
+            body.append(tail, self.max_message);
+        }
+        // A reassembled message gets a batch of its own, so that its body is not copied again.
+        if reassembled.is_some() || self.batch.as_ref().is_some_and(|batch| batch.target != target)
+        {
             self.flush()?;
         }
-        let len = large.as_ref().map_or(tail.len(), |large| large.len);
-        let codec = self.codec_for(&contents, len);
-        let run = self.batch.get_or_insert_with(|| {
-            let (export, load_subscription) =
-                (self.exports.get(id), self.receive_state.load_subscriptions(id));
-            BatchBuilder {
-                id,
-                export,
-                load_subscription,
-                bodies: Vec::new(),
-                messages: Vec::new(),
-                count: 0,
-                cost: 0,
-                plain: None,
-            }
+        let len = reassembled.as_ref().map_or(tail.len(), |body| body.len);
+        let codec = self.check_body(&body_info, len);
+        let batch = self.batch.get_or_insert_with(|| {
+            let export = self.exports.get(target);
+            BatchBuilder::new(target, export, self.receive_state.load_subscription(target))
         });
-        (run.count, run.cost) = (run.count + 1, run.cost + credit_cost(len, contents.asks.len()));
+        batch.count_message(len, body_info.asks.len());
         let (reply_channels, ask) =
-            self.inbound_asks.admit(&contents.asks, run.load_subscription.as_ref());
+            self.inbound_asks.register(&body_info.asks, batch.load_subscription.as_ref());
         let extras = InboundExtras { reply_channels, ask, trace };
-        let error = match (&run.export, codec) {
+        let error = match (&batch.export, codec) {
             (Some(_), Ok(codec)) => {
                 let is_plain = extras.reply_channels.is_empty() && extras.trace.is_empty();
                 let extras = (!is_plain).then(|| Box::new(extras));
-                run.messages.push(InboundMessage {
-                    codec,
-                    schema_hash: contents.schema_hash,
-                    len,
-                    extras,
-                });
-                let Some(large) = large else {
-                    run.bodies.extend_from_slice(tail);
-                    run.plain = is_plain.then_some((codec, contents.schema_hash));
+                let schema_hash = body_info.schema_hash;
+                let message = InboundMessage { codec, schema_hash, len, extras };
+                let Some(body) = reassembled else {
+                    batch.push(message, tail);
                     return Ok(());
                 };
-                run.bodies = large.bytes;
+                batch.push_reassembled(message, body.bytes);
                 return self.flush();
             }
             (Some(export), Err(error)) => {
@@ -280,18 +203,21 @@ impl FrameHandler {
         Ok(())
     }
 
-    fn reply(&mut self, ask: u64, contents: BodyInfo, tail: &[u8]) {
+    /// Completes one of this node's asks. `tail` is the whole body, or its last piece.
+    fn handle_reply(&mut self, ask: u64, body_info: BodyInfo, tail: &[u8]) {
         self.last_was_rpc = true;
-        let mut whole = self.take_partial(Substream::LargeReply(ask)).unwrap_or_default();
-        whole.add(tail, self.max_message);
-        let (reply_channels, _) = self.inbound_asks.admit(&contents.asks, None);
+        let mut body = self.reassembler.take(Substream::LargeReply(ask)).unwrap_or_default();
+        body.append(tail, self.max_message);
+        // A reply can contain asks of its own. Register them even if nobody waits for the reply,
+        // because dropping their channels tells the peer that they have failed.
+        let (reply_channels, _) = self.inbound_asks.register(&body_info.asks, None);
         let Some(channel) = self.receive_state.link.take_reply_channel(ask) else { return };
-        match self.codec_for(&contents, whole.len) {
+        match self.check_body(&body_info, body.len) {
             Ok(codec) => {
                 channel.answer(SerializedMessage {
                     codec,
-                    schema_hash: contents.schema_hash,
-                    body: whole.bytes,
+                    schema_hash: body_info.schema_hash,
+                    body: body.bytes,
                     reply_channels,
                 });
             }
@@ -300,35 +226,26 @@ impl FrameHandler {
     }
 
     fn set_watched(&self, target: u64, is_watched: bool) {
-        let session = &self.receive_state;
+        let receive_state = &self.receive_state;
         match self.exports.get(target) {
-            Some(export) => export.set_watched(session, is_watched),
+            Some(export) => export.set_watched(receive_state, is_watched),
             None if is_watched => {
-                session
-                    .link
-                    .send_barrier(session.epoch, &frame::terminated(target, &StopReason::Stopped));
+                let header = frame::terminated_header(target, &StopReason::Stopped);
+                receive_state.link.send_barrier(receive_state.epoch, &header);
             }
             None => {}
         }
     }
 
-    /// Whoever ends an actor also watches it, and this frame may have overtaken that one.
-    fn end(&self, target: u64, kill: bool) {
+    fn handle_stop(&self, target: u64, kill: bool) {
         let Some(export) = self.exports.get(target) else { return };
+        // A peer that stops an actor also watches it. Its `Watch` frame is on the control stream,
+        // so this `Stop` frame may have overtaken it.
         export.set_watched(&self.receive_state, true);
-        match kill {
-            true => export.target.local_target.lifecycle().stop(StopMode::Kill),
-            false => export.push(ExportItem::Stop, &self.resolver),
-        }
-    }
-}
-
-impl PartialBody {
-    fn add(&mut self, part: &[u8], limit: usize) {
-        self.len = self.len.saturating_add(part.len());
-        match self.len <= limit {
-            true => self.bytes.extend_from_slice(part),
-            false => drop(mem::take(&mut self.bytes)),
+        if kill {
+            export.target.local_target.lifecycle().stop(StopMode::Kill);
+        } else {
+            export.push(ExportItem::Stop, &self.resolver);
         }
     }
 }
@@ -337,6 +254,6 @@ impl Drop for FrameHandler {
     fn drop(&mut self) {
         let _ = self.flush();
         self.inbound_asks.cancel_all();
-        self.receive_state.end();
+        self.receive_state.clear_load_subscriptions();
     }
 }

@@ -1,10 +1,12 @@
-//! The receiving side: what this node does for its peers.
+//! The receiving side: handles a peer's frames, and delivers its messages to local actors.
 
 mod asks;
 mod batch;
+mod batch_builder;
 mod export;
 mod exports;
 mod frame_handler;
+mod reassembly;
 mod receive_state;
 
 pub(crate) use exports::Exports;

@@ -1,4 +1,4 @@
-//! What this node owes a peer over one connection: credit, and reports of load.
+//! Sends credit refunds and load reports to the peer of one connection.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -16,32 +16,37 @@ use crate::link::{ConnectionEpoch, Link, WINDOW};
 
 /// How long small amounts of credit, and changes of load, may wait to be reported.
 const REPORT_PERIOD: Duration = Duration::from_millis(25);
-/// Credit is returned at once when a target is owed this much.
+/// Credit is returned at once when the pending refund for one target reaches this size.
 const PROMPT_REFUND: usize = WINDOW / 8;
 
+/// The receiving state of one connection that the network thread shares with the actors' threads.
 pub(crate) struct ReceiveState {
     pub(crate) link: Arc<Link>,
     pub(super) epoch: ConnectionEpoch,
     /// The cost of the messages that have arrived and are not yet taken by their actors.
-    held: AtomicUsize,
+    held_credit: AtomicUsize,
     refunds: Lock<PendingRefunds>,
     load_subscriptions: Lock<BTreeMap<u64, Arc<LoadSubscription>>>,
+    /// Wakes `report_periodically` when there is a first pending refund or a new load subscription.
     has_reports: Notify,
 }
 
+/// Credit that has been released but not yet sent back to the peer.
 #[derive(Default)]
 struct PendingRefunds {
     by_target: BTreeMap<u64, usize>,
     total: usize,
 }
 
-/// An actor whose load the peer wants to know.
+/// The peer's subscription to the load of one local actor.
 pub(super) struct LoadSubscription {
     target: u64,
     local_target: Arc<dyn LocalTarget>,
+    /// The number of messages for the actor that have arrived since the peer subscribed.
     pub(super) received: AtomicU64,
-    /// Held while a report is made and queued, so that no report overtakes a later one.
-    last: Lock<Option<LoadReport>>,
+    /// This lock is held while a report is built and queued, so that reports are queued in the
+    /// order in which they were built.
+    last_report: Lock<Option<LoadReport>>,
 }
 
 /// Returns the sender's credit for some messages when it is dropped.
@@ -53,26 +58,35 @@ pub(super) struct CreditGuard {
 
 impl ReceiveState {
     pub(crate) fn new(link: Arc<Link>, epoch: ConnectionEpoch) -> Self {
-        let (held, refunds, load_subscriptions, has_reports) = Default::default();
-        Self { link, epoch, held, refunds, load_subscriptions, has_reports }
+        Self {
+            link,
+            epoch,
+            held_credit: AtomicUsize::new(0),
+            refunds: Lock::default(),
+            load_subscriptions: Lock::default(),
+            has_reports: Notify::new(),
+        }
     }
 
-    pub(super) fn held(&self) -> usize {
-        self.held.load(Ordering::Relaxed)
+    pub(super) fn held_credit(&self) -> usize {
+        self.held_credit.load(Ordering::Relaxed)
     }
 
-    pub(super) fn hold(self: &Arc<Self>, target: u64, bytes: usize) -> CreditGuard {
-        self.held.fetch_add(bytes, Ordering::Relaxed);
+    /// Holds `bytes` of the peer's credit for `target` until the guard is dropped.
+    pub(super) fn hold_credit(self: &Arc<Self>, target: u64, bytes: usize) -> CreditGuard {
+        self.held_credit.fetch_add(bytes, Ordering::Relaxed);
         CreditGuard { receive_state: self.clone(), target, bytes }
     }
 
     fn refund(&self, target: u64, bytes: usize) {
-        self.held.fetch_sub(bytes, Ordering::Relaxed);
+        let held = self.held_credit.fetch_sub(bytes, Ordering::Relaxed);
+        debug_assert!(held >= bytes, "only credit that is held can be refunded");
         let mut refunds = self.refunds.lock();
         let was_empty = refunds.total == 0;
         refunds.total += bytes;
-        let owed = *refunds.by_target.entry(target).and_modify(|it| *it += bytes).or_insert(bytes);
-        let is_due = owed >= PROMPT_REFUND || refunds.total >= WINDOW;
+        let owed = refunds.by_target.entry(target).or_default();
+        *owed += bytes;
+        let is_due = *owed >= PROMPT_REFUND || refunds.total >= WINDOW;
         drop(refunds);
         if is_due {
             self.return_credit();
@@ -92,57 +106,66 @@ impl ReceiveState {
     }
 
     pub(super) fn subscribe_load(&self, target: u64, local_target: Arc<dyn LocalTarget>) {
-        let (received, last) = Default::default();
-        let followed = Arc::new(LoadSubscription { target, local_target, received, last });
-        self.report(&followed);
-        self.load_subscriptions.lock().insert(target, followed);
+        let subscription = Arc::new(LoadSubscription {
+            target,
+            local_target,
+            received: AtomicU64::new(0),
+            last_report: Lock::default(),
+        });
+        self.report(&subscription);
+        self.load_subscriptions.lock().insert(target, subscription);
         self.has_reports.notify_waiters();
     }
 
     pub(super) fn unsubscribe_load(&self, target: u64) {
-        let _followed = self.load_subscriptions.lock().remove(&target);
+        // The variable keeps the subscription alive until the lock has been released.
+        let _removed = self.load_subscriptions.lock().remove(&target);
     }
 
-    pub(super) fn load_subscriptions(&self, target: u64) -> Option<Arc<LoadSubscription>> {
+    pub(super) fn load_subscription(&self, target: u64) -> Option<Arc<LoadSubscription>> {
         self.load_subscriptions.lock().get(&target).cloned()
     }
 
     /// Reports the load of one actor, if it has changed.
-    pub(super) fn report(&self, followed: &LoadSubscription) {
-        let mut last = followed.last.lock();
-        // A message counts toward the load before it counts as received. So in this order it may
-        // be counted twice for a moment, but is not missed.
-        let received = followed.received.load(Ordering::Acquire);
-        let load = followed.local_target.load() as u64;
+    pub(super) fn report(&self, subscription: &LoadSubscription) {
+        let mut last_report = subscription.last_report.lock();
+        // A message counts toward the load before it counts as received. Reading `received` first
+        // may count a message twice for a moment, but it never misses a message.
+        let received = subscription.received.load(Ordering::Acquire);
+        let load = subscription.local_target.load() as u64;
         let report = LoadReport {
             load,
             received,
-            handled: followed.local_target.actor_handle().map_or(0, <dyn ActorHandle>::handled),
+            handled: subscription.local_target.actor_handle().map_or(0, <dyn ActorHandle>::handled),
         };
-        if last.replace(report) != Some(report) {
+        if last_report.replace(report) != Some(report) {
             self.link.send_with_replies(
                 self.epoch,
-                FrameHeader::Load { target: followed.target, report },
+                FrameHeader::Load { target: subscription.target, report },
             );
         }
     }
 
-    /// Makes the reports that could wait. It sleeps while there can be none.
-    pub(crate) async fn report_regularly(&self) {
+    /// Sends the pending refunds and the changed loads once in each `REPORT_PERIOD`. It sleeps
+    /// while there are no refunds and no subscriptions.
+    pub(crate) async fn report_periodically(&self) {
         loop {
             let has_work =
                 || self.refunds.lock().total > 0 || !self.load_subscriptions.lock().is_empty();
             wait_for(&self.has_reports, || has_work().then_some(())).await;
             tokio::time::sleep(REPORT_PERIOD).await;
             self.return_credit();
-            let followed: Vec<_> = self.load_subscriptions.lock().values().cloned().collect();
-            followed.iter().for_each(|followed| self.report(followed));
+            let subscriptions: Vec<_> = self.load_subscriptions.lock().values().cloned().collect();
+            for subscription in &subscriptions {
+                self.report(subscription);
+            }
         }
     }
 
-    /// Lets go of the actors, which may outlive the connection.
-    pub(super) fn end(&self) {
-        let _followed = mem::take(&mut *self.load_subscriptions.lock());
+    /// Drops the subscriptions when the connection ends, so that this state, which can outlive the
+    /// connection, does not keep their actors alive.
+    pub(super) fn clear_load_subscriptions(&self) {
+        let _removed = mem::take(&mut *self.load_subscriptions.lock());
     }
 }
 

@@ -1,7 +1,7 @@
-//! Asks that have gone into a link, and wait for their replies.
+//! The asks that were queued in a link and wait for their replies.
 //!
-//! Ending an ask can lock another link, or this one. So an asker is always taken out of here
-//! first, and answered, failed or dropped after the link is unlocked.
+//! Completing an ask can lock this link or another link. So a reply channel is always removed from
+//! `PendingAsks` first, and is answered, failed or dropped only after the link is unlocked.
 
 use std::sync::Arc;
 
@@ -13,13 +13,16 @@ use rustc_hash::FxHashMap;
 
 use crate::frame::AskHeader;
 
+/// An ask that waits for the peer's reply.
 struct SentAsk {
     channel: Arc<dyn ReplyChannel>,
+    /// Whether no handler had seen the request when it was queued.
     undelivered: bool,
-    /// `None` if it went in a reply.
+    /// The export id of the asked actor, or `None` if the ask was sent inside a reply.
     target: Option<u64>,
 }
 
+/// The pending asks of one link, by ask id.
 #[derive(Default)]
 pub(super) struct PendingAsks(FxHashMap<u64, SentAsk>);
 
@@ -30,6 +33,7 @@ impl PendingAsks {
         asks: &[AskHeader],
         reply_channels: &[Arc<dyn ReplyChannel>],
     ) {
+        debug_assert_eq!(asks.len(), reply_channels.len());
         for (ask, channel) in asks.iter().zip(reply_channels) {
             self.0.insert(
                 ask.id,
@@ -54,7 +58,7 @@ impl PendingAsks {
         Self(self.0.extract_if(|_, pending| pending.target == Some(target)).collect())
     }
 
-    /// Ends them all. Those in `unsent` never left this node.
+    /// Fails all asks with `Unreachable`. The asks whose ids are in `unsent` never left this node.
     pub(super) fn fail(mut self, unsent: &[u64], why: &str) {
         let error = DeliveryError::before_delivery(ErrorKind::Unreachable).because(why);
         for pending in unsent.iter().filter_map(|id| self.0.remove(id)) {

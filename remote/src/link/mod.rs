@@ -1,7 +1,7 @@
-//! The sending side of what this node has to do with one run of another node.
+//! The sending side: one link for each incarnation of a peer.
 //!
-//! A link outlives its connections. Senders on any thread fill it, and the network thread empties
-//! it. Nothing here does I/O.
+//! A link outlives its connections. Senders on any thread queue frames in it, and the network
+//! thread takes them out. This module does no I/O.
 
 mod asks;
 mod credit;

@@ -1,4 +1,4 @@
-//! An actor on another node, as core's refs see it.
+//! An actor on another node, behind the traits that core's refs use.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -17,25 +17,33 @@ use super::state::{Link, LinkPhase};
 use super::subscriptions::WatchResult;
 use crate::frame::FrameHeader;
 
+/// The local proxy of an actor on another node.
 pub(crate) struct RemoteActor {
     link: Arc<Link>,
     wire: WireRef,
     destination: Destination,
-    /// It was told to end through this proxy, or is known to have ended.
+    /// Whether the actor was told to stop through this proxy, or is known to have terminated.
     closed: AtomicBool,
     stop_reason: OnceLock<StopReason>,
-    follows_load: AtomicBool,
+    is_load_subscriber: AtomicBool,
 }
 
 impl RemoteActor {
-    pub(crate) fn new(link: Arc<Link>, wire: WireRef, message: &'static str) -> Self {
-        let destination = Destination { path: wire.path.as_str().into(), message };
-        let (closed, stop_reason, follows_load) = Default::default();
-        Self { link, wire, destination, closed, stop_reason, follows_load }
+    pub(crate) fn new(link: Arc<Link>, wire: WireRef, message_name: &'static str) -> Self {
+        let destination = Destination { path: wire.path.as_str().into(), message_name };
+        Self {
+            link,
+            wire,
+            destination,
+            closed: AtomicBool::new(false),
+            stop_reason: OnceLock::new(),
+            is_load_subscriber: AtomicBool::new(false),
+        }
     }
 
-    /// Notes that the actor has ended, unless it is only its node that is lost and may return.
-    pub(crate) fn note_end(&self, reason: &StopReason) {
+    /// Records that the actor has terminated. `NodeLost` is not recorded, because a lost node may
+    /// come back with the actor still running.
+    pub(crate) fn record_terminated(&self, reason: &StopReason) {
         if *reason != StopReason::NodeLost {
             self.stop_reason.get_or_init(|| reason.clone());
             self.closed.store(true, Relaxed);
@@ -51,9 +59,14 @@ impl RemoteActor {
         if self.stop_reason.get().is_some() {
             return Err(DeliveryError::before_delivery(ErrorKind::Stopped));
         }
-        let (target, destination) = (self.wire.export, &self.destination);
-        let offer = OutboundMessage { target, destination, serialized, send_metadata, has_turn };
-        self.link.try_send(offer, || self.closed.load(Relaxed))
+        let message = OutboundMessage {
+            target: self.wire.export,
+            destination: &self.destination,
+            serialized,
+            send_metadata,
+            has_turn,
+        };
+        self.link.try_send(message, || self.closed.load(Relaxed))
     }
 }
 
@@ -73,8 +86,8 @@ impl RemoteTarget for RemoteActor {
     ) -> BoxFuture<'a, Result<(), DeliveryError>> {
         Box::pin(async move {
             let wait_queue = self.link.state.lock().credit.join_wait_queue(self.wire.export);
-            let place = WaitGuard(self, wait_queue);
-            let _turn = place.1.lock().await;
+            let waiting = WaitGuard { actor: self, wait_queue };
+            let _turn = waiting.wait_queue.lock().await;
             wait_for(&self.link.room, || {
                 match self.try_send_in_turn(serialized, send_metadata, true) {
                     Err(error) if error.kind == ErrorKind::Full => None,
@@ -113,7 +126,7 @@ impl Lifecycle for RemoteActor {
         !self.closed.load(Relaxed)
     }
 
-    fn stop(&self, how: StopMode) {
+    fn stop(&self, mode: StopMode) {
         let target = self.wire.export;
         self.link.change(|state| {
             if matches!(state.phase, LinkPhase::Lost) || self.stop_reason.get().is_some() {
@@ -121,7 +134,9 @@ impl Lifecycle for RemoteActor {
             }
             self.closed.store(true, Relaxed);
             let watch = state.subscriptions.watches.entry(target).or_default();
-            let kill = *watch.kill.insert(how != StopMode::Stop || watch.kill == Some(true));
+            // A later stop does not weaken an earlier kill.
+            let kill = mode != StopMode::Stop || watch.kill == Some(true);
+            watch.kill = Some(kill);
             if state.is_connected() {
                 state.send_control(&FrameHeader::Watch { target }, &[]);
                 state.send_queue.push_barrier(&FrameHeader::Stop { target, kill });
@@ -136,8 +151,8 @@ impl Lifecycle for RemoteActor {
                 return reason.clone();
             }
             let Some(watching) = WatchGuard::start(self) else { return StopReason::NodeLost };
-            let reason = watching.1.until(Clone::clone).await;
-            self.note_end(&reason);
+            let reason = watching.outcome.until(Clone::clone).await;
+            self.record_terminated(&reason);
             reason
         })
     }
@@ -172,14 +187,14 @@ impl RouteeStatus for RemoteActor {
     }
 
     fn subscribe_load(&self) {
-        if self.follows_load.swap(true, Relaxed) {
+        if self.is_load_subscriber.swap(true, Relaxed) {
             return;
         }
         let target = self.wire.export;
         self.link.change(|state| {
             let remote_load = state.subscriptions.loads.entry(target).or_default();
-            remote_load.followers += 1;
-            if remote_load.followers == 1 {
+            remote_load.subscribers += 1;
+            if remote_load.subscribers == 1 {
                 state.send_in_substream(target, FrameHeader::SubscribeLoad { target });
             }
         });
@@ -188,14 +203,15 @@ impl RouteeStatus for RemoteActor {
 
 impl Drop for RemoteActor {
     fn drop(&mut self) {
-        if !*self.follows_load.get_mut() {
+        if !*self.is_load_subscriber.get_mut() {
             return;
         }
         let target = self.wire.export;
         self.link.change(|state| {
             let Some(remote_load) = state.subscriptions.loads.get_mut(&target) else { return };
-            remote_load.followers -= 1;
-            if remote_load.followers == 0 {
+            debug_assert!(remote_load.subscribers > 0, "this proxy is counted");
+            remote_load.subscribers -= 1;
+            if remote_load.subscribers == 0 {
                 state.subscriptions.loads.remove(&target);
                 state.send_in_substream(target, FrameHeader::UnsubscribeLoad { target });
             }
@@ -203,42 +219,56 @@ impl Drop for RemoteActor {
     }
 }
 
-/// A place among the senders that wait for credit.
-struct WaitGuard<'a>(&'a RemoteActor, WaitQueue);
+/// Keeps a sender in the wait queue of a target, and leaves the queue when it is dropped.
+struct WaitGuard<'a> {
+    actor: &'a RemoteActor,
+    wait_queue: WaitQueue,
+}
 
 impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
-        let wait_queue = std::mem::take(&mut self.1);
-        self.0.link.state.lock().credit.leave_wait_queue(self.0.wire.export, wait_queue);
+        // The `Arc` must be dropped under the link's lock, where its count decides whether the
+        // queue is removed.
+        let wait_queue = std::mem::take(&mut self.wait_queue);
+        self.actor.link.state.lock().credit.leave_wait_queue(self.actor.wire.export, wait_queue);
     }
 }
 
-/// One watcher's share of a watch.
-struct WatchGuard<'a>(&'a RemoteActor, WatchResult);
+/// Counts one local watcher of a remote actor. Dropping the last guard ends the watch, unless the
+/// actor was told to stop.
+struct WatchGuard<'a> {
+    actor: &'a RemoteActor,
+    outcome: WatchResult,
+}
 
 impl<'a> WatchGuard<'a> {
-    /// `None` if the node is lost.
+    /// Starts to watch `actor`. Returns `None` if its node is lost.
     fn start(actor: &'a RemoteActor) -> Option<Self> {
         let target = actor.wire.export;
         actor.link.change(|state| {
             if matches!(state.phase, LinkPhase::Lost) {
                 return None;
-            } else if !state.subscriptions.watches.contains_key(&target) {
+            }
+            if !state.subscriptions.watches.contains_key(&target) {
                 state.send_control(&FrameHeader::Watch { target }, &[]);
             }
             let watch = state.subscriptions.watches.entry(target).or_default();
             watch.watchers += 1;
-            Some(Self(actor, watch.outcome.clone()))
+            Some(Self { actor, outcome: watch.outcome.clone() })
         })
     }
 }
 
 impl Drop for WatchGuard<'_> {
     fn drop(&mut self) {
-        let target = self.0.wire.export;
-        self.0.link.change(|state| {
-            let watch = state.subscriptions.watches.get_mut(&target);
-            let Some(watch) = watch.filter(|it| Arc::ptr_eq(&it.outcome, &self.1)) else { return };
+        let target = self.actor.wire.export;
+        self.actor.link.change(|state| {
+            let Some(watch) = state.subscriptions.watches.get_mut(&target) else { return };
+            // This guard's watch may have ended, and a newer watch may have taken its entry.
+            if !Arc::ptr_eq(&watch.outcome, &self.outcome) {
+                return;
+            }
+            debug_assert!(watch.watchers > 0, "this guard is counted");
             watch.watchers -= 1;
             if watch.watchers == 0 && watch.kill.is_none() {
                 state.subscriptions.watches.remove(&target);

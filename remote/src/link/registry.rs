@@ -9,18 +9,21 @@ use airside_core::internal::util::Lock;
 use super::Link;
 use crate::address::NodeId;
 
-/// The most peers that a node is connected to, or connecting to, at once.
+/// The largest number of peers that a node is connected to, or connecting to, at once.
 const MAX_PEERS: usize = 4096;
 
-/// Links by peer. `D` is the handle of the task that drives a link, which ends when that is
-/// dropped. A link without one is lost, and is kept for as long as refs use it.
+/// The links of a node, by peer.
+///
+/// `D` is the handle of a link's driver task, and dropping the handle ends the task. A link without
+/// a driver is lost. The registry remembers a lost link for as long as refs use it.
 pub(crate) struct LinkRegistry<D> {
-    me: NodeId,
+    local_id: NodeId,
     max_message: usize,
     dead_letters: Arc<DeadLetters>,
     table: Lock<LinkTable<D>>,
 }
 
+/// The part of the registry that its lock protects.
 struct LinkTable<D> {
     driven: BTreeMap<NodeId, (Arc<Link>, D)>,
     lost: BTreeMap<NodeId, Weak<Link>>,
@@ -28,13 +31,19 @@ struct LinkTable<D> {
 }
 
 impl<D: Clone> LinkRegistry<D> {
-    pub(crate) fn new(me: NodeId, max_message: usize, dead_letters: Arc<DeadLetters>) -> Self {
+    pub(crate) fn new(
+        local_id: NodeId,
+        max_message: usize,
+        dead_letters: Arc<DeadLetters>,
+    ) -> Self {
         let table = LinkTable { driven: BTreeMap::new(), lost: BTreeMap::new(), is_closed: false };
-        Self { me, max_message, dead_letters, table: Lock::new(table) }
+        Self { local_id, max_message, dead_letters, table: Lock::new(table) }
     }
 
-    /// The link to `peer`, and its driver. One is started for a new link, and with `revive` for a
-    /// lost one too.
+    /// Returns the link to `peer`, and its driver if it has one.
+    ///
+    /// It calls `start` to start a driver for a new link, and also for a lost link if `revive` is
+    /// true. It starts no driver for this node's own address, after `close`, or beyond `MAX_PEERS`.
     pub(crate) fn open(
         &self,
         peer: &NodeId,
@@ -45,25 +54,45 @@ impl<D: Clone> LinkRegistry<D> {
         if let Some((link, driver)) = table.driven.get(peer) {
             return (link.clone(), Some(driver.clone()));
         }
-        let known = table.lost.get(peer).and_then(Weak::upgrade);
-        let may_drive = (revive || known.is_none())
-            && peer.address != self.me.address
-            && !table.is_closed
-            && table.driven.len() < MAX_PEERS;
-        let link = known.unwrap_or_else(|| {
-            let link = Link::new(peer.clone(), self.max_message, self.dead_letters.clone());
-            if !may_drive {
-                link.lose("");
-            }
-            Arc::new(link)
+        let lost_link = table.lost.get(peer).and_then(Weak::upgrade);
+        let was_lost = lost_link.is_some();
+        let link = lost_link.unwrap_or_else(|| {
+            Arc::new(Link::new(peer.clone(), self.max_message, self.dead_letters.clone()))
         });
-        if !may_drive {
+        if was_lost && !revive {
+            return (link, None);
+        }
+        if let Some(why) = self.why_not_to_dial(&table, peer) {
+            drop(table);
+            // A new link is not in the table, so no other thread can see it before it is lost.
+            if !was_lost {
+                link.lose(why);
+            }
             return (link, None);
         }
         let driver = start(link.clone());
         table.lost.remove(peer);
         table.driven.insert(peer.clone(), (link.clone(), driver.clone()));
+        drop(table);
+        if was_lost {
+            link.log_state("revived", "a new connection to the lost peer was requested");
+        } else {
+            link.log_state("connecting", "there was no link to the peer");
+        }
         (link, Some(driver))
+    }
+
+    /// Returns the reason why no driver may be started for `peer`, if there is such a reason.
+    fn why_not_to_dial(&self, table: &LinkTable<D>, peer: &NodeId) -> Option<&'static str> {
+        if peer.address == self.local_id.address {
+            Some("the address belongs to this node")
+        } else if table.is_closed {
+            Some("this node has closed")
+        } else if table.driven.len() >= MAX_PEERS {
+            Some("this node has too many peers")
+        } else {
+            None
+        }
     }
 
     pub(crate) fn get(&self, peer: &NodeId) -> Option<Arc<Link>> {
@@ -74,18 +103,21 @@ impl<D: Clone> LinkRegistry<D> {
         self.table.lock().driven.values().map(|(link, _)| link.clone()).collect()
     }
 
-    /// The other runs of `peer`'s address.
+    /// Returns the other incarnations at `peer`'s address whose links have a driver.
     pub(crate) fn other_incarnations(&self, peer: &NodeId) -> Vec<NodeId> {
-        let run = |incarnation| NodeId { incarnation, ..peer.clone() };
+        let with_incarnation = |incarnation| NodeId { incarnation, ..peer.clone() };
         let table = self.table.lock();
-        let runs = table.driven.range(run(0)..=run(u64::MAX)).map(|(id, _)| id);
-        runs.filter(|id| *id != peer).cloned().collect()
+        let incarnations =
+            table.driven.range(with_incarnation(0)..=with_incarnation(u64::MAX)).map(|(id, _)| id);
+        incarnations.filter(|id| *id != peer).cloned().collect()
     }
 
-    /// Ends the link to `peer`, and says whether there was one. Only the network thread calls it.
+    /// Stops the driver of the link to `peer`, and marks the link as lost. Returns whether the link
+    /// had a driver. Only the network thread calls this method.
     pub(crate) fn lose(&self, peer: &NodeId, why: &str) -> bool {
         let mut table = self.table.lock();
         let Some((link, _driver)) = table.driven.remove(peer) else { return false };
+        debug_assert!(!table.lost.contains_key(peer), "a link is never both driven and lost");
         table.lost.retain(|_, link| link.strong_count() > 0);
         table.lost.insert(peer.clone(), Arc::downgrade(&link));
         drop(table);
@@ -93,7 +125,7 @@ impl<D: Clone> LinkRegistry<D> {
         true
     }
 
-    /// Starts no more drivers.
+    /// Prevents `open` from starting any more drivers.
     pub(crate) fn close(&self) {
         self.table.lock().is_closed = true;
     }

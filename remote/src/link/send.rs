@@ -1,4 +1,4 @@
-//! Putting messages, replies and notices into a link, and taking the answers to them.
+//! Queues messages, replies and other frames in a link, and handles the peer's answers to them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,16 +9,17 @@ use airside_core::{ErrorKind, StopReason};
 use tokio::time::Instant;
 
 use super::credit::credit_cost;
-use super::send_queue::{Destination, OutgoingFrame, SEGMENT};
+use super::send_queue::{Destination, OutgoingFrame, SEGMENT_SIZE};
 use super::state::{ConnectionEpoch, Link, LinkState};
 use crate::frame::{
-    AskHeader, BodyInfo, FrameHeader, LoadReport, MAX_ASKS, MessageHeader, Substream, codec_code,
+    AskHeader, BodyInfo, FrameHeader, LoadReport, MAX_ASKS, MessageHeader, PlainTellInfo,
+    Substream, codec_code,
 };
 
 /// A reply cannot wait for room, so its ask fails while this many bytes of replies are queued.
 pub(crate) const REPLY_BUDGET: usize = 64 << 20;
 
-/// The fault of a message of `size` bytes.
+/// Returns the error for a message of `size` bytes that is over the size `limit`.
 pub fn too_large(size: usize, limit: usize) -> DeliveryError {
     DeliveryError::before_delivery(ErrorKind::TooLarge)
         .because(format_args!("{size} bytes, and max-message-size is {limit}"))
@@ -30,76 +31,91 @@ pub(super) struct OutboundMessage<'a> {
     pub(super) destination: &'a Destination,
     pub(super) serialized: &'a SerializedMessage,
     pub(super) send_metadata: &'a SendMetadata,
-    /// Whether the sender is first in the line of those that wait for credit.
+    /// Whether the sender is at the front of the queue of senders that wait for credit.
     pub(super) has_turn: bool,
 }
 
 impl Link {
-    /// Queues a message, unless `is_closed`, which is read under the lock.
+    /// Queues a message without waiting, or returns why it is refused.
+    ///
+    /// `is_closed` says whether the target was told to stop. It is called under the link's lock, so
+    /// that no message is queued after the `Stop` frame.
     #[inline]
     pub(super) fn try_send(
         self: &Arc<Self>,
-        offer: OutboundMessage<'_>,
+        message: OutboundMessage<'_>,
         is_closed: impl Fn() -> bool,
     ) -> Result<(), DeliveryError> {
-        let OutboundMessage { target, serialized, send_metadata, has_turn, .. } = offer;
+        let OutboundMessage { target, serialized, send_metadata, has_turn, .. } = message;
         self.check_limits(serialized)?;
         let cost = credit_cost(serialized.body.len(), serialized.reply_channels.len());
-        let admit = |state: &LinkState| match (state.refuses(), is_closed()) {
-            (true, _) => Err(ErrorKind::Unreachable),
-            (_, true) => Err(ErrorKind::Stopped),
-            _ => state.credit.admits(target, cost, has_turn).then_some(()).ok_or(ErrorKind::Full),
+        let admit = |state: &LinkState| {
+            if state.refuses_messages() {
+                Err(ErrorKind::Unreachable)
+            } else if is_closed() {
+                Err(ErrorKind::Stopped)
+            } else if state.credit.admits(target, cost, has_turn) {
+                Ok(())
+            } else {
+                Err(ErrorKind::Full)
+            }
         };
         let is_plain = serialized.reply_channels.is_empty() && send_metadata.trace.is_none();
-        // A large body is looked at here too, so that it is not copied only to be refused.
-        if is_plain || cost > SEGMENT {
-            let (mut state, contents) =
-                (self.state.lock(), (codec_code(serialized.codec), serialized.schema_hash));
+        // A plain tell may take the fast path. A large message is also checked here, so that its
+        // body is not copied into parts only to be refused.
+        if is_plain || cost > SEGMENT_SIZE {
+            let mut state = self.state.lock();
+            let info = PlainTellInfo {
+                codec: codec_code(serialized.codec),
+                schema_hash: serialized.schema_hash,
+            };
             admit(&state).map_err(DeliveryError::before_delivery)?;
-            // The writer was woken for the message that this one is like.
-            if is_plain && state.send_queue.push_same_header(target, contents, &serialized.body) {
-                state.count(target, cost);
+            // The fast path need not wake the writer, which was woken for the previous message.
+            if is_plain && state.send_queue.push_same_header(target, info, &serialized.body) {
+                state.record_sent(target, cost);
                 return Ok(());
             }
         }
-        self.queue(offer, cost, admit).map_err(DeliveryError::before_delivery)
+        self.queue(message, cost, admit).map_err(DeliveryError::before_delivery)
     }
 
+    /// The slow path of `try_send`, which builds a new header.
     #[inline(never)]
     fn queue(
         self: &Arc<Self>,
-        OutboundMessage { target, destination, serialized, send_metadata, .. }: OutboundMessage<'_>,
+        message: OutboundMessage<'_>,
         cost: usize,
         admit: impl Fn(&LinkState) -> Result<(), ErrorKind>,
     ) -> Result<(), ErrorKind> {
-        let body_info = self.describe(serialized, send_metadata.ask);
+        let OutboundMessage { target, destination, serialized, send_metadata, .. } = message;
+        let body_info = self.body_info_for(serialized, send_metadata.ask);
         let asks = body_info.asks.clone();
-        let headers = send_metadata
-            .trace
-            .clone()
-            .map(|value| MessageHeader { key: MessageHeader::TRACE, value });
-        let header = FrameHeader::Message { target, body_info, headers: Vec::from_iter(headers) };
+        let headers = match &send_metadata.trace {
+            Some(trace) => vec![MessageHeader { key: MessageHeader::TRACE, value: trace.clone() }],
+            None => Vec::new(),
+        };
+        let header = FrameHeader::Message { target, body_info, headers };
         let frame = OutgoingFrame::new(Substream::Target(target), header, &serialized.body);
         self.change(|state| {
             admit(state)?;
             state.send_queue.push(frame, Some(destination));
             state.asks.add(Some(target), &asks, &serialized.reply_channels);
-            state.count(target, cost);
+            state.record_sent(target, cost);
             Ok(())
         })?;
         self.cancel_on_close(&asks, &serialized.reply_channels);
         Ok(())
     }
 
-    /// Queues the reply to the peer's `ask`, or says why it cannot be sent.
-    pub(crate) fn reply(
+    /// Queues the reply to the peer's `ask`, or returns why it cannot be sent.
+    pub(crate) fn send_reply(
         self: &Arc<Self>,
         epoch: ConnectionEpoch,
         ask: u64,
         reply: &SerializedMessage,
     ) -> Result<(), DeliveryError> {
         self.check_limits(reply)?;
-        let body_info = self.describe(reply, 0);
+        let body_info = self.body_info_for(reply, 0);
         let asks = body_info.asks.clone();
         let frame = OutgoingFrame::reply(ask, FrameHeader::Reply { ask, body_info }, &reply.body);
         let queue = |state: &mut LinkState| {
@@ -122,24 +138,27 @@ impl Link {
         let limit = self.max_message.load(Relaxed);
         if serialized.body.len() > limit {
             return Err(too_large(serialized.body.len(), limit));
-        } else if serialized.reply_channels.len() > MAX_ASKS {
+        }
+        if serialized.reply_channels.len() > MAX_ASKS {
             let error = DeliveryError::before_delivery(ErrorKind::TooLarge);
             return Err(error.because(format_args!("a message holds at most {MAX_ASKS} replies")));
         }
         Ok(())
     }
 
-    /// Numbers the asks in `serialized`.
-    fn describe(&self, serialized: &SerializedMessage, token: usize) -> BodyInfo {
-        let number = |channel: &Arc<dyn ReplyChannel>| AskHeader {
+    /// Builds the `BodyInfo` of `serialized`, and gives each of its asks a new id.
+    /// `undelivered_token` identifies the ask whose request no handler has seen yet.
+    fn body_info_for(&self, serialized: &SerializedMessage, undelivered_token: usize) -> BodyInfo {
+        let ask_header = |channel: &Arc<dyn ReplyChannel>| AskHeader {
             id: self.next_ask.fetch_add(1, Relaxed),
             millis_left: channel.deadline().duration_since(Instant::now()).as_millis() as u64 + 1,
-            undelivered: channel.token() == token,
+            undelivered: channel.token() == undelivered_token,
         };
-        let asks = serialized.reply_channels.iter().map(number).collect();
+        let asks = serialized.reply_channels.iter().map(ask_header).collect();
         BodyInfo { codec: codec_code(serialized.codec), schema_hash: serialized.schema_hash, asks }
     }
 
+    /// Arranges that each ask is cancelled on the peer when its caller stops waiting.
     fn cancel_on_close(
         self: &Arc<Self>,
         asks: &[AskHeader],
@@ -147,15 +166,21 @@ impl Link {
     ) {
         for (&AskHeader { id, .. }, channel) in asks.iter().zip(reply_channels) {
             let link = Arc::downgrade(self);
-            let cancel = move |state: &mut LinkState| {
-                state
-                    .asks
-                    .take(id)
-                    .inspect(|_| state.send_queue.push_barrier(&FrameHeader::Cancel { ask: id }))
-            };
-            channel
-                .on_close(Box::new(move || drop(link.upgrade().map(|link| link.change(cancel)))));
+            channel.on_close(Box::new(move || {
+                let removed = link.upgrade().and_then(|link| link.cancel_ask(id));
+                drop(removed);
+            }));
         }
+    }
+
+    /// Removes a pending ask, and queues a `Cancel` frame for it. Returns the reply channel,
+    /// because the channel must not be dropped under the link's lock.
+    fn cancel_ask(&self, ask: u64) -> Option<Arc<dyn ReplyChannel>> {
+        self.change(|state| {
+            let channel = state.asks.take(ask)?;
+            state.send_queue.push_barrier(&FrameHeader::Cancel { ask });
+            Some(channel)
+        })
     }
 
     /// Queues a frame for the control stream, if there is a connection.
@@ -163,19 +188,20 @@ impl Link {
         self.change(|state| state.send_control(header, body));
     }
 
-    /// Queues a frame for the control stream of one connection.
+    /// Queues a frame for the control stream, unless the connection of `epoch` has ended.
     pub(crate) fn send_control_if_epoch(&self, epoch: ConnectionEpoch, header: &FrameHeader) {
         self.if_epoch(epoch, |state| state.send_control(header, &[]));
     }
 
-    /// Queues a frame ahead of later replies.
+    /// Queues a frame in the substream of small replies, so that later replies cannot overtake it.
     pub(crate) fn send_with_replies(&self, epoch: ConnectionEpoch, header: FrameHeader) {
         self.if_epoch(epoch, |state| {
             state.send_queue.push(OutgoingFrame::new(Substream::Replies, header, &[]), None)
         });
     }
 
-    /// Queues a frame behind everything that is queued.
+    /// Queues a frame that is sent only after all frames that are already queued for the data
+    /// stream.
     pub(crate) fn send_barrier(&self, epoch: ConnectionEpoch, header: &FrameHeader) {
         self.if_epoch(epoch, |state| state.send_queue.push_barrier(header));
     }
@@ -184,7 +210,7 @@ impl Link {
         self.change(|state| state.send_queue.push_barrier(&FrameHeader::Goodbye));
     }
 
-    /// Whoever waits for the reply to `ask`.
+    /// Removes and returns the reply channel of `ask`, if the ask is still pending.
     pub(crate) fn take_reply_channel(&self, ask: u64) -> Option<Arc<dyn ReplyChannel>> {
         self.state.lock().asks.take(ask)
     }
@@ -202,6 +228,8 @@ impl Link {
 
     pub(crate) fn handle_terminated(&self, target: u64, reason: StopReason) {
         let watch = self.state.lock().subscriptions.watches.remove(&target);
-        watch.inspect(|watch| watch.outcome.update(|outcome| *outcome = Some(reason)));
+        if let Some(watch) = watch {
+            watch.outcome.update(|outcome| *outcome = Some(reason));
+        }
     }
 }

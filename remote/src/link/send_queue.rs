@@ -1,7 +1,8 @@
 //! Frames that wait for the data stream.
 //!
-//! Each lane is a queue of segments, and lanes take turns a segment at a time. So a large message
-//! delays its own target only. A barrier is a frame that waits for all that was queued before it.
+//! Each substream is a queue of segments, and the substreams take turns to send one segment each.
+//! So a large message delays only the messages for its own target. A barrier is a frame that is
+//! sent only after all frames that were queued before it.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -10,52 +11,59 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::frame::{FrameHeader, Substream};
+use crate::frame::{FrameHeader, PlainTellInfo, Substream};
 
 /// A segment takes no more frames once it has this many bytes. It is also the size of a part.
-pub(super) const SEGMENT: usize = 16 << 10;
-/// How much one write takes, unless less is waiting.
-const WRITE: usize = 64 << 10;
+pub(super) const SEGMENT_SIZE: usize = 16 << 10;
+/// One write takes segments until it has this many bytes, or until no segment is left.
+const WRITE_SIZE: usize = 64 << 10;
 
-/// Whom a lane's messages are for, should they become dead letters.
+/// The actor that a substream's messages are for. It is needed if they become dead letters.
 #[derive(Clone)]
 pub(crate) struct Destination {
     pub(crate) path: Arc<str>,
-    pub(crate) message: &'static str,
+    pub(crate) message_name: &'static str,
 }
 
+/// Whole encoded frames that are written to the stream together.
 #[derive(Default)]
 struct SendSegment {
-    /// Rises across lanes and barriers.
+    /// The order in which the segment was created, across all substreams and barriers.
     serial: u64,
     bytes: Vec<u8>,
-    /// The messages that end in this segment, and their asks.
+    /// The number of messages that end in this segment.
     messages: usize,
+    /// The ids of the asks in those messages.
     asks: Vec<u64>,
-    /// The codec and shape of the last frame if that is a plain tell, and where its head is.
-    plain: Option<((u8, u32), Range<usize>)>,
+    /// If the last frame is a plain tell, this has its info and the position of its header in
+    /// `bytes`.
+    last_plain_tell: Option<(PlainTellInfo, Range<usize>)>,
 }
 
+/// The queued segments of one substream.
 #[derive(Default)]
 struct SubstreamQueue {
     segments: VecDeque<SendSegment>,
     destination: Option<Destination>,
-    /// The bytes that have left it.
+    /// The number of bytes that have been taken from this queue.
     taken: usize,
 }
 
+/// The frames of one link that wait for the data stream.
 #[derive(Default)]
 pub(super) struct SendQueue {
-    /// No queue in here is empty.
+    /// A substream is removed from this map when its queue becomes empty.
     substreams: FxHashMap<Substream, SubstreamQueue>,
+    /// The keys of `substreams`, in the order of their next turns.
     turns: VecDeque<Substream>,
     barriers: VecDeque<SendSegment>,
     serial: u64,
+    /// The bytes in the reply substreams that count toward `REPLY_BUDGET`.
     reply_bytes: usize,
 }
 
-/// A frame whose body may be too large for one segment. Making it copies all but the last piece,
-/// which is why that is done before the link is locked.
+/// A frame whose body may be too large for one segment. Creating it copies all pieces of the body
+/// except the last into `Part` frames, so create it before locking the link.
 pub(super) struct OutgoingFrame<'a> {
     substream: Substream,
     parts: Vec<Vec<u8>>,
@@ -66,23 +74,25 @@ pub(super) struct OutgoingFrame<'a> {
 impl<'a> OutgoingFrame<'a> {
     #[inline]
     pub(super) fn new(substream: Substream, header: FrameHeader, body: &'a [u8]) -> Self {
-        if body.len() <= SEGMENT {
+        if body.len() <= SEGMENT_SIZE {
             return Self { substream, parts: Vec::new(), header, tail: body };
         }
-        let (front, tail) = body.split_at((body.len() - 1) / SEGMENT * SEGMENT);
-        let parts =
-            front.chunks(SEGMENT).map(|part| FrameHeader::Part { substream }.frame(part)).collect();
+        let (front, tail) = body.split_at((body.len() - 1) / SEGMENT_SIZE * SEGMENT_SIZE);
+        let parts = front
+            .chunks(SEGMENT_SIZE)
+            .map(|part| FrameHeader::Part { substream }.frame(part))
+            .collect();
         Self { substream, parts, header, tail }
     }
 
     pub(super) fn reply(ask: u64, header: FrameHeader, body: &'a [u8]) -> Self {
         let substream =
-            if body.len() > SEGMENT { Substream::LargeReply(ask) } else { Substream::Replies };
+            if body.len() > SEGMENT_SIZE { Substream::LargeReply(ask) } else { Substream::Replies };
         Self::new(substream, header, body)
     }
 }
 
-/// What never reached the stream.
+/// The messages and asks that were still queued when a link was reset.
 #[derive(Default)]
 pub(super) struct UnsentMessages {
     pub(super) messages: Vec<(Destination, usize)>,
@@ -98,31 +108,35 @@ impl SendQueue {
         self.reply_bytes
     }
 
-    /// In a flood of tells each head is the same as the last, and need not be built. This queues a
-    /// plain tell of `contents` if that is so, and says whether it did.
+    /// Queues a plain tell by copying the header of the target's last queued frame, if the two
+    /// headers are equal and the segment has room. Returns whether it queued the tell. In a flood
+    /// of tells, this avoids encoding nearly every header.
     #[inline]
     pub(super) fn push_same_header(
         &mut self,
         target: u64,
-        contents: (u8, u32),
+        info: PlainTellInfo,
         body: &[u8],
     ) -> bool {
         let last = self
             .substreams
             .get_mut(&Substream::Target(target))
-            .and_then(|it| it.segments.back_mut());
-        let Some(SendSegment { plain: Some((known, place)), bytes, messages, .. }) = last else {
+            .and_then(|queue| queue.segments.back_mut());
+        let Some(SendSegment {
+            last_plain_tell: Some((known, header_range)), bytes, messages, ..
+        }) = last
+        else {
             return false;
         };
-        let is_alike = *known == contents && bytes.len() < SEGMENT && body.len() <= SEGMENT;
-        if is_alike {
-            FrameHeader::repeat(place.clone(), body, bytes);
+        let can_repeat = *known == info && bytes.len() < SEGMENT_SIZE && body.len() <= SEGMENT_SIZE;
+        if can_repeat {
+            FrameHeader::repeat(header_range.clone(), body, bytes);
             *messages += 1;
         }
-        is_alike
+        can_repeat
     }
 
-    /// Queues `frame`, which is a message if it has an `destination`.
+    /// Queues `frame`, which is a message if it has a `destination`.
     pub(super) fn push(&mut self, frame: OutgoingFrame<'_>, destination: Option<&Destination>) {
         let OutgoingFrame { substream, parts, header, tail } = frame;
         let queue = self.substreams.entry(substream).or_insert_with(|| {
@@ -131,24 +145,27 @@ impl SendQueue {
         });
         let mut added = 0;
         let mut append = |segments: &mut VecDeque<SendSegment>, bytes: Vec<u8>| {
-            (added, self.serial) = (added + bytes.len(), self.serial + 1);
+            added += bytes.len();
+            self.serial += 1;
             segments.push_back(SendSegment {
                 serial: self.serial,
                 bytes,
                 ..SendSegment::default()
             });
         };
-        parts.into_iter().for_each(|part| append(&mut queue.segments, part));
+        for part in parts {
+            append(&mut queue.segments, part);
+        }
         match queue.segments.back() {
-            Some(last) if last.bytes.len() < SEGMENT => {}
-            // A lane that has filled one segment is likely to fill the next.
-            Some(_) => append(&mut queue.segments, Vec::with_capacity(SEGMENT + 1024)),
+            Some(last) if last.bytes.len() < SEGMENT_SIZE => {}
+            // A substream that has filled one segment is likely to fill the next.
+            Some(_) => append(&mut queue.segments, Vec::with_capacity(SEGMENT_SIZE + 1024)),
             None => append(&mut queue.segments, Vec::new()),
         }
         let Some(last) = queue.segments.back_mut() else { return };
         let before = last.bytes.len();
-        let place = header.write(tail, &mut last.bytes);
-        last.plain = header.plain_tell_info().map(|contents| (contents, place));
+        let header_range = header.write(tail, &mut last.bytes);
+        last.last_plain_tell = header.plain_tell_info().map(|info| (info, header_range));
         if let (Some(destination), FrameHeader::Message { body_info, .. }) = (destination, &header)
         {
             queue.destination.get_or_insert_with(|| destination.clone());
@@ -167,10 +184,10 @@ impl SendQueue {
         self.barriers.push_back(barrier);
     }
 
-    /// Adds what should be written next to `out`.
+    /// Moves the segments for the next write to `out`, followed by the barriers that are then due.
     pub(super) fn take(&mut self, out: &mut Vec<Vec<u8>>) {
         let mut taken = 0;
-        while taken < WRITE
+        while taken < WRITE_SIZE
             && let Some(substream) = self.turns.pop_front()
         {
             let Entry::Occupied(mut queue) = self.substreams.entry(substream) else { continue };
@@ -179,24 +196,30 @@ impl SendQueue {
             queue.get_mut().taken += segment.bytes.len();
             match substream {
                 Substream::Replies => self.reply_bytes -= segment.bytes.len(),
-                // The peer holds every part until the last, so until then all of them count.
+                // The peer keeps all parts in memory until the last part arrives, so all of them
+                // count until then.
                 Substream::LargeReply(_) if is_last => self.reply_bytes -= queue.get().taken,
                 Substream::LargeReply(_) | Substream::Target(_) => {}
             }
-            match is_last {
-                true => drop(queue.remove()),
-                false => self.turns.push_back(substream),
+            if is_last {
+                queue.remove();
+            } else {
+                self.turns.push_back(substream);
             }
             taken += segment.bytes.len();
             out.push(segment.bytes);
         }
+        debug_assert_eq!(self.turns.len(), self.substreams.len());
+        debug_assert!(!self.turns.is_empty() || self.reply_bytes == 0);
         if !self.barriers.is_empty() {
+            // A barrier is due when no older segment is left in any substream.
             let fronts = self
                 .turns
                 .iter()
                 .filter_map(|substream| self.substreams[substream].segments.front());
             let oldest = fronts.map(|segment| segment.serial).min().unwrap_or(u64::MAX);
-            while let Some(barrier) = self.barriers.pop_front_if(|it| it.serial < oldest) {
+            while let Some(barrier) = self.barriers.pop_front_if(|barrier| barrier.serial < oldest)
+            {
                 out.push(barrier.bytes);
             }
         }
@@ -206,7 +229,9 @@ impl SendQueue {
         let mut unsent = UnsentMessages::default();
         for queue in self.turns.iter().filter_map(|substream| self.substreams.remove(substream)) {
             let count = queue.segments.iter().map(|segment| segment.messages).sum();
-            unsent.messages.extend(queue.destination.map(|destination| (destination, count)));
+            if let Some(destination) = queue.destination {
+                unsent.messages.push((destination, count));
+            }
             unsent.asks.extend(queue.segments.into_iter().flat_map(|segment| segment.asks));
         }
         unsent
@@ -220,19 +245,22 @@ mod tests {
 
     fn push(send_queue: &mut SendQueue, target: u64, size: usize) {
         let body_info = BodyInfo { codec: 0, schema_hash: 0, asks: Vec::new() };
-        let (header, body) =
-            (FrameHeader::Message { target, body_info, headers: Vec::new() }, vec![0; size]);
+        let header = FrameHeader::Message { target, body_info, headers: Vec::new() };
+        let body = vec![0; size];
         send_queue.push(OutgoingFrame::new(Substream::Target(target), header, &body), None);
     }
 
-    /// Each frame but the parts, with the bytes that went before it.
+    /// Empties the queue. Returns the header of each frame that is not a part, with the number of
+    /// body bytes that were sent before that frame.
     fn drain(send_queue: &mut SendQueue) -> Vec<(FrameHeader, usize)> {
-        let (mut out, mut decoder) = (Vec::new(), FrameDecoder::default());
+        let mut out = Vec::new();
+        let mut decoder = FrameDecoder::default();
         while !send_queue.is_empty() {
             send_queue.take(&mut out);
         }
         decoder.input().extend(out.concat());
-        let (mut frames, mut position) = (Vec::new(), 0);
+        let mut frames = Vec::new();
+        let mut position = 0;
         while let Some(frame) = decoder.next().unwrap() {
             frames.push((frame.header, position));
             position += frame.body.len();
@@ -248,12 +276,12 @@ mod tests {
         push(&mut send_queue, 2, 10);
         assert!(matches!(
             drain(&mut send_queue)[0],
-            (FrameHeader::Message { target: 2, .. }, SEGMENT)
+            (FrameHeader::Message { target: 2, .. }, SEGMENT_SIZE)
         ));
     }
 
     #[test]
-    fn a_large_reply_counts_in_full_until_its_last_part_has_gone() {
+    fn a_large_reply_counts_in_full_until_its_last_part_is_sent() {
         let mut send_queue = SendQueue::default();
         send_queue.push(OutgoingFrame::reply(1, FrameHeader::Goodbye, &vec![0; 1 << 20]), None);
         while !send_queue.is_empty() {
@@ -264,14 +292,15 @@ mod tests {
     }
 
     #[test]
-    fn a_barrier_waits_for_what_came_before_it_and_nothing_else() {
+    fn a_barrier_waits_only_for_the_frames_queued_before_it() {
         let mut send_queue = SendQueue::default();
         push(&mut send_queue, 1, 200_000);
         send_queue.push_barrier(&FrameHeader::Goodbye);
         push(&mut send_queue, 2, 1 << 20);
-        let heads: Vec<_> = drain(&mut send_queue).into_iter().map(|(header, _)| header).collect();
+        let headers: Vec<_> =
+            drain(&mut send_queue).into_iter().map(|(header, _)| header).collect();
         assert!(matches!(
-            heads[..],
+            headers[..],
             [
                 FrameHeader::Message { target: 1, .. },
                 FrameHeader::Goodbye,

@@ -1,4 +1,4 @@
-//! A link's life: connections come and go, and in the end its node may be lost.
+//! The state of a link, which changes as connections start and end, and when the peer is lost.
 
 use std::future::poll_fn;
 use std::mem;
@@ -13,59 +13,65 @@ use tokio::sync::Notify;
 
 use super::asks::PendingAsks;
 use super::credit::SendCredit;
-use super::send_queue::{OutgoingFrame, SEGMENT, SendQueue};
+use super::send_queue::{OutgoingFrame, SEGMENT_SIZE, SendQueue};
 use super::subscriptions::Subscriptions;
 use crate::address::NodeId;
 use crate::frame::{FrameHeader, Substream};
 use crate::quic::Connection;
 
+/// Everything that this node sends to one incarnation of a peer, or waits for from it.
 pub(crate) struct Link {
     pub(crate) peer: NodeId,
     pub(super) state: Lock<LinkState>,
-    /// Told when credit returns, or waiting for it has lost its point.
+    /// Wakes the senders that wait for credit. It is notified when credit returns, when the link is
+    /// reset, and when a target is told to stop.
     pub(super) room: Notify,
     pub(super) next_ask: AtomicU64,
     /// The lower of the two nodes' limits, once the peer's is known.
     pub(super) max_message: AtomicUsize,
-    /// Whether membership decides when the peer is lost. Otherwise giving up does.
+    /// Whether the peer is a member. Membership decides when a member is lost. Any other peer is
+    /// lost when the link's driver gives up connecting.
     pub(crate) is_member: AtomicBool,
     pub(crate) traffic: ByteCounters,
     dead_letters: Arc<DeadLetters>,
 }
 
-/// Bytes on a link's streams.
+/// The numbers of bytes that were sent and received on a link's streams.
 #[derive(Default)]
 pub(crate) struct ByteCounters {
     pub(crate) sent: AtomicU64,
     pub(crate) received: AtomicU64,
 }
 
-/// Stands for one connection of a link. What is said under an older one is ignored.
+/// Identifies one connection of a link. A frame that is queued for an older epoch is discarded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ConnectionEpoch(u64);
 
+/// Whether a link has a connection, and what happens to messages while it has none.
 #[derive(Default)]
 pub(super) enum LinkPhase {
     /// Messages are queued, within their credit.
     #[default]
     Connecting,
     Connected(Connection),
-    /// Connecting has failed for too long. Messages are refused, and watches stand.
+    /// Connecting has failed for too long. Messages are refused, but watches remain.
     Unreachable,
-    /// Messages are refused, and watches have fired.
+    /// The peer is lost. Messages are refused, and watches have ended with `NodeLost`.
     Lost,
 }
 
+/// The part of a link that its lock protects.
 #[derive(Default)]
 pub(super) struct LinkState {
     pub(super) phase: LinkPhase,
     epoch: ConnectionEpoch,
     pub(super) send_queue: SendQueue,
+    /// The encoded frames that wait for the control stream.
     control: Vec<u8>,
     pub(super) credit: SendCredit,
     pub(super) asks: PendingAsks,
     pub(super) subscriptions: Subscriptions,
-    /// The writers of the two streams, while they have nothing to write.
+    /// The wakers of the tasks that write the two streams, while those tasks have nothing to write.
     data_writer: Option<Waker>,
     control_writer: Option<Waker>,
 }
@@ -75,13 +81,13 @@ impl LinkState {
         matches!(self.phase, LinkPhase::Connected(_))
     }
 
-    pub(super) fn refuses(&self) -> bool {
+    pub(super) fn refuses_messages(&self) -> bool {
         matches!(self.phase, LinkPhase::Unreachable | LinkPhase::Lost)
     }
 
-    /// Accounts for a message that has been queued.
+    /// Charges a queued message to the target's credit, and adds it to the target's load.
     #[inline]
-    pub(super) fn count(&mut self, target: u64, cost: usize) {
+    pub(super) fn record_sent(&mut self, target: u64, cost: usize) {
         self.credit.charge(target, cost);
         if let Some(remote_load) = self.subscriptions.loads.get_mut(&target) {
             remote_load.sent += 1;
@@ -95,13 +101,15 @@ impl LinkState {
         }
     }
 
-    /// As `send_control`, but in line with the messages for `target`.
+    /// Queues a frame in order with the messages for `target`, if there is a connection.
     pub(super) fn send_in_substream(&mut self, target: u64, header: FrameHeader) {
         if self.is_connected() {
             self.send_queue.push(OutgoingFrame::new(Substream::Target(target), header, &[]), None);
         }
     }
 
+    /// Repeats all watches, stop requests and load subscriptions on a new connection. The peer
+    /// keeps watches and subscriptions only for the connection on which it received them.
     fn resend_subscriptions(&mut self) {
         let mut subscriptions = mem::take(&mut self.subscriptions);
         for (&target, watch) in &subscriptions.watches {
@@ -111,7 +119,7 @@ impl LinkState {
             }
         }
         for (&target, remote_load) in &mut subscriptions.loads {
-            remote_load.restart();
+            remote_load.reset_counts();
             self.send_in_substream(target, FrameHeader::SubscribeLoad { target });
         }
         self.subscriptions = subscriptions;
@@ -132,7 +140,7 @@ impl Link {
         }
     }
 
-    /// Changes the state, and then wakes the writers that have work.
+    /// Runs `change` under the link's lock. Then it unlocks, and wakes the writers that have work.
     #[inline]
     pub(super) fn change<R>(&self, change: impl FnOnce(&mut LinkState) -> R) -> R {
         let mut guard = self.state.lock();
@@ -150,13 +158,13 @@ impl Link {
         result
     }
 
-    /// As `change`, unless the connection of `epoch` has ended.
+    /// Works like `change`, but does nothing if the connection of `epoch` has ended.
     pub(super) fn if_epoch<R>(
         &self,
         epoch: ConnectionEpoch,
         change: impl FnOnce(&mut LinkState) -> R,
     ) -> Option<R> {
-        self.change(|state| (state.epoch == epoch).then(|| change(state)))
+        self.change(|state| if state.epoch == epoch { Some(change(state)) } else { None })
     }
 
     pub(crate) fn connection(&self) -> Option<Connection> {
@@ -173,31 +181,48 @@ impl Link {
     /// Starts to use `connection`, on which messages may have up to `max_message` bytes.
     pub(crate) fn connected(&self, connection: Connection, max_message: usize) -> ConnectionEpoch {
         self.max_message.store(max_message, Relaxed);
-        self.change(|state| {
+        let epoch = self.change(|state| {
             state.phase = LinkPhase::Connected(connection);
             state.resend_subscriptions();
             state.epoch
-        })
+        });
+        self.log_state("connected", "the handshake succeeded");
+        epoch
     }
 
     pub(crate) fn disconnected(&self, why: &str) {
         self.reset(LinkPhase::Connecting, why);
+        self.log_state("disconnected", why);
     }
 
     pub(crate) fn mark_unreachable(&self, why: &str) {
         self.reset(LinkPhase::Unreachable, why);
+        self.log_state("unreachable", why);
     }
 
+    /// Marks the link as lost, and ends all its watches with `NodeLost`.
     pub(super) fn lose(&self, why: &str) {
         self.is_member.store(false, Relaxed);
         self.reset(LinkPhase::Lost, why);
+        self.log_state("lost", why);
         let watches = mem::take(&mut self.state.lock().subscriptions.watches);
         for watch in watches.into_values() {
             watch.outcome.update(|outcome| *outcome = Some(StopReason::NodeLost));
         }
     }
 
-    /// Ends the connection, and all that was queued for it or waited on it.
+    /// Logs a change of the link's state. The caller must not hold the link's lock.
+    pub(super) fn log_state(&self, state: &str, reason: &str) {
+        tracing::debug!(
+            peer = %self.peer.address,
+            incarnation = self.peer.incarnation,
+            reason,
+            "the link is {state}"
+        );
+    }
+
+    /// Closes the connection, and enters the phase `next`. The queued messages become dead letters,
+    /// and all pending asks fail.
     fn reset(&self, next: LinkPhase, why: &str) {
         let (phase, send_queue, asks) = self.change(|state| {
             state.epoch.0 += 1;
@@ -206,19 +231,23 @@ impl Link {
             let phase = mem::replace(&mut state.phase, next);
             (phase, mem::take(&mut state.send_queue), mem::take(&mut state.asks))
         });
+        // The rest runs without the lock, because failing an ask can lock this link again.
         if let LinkPhase::Connected(connection) = phase {
             connection.close();
         }
         let unsent = send_queue.into_unsent();
         let error = DeliveryError::before_delivery(ErrorKind::Unreachable).because(why);
-        for (to, count) in &unsent.messages {
-            (0..*count).for_each(|_| self.dead_letters.record(&to.path, to.message, &error));
+        for (destination, count) in &unsent.messages {
+            for _ in 0..*count {
+                self.dead_letters.record(&destination.path, destination.message_name, &error);
+            }
         }
         asks.fail(&unsent.asks, why);
         self.room.notify_waiters();
     }
 
-    /// What is waiting for the data stream. It never resolves once `epoch` is over.
+    /// Waits for the next bytes to write to the data stream. The future never resolves after the
+    /// connection of `epoch` has ended.
     pub(crate) async fn next_data(&self, epoch: ConnectionEpoch) -> Vec<Vec<u8>> {
         let mut pieces = Vec::new();
         poll_fn(|cx| {
@@ -230,20 +259,25 @@ impl Link {
             if pieces.is_empty() { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
-        // A stream is slow with many small pieces, and copying large ones is a waste.
-        let are_small = pieces.iter().map(Vec::len).sum::<usize>() < pieces.len() * SEGMENT / 4;
+        // Writing many small pieces is slow, so join them. Large pieces are not worth the copy.
+        let are_small =
+            pieces.iter().map(Vec::len).sum::<usize>() < pieces.len() * SEGMENT_SIZE / 4;
         if pieces.len() > 1 && are_small { vec![pieces.concat()] } else { pieces }
     }
 
-    /// As `next_data`, for the control stream.
+    /// Waits for the next bytes to write to the control stream. The future never resolves after the
+    /// connection of `epoch` has ended.
     pub(crate) async fn next_control(&self, epoch: ConnectionEpoch) -> Vec<u8> {
-        poll_fn(|cx| match &mut *self.state.lock() {
-            state if state.epoch != epoch => Poll::Pending,
-            state if state.control.is_empty() => {
-                state.control_writer = Some(cx.waker().clone());
-                Poll::Pending
+        poll_fn(|cx| {
+            let mut state = self.state.lock();
+            if state.epoch != epoch {
+                return Poll::Pending;
             }
-            state => Poll::Ready(mem::take(&mut state.control)),
+            if state.control.is_empty() {
+                state.control_writer = Some(cx.waker().clone());
+                return Poll::Pending;
+            }
+            Poll::Ready(mem::take(&mut state.control))
         })
         .await
     }

@@ -1,9 +1,9 @@
 //! Congestion control that never leaves a connection silent for long.
 //!
-//! QUIC with a full window sends nothing until its probe timer fires. That timer doubles all
-//! through a cut, and is based on the round-trip time, which the first acknowledgement after a cut
-//! inflates to the length of the cut. A connection could so stay silent for half a minute on a
-//! network that works, and its pings with it.
+//! When its congestion window is full, QUIC sends nothing until the probe timeout expires. That
+//! timeout keeps doubling during a network partition. It is also based on the round-trip time,
+//! which the first acknowledgement after a partition inflates to the length of the partition. So a
+//! connection could send nothing, not even pings, for half a minute after the network has healed.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use quinn_proto::RttEstimator;
 
 /// After this long without an acknowledgement, one batch of packets may exceed the window.
 const MAX_ACK_SILENCE: Duration = Duration::from_millis(200);
-/// Wide enough to switch off quinn's pacing too.
+/// The size of the window while it is open. It is large enough to switch off quinn's pacing too.
 const OPEN_WINDOW: u64 = 1 << 40;
 
 pub(super) struct ProbingCubicFactory;
@@ -22,35 +22,57 @@ pub(super) struct ProbingCubicFactory;
 impl ControllerFactory for ProbingCubicFactory {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
         let cubic = Arc::new(CubicConfig::default()).build(now, mtu);
-        Box::new(ProbingCubic { cubic, opens: now + MAX_ACK_SILENCE })
+        Box::new(ProbingCubic { cubic, opens_at: now + MAX_ACK_SILENCE, in_flight: 0, mtu })
     }
 }
 
+/// Cubic congestion control that allows one more batch of packets after each `MAX_ACK_SILENCE`
+/// without an acknowledgement.
 struct ProbingCubic {
     cubic: Box<dyn Controller>,
-    /// From then on the window is open, until something is sent or acknowledged.
-    opens: Instant,
+    /// The window is open from this time until a packet is sent or acknowledged.
+    opens_at: Instant,
+    /// The bytes in flight at the last acknowledgement, plus all bytes sent since then. This
+    /// estimate and `mtu` are used only for logging.
+    in_flight: u64,
+    mtu: u16,
+}
+
+impl ProbingCubic {
+    /// Returns whether Cubic's own window is too full for another packet, by the rule that quinn
+    /// applies before it sends one.
+    fn is_cubic_window_full(&self) -> bool {
+        self.in_flight + u64::from(self.mtu) >= self.cubic.window()
+    }
 }
 
 impl Controller for ProbingCubic {
     fn window(&self) -> u64 {
-        let is_open = tokio::time::Instant::now().into_std() >= self.opens;
+        let is_open = tokio::time::Instant::now().into_std() >= self.opens_at;
         if is_open { OPEN_WINDOW } else { self.cubic.window() }
     }
 
     fn on_sent(&mut self, now: Instant, bytes: u64, last_packet: u64) {
-        if now >= self.opens {
-            self.opens = now + MAX_ACK_SILENCE;
+        if now >= self.opens_at {
+            self.opens_at = now + MAX_ACK_SILENCE;
+            if self.is_cubic_window_full() {
+                tracing::debug!(
+                    "the congestion window is full and nothing is acknowledged, \
+                     so one batch is sent beyond it"
+                );
+            }
         }
+        self.in_flight += bytes;
         self.cubic.on_sent(now, bytes, last_packet);
     }
 
     fn on_ack(&mut self, now: Instant, sent: Instant, bytes: u64, idle: bool, rtt: &RttEstimator) {
-        self.opens = now + MAX_ACK_SILENCE;
+        self.opens_at = now + MAX_ACK_SILENCE;
         self.cubic.on_ack(now, sent, bytes, idle, rtt);
     }
 
     fn on_end_acks(&mut self, now: Instant, in_flight: u64, idle: bool, largest: Option<u64>) {
+        self.in_flight = in_flight;
         self.cubic.on_end_acks(now, in_flight, idle, largest);
     }
 
@@ -59,6 +81,7 @@ impl Controller for ProbingCubic {
     }
 
     fn on_mtu_update(&mut self, mtu: u16) {
+        self.mtu = mtu;
         self.cubic.on_mtu_update(mtu);
     }
 
@@ -67,7 +90,7 @@ impl Controller for ProbingCubic {
     }
 
     fn clone_box(&self) -> Box<dyn Controller> {
-        Box::new(Self { cubic: self.cubic.clone_box(), opens: self.opens })
+        Box::new(Self { cubic: self.cubic.clone_box(), ..*self })
     }
 
     fn into_any(self: Box<Self>) -> Box<dyn Any> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use quinn::{ReadError, VarInt, WriteError};
 
-/// Why a connection is of no more use.
+/// Why a connection failed or ended.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum ConnectionError {
     #[error("the two nodes do not have the same cluster secret, or certificate authority ({0:?})")]
@@ -19,15 +19,18 @@ pub(crate) enum ConnectionError {
 
 impl From<quinn::ConnectionError> for ConnectionError {
     fn from(error: quinn::ConnectionError) -> Self {
+        // QUIC reports TLS alerts with these error codes (RFC 9000, section 20.1).
         const TLS_ALERTS: std::ops::Range<u64> = 0x100..0x200;
         match error {
-            quinn::ConnectionError::TransportError(it) if TLS_ALERTS.contains(&it.code.into()) => {
-                Self::Untrusted(it.reason)
-            }
-            quinn::ConnectionError::ConnectionClosed(it)
-                if TLS_ALERTS.contains(&it.error_code.into()) =>
+            quinn::ConnectionError::TransportError(error)
+                if TLS_ALERTS.contains(&error.code.into()) =>
             {
-                Self::Untrusted(String::from_utf8_lossy(&it.reason).into_owned())
+                Self::Untrusted(error.reason)
+            }
+            quinn::ConnectionError::ConnectionClosed(close)
+                if TLS_ALERTS.contains(&close.error_code.into()) =>
+            {
+                Self::Untrusted(String::from_utf8_lossy(&close.reason).into_owned())
             }
             quinn::ConnectionError::TimedOut => Self::TimedOut,
             other => Self::Other(other.to_string()),
@@ -35,17 +38,20 @@ impl From<quinn::ConnectionError> for ConnectionError {
     }
 }
 
+/// A QUIC connection to a peer. Clones refer to the same connection.
 #[derive(Clone)]
 pub(crate) struct Connection(pub(super) quinn::Connection);
 
 impl Connection {
-    /// The dialler's end of the control stream, whose writes go before those of the data stream.
+    /// Opens the control stream. Only the node that dialled calls this method.
     pub(crate) async fn open_control(&self) -> Result<(SendStream, RecvStream), ConnectionError> {
-        Ok(control(self.0.open_bi().await?))
+        let (send, receive) = self.0.open_bi().await?;
+        Ok(control_stream(send, receive))
     }
 
     pub(crate) async fn accept_control(&self) -> Result<(SendStream, RecvStream), ConnectionError> {
-        Ok(control(self.0.accept_bi().await?))
+        let (send, receive) = self.0.accept_bi().await?;
+        Ok(control_stream(send, receive))
     }
 
     pub(crate) async fn open_data(&self) -> Result<SendStream, ConnectionError> {
@@ -57,7 +63,7 @@ impl Connection {
         Ok(RecvStream(self.0.accept_uni().await?))
     }
 
-    /// Datagrams may be lost, so a refusal is no error either.
+    /// Sends a datagram. Errors are ignored, because any datagram may be lost.
     pub(crate) fn send_datagram(&self, datagram: Bytes) {
         let _ = self.0.send_datagram(datagram);
     }
@@ -84,12 +90,14 @@ impl Connection {
     }
 }
 
-fn control((send, receive): (quinn::SendStream, quinn::RecvStream)) -> (SendStream, RecvStream) {
-    // On a stream that is closed already, the first write will say so.
+/// Wraps the control stream, and gives its writes priority over the writes of the data stream.
+fn control_stream(send: quinn::SendStream, receive: quinn::RecvStream) -> (SendStream, RecvStream) {
+    // This fails only if the stream is already closed, and then the first write reports the error.
     let _ = send.set_priority(1);
     (SendStream(send), RecvStream(receive))
 }
 
+/// The sending part of a QUIC stream.
 pub(crate) struct SendStream(quinn::SendStream);
 
 impl SendStream {
@@ -101,15 +109,21 @@ impl SendStream {
     }
 }
 
+/// The receiving part of a QUIC stream.
 pub(crate) struct RecvStream(quinn::RecvStream);
 
 impl RecvStream {
-    /// Appends what has arrived to `buffer`, and returns how much that was. It is cancel safe.
+    /// Appends the bytes that have arrived to `buffer`, and returns their number. This method is
+    /// cancel safe.
     pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> Result<usize, ConnectionError> {
         let mut chunks = [const { Bytes::new() }; 12];
         let before = buffer.len();
         match self.0.read_chunks(&mut chunks).await {
-            Ok(Some(count)) => chunks[..count].iter().for_each(|it| buffer.extend_from_slice(it)),
+            Ok(Some(count)) => {
+                for chunk in &chunks[..count] {
+                    buffer.extend_from_slice(chunk);
+                }
+            }
             Ok(None) => return Err(ConnectionError::Other("the peer ended a stream".into())),
             Err(ReadError::ConnectionLost(error)) => return Err(error.into()),
             Err(other) => return Err(ConnectionError::Other(other.to_string())),

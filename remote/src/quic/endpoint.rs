@@ -1,4 +1,4 @@
-//! The node's one socket: dialling and being dialled.
+//! The node's QUIC endpoint, which makes and accepts all connections on one socket.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -19,18 +19,22 @@ use super::{Connection, ConnectionError};
 use crate::platform::{Platform, Socket};
 use crate::security::TlsConfig;
 
-/// What is written to a stream can no longer be overtaken, so this bounds how long a small message
-/// waits behind large ones: 40 ms at 100 Mbit/s. It also bounds a link to this much a round trip.
+/// Bytes that are written to a stream can no longer be overtaken. So this window limits how long a
+/// small message waits behind large messages: 40 ms at 100 Mbit/s. It also limits a link to this
+/// many bytes in each round trip.
 const STREAM_WINDOW: u32 = 512 << 10;
-/// Shared by all streams. The data stream cannot fill it, so the control stream always has room.
+/// All streams share this window. The data stream cannot fill it, so the control stream always has
+/// room.
 const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
-/// Longer than membership takes to decide on a silent node.
+/// This timeout is longer than membership takes to decide whether a silent node is down.
 const IDLE_TIMEOUT_MS: u32 = 20_000;
 const KEEP_ALIVE: Duration = Duration::from_secs(6);
-/// Paths are probed up to this. With more, a batch of packets is too large for one system call.
+/// The upper bound of path MTU discovery. With larger packets, a batch of packets is too large for
+/// one system call.
 const MAX_PACKET: u16 = 6000;
 const DATAGRAM_BUFFER: usize = 64 << 10;
 
+/// A QUIC endpoint that is both a client and a server.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     endpoint: quinn::Endpoint,
@@ -38,7 +42,7 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// Must be called on the platform's runner.
+    /// Creates the endpoint. The caller must be a task of the platform's spawner.
     pub(crate) fn new(
         platform: &dyn Platform,
         socket: Socket,
@@ -54,7 +58,7 @@ impl Endpoint {
             std::array::from_fn(|_| random.u8(..))
         }));
 
-        let transport = Arc::new(transport());
+        let transport = Arc::new(transport_config());
         let mut server =
             ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls.server)?));
         server.transport_config(transport.clone()).migration(false);
@@ -65,7 +69,7 @@ impl Endpoint {
         let runtime = Arc::new(QuinnRuntime(platform.task_spawner()));
         let socket = match socket {
             Socket::Udp(socket) => runtime.wrap_udp_socket(socket)?,
-            Socket::Simulated(address, socket) => Arc::new(InMemorySocket(address, socket)),
+            Socket::Simulated(address, socket) => Arc::new(InMemorySocket { address, socket }),
         };
         let mut endpoint =
             quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, runtime)?;
@@ -73,16 +77,17 @@ impl Endpoint {
         Ok(Self { endpoint, server_name: tls.server_name.map(Arc::from) })
     }
 
-    /// Success does not mean that the peer accepts our certificate. Only its greeting does.
+    /// Connects to `socket`. Success does not prove that the peer accepts this node's certificate.
+    /// Only the peer's `Welcome` frame proves that.
     pub(crate) async fn dial(
         &self,
         socket: SocketAddr,
         host: &str,
     ) -> Result<Connection, ConnectionError> {
-        let connecting = self.endpoint.connect(socket, self.server_name.as_deref().unwrap_or(host));
-        Ok(Connection(
-            connecting.map_err(|error| ConnectionError::Other(error.to_string()))?.await?,
-        ))
+        let server_name = self.server_name.as_deref().unwrap_or(host);
+        let connecting = self.endpoint.connect(socket, server_name);
+        let connecting = connecting.map_err(|error| ConnectionError::Other(error.to_string()))?;
+        Ok(Connection(connecting.await?))
     }
 
     pub(crate) async fn accept(&self) -> Option<Incoming> {
@@ -93,16 +98,16 @@ impl Endpoint {
         self.endpoint.open_connections()
     }
 
-    /// Closes every connection, and waits until the peers have had the chance to hear of it.
+    /// Closes every connection, and waits until the peers have had time to learn of the close.
     pub(crate) async fn close(&self) {
         self.endpoint.close(VarInt::from_u32(0), b"");
         self.endpoint.wait_idle().await;
     }
 }
 
-fn transport() -> TransportConfig {
-    let (mut transport, mut discovery) =
-        (TransportConfig::default(), MtuDiscoveryConfig::default());
+fn transport_config() -> TransportConfig {
+    let mut transport = TransportConfig::default();
+    let mut discovery = MtuDiscoveryConfig::default();
     discovery.upper_bound(MAX_PACKET);
     transport
         .max_concurrent_bidi_streams(VarInt::from_u32(1))
@@ -124,16 +129,17 @@ fn transport() -> TransportConfig {
 pub(crate) struct Incoming(quinn::Incoming);
 
 impl Incoming {
-    pub(crate) fn from(&self) -> SocketAddr {
+    pub(crate) fn remote_address(&self) -> SocketAddr {
         self.0.remote_address()
     }
 
-    /// Whether the sender has shown that it receives at its address.
+    /// Returns whether the client has proved that it receives packets at its address.
     pub(crate) fn is_validated(&self) -> bool {
         self.0.remote_address_validated()
     }
 
-    /// Has the sender knock again with proof of its address. It costs this node no memory.
+    /// Sends a Retry packet, which makes the client connect again with proof of its address. This
+    /// node keeps no state for the attempt.
     pub(crate) fn retry(self) {
         let _ = self.0.retry();
     }

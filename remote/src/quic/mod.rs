@@ -1,4 +1,4 @@
-//! QUIC, as much of it as Airside uses. No other module names quinn.
+//! The parts of QUIC that Airside uses. No other module refers to quinn.
 
 mod congestion;
 mod connection;

@@ -15,6 +15,7 @@ use quinn::{AsyncTimer, AsyncUdpSocket, TokioRuntime, UdpPoller};
 
 use crate::platform::SimulatedSocket;
 
+/// quinn's tokio runtime, except that tasks are spawned on the platform's spawner.
 pub(super) struct QuinnRuntime(pub(super) TaskSpawner);
 
 impl quinn::Runtime for QuinnRuntime {
@@ -41,7 +42,11 @@ impl fmt::Debug for QuinnRuntime {
     }
 }
 
-pub(super) struct InMemorySocket(pub(super) SocketAddr, pub(super) Arc<dyn SimulatedSocket>);
+/// Adapts a [`SimulatedSocket`] to quinn's socket trait.
+pub(super) struct InMemorySocket {
+    pub(super) address: SocketAddr,
+    pub(super) socket: Arc<dyn SimulatedSocket>,
+}
 
 impl AsyncUdpSocket for InMemorySocket {
     fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
@@ -49,7 +54,7 @@ impl AsyncUdpSocket for InMemorySocket {
     }
 
     fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
-        self.1.send(transmit.destination, transmit.contents);
+        self.socket.send(transmit.destination, transmit.contents);
         Ok(())
     }
 
@@ -59,7 +64,7 @@ impl AsyncUdpSocket for InMemorySocket {
         buffers: &mut [IoSliceMut<'_>],
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        let (addr, datagram) = ready!(self.1.poll_receive(cx));
+        let (addr, datagram) = ready!(self.socket.poll_receive(cx));
         let len = datagram.len().min(buffers[0].len());
         buffers[0][..len].copy_from_slice(&datagram[..len]);
         meta[0] = RecvMeta { addr, len, stride: len, ..RecvMeta::default() };
@@ -67,7 +72,7 @@ impl AsyncUdpSocket for InMemorySocket {
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.0)
+        Ok(self.address)
     }
 
     fn may_fragment(&self) -> bool {
@@ -77,10 +82,11 @@ impl AsyncUdpSocket for InMemorySocket {
 
 impl fmt::Debug for InMemorySocket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.address.fmt(f)
     }
 }
 
+/// The poller of a simulated socket, on which a send never has to wait.
 #[derive(Debug)]
 struct AlwaysWritable;
 

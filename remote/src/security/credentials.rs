@@ -1,4 +1,4 @@
-//! Secrets or certificates, as the config gives them.
+//! Reads the cluster secrets or the certificates from the config.
 
 use std::sync::Arc;
 
@@ -11,15 +11,17 @@ use super::Secret;
 
 const SECRET_FORM: &str = "a secret is 64 hexadecimal digits, as `airside keygen` prints them";
 
+/// What a node uses to prove that it belongs to the cluster.
 #[derive(Clone, Debug)]
 pub(crate) enum Credentials {
-    /// None were given.
+    /// The config has neither a secret nor certificates.
     Development,
-    /// At least one. The first signs, and all are trusted.
+    /// One or more secrets. The first signs this node's certificate, and all of them are trusted.
     Secrets(Vec<Secret>),
     Certificates(Arc<Certificates>),
 }
 
+/// A node's certificate chain and private key, and the certificate authorities that it trusts.
 #[derive(Debug)]
 pub(crate) struct Certificates {
     pub(super) chain: Vec<CertificateDer<'static>>,
@@ -29,14 +31,16 @@ pub(crate) struct Certificates {
 }
 
 impl Credentials {
-    /// No error quotes a value, since even a malformed one may be most of a secret.
+    /// Reads the credentials. Errors never quote a secret, because even a malformed value may
+    /// contain most of a real secret.
     pub(crate) fn read(remote: &ConfigBlock) -> Result<Self, ConfigError> {
         let mut secrets = parse_secrets(remote, "secret", remote.list("secret")?.join(" "))?;
         if let Some(path) = remote.optional_text("secret-file")? {
             if !secrets.is_empty() {
                 return Err(remote.error("secret-file", "cannot be used together with secret"));
             }
-            let text = read_text(path.as_ref()).map_err(|it| remote.error("secret-file", it))?;
+            let text =
+                read_text(path.as_ref()).map_err(|error| remote.error("secret-file", error))?;
             secrets = parse_secrets(remote, "secret-file", text)?;
             if secrets.is_empty() {
                 return Err(remote.error("secret-file", format_args!("{path:?} is empty")));
@@ -56,8 +60,8 @@ fn parse_secrets(
     key: &str,
     text: String,
 ) -> Result<Vec<Secret>, ConfigError> {
-    let is_gap = |it: char| it.is_whitespace() || it == ',' || it == '\u{feff}';
-    let secrets = text.split(is_gap).filter(|word| !word.is_empty()).map(Secret::parse);
+    let is_separator = |c: char| c.is_whitespace() || c == ',' || c == '\u{feff}';
+    let secrets = text.split(is_separator).filter(|word| !word.is_empty()).map(Secret::parse);
     secrets.collect::<Option<_>>().ok_or_else(|| remote.error(key, SECRET_FORM))
 }
 
@@ -77,7 +81,7 @@ impl Certificates {
     }
 }
 
-/// The items of type `T` in the file that `key` names: at least one.
+/// Reads one or more items of type `T` from the PEM file that the setting `key` names.
 fn read_pem<T: PemObject>(tls: &ConfigBlock, key: &str) -> Result<Vec<T>, ConfigError> {
     let missing = || tls.error(key, "is missing; tls needs a certificate, a key and a ca");
     let path = tls.optional_text(key)?.ok_or_else(missing)?;
@@ -103,7 +107,8 @@ mod tests {
                 RemoteSettings::read(&Config::default().with("airside.remote.secret", text))
             )
         };
-        let (good, bad) = (read(&secret), read(&secret[1..]));
+        let good = read(&secret);
+        let bad = read(&secret[1..]);
         assert!(good.starts_with("Ok") && bad.contains("64 hexadecimal digits"), "{good} {bad}");
         assert!(!good.contains(&secret[1..]) && !bad.contains(&secret[1..]));
     }

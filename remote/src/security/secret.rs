@@ -7,22 +7,24 @@ use ring::rand::{SecureRandom, SystemRandom};
 
 /// 32 random bytes that every node of a cluster holds.
 ///
-/// Never a passphrase: whoever can reach a node gets a signature against which to test guesses.
+/// A secret is never a passphrase, because anyone who can reach a node receives a signature, and
+/// can test guesses against that signature.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret([u8; 32]);
 
 impl Secret {
-    /// What nodes without a secret use. It is public, so they stay on loopback.
+    /// The secret of nodes that have none configured. It is public, so such nodes may listen only
+    /// on a loopback address.
     pub(super) const DEVELOPMENT: Self = Self(*b"airside development key, public.");
 
-    /// A new secret from the operating system's randomness.
+    /// Generates a new secret from the operating system's randomness.
     pub fn generate() -> io::Result<Self> {
         let mut bytes = [0; 32];
         SystemRandom::new().fill(&mut bytes).map_err(|_| io::Error::other("no randomness"))?;
         Ok(Self(bytes))
     }
 
-    /// The secret as it is written in a config: 64 hexadecimal digits.
+    /// Returns the secret as it is written in a config: 64 hexadecimal digits.
     pub fn reveal(&self) -> String {
         hex::encode(self.0)
     }
@@ -34,7 +36,7 @@ impl Secret {
 
 /// Bytes from which keys are derived.
 pub(super) trait KeyMaterial: AsRef<[u8]> {
-    /// A key that is good for `purpose` alone. The labels are wire format.
+    /// Derives a key that is used only for `purpose`. The `purpose` labels are wire format.
     fn derive(&self, purpose: &str) -> [u8; 32] {
         let mut key = [0; 32];
         hkdf::Salt::new(hkdf::HKDF_SHA256, b"airside")

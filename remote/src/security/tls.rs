@@ -1,7 +1,8 @@
-//! Mutual TLS from credentials.
+//! Builds the configuration of mutual TLS from a node's credentials.
 //!
-//! A secret gives an Ed25519 authority that is the same on every node. Each process has it sign a
-//! fresh key, and stock verifiers check both directions.
+//! Every node derives the same Ed25519 certificate authority from the cluster secret. Each process
+//! generates a new key, and signs a certificate for it with that authority. The standard verifiers
+//! of rustls check the certificates of both the client and the server.
 
 use std::sync::Arc;
 
@@ -19,33 +20,39 @@ use crate::address::Address;
 const ALPN: &[u8] = b"airside";
 /// The name in every certificate that comes from a secret.
 const NODE_NAME: &str = "node.airside.invalid";
-/// PKCS #8 for an Ed25519 key is this, and then the 32-byte seed (RFC 8410).
+/// An Ed25519 key in PKCS #8 format is this prefix, followed by the 32-byte seed (RFC 8410).
 const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
+/// The TLS configuration and the keys of a node's QUIC endpoint.
 pub(crate) struct TlsConfig {
     pub(crate) client: ClientConfig,
     pub(crate) server: ServerConfig,
-    /// The name to expect of a peer, if not its host's.
+    /// The name that a peer's certificate must have. If it is `None`, the peer's host is expected.
     pub(crate) server_name: Option<String>,
-    /// These two outlive a restart, so that the new process can tell peers at once that their
-    /// connections are gone. They differ between nodes, so that no reset can be replayed.
+    /// The key for stateless resets. This key and `connection_id_key` stay the same after a
+    /// restart, so that the new process can tell peers at once that their connections are gone.
+    /// Both keys differ between nodes, so that a reset cannot be replayed.
     pub(crate) reset_key: [u8; 32],
     pub(crate) connection_id_key: [u8; 32],
 }
 
 impl TlsConfig {
     pub(crate) fn new(credentials: &Credentials, address: &Address) -> Result<Self, Failure> {
-        let from_secrets = |secrets: &[Secret]| Self::of(&issue(secrets)?, &secrets[0], address);
+        let from_secrets =
+            |secrets: &[Secret]| Self::from_certificates(&issue(secrets)?, &secrets[0], address);
         match credentials {
             Credentials::Development => from_secrets(&[Secret::DEVELOPMENT]),
             Credentials::Secrets(secrets) => from_secrets(secrets),
-            Credentials::Certificates(own) => Self::of(own, own.key.secret_der(), address),
+            Credentials::Certificates(own) => {
+                Self::from_certificates(own, own.key.secret_der(), address)
+            }
         }
     }
 
-    fn of(
+    /// `key_material` must stay the same when the node restarts.
+    fn from_certificates(
         own: &Certificates,
-        lasting: &(impl KeyMaterial + ?Sized),
+        key_material: &(impl KeyMaterial + ?Sized),
         address: &Address,
     ) -> Result<Self, Failure> {
         #[allow(
@@ -54,7 +61,9 @@ impl TlsConfig {
         )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut roots = RootCertStore::empty();
-        own.authorities.iter().try_for_each(|authority| roots.add(authority.clone()))?;
+        for authority in &own.authorities {
+            roots.add(authority.clone())?;
+        }
         let roots = Arc::new(roots);
 
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
@@ -76,15 +85,16 @@ impl TlsConfig {
             client,
             server,
             server_name: own.server_name.clone(),
-            reset_key: lasting.derive(&format!("reset {address}")),
-            connection_id_key: lasting.derive(&format!("connection id {address}")),
+            reset_key: key_material.derive(&format!("reset {address}")),
+            connection_id_key: key_material.derive(&format!("connection id {address}")),
         })
     }
 }
 
+/// Derives the cluster's certificate authority from `secret`.
 fn authority(secret: &Secret) -> Result<CertifiedIssuer<'static, KeyPair>, rcgen::Error> {
     let key = PrivatePkcs8KeyDer::from([PKCS8_PREFIX, &secret.derive("authority")].concat());
-    let mut params = named("Airside cluster", Vec::new())?;
+    let mut params = certificate_params("Airside cluster", Vec::new())?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     CertifiedIssuer::self_signed(
         params,
@@ -92,10 +102,12 @@ fn authority(secret: &Secret) -> Result<CertifiedIssuer<'static, KeyPair>, rcgen
     )
 }
 
+/// Generates a key for this node, and signs its certificate with the first secret's authority.
 fn issue(secrets: &[Secret]) -> Result<Certificates, rcgen::Error> {
     let authorities: Vec<_> = secrets.iter().map(authority).collect::<Result<_, _>>()?;
     let key = KeyPair::generate_for(&PKCS_ED25519)?;
-    let leaf = named("Airside node", vec![NODE_NAME.into()])?.signed_by(&key, &authorities[0])?;
+    let leaf = certificate_params("Airside node", vec![NODE_NAME.into()])?
+        .signed_by(&key, &authorities[0])?;
     Ok(Certificates {
         chain: vec![leaf.der().clone()],
         key: PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
@@ -104,10 +116,13 @@ fn issue(secrets: &[Secret]) -> Result<Certificates, rcgen::Error> {
     })
 }
 
-fn named(subject: &str, dns_names: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
+fn certificate_params(
+    subject: &str,
+    dns_names: Vec<String>,
+) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(dns_names)?;
     params.distinguished_name.push(rcgen::DnType::CommonName, subject);
-    // Fixed, so that handshakes have the same length in every run of a simulation.
+    // With a fixed serial number, handshakes have the same length in every run of a simulation.
     params.serial_number = Some(1.into());
     Ok(params)
 }
