@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 
 use super::ask_timeout::AskTimeout;
 use super::reply_slot::{ReplyReceiver, ReplySlot};
@@ -131,13 +132,28 @@ impl<M: Send + 'static, T> PendingAsk<'_, M, T> {
         // The reply is polled even if the send is still pending, because one copy of a broadcast
         // can be answered while another copy waits for room.
         if let Poll::Ready(answer) = self.receiver.poll(cx) {
-            return Poll::Ready(answer.map_err(|error| error.asking(target)));
+            return Poll::Ready(answer.map_err(|error| self.or_timeout(error).asking(target)));
         }
         if self.timer.poll(self.receiver.slot.deadline, cx).is_pending() {
             return Poll::Pending;
         }
         let delivered = self.sending.is_none() || self.receiver.slot.was_copied();
-        let error = DeliveryError::before_delivery(ErrorKind::Timeout).or_delivered(delivered);
-        Poll::Ready(Err(error.because(format_args!("after {:?}", self.timeout)).asking(target)))
+        Poll::Ready(Err(self.timed_out(delivered).asking(target)))
+    }
+
+    /// Whoever holds a `ReplyTo` may drop it once the deadline has passed, and this task can learn
+    /// of that before its own timer fires. The cause is then the deadline, and not the handler.
+    fn or_timeout(&self, error: DeliveryError) -> DeliveryError {
+        let is_late = || Instant::now() >= self.receiver.slot.deadline;
+        match error.kind {
+            ErrorKind::ReplyDropped if is_late() => self.timed_out(error.maybe_delivered),
+            ErrorKind::Timeout if error.detail.is_none() => self.timed_out(error.maybe_delivered),
+            _ => error,
+        }
+    }
+
+    fn timed_out(&self, maybe_delivered: bool) -> DeliveryError {
+        let error = DeliveryError::before_delivery(ErrorKind::Timeout);
+        error.or_delivered(maybe_delivered).because(format_args!("after {:?}", self.timeout))
     }
 }

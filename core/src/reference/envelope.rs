@@ -25,15 +25,28 @@ pub struct Envelope<M> {
 
 /// The flow-control credit and the trace that a message holds until its actor takes it.
 pub struct Metadata {
-    /// Dropping this returns the credit of a sender on another node.
-    credit: Option<Box<dyn Any + Send + Sync>>,
+    /// `Some` if the message came from another node, even after its credit was released.
+    credit: Option<Lock<Option<Credit>>>,
     pub(crate) trace: Option<Trace>,
 }
+
+/// A value whose drop returns the credit of a sender on another node.
+type Credit = Box<dyn Any + Send + Sync>;
 
 impl Metadata {
     /// Creates the metadata for messages from another node, which holds their `credit`.
     pub fn from_node(credit: impl Any + Send + Sync) -> Arc<Self> {
-        Arc::new(Self { credit: Some(Box::new(credit)), trace: None })
+        Arc::new(Self { credit: Some(Lock::new(Some(Box::new(credit)))), trace: None })
+    }
+
+    /// Returns the credit to the sender now, although the actor has not taken the message.
+    ///
+    /// A message that carries an ask has metadata of its own. Tells that arrived together share
+    /// theirs, so this call returns the credit of all of them.
+    pub fn release_credit(&self) {
+        // Returning credit takes other locks, so it is dropped after this lock is released.
+        let credit = self.credit.as_ref().and_then(|credit| credit.lock().take());
+        drop(credit);
     }
 
     /// Returns this metadata with the trace context `bytes` added. Returns it unchanged if the
@@ -43,7 +56,7 @@ impl Metadata {
             return self;
         };
         let trace = Some(Trace::entering(context, tracing::Span::none()));
-        Arc::new(Self { credit: Some(Box::new(self)), trace })
+        Arc::new(Self { credit: Some(Lock::new(Some(Box::new(self)))), trace })
     }
 
     #[cold]
