@@ -21,7 +21,7 @@ pub use error::JoinError;
 pub use kv_store::{KvStore, MemoryKvStore};
 pub use membership::{Member, Status};
 #[cfg(feature = "entities")]
-pub use quorum::{Recovery, StoreError};
+pub use quorum::{Recovery, StoreError, VoterHealth};
 pub use routing::{Kinds, RemoteKind};
 pub use settings::{ClusterSettings, QuorumSettings};
 #[cfg(feature = "entities")]

@@ -15,6 +15,7 @@
 //! If the owner stops renewing its lease, the leader *expires* the lease, which frees its shards
 //! without the first two steps.
 
+mod health;
 mod lease;
 mod lease_client;
 mod ownership;
@@ -34,6 +35,7 @@ mod voter;
 #[cfg(test)]
 mod wire_tests;
 
+pub use health::VoterHealth;
 pub(crate) use lease::LeaseGuard;
 pub(crate) use ownership::{OwnershipState, ShardClaim};
 pub(crate) use start::Quorum;

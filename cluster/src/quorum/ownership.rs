@@ -7,6 +7,7 @@ use airside_core::internal::actors::Lease;
 use airside_core::internal::util::Observable;
 use airside_remote::Address;
 
+use super::health::VoterHealth;
 use super::lease::{LeaseGuard, NodeLease};
 use super::records::GroupId;
 use super::table::{EntityTypeSpec, ShardGrant, ShardTable};
@@ -28,6 +29,7 @@ pub(super) struct OwnershipInner {
     /// The highest fence in any table that this node has received, from any group.
     pub(super) last_fence: u64,
     pub(super) leader: Option<Address>,
+    pub(super) voter_health: BTreeMap<Address, VoterHealth>,
     /// This node's lease. It is set only after the quorum has confirmed it, and `table` is then at
     /// least as new as that confirmation.
     pub(super) lease: Option<Arc<NodeLease>>,
@@ -99,6 +101,11 @@ impl OwnershipState {
     /// The leader that last answered this node, unless a call to it has failed since.
     pub(crate) fn leader(&self) -> Option<Address> {
         self.inner.read(|state| state.leader.clone())
+    }
+
+    /// The health of the voters, as the leader has reported it or as this node sees it.
+    pub(crate) fn voter_health(&self) -> BTreeMap<Address, VoterHealth> {
+        self.inner.read(|state| state.voter_health.clone())
     }
 
     pub(crate) fn revision(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::quorum::OwnershipState;
+use crate::quorum::{OwnershipState, VoterHealth};
 
 /// The quorum's decisions, as this node last heard of them.
 pub struct OwnershipReport {
@@ -10,6 +10,8 @@ pub struct OwnershipReport {
     pub leader: Option<String>,
     /// The voters that this node's config lists.
     pub voters: Vec<String>,
+    /// The health of each voter, by address. During a change of voters, it also has the old ones.
+    pub voter_health: BTreeMap<String, VoterHealth>,
     /// The entity types and singletons, by name.
     pub types: Vec<TypeReport>,
 }
@@ -36,6 +38,13 @@ impl OwnershipReport {
             }
             types.push(TypeReport { name: name.clone(), shards: shards.grants.len(), owners });
         }
-        Self { leader: ownership_state.leader().map(String::from), voters, types }
+        let mut voter_health = BTreeMap::new();
+        for voter in &voters {
+            voter_health.insert(voter.clone(), VoterHealth::Unknown);
+        }
+        for (address, health) in ownership_state.voter_health() {
+            voter_health.insert(address.into(), health);
+        }
+        Self { leader: ownership_state.leader().map(String::from), voters, voter_health, types }
     }
 }

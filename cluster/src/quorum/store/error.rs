@@ -18,6 +18,11 @@ pub(super) enum StoreErrorKind {
     #[error("has the format {0}, which only a newer release of Airside can read")]
     Newer(u32),
     #[error(
+        "was written by another version of the redb library ({0}). It has not been changed. Run \
+         the release of Airside that wrote it"
+    )]
+    OtherRedbVersion(String),
+    #[error(
         "is damaged ({0}). It has not been changed. Move the folder away, and this node rejoins \
          as a new voter; if most voters have lost theirs, run `airside recover`"
     )]

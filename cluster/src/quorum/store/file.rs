@@ -1,12 +1,15 @@
 //! Keeps a store's rows in a redb file.
 
 use std::fs::{self, File, TryLockError};
-use std::panic::catch_unwind;
-use std::path::Path;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 
 use airside_core::Failure;
 use redb::backends::InMemoryBackend;
-use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
+use redb::{
+    Database, DatabaseError, ReadableDatabase, ReadableTable, StorageBackend, StorageError,
+    TableDefinition, WriteTransaction,
+};
 
 use super::error::StoreErrorKind;
 use crate::kv_store::{Edits, KvStore, Rows};
@@ -18,7 +21,9 @@ const CACHE_BYTES: usize = 4 << 20;
 
 /// A redb database, and the lock file that keeps other processes out of its folder.
 pub(super) struct RedbStore {
-    database: Database,
+    /// This is `None` after an attempt to reopen the database has failed.
+    database: Option<Database>,
+    path: PathBuf,
     _lock: File,
 }
 
@@ -43,17 +48,44 @@ impl RedbStore {
         let bytes = fs::read(&path).map_err(unusable)?;
         let rows = catch_unwind(|| read_rows(&bytes))
             .unwrap_or_else(|_| Err("redb panicked while reading the file".into()))
-            .map_err(|error| StoreErrorKind::Damaged(error.to_string()))?;
+            .map_err(unreadable)?;
         let decoded = decode(&rows)?;
-        let database =
-            Database::builder().set_cache_size(CACHE_BYTES).open(path).map_err(unusable)?;
-        Ok((Self { database, _lock: lock_file }, decoded))
+        let database = Some(open_database(&path).map_err(unusable)?);
+        Ok((Self { database, path, _lock: lock_file }, decoded))
+    }
+}
+
+fn open_database(path: &Path) -> Result<Database, DatabaseError> {
+    Database::builder().set_cache_size(CACHE_BYTES).open(path)
+}
+
+/// Tells a file in another version of redb's format from a damaged one.
+fn unreadable(error: Failure) -> StoreErrorKind {
+    let error = error.into_inner();
+    let is_other_version = match error.downcast_ref() {
+        Some(DatabaseError::UpgradeRequired(_)) => true,
+        // redb has no error of its own for a format that is newer than it knows.
+        Some(DatabaseError::Storage(StorageError::Corrupted(reason))) => {
+            reason.contains("file format version")
+        }
+        _ => false,
+    };
+    if is_other_version {
+        StoreErrorKind::OtherRedbVersion(error.to_string())
+    } else {
+        StoreErrorKind::Damaged(error.to_string())
     }
 }
 
 fn lock(folder: &Path) -> Result<File, StoreErrorKind> {
     fs::create_dir_all(folder).map_err(unusable)?;
-    let file = File::options().create(true).append(true).open(folder.join("lock"));
+    // Windows cannot lock a file that is open only for appending.
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(folder.join("lock"));
     let file = file.map_err(unusable)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
@@ -67,7 +99,7 @@ fn lock(folder: &Path) -> Result<File, StoreErrorKind> {
 fn create(folder: &Path) -> Result<(), Failure> {
     let temporary = folder.join("quorum.new");
     File::create(&temporary)?;
-    commit(&Database::create(&temporary)?, Edits::new())?;
+    commit(Database::create(&temporary)?.begin_write()?, Edits::new())?;
     fs::rename(temporary, folder.join(FILE))?;
     if cfg!(unix) {
         File::open(folder)?.sync_all()?;
@@ -90,8 +122,7 @@ fn read_rows(bytes: &[u8]) -> Result<Rows, Failure> {
     Ok(rows)
 }
 
-fn commit(database: &Database, edits: Edits) -> Result<(), Failure> {
-    let mut transaction = database.begin_write()?;
+fn commit(mut transaction: WriteTransaction, edits: Edits) -> Result<(), Failure> {
     // Without two-phase commit, redb treats a damaged last commit as unfinished and rolls it back.
     // The voter could then forget a vote.
     transaction.set_two_phase_commit(true);
@@ -108,6 +139,20 @@ fn commit(database: &Database, edits: Edits) -> Result<(), Failure> {
 
 impl KvStore for RedbStore {
     fn write(&mut self, edits: Edits) -> Result<(), Failure> {
-        commit(&self.database, edits)
+        commit(self.database.as_ref().ok_or("the database is closed")?.begin_write()?, edits)
+    }
+
+    fn reopen(&mut self, rows: Rows) -> Result<(), Failure> {
+        let reopening = AssertUnwindSafe(|| {
+            // redb refuses all writes after one has failed, and a file can be open only once.
+            self.database = None;
+            let database = open_database(&self.path)?;
+            let transaction = database.begin_write()?;
+            transaction.delete_table(ROWS)?;
+            commit(transaction, rows.into_iter().map(|(key, value)| (key, Some(value))).collect())?;
+            self.database = Some(database);
+            Ok(())
+        });
+        catch_unwind(reopening).unwrap_or_else(|_| Err("redb panicked while reopening".into()))
     }
 }

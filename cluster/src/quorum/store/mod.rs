@@ -22,7 +22,7 @@ pub(super) use self::contents::{StoreChange, StoreContents};
 pub use self::error::StoreError;
 use self::file::RedbStore;
 pub use self::recovery::Recovery;
-use crate::kv_store::KvStore;
+use crate::kv_store::{KvStore, MemoryKvStore};
 
 /// A voter's persistent state, in memory and on disk.
 pub(super) struct VoterStore {
@@ -30,6 +30,7 @@ pub(super) struct VoterStore {
     /// This is `None` after `close`. A write holds this lock throughout, which puts the writes in
     /// order. It is locked before `contents`, never after it.
     disk: Lock<Option<Box<dyn KvStore>>>,
+    simulated_disk: Option<MemoryKvStore>,
 }
 
 impl VoterStore {
@@ -37,7 +38,11 @@ impl VoterStore {
     pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
         let (disk, contents) =
             RedbStore::open(folder, StoreContents::read).map_err(|kind| kind.in_folder(folder))?;
-        Ok(Self { contents: Lock::new(contents), disk: Lock::new(Some(Box::new(disk))) })
+        Ok(Self {
+            contents: Lock::new(contents),
+            disk: Lock::new(Some(Box::new(disk))),
+            simulated_disk: None,
+        })
     }
 
     pub(super) fn exists(folder: &Path) -> bool {
@@ -46,9 +51,11 @@ impl VoterStore {
 
     /// Reads the store from a simulated node's disk.
     pub(super) fn load(disk: Box<dyn KvStore>) -> Result<Self, StoreError> {
-        let contents = StoreContents::read(&disk.rows())
-            .map_err(|kind| kind.in_folder(Path::new("memory")))?;
-        Ok(Self { contents: Lock::new(contents), disk: Lock::new(Some(disk)) })
+        let simulated_disk = disk.as_simulated();
+        let rows = simulated_disk.as_ref().map(MemoryKvStore::rows).unwrap_or_default();
+        let contents =
+            StoreContents::read(&rows).map_err(|kind| kind.in_folder(Path::new("memory")))?;
+        Ok(Self { contents: Lock::new(contents), disk: Lock::new(Some(disk)), simulated_disk })
     }
 
     pub(super) fn read<R>(&self, read: impl FnOnce(&StoreContents) -> R) -> R {
@@ -73,12 +80,19 @@ impl VoterStore {
         platform: &dyn Platform,
         change: StoreChange,
     ) -> Result<(), Failure> {
+        if let Some(disk) = &self.simulated_disk {
+            disk.sync().await;
+        }
         let store = self.clone();
         let (sender, receiver) = oneshot::channel();
         platform.run_blocking(Box::new(move || {
             let _ = sender.send(store.write(change));
         }));
-        receiver.await?
+        let result = receiver.await?;
+        if let Some(disk) = &self.simulated_disk {
+            disk.sync().await;
+        }
+        result
     }
 
     pub(super) fn close(&self) {

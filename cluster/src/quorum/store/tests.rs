@@ -141,3 +141,18 @@ fn recovery_starts_a_new_group_above_every_fence_whether_or_not_a_store_is_left(
         });
     }
 }
+
+#[test]
+fn a_file_in_another_version_of_redbs_format_is_refused_as_such_and_left_as_it_is() {
+    // Each of the two commit slots in redb's header starts with the version of the format.
+    for version in [1, 2, 4, 200] {
+        let mut bytes = FORMAT_1.to_vec();
+        bytes[64] = version;
+        bytes[192] = version;
+        let error = open_error(&bytes).unwrap();
+        assert!(
+            error.contains("another version of the redb") && !error.contains("Move"),
+            "{error}"
+        );
+    }
+}

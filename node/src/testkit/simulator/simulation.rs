@@ -5,6 +5,7 @@ use std::hash::Hasher;
 use std::net::{IpAddr, SocketAddr};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, mem};
 
 use airside_cluster::{ClusterSettings, MemoryKvStore};
@@ -128,7 +129,7 @@ impl Simulation {
         let task_spawner = TaskSpawner::Simulated(platform.actors.clone());
         let system =
             start_single_runtime(&settings.name, &config, extensions, task_spawner, platform.seed)?;
-        let disk = Box::new(self.disks.lock().entry(parse_address(address)).or_default().clone());
+        let disk = Box::new(self.disk(address));
         let node = assemble(NodeParts {
             platform: platform.clone(),
             kv_store: Some(disk),
@@ -164,7 +165,31 @@ impl Simulation {
         self.running(address).kill();
     }
 
-    /// Makes the next node at `address` start with an empty disk.
+    #[track_caller]
+    fn disk(&self, address: &str) -> MemoryKvStore {
+        self.disks.lock().entry(parse_address(address)).or_default().clone()
+    }
+
+    /// Sets how long a sync takes on the disk at `address`, including a sync in progress. The
+    /// default is 1 ms, and `Duration::MAX` makes the disk hang.
+    ///
+    /// A voter's write takes two syncs, as on a real disk. A kill during the first loses the write.
+    pub fn set_disk_latency(&self, address: &str, latency: Duration) {
+        self.disk(address).set_sync_time(latency);
+    }
+
+    /// Sets whether the writes to the disk at `address` fail. A write that fails may still be
+    /// stored.
+    pub fn fail_disk(&self, address: &str, fails: bool) {
+        self.disk(address).set_failing(fails);
+    }
+
+    /// The number of writes to the disk at `address`, including those that failed.
+    pub fn disk_writes(&self, address: &str) -> u64 {
+        self.disk(address).writes()
+    }
+
+    /// Makes the next node at `address` start with a new, empty disk.
     pub fn wipe_disk(&self, address: &str) {
         self.disks.lock().remove(&parse_address(address));
     }
