@@ -60,7 +60,7 @@ mod time;
 mod wire;
 
 pub use crate::config::{Config, ConfigError};
-pub use actor::{Actor, Context, FnActor, Props, StashFull, Supervision};
+pub use actor::{Actor, Context, FnActor, KeepAlive, Props, StashFull, Supervision};
 pub use dead_letters::DeadLetter;
 pub use dispatch::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
 pub use error::{AskError, ErrorKind, Failure, SpawnError, SpawnErrorKind};

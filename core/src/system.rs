@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::actor::{Actor, Props, Spawner};
 use crate::config::{Config, ConfigError};
@@ -142,22 +142,27 @@ impl ActorSystem {
     /// remaining actors are stopped together. An actor that still runs at the deadline is aborted,
     /// and its `stopped` hook does not run.
     ///
+    /// An actor that is [busy](crate::Context::keep_alive) may finish its work in progress, for at
+    /// most half of the time that is left when it is told to stop.
+    ///
     /// # Cancel safety
     /// If the future is dropped, some actors may go on running. Call this method again to finish
     /// the shutdown.
     pub async fn shutdown(&self, deadline: Duration) -> Shutdown {
         let top_level = &self.root().children;
         let abort_at = deadline_after(deadline);
+        let halfway = deadline_after(deadline / 2);
+        let time_until = |end: Instant| end.saturating_duration_since(Instant::now());
         top_level.close();
         let stop_in_order = async {
             for child in top_level.children().iter().rev() {
-                child.local_actor().stop(StopMode::Stop);
+                child.local_actor().stop(StopMode::Graceful(time_until(abort_at) / 2));
                 child.local_actor().terminated().await;
             }
         };
         let mut aborted = Vec::new();
-        if timeout(deadline / 2, stop_in_order).await.is_err() {
-            top_level.stop_all(StopMode::Stop);
+        if timeout_at(halfway, stop_in_order).await.is_err() {
+            top_level.stop_all(StopMode::Graceful(time_until(abort_at) / 2));
             if timeout_at(abort_at, top_level.emptied()).await.is_err() {
                 aborted = self.abort().await;
             }

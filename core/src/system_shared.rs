@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crate::actor_registry::Children;
 use crate::config::{ConfigBlock, ConfigError};
@@ -14,6 +15,7 @@ use crate::mailbox::{MailboxSettings, SharedMailbox};
 use crate::observe::MetricsRegistry;
 use crate::settings::{DispatcherSpec, SystemSettings};
 use crate::sync::Lock;
+use crate::throttle::LogThrottle;
 
 /// The settings, dispatchers and services of one system.
 pub(crate) struct SystemShared {
@@ -22,6 +24,8 @@ pub(crate) struct SystemShared {
     /// The top-level actors.
     pub(crate) root: Arc<Children>,
     pub(crate) dead_letters: Arc<DeadLetters>,
+    /// Limits the warnings about actors that are slow to stop.
+    pub(crate) slow_stop_log: LogThrottle,
     pub(crate) watchdog: Watchdog,
     pub(crate) metrics: MetricsRegistry,
     /// The address of the node. The network sets it, so a local system has none.
@@ -65,6 +69,7 @@ impl SystemShared {
             name: name.to_owned(),
             root: Arc::new(Children::new("".into())),
             dead_letters: Arc::new(DeadLetters::new(settings.dead_letter_log()?)),
+            slow_stop_log: LogThrottle::new(20, Duration::from_secs(60)),
             watchdog: Watchdog::default(),
             metrics: MetricsRegistry::default(),
             address: OnceLock::new(),

@@ -71,9 +71,10 @@ pub use airside_cluster::{Member, RemoteKind, Status};
 pub use airside_core::{
     Actor, ActorInfo, ActorRef, ActorSystem, AskError, Codec, Config, ConfigError, Context,
     DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, FnActor, Group,
-    Mailbox, Missed, ParseTraceContextError, Pick, Props, RemoteMessage, ReplyTo, Resizer, Routees,
-    Router, Rule, SendError, Shutdown, SpawnError, SpawnErrorKind, Spread, StashFull, StopReason,
-    Stopping, Strategy, Supervision, Terminated, Ticket, TraceContext, Turn, TurnHooks,
+    KeepAlive, Mailbox, Missed, ParseTraceContextError, Pick, Props, RemoteMessage, ReplyTo,
+    Resizer, Routees, Router, Rule, SendError, Shutdown, SpawnError, SpawnErrorKind, Spread,
+    StashFull, StopReason, Stopping, Strategy, Supervision, Terminated, Ticket, TraceContext, Turn,
+    TurnHooks,
 };
 pub use builder::NodeBuilder;
 pub use cli::App;

@@ -166,7 +166,7 @@ impl<M: RemoteMessage> RouteeDeployer<M> {
                 Err(why) => results.push((slot, Err(why))),
             }
         }
-        stop_routees(old_routees);
+        stop_routees(old_routees, ctx);
         let DeployRoutees { owner, reply, .. } = request;
         if routees.is_empty() {
             ctx.unwatch(&owner);
@@ -183,9 +183,13 @@ impl<M: RemoteMessage> RouteeDeployer<M> {
     }
 }
 
-fn stop_routees<M: RemoteMessage>(routees: BTreeMap<u64, DeployedRoutee<M>>) {
+fn stop_routees<M: RemoteMessage>(
+    routees: BTreeMap<u64, DeployedRoutee<M>>,
+    ctx: &Context<RouteeDeployer<M>>,
+) {
+    let mode = Spawner::of(ctx).routee_stop_mode();
     for routee in routees.into_values() {
-        routee.actor.stop();
+        actor_handle(&routee.actor).stop(mode);
     }
 }
 
@@ -220,7 +224,7 @@ impl<M: RemoteMessage> Actor for RouteeDeployer<M> {
             DeployerEvent::DeployRoutees(request) => self.deploy(request, ctx),
             DeployerEvent::Started { reply, results } => reply.send(results),
             DeployerEvent::OwnerTerminated(owner) => {
-                stop_routees(self.pools.remove(&owner).unwrap_or_default())
+                stop_routees(self.pools.remove(&owner).unwrap_or_default(), ctx)
             }
         }
         Ok(())

@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use airside_core::internal::actors::{Spawner, StopMode, actor_handle};
 use airside_core::internal::routing::{RouteeChange, RouteePublisher, RouteeSource, RouterCommand};
 use airside_core::{
     Actor, ActorRef, AskError, Context, ErrorKind, Failure, RemoteMessage, StopReason, Strategy,
@@ -235,7 +236,7 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
         let live = live.map(|(_, routee)| routee.clone()).collect();
         self.publisher.publish(live);
         for routee in &to_stop {
-            routee.stop();
+            actor_handle(routee).stop(Spawner::of(ctx).routee_stop_mode());
         }
         self.send_deploy_requests(ctx);
     }
@@ -327,13 +328,17 @@ impl<M: RemoteMessage> Actor for ClusterPoolActor<M> {
 
     /// Stops the routees on the members that answer. The deployers stop any other routees when they
     /// see that this actor has terminated.
-    async fn stopped(&mut self, reason: &StopReason) {
+    async fn stopped(&mut self, _: &StopReason) {
         self.publisher.publish(Vec::new());
-        let stop = if *reason == StopReason::Killed { ActorRef::kill } else { ActorRef::stop };
+        // Without an owner ref, the pool has never asked for a routee.
+        let mode = self.owner.as_ref().map_or(StopMode::Stop, |me| actor_handle(me).stop_mode());
         // Every routee is told to stop before the first one is awaited.
-        let stopping: Vec<_> = self.answering().flat_map(NodeRoutees::running).map(stop).collect();
-        for terminated in stopping {
-            terminated.await;
+        let routees: Vec<_> = self.answering().flat_map(NodeRoutees::running).collect();
+        for routee in &routees {
+            actor_handle(routee).stop(mode);
+        }
+        for routee in routees {
+            routee.terminated().await;
         }
     }
 }

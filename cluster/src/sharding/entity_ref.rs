@@ -71,6 +71,7 @@ pub(super) struct EntityRef {
     region: Arc<RegionProxy>,
     shard_proxy: Arc<ShardProxy>,
     path: Arc<str>,
+    op: EntityOp,
     /// The encoded entity header, or `None` if the id is too long.
     header: Option<Vec<u8>>,
     wire: OnceLock<WireRef>,
@@ -84,6 +85,7 @@ impl EntityRef {
         Self {
             shard_proxy: ShardProxyTask::shard_proxy(region, shard),
             path: ["/", &region.spec.name, "/", id].concat().into(),
+            op,
             header: entity_header::write(op, id),
             region: region.clone(),
             wire: OnceLock::new(),
@@ -168,7 +170,7 @@ impl Lifecycle for EntityRef {
             Self::new(&self.region, EntityOp::Stop, id).into_actor_ref();
         let ask_timeout = 2 * self.region.context.settings.owner_timeout;
         let mut stopping = Box::pin(async move {
-            let kill = mode != StopMode::Stop;
+            let kill = mode.kills();
             let reason = match stopper.ask(|reply| StopEntity { kill, reply }, ask_timeout).await {
                 Ok(()) if kill => StopReason::Killed,
                 Ok(()) => StopReason::Stopped,
@@ -204,5 +206,13 @@ impl ActorHandle for EntityRef {
 
     fn node(&self) -> Option<&str> {
         None
+    }
+
+    fn names_entity(&self, instance: &dyn ActorHandle) -> bool {
+        let this_node = &self.region.context.cluster.network.id().address;
+        // An entity may ask itself to stop, because its shard answers that request.
+        self.op == EntityOp::Deliver
+            && *instance.path() == self.path
+            && instance.node() == Some(&this_node.to_string())
     }
 }

@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 
 use super::inbox::Inbox;
 use super::self_events::TimerMessage;
-use super::{Props, Spawner};
+use super::{KeepAlive, Props, Spawner};
 use crate::actor_registry::{AnyActor, Children};
 use crate::error::{Failure, SpawnError};
 use crate::reference::{
@@ -85,6 +85,18 @@ impl<A: Actor> Context<A> {
     /// Refuses new messages, and stops the actor once it has handled its mailbox.
     pub fn stop(&self) {
         self.inbox.cell.stop(StopMode::Stop);
+    }
+
+    /// Returns a guard that keeps this actor busy until the guard is dropped.
+    ///
+    /// A busy entity is not passivated. When a busy actor's shard moves, its pool shrinks or its
+    /// system shuts down, it refuses new messages, but still gets its timers and pipes for a
+    /// limited time. [`stop`](ActorRef::stop) and [`kill`](ActorRef::kill) do not wait for a guard.
+    ///
+    /// An actor that has a pipe running, and also an unanswered ask or a stash, is busy without a
+    /// guard. Keep the guard in the actor's state, or move it into a pipe or a timer's message.
+    pub fn keep_alive(&self) -> KeepAlive {
+        KeepAlive::new(self.inbox.cell.work_or_init())
     }
 
     /// Spawns a child, or a router if `props` has one.
@@ -200,6 +212,7 @@ impl<A: Actor> Context<A> {
         });
         self.inbox.cell.dispatch.task_spawner.spawn(work);
         self.inbox.self_events().pipe(result);
+        self.inbox.publish_work();
     }
 
     /// Sets `message` aside until [`unstash`](Self::unstash) or a restart. If the actor stops
@@ -214,6 +227,7 @@ impl<A: Actor> Context<A> {
             return Err(StashFull { capacity, message: Lock::new(message) });
         }
         cold.stash.push_back(message);
+        self.inbox.publish_work();
         Ok(())
     }
 

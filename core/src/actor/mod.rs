@@ -9,9 +9,11 @@ mod props;
 mod run_loop;
 mod self_events;
 mod spawn;
+mod stopped_hook;
 mod supervised;
 mod supervision;
 mod timer_key;
+mod work_in_progress;
 
 pub use context::{Actor, Context, StashFull};
 pub use from_fn::FnActor;
@@ -19,3 +21,4 @@ pub use props::Props;
 pub(crate) use spawn::ParentPool;
 pub use spawn::{Spawner, UnstartedActor};
 pub use supervision::Supervision;
+pub use work_in_progress::KeepAlive;

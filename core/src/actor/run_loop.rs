@@ -1,8 +1,8 @@
 //! An actor's task: it creates an instance, handles messages, and then restarts or terminates.
 
 use std::future::poll_fn;
+use std::mem::discriminant;
 use std::pin::pin;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -10,13 +10,14 @@ use tokio::time::{Instant, sleep_until};
 
 use super::cell::ActorCell;
 use super::props::ActorFactory;
+use super::stopped_hook::run_stopped_hook;
 use super::supervised::{SupervisedFuture, ask_error_for};
 use super::supervision::{ConsecutiveFailures, Directive, RESET_FAILURES_AFTER};
 use super::{Actor, Context, Props, Supervision};
 use crate::actor_registry::AnyActor;
 use crate::error::Failure;
 use crate::mailbox::{NextStep, Signal};
-use crate::reference::{Lifecycle, StopMode, StopReason, current_actor};
+use crate::reference::{Lifecycle, LocalActor, StopReason, current_actor};
 use crate::time::deadline_after;
 
 /// Everything that an actor's task owns.
@@ -81,6 +82,7 @@ fn receive_loop<A: Actor>(
                 handle(running).await?;
             }
             current_actor::fail_replies_as_dropped();
+            current_actor::hold_taken_ask();
             if running.ctx.inbox.end_message() {
                 running.ctx.inbox.cell.dispatch.end_turn().await;
             }
@@ -119,7 +121,7 @@ async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason
         Directive::Stop | Directive::Escalate => ctx.inbox.close(),
     }
     stop_children(&cell).await;
-    run_stopped_hook(instance.take(), &cell, &reason).await;
+    let is_hook_cancelled = run_stopped_hook(instance.take(), &cell, &reason).await;
 
     if let Directive::Restart(backoff) = directive
         && wait_for_restart(&cell, backoff, ctx.inbox.is_empty()).await
@@ -131,9 +133,10 @@ async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason
     {
         parent.escalate(format!("its child {} {reason}", cell.path));
     }
-    // An abort may have cut short the wait for the children, or the `stopped` hook.
-    let was_aborted = reason == StopReason::Stopped && cell.signals.has(Signal::Abort);
-    ctx.inbox.cold().stop_reason = Some(if was_aborted { StopReason::Killed } else { reason });
+    // An abort may also have cut short the wait for the children.
+    let is_cut_short = is_hook_cancelled || cell.signals.has(Signal::Abort);
+    let is_killed = reason == StopReason::Stopped && is_cut_short;
+    ctx.inbox.cold().stop_reason = Some(if is_killed { StopReason::Killed } else { reason });
     false
 }
 
@@ -180,21 +183,19 @@ async fn wait_for_restart<M: Send + 'static>(
 
 /// Stops the children, and waits until they have terminated.
 ///
-/// If the actor is killed meanwhile, the children are killed too. An abort ends the wait at once,
-/// and dropping the inbox then aborts the children.
+/// The children stop in the same mode as the actor, even if that mode changes meanwhile. An abort
+/// ends the wait at once, and dropping the inbox then aborts the children.
 async fn stop_children<M: Send + 'static>(cell: &ActorCell<M>) {
     let Some(children) = cell.children() else { return };
     let mut emptied = pin!(children.emptied());
     let mut sent_mode = None;
     poll_fn(|cx| {
-        let is_aborted = cell.signals.has(Signal::Abort);
-        let is_killed = cell.signals.has(Signal::Kill);
-        if is_aborted {
+        if cell.signals.has(Signal::Abort) {
             return Poll::Ready(());
         }
-        let mode = if is_killed { StopMode::Kill } else { StopMode::Stop };
-        if sent_mode != Some(mode) {
-            sent_mode = Some(mode);
+        let mode = cell.stop_mode();
+        if sent_mode != Some(discriminant(&mode)) {
+            sent_mode = Some(discriminant(&mode));
             children.stop_all(mode);
         }
         emptied.as_mut().poll(cx)
@@ -202,23 +203,4 @@ async fn stop_children<M: Send + 'static>(cell: &ActorCell<M>) {
     .await;
     // A failure that one of these children has escalated must not end the next instance.
     children.take_escalated();
-}
-
-/// Runs the `stopped` hook, and drops the instance. A panic in either does not change `reason`.
-async fn run_stopped_hook<A: Actor>(
-    instance: Option<A>,
-    cell: &Arc<ActorCell<A::Message>>,
-    reason: &StopReason,
-) {
-    let Some(mut actor) = instance else { return };
-    let hook = async {
-        actor.stopped(reason).await;
-        Ok(())
-    };
-    if let StopReason::Failed(cause) =
-        SupervisedFuture::new(cell.clone(), || Signal::Abort, hook).await
-    {
-        tracing::error!(actor = &*cell.path, cause, "the stopped hook failed");
-    }
-    current_actor::discard(actor, 0, &ask_error_for(reason));
 }

@@ -74,6 +74,8 @@ pub(super) struct SelfEvents<M> {
     /// always set while a `Terminated` is pending.
     mailbox_messages: u64,
     watches_escalations: bool,
+    /// How many pipes have not delivered their result yet.
+    pipes: usize,
 }
 
 impl<M: Send + 'static> SelfEvents<M> {
@@ -87,6 +89,7 @@ impl<M: Send + 'static> SelfEvents<M> {
             pending_terminated: VecDeque::new(),
             mailbox_messages: 0,
             watches_escalations: false,
+            pipes: 0,
         }
     }
 
@@ -98,6 +101,16 @@ impl<M: Send + 'static> SelfEvents<M> {
 
     pub(super) fn pipe(&mut self, result: impl Future<Output = M> + Send + 'static) {
         self.start(async { SelfEvent::Piped(result.await) });
+        self.pipes += 1;
+    }
+
+    pub(super) fn pipes(&self) -> usize {
+        self.pipes
+    }
+
+    /// Returns how many timers that fire only once have not fired yet.
+    pub(super) fn one_shot_timers(&self) -> usize {
+        self.timers.values().filter(|timer| matches!(timer.message, TimerMessage::Once(_))).count()
     }
 
     /// Starts a timer, and cancels any timer with the same `key`.
@@ -176,7 +189,10 @@ impl<M: Send + 'static> SelfEvents<M> {
                 Poll::Ready(Some(Ok(event))) => event,
             };
             match event {
-                SelfEvent::Piped(message) => return Ok(Some(message)),
+                SelfEvent::Piped(message) => {
+                    self.pipes -= 1;
+                    return Ok(Some(message));
+                }
                 SelfEvent::Timer { key, due } => return Ok(self.fire_timer(key, due)),
                 SelfEvent::Escalated(cause) => return Err(cause.into()),
                 SelfEvent::Terminated { watch, message } => {

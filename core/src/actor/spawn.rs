@@ -32,6 +32,14 @@ pub(crate) struct ParentPool<'a> {
     pub(crate) shared_mailbox: Option<&'a SharedMailbox>,
 }
 
+/// What a new actor is to its parent.
+#[derive(Clone, Copy)]
+enum Role<'a> {
+    Plain,
+    Routee(ParentPool<'a>),
+    Entity,
+}
+
 /// An actor whose mailbox accepts messages, but that does not run yet.
 pub struct UnstartedActor<M: Send + 'static>(Inbox<M>);
 
@@ -61,13 +69,14 @@ impl Spawner {
         }
     }
 
-    /// Prepares a child at `path`. The path is not checked, so its last segment may be any text.
+    /// Prepares an instance of an entity at `path`. The path is not checked, so the entity's id
+    /// may be any text.
     pub fn prepare_at<A: Actor>(
         &self,
         path: Arc<str>,
         props: &Props<A>,
     ) -> Result<UnstartedActor<A::Message>, Failure> {
-        self.prepare(path, props, None)
+        self.prepare(path, props, Role::Entity)
     }
 
     /// Aborts `children` and all their descendants, and waits until they have terminated.
@@ -99,7 +108,7 @@ impl Spawner {
         pool: Option<ParentPool<'_>>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
         let path = self.path_of(name)?;
-        let unstarted = self.prepare(path.clone(), &props, pool);
+        let unstarted = self.prepare(path.clone(), &props, pool.map_or(Role::Plain, Role::Routee));
         unstarted.map_err(|failure| SpawnError::config(&path, failure))?.start(self, props)
     }
 
@@ -142,8 +151,9 @@ impl Spawner {
         &self,
         path: Arc<str>,
         props: &Props<A>,
-        pool: Option<ParentPool<'_>>,
+        role: Role<'_>,
     ) -> Result<UnstartedActor<A::Message>, Failure> {
+        let pool = if let Role::Routee(pool) = role { Some(pool) } else { None };
         let system = &self.system;
         let options = props.options();
         let pool_entry = pool.and_then(|pool| system.settings.deployment(pool.path));
@@ -185,7 +195,9 @@ impl Spawner {
 
         let kind = options.and_then(|options| options.kind.as_deref());
         let dispatch = dispatcher.dispatch.attach(&path, type_name::<A>(), &system.metrics, kind);
-        let cell = ActorCell::new(mailbox, path, serial, system.clone(), self.add_lease(dispatch));
+        let mut cell =
+            ActorCell::new(mailbox, path, serial, system.clone(), self.add_lease(dispatch));
+        cell.is_entity = matches!(role, Role::Entity);
         Ok(UnstartedActor(Inbox::new(Arc::new(cell), settings.stash_capacity())))
     }
 }

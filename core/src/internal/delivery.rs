@@ -1,13 +1,15 @@
 //! Sending envelopes, and reporting the messages that cannot be delivered.
 
+use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use crate::dead_letters::DeadLetters;
 pub use crate::error::DeliveryError;
 pub use crate::reference::{
     Envelope, Metadata, PendingInbound, Recipient, SendProgress, SendResult,
 };
-use crate::{ActorRef, ActorSystem};
+use crate::{ActorRef, ActorSystem, AskError, ReplyTo};
 
 /// Returns the recipient behind `actor`, which accepts envelopes.
 pub fn recipient<M>(actor: &ActorRef<M>) -> &dyn Recipient<M> {
@@ -17,4 +19,15 @@ pub fn recipient<M>(actor: &ActorRef<M>) -> &dyn Recipient<M> {
 /// Returns the dead letter recorder of `system`.
 pub fn dead_letters(system: &ActorSystem) -> Arc<DeadLetters> {
     system.shared().dead_letters.clone()
+}
+
+/// Does the same as [`ActorRef::ask`]. The request holds `guard` until the actor takes it, or until
+/// it is dropped or has been serialized, even if the caller stops waiting before that.
+pub async fn ask_holding<M: Send + 'static, T: Send + 'static>(
+    actor: &ActorRef<M>,
+    request: impl FnOnce(ReplyTo<T>) -> M,
+    timeout: Duration,
+    guard: impl Any + Send + Sync,
+) -> Result<T, AskError> {
+    actor.ask_with(request, timeout, Some(Metadata::holding(guard))).await
 }

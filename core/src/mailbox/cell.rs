@@ -100,7 +100,10 @@ pub(crate) trait MailboxCell<M: Send + 'static> {
         self.mailbox().queue().leave(self.consumer_id());
         let signals = self.signals();
         signals.set(Signal::Stop);
-        if mode != StopMode::Stop {
+        if !matches!(mode, StopMode::Graceful(_)) {
+            signals.set(Signal::NoGrace);
+        }
+        if mode.kills() {
             signals.set(Signal::Kill);
         }
         if mode == StopMode::Abort {

@@ -19,6 +19,9 @@ pub(crate) enum Signal {
     /// A timer, a pipe, a watch, a child or the stash may have something for the actor. The actor
     /// clears this signal before it looks at them.
     SelfEvent = 8,
+    /// The actor must not wait for its work in progress, even if it was also told to stop
+    /// gracefully. This signal is never cleared.
+    NoGrace = 16,
 }
 
 /// The bit that says that the waker has been stored.

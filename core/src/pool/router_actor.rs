@@ -127,7 +127,7 @@ impl<M: Send + 'static> RouterActor<M> {
     fn stop_routees(&self, leaving: impl IntoIterator<Item = RouteeEntry<M>>) {
         self.publish();
         for routee in leaving.into_iter().filter(|routee| routee.is_child) {
-            routee.actor.stop();
+            routee.actor.0.actor_handle().stop(self.child_spawner.routee_stop_mode());
         }
     }
 

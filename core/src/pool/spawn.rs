@@ -7,7 +7,7 @@ use super::{RouteeFactory, RouteePublisher};
 use crate::actor::{Actor, Props, Spawner, Supervision};
 use crate::config::ConfigBlock;
 use crate::error::SpawnError;
-use crate::reference::ActorRef;
+use crate::reference::{ActorRef, StopMode};
 use crate::routing::{
     Group, MessageOps, RouteeSource, Router, RouterCommand, RouterConfig, RouterState, Spread,
     rule_for,
@@ -15,6 +15,11 @@ use crate::routing::{
 use crate::sync::Lock;
 
 impl Spawner {
+    /// Returns the mode in which a pool stops a routee that it removes or moves.
+    pub fn routee_stop_mode(&self) -> StopMode {
+        StopMode::Graceful(self.system.settings.routee_stop_grace)
+    }
+
     /// Spawns a pool if `props` has a router, and otherwise a single actor.
     pub(crate) fn spawn<A: Actor>(
         &self,

@@ -71,7 +71,8 @@ impl<M: Send + 'static> ActorRef<M> {
     }
 
     /// Cancels the running handler at its next `await`, turns the queued messages into dead
-    /// letters, and stops the actor. Its `stopped` hook still runs.
+    /// letters, and stops the actor. Its `stopped` hook still runs, but is cancelled if it has not
+    /// ended within `kill-timeout`. That also ends an actor that already hangs in the hook.
     ///
     /// Await the result to wait until the actor has stopped.
     pub fn kill(&self) -> Stopping<M> {

@@ -1,15 +1,19 @@
 //! Request and reply.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
+use super::ask_table::WaitingAsk;
 use super::ask_timeout::AskTimeout;
 use super::reply_slot::{ReplyReceiver, ReplySlot};
-use super::{ActorRef, ReplyTarget, ReplyTo, SendProgress, SendResult, current_actor};
+use super::{
+    ActorRef, Envelope, Metadata, ReplyTarget, ReplyTo, SendProgress, SendResult, current_actor,
+};
 use crate::error::{AskError, DeliveryError, ErrorKind};
 use crate::time::{block_on, deadline_after};
 
@@ -31,17 +35,27 @@ impl<M: Send + 'static> ActorRef<M> {
         request: impl FnOnce(ReplyTo<T>) -> M,
         timeout: Duration,
     ) -> Result<T, AskError> {
+        self.ask_with(request, timeout, None).await
+    }
+
+    /// Does the same as [`ask`](Self::ask), and puts `metadata` in the request's envelope.
+    #[inline]
+    pub(crate) fn ask_with<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(ReplyTo<T>) -> M,
+        timeout: Duration,
+        mut metadata: Option<Arc<Metadata>>,
+    ) -> impl Future<Output = Result<T, AskError>> {
         let mut request = Some(request);
         let mut pending = None;
         // The ask begins inside the first poll, because the reply slot needs the task's waker.
-        poll_fn(|cx| match (request.take(), &mut pending) {
-            (Some(request), _) => {
-                pending.insert(self.begin_ask(request, timeout, cx)?).poll_first(self, cx)
-            }
+        poll_fn(move |cx| match (request.take(), &mut pending) {
+            (Some(request), _) => pending
+                .insert(self.begin_ask(request, timeout, metadata.take(), cx)?)
+                .poll_first(self, cx),
             (None, Some(pending)) => pending.poll(self, cx),
             (None, None) => unreachable!("an ask that failed to begin is not polled again"),
         })
-        .await
     }
 
     /// Creates the reply slot, builds the request and starts to send it.
@@ -50,21 +64,34 @@ impl<M: Send + 'static> ActorRef<M> {
         &self,
         request: impl FnOnce(ReplyTo<T>) -> M,
         timeout: Duration,
+        metadata: Option<Arc<Metadata>>,
         cx: &Context<'_>,
     ) -> Result<PendingAsk<'_, M, T>, AskError> {
         if current_actor::is_running(|| self.0.actor_handle()) {
             return Err(DeliveryError::before_delivery(ErrorKind::SelfAsk).asking(self));
         }
         let timeout = self.0.ask_limit().map_or(timeout, |limit| limit.min(timeout));
-        let receiver =
-            ReplyReceiver::new(ReplySlot::new(deadline_after(timeout), cx.waker().clone()));
+        let deadline = deadline_after(timeout);
+        let waiting = WaitingAsk::new(deadline);
+        let ask = waiting.token();
+        let receiver = ReplyReceiver::new(ReplySlot::new(ask, deadline, cx.waker().clone()));
         let message = request(ReplyTo::new(ReplyTarget::Local(receiver.slot.clone())));
-        let sending = match self.0.send_unwrapped(message, receiver.slot.token()) {
+        let progress = match metadata {
+            None => self.0.send_unwrapped(message, ask),
+            Some(_) => self.0.send(Envelope { message, ask, metadata }),
+        };
+        let sending = match progress {
             SendProgress::Done(Ok(())) => None,
             SendProgress::Done(Err(rejected)) => return Err(rejected.discard().asking(self)),
             SendProgress::Waiting(sending) => Some(sending),
         };
-        Ok(PendingAsk { receiver, timer: AskTimeout::default(), sending, timeout })
+        Ok(PendingAsk {
+            receiver,
+            timer: AskTimeout::default(),
+            sending,
+            timeout,
+            _waiting: waiting,
+        })
     }
 
     /// Does the same as [`ask`](Self::ask), for code that is not async.
@@ -90,6 +117,7 @@ struct PendingAsk<'a, M, T> {
     /// The send of the request, while it waits for room.
     sending: Option<BoxFuture<'a, SendResult<M>>>,
     timeout: Duration,
+    _waiting: WaitingAsk,
 }
 
 impl<M: Send + 'static, T> PendingAsk<'_, M, T> {

@@ -4,13 +4,16 @@
 //! So a `ReplyTo` that is dropped inside an actor is put on a list, and the run loop fails its ask
 //! once the handler's outcome is known. Code that drops a message for a known reason sets a
 //! [`DropReason`] first.
+//!
+//! The thread also remembers the ask that the running handler was given. Most handlers answer at
+//! once, which costs nothing more. Any other ask is recorded in the actor as unanswered.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::{ActorHandle, LocalActor};
+use super::{ActorHandle, LocalActor, WeakAsk};
 use crate::error::{DeliveryError, ErrorKind};
 
 type CurrentActor = Option<Arc<dyn LocalActor>>;
@@ -31,13 +34,15 @@ enum DropReason {
 /// The thread-local state that every poll of an actor touches.
 ///
 /// It has no destructor, which makes it cheap to access. It needs none, because [`as_actor`] always
-/// takes back the actor that it stored.
+/// takes back the actor and the ask that were stored.
 struct ThreadState {
     actor: ManuallyDrop<Cell<CurrentActor>>,
     drop_reason: Cell<DropReason>,
     /// How many entries at the end of `DROPPED_REPLIES` belong to the innermost call of
     /// [`as_actor`]. Calls nest when a send runs another actor inline.
     dropped_replies: Cell<u32>,
+    /// The ask that `actor` has taken during this poll, and is not known to have answered.
+    taken_ask: ManuallyDrop<Cell<Option<WeakAsk>>>,
 }
 
 /// The error for which [`discard`] is dropping a message.
@@ -54,6 +59,7 @@ thread_local! {
             actor: ManuallyDrop::new(Cell::new(None)),
             drop_reason: Cell::new(DropReason::Unknown),
             dropped_replies: Cell::new(0),
+            taken_ask: ManuallyDrop::new(Cell::new(None)),
         }
     };
     static DROPPED_REPLIES: RefCell<Vec<DroppedReply>> = const { RefCell::new(Vec::new()) };
@@ -65,11 +71,13 @@ thread_local! {
 /// The `Arc` is moved in and returned, not cloned, which saves two atomic operations per poll.
 #[inline]
 pub(crate) fn as_actor<R>(actor: CurrentActor, poll: impl FnOnce() -> R) -> (R, CurrentActor) {
+    hold_taken_ask();
     let outer_actor = THREAD_STATE.with(|state| state.actor.replace(actor));
     let outer_reason = THREAD_STATE.with(|state| state.drop_reason.replace(DropReason::Unknown));
     let outer_dropped_replies = THREAD_STATE.with(|state| state.dropped_replies.take());
     let result = poll();
     fail_replies_as_dropped();
+    hold_taken_ask();
     THREAD_STATE.with(|state| {
         state.drop_reason.set(outer_reason);
         state.dropped_replies.set(outer_dropped_replies);
@@ -107,10 +115,38 @@ pub(crate) fn fail_dropped_replies(error: &DeliveryError) {
     }
 }
 
+/// Remembers that the running actor has taken `ask` from its mailbox.
+#[inline]
+pub(crate) fn take_ask(ask: WeakAsk) {
+    let earlier = THREAD_STATE.with(|state| state.taken_ask.replace(Some(ask)));
+    debug_assert!(earlier.is_none(), "`hold_taken_ask` follows each handler");
+}
+
+/// Records the ask that the running actor has taken as unanswered, unless it has been answered.
+#[inline]
+pub(crate) fn hold_taken_ask() {
+    if let Some(ask) = THREAD_STATE.with(|state| state.taken_ask.take()) {
+        with_actor(|actor| actor.hold_ask(ask));
+    }
+}
+
+/// Records that the local ask `token` is answered. Its caller may not have seen the answer yet.
+#[inline]
+pub(super) fn record_answer(token: usize) {
+    THREAD_STATE.with(|state| match state.taken_ask.take() {
+        Some(WeakAsk::Local(taken)) if taken == token => {}
+        other => state.taken_ask.set(other),
+    });
+}
+
 /// Returns whether `actor` is running on this thread. Outside an actor, `actor` is not called.
 #[inline]
 pub(super) fn is_running<'a>(actor: impl FnOnce() -> &'a dyn ActorHandle) -> bool {
-    with_actor(|running| std::ptr::addr_eq(running, actor())) == Some(true)
+    let is_same = |running: &dyn LocalActor| {
+        let actor = actor();
+        std::ptr::addr_eq(running, actor) || (running.is_entity() && actor.names_entity(running))
+    };
+    with_actor(is_same) == Some(true)
 }
 
 /// Records that the running actor, if there is one, has sent a reply.

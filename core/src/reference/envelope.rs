@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::current_actor;
+use super::{SerializedAsks, current_actor};
 use crate::error::{DeliveryError, ErrorKind};
 use crate::observe::{Trace, TraceContext};
 use crate::sync::Lock;
@@ -28,15 +28,21 @@ pub struct Metadata {
     /// `Some` if the message came from another node, even after its credit was released.
     credit: Option<Lock<Option<Credit>>>,
     pub(crate) trace: Option<Trace>,
+    /// The asks in the message, if it was serialized.
+    pub(crate) asks: Option<SerializedAsks>,
+    /// A value of the sender's, which is dropped when the actor takes the message.
+    _guard: Option<Box<dyn Any + Send + Sync>>,
 }
 
 /// A value whose drop returns the credit of a sender on another node.
 type Credit = Box<dyn Any + Send + Sync>;
 
 impl Metadata {
+    const EMPTY: Self = Self { credit: None, trace: None, asks: None, _guard: None };
+
     /// Creates the metadata for messages from another node, which holds their `credit`.
     pub fn from_node(credit: impl Any + Send + Sync) -> Arc<Self> {
-        Arc::new(Self { credit: Some(Lock::new(Some(Box::new(credit)))), trace: None })
+        Arc::new(Self { credit: Some(Lock::new(Some(Box::new(credit)))), ..Self::EMPTY })
     }
 
     /// Returns the credit to the sender now, although the actor has not taken the message.
@@ -56,12 +62,33 @@ impl Metadata {
             return self;
         };
         let trace = Some(Trace::entering(context, tracing::Span::none()));
-        Arc::new(Self { credit: Some(Lock::new(Some(Box::new(self)))), trace })
+        Arc::new(Self { credit: Some(Lock::new(Some(Box::new(self)))), trace, ..Self::EMPTY })
+    }
+
+    /// Returns this metadata, which is that of a message from another node, with `asks` added.
+    pub(crate) fn with_asks(mut self: Arc<Self>, asks: SerializedAsks) -> Arc<Self> {
+        if let Some(unshared) = Arc::get_mut(&mut self) {
+            unshared.asks = Some(asks);
+            return self;
+        }
+        let trace = self.trace.clone();
+        Arc::new(Self {
+            credit: Some(Lock::new(Some(Box::new(self)))),
+            trace,
+            asks: Some(asks),
+            ..Self::EMPTY
+        })
+    }
+
+    /// Creates the metadata for a new message that holds `guard`.
+    pub(crate) fn holding(guard: impl Any + Send + Sync) -> Arc<Self> {
+        let trace = Trace::is_on().then(Trace::for_new_message);
+        Arc::new(Self { trace, _guard: Some(Box::new(guard)), ..Self::EMPTY })
     }
 
     #[cold]
     fn traced() -> Arc<Self> {
-        Arc::new(Self { credit: None, trace: Some(Trace::for_new_message()) })
+        Arc::new(Self { trace: Some(Trace::for_new_message()), ..Self::EMPTY })
     }
 }
 

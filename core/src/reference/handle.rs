@@ -9,10 +9,11 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::{PendingInbound, StopReason};
+use super::{PendingInbound, StopReason, WeakAsk};
 use crate::dispatch::TaskSpawner;
 use crate::observe::ActorMetrics;
 
@@ -47,6 +48,11 @@ pub trait ActorHandle: Lifecycle {
     /// Returns the actor itself, if it runs on this node.
     fn as_local(&self) -> Option<&dyn LocalActor> {
         None
+    }
+
+    /// Returns whether this is the ref of an entity, and `instance` is an instance of that entity.
+    fn names_entity(&self, _instance: &dyn ActorHandle) -> bool {
+        false
     }
 }
 
@@ -85,6 +91,18 @@ pub trait LocalActor: ActorHandle {
 
     /// Records that the running handler has sent a reply.
     fn record_reply(&self);
+
+    /// Records that the actor has taken `ask`, which is unanswered for as long as it is open.
+    fn hold_ask(&self, ask: WeakAsk);
+
+    /// Returns whether the actor has work in progress, for which a graceful stop waits.
+    fn is_busy(&self) -> bool;
+
+    /// Returns the mode in which the actor, now that it is stopping, stops the actors that it owns.
+    fn stop_mode(&self) -> StopMode;
+
+    /// Returns whether the actor is an instance of an entity. An entity's children are not.
+    fn is_entity(&self) -> bool;
 }
 
 impl dyn ActorHandle {
@@ -108,6 +126,18 @@ impl dyn ActorHandle {
         }
     }
 
+    /// Returns whether this is a local actor that holds a [`KeepAlive`](crate::KeepAlive), or that
+    /// has a pipe running and also an unanswered ask or a stash. The mailbox does not count.
+    pub fn is_busy(&self) -> bool {
+        self.as_local().is_some_and(LocalActor::is_busy)
+    }
+
+    /// Returns the mode in which a stopping local actor should stop the actors that it owns. A
+    /// graceful stop has the time that is left of the actor's own.
+    pub fn stop_mode(&self) -> StopMode {
+        self.as_local().map_or(StopMode::Stop, LocalActor::stop_mode)
+    }
+
     /// Returns whether this is a local actor that has terminated.
     pub fn has_terminated(&self) -> bool {
         self.as_local().is_some_and(LocalActor::has_terminated)
@@ -125,12 +155,24 @@ pub struct SharedMailboxLoad {
 /// The ways to stop an actor, from gentle to abrupt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopMode {
+    /// The same as `Stop`, except that a busy actor first gets its timers and pipes until it is no
+    /// longer busy, for at most this long. Its children get the rest of that time. Any other mode
+    /// overrides this one, whichever comes first.
+    Graceful(Duration),
     /// The actor handles its mailbox, and then runs its `stopped` hook.
     Stop,
-    /// The running handler is cancelled, and the actor runs its `stopped` hook.
+    /// The running handler is cancelled, and the actor runs its `stopped` hook for at most
+    /// `kill-timeout`.
     Kill,
     /// Whatever runs is cancelled, the `stopped` hook included.
     Abort,
+}
+
+impl StopMode {
+    /// Returns whether the running handler is cancelled.
+    pub fn kills(self) -> bool {
+        matches!(self, Self::Kill | Self::Abort)
+    }
 }
 
 /// An actor's identity. Within a system, later actors have higher ids.

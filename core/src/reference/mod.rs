@@ -2,7 +2,9 @@
 
 mod actor_ref;
 mod ask;
+mod ask_table;
 mod ask_timeout;
+mod carried_asks;
 pub(crate) mod current_actor;
 mod envelope;
 mod handle;
@@ -15,6 +17,7 @@ mod termination;
 mod wire_ref;
 
 pub use actor_ref::{ActorRef, Stopping};
+pub(crate) use carried_asks::{SerializedAsks, WeakAsk};
 pub(crate) use envelope::Rejected;
 pub use envelope::{Envelope, Metadata, SendError, SendProgress, SendResult};
 pub use handle::{ActorHandle, ActorId, Lifecycle, RouteeStatus, StopMode};

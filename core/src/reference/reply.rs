@@ -42,7 +42,10 @@ impl<T: Send + 'static> ReplyTo<T> {
     pub fn send(mut self, value: T) {
         current_actor::record_reply();
         match self.0.take() {
-            Some(ReplyTarget::Local(slot)) => slot.answer(value),
+            Some(ReplyTarget::Local(slot)) => {
+                current_actor::record_answer(slot.token());
+                slot.answer(value);
+            }
             Some(ReplyTarget::Remote(channel)) => channel.answer(value),
             None => {}
         }

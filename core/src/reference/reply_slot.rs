@@ -17,6 +17,7 @@ type EncodedReply<T> = Box<dyn FnOnce() -> Result<T, DeliveryError> + Send>;
 pub(crate) struct ReplySlot<T> {
     state: Lock<SlotState<T>>,
     pub(crate) deadline: Instant,
+    token: usize,
 }
 
 /// The part of a [`ReplySlot`] that its lock guards.
@@ -55,7 +56,7 @@ impl<T> SlotState<T> {
 impl<T> ReplySlot<T> {
     /// Creates a slot for which one `ReplyTo` exists.
     #[inline]
-    pub(super) fn new(deadline: Instant, waker: Waker) -> Arc<Self> {
+    pub(super) fn new(token: usize, deadline: Instant, waker: Waker) -> Arc<Self> {
         let state = SlotState {
             value: None,
             waker: Some(waker),
@@ -64,12 +65,12 @@ impl<T> ReplySlot<T> {
             closed: false,
             cold: None,
         };
-        Arc::new(Self { state: Lock::new(state), deadline })
+        Arc::new(Self { state: Lock::new(state), deadline, token })
     }
 
     /// Returns a number that distinguishes this ask from every other ask in progress.
     pub(crate) fn token(&self) -> usize {
-        std::ptr::from_ref(self).addr()
+        self.token
     }
 
     /// Counts a clone of the `ReplyTo`.

@@ -68,6 +68,9 @@ pub(crate) struct SystemSettings {
     pub(crate) deployments: Vec<Deployment>,
     pub(crate) default_mailbox: MailboxSettings,
     pub(crate) blocked_warning_after: Duration,
+    pub(crate) stopped_warning_after: Duration,
+    pub(crate) kill_timeout: Duration,
+    pub(crate) routee_stop_grace: Duration,
     /// The top level of the config, without defaults.
     pub(super) top: ConfigBlock,
     /// The `airside` block.
@@ -105,6 +108,9 @@ impl SystemSettings {
         Ok(Self {
             default_mailbox: read_mailbox(&actor.block("default-mailbox")?, &extensions)?,
             blocked_warning_after: actor.duration("blocked-warning-after")?,
+            stopped_warning_after: actor.duration("stopped-warning-after")?,
+            kill_timeout: actor.duration("kill-timeout")?,
+            routee_stop_grace: actor.duration("routee-stop-grace")?,
             extensions,
             deployments,
             top,

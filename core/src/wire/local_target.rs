@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use super::{LocalTarget, RefResolver, RemoteMessage, SerializedMessage, decode};
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::reference::{
-    ActorHandle, ActorRef, Envelope, Lifecycle, Metadata, SendProgress, WireRef,
+    ActorHandle, ActorRef, Envelope, Lifecycle, Metadata, SendProgress, SerializedAsks, WireRef,
 };
 
 /// The [`LocalTarget`] that decodes messages as `M` and sends them to a local ref.
@@ -69,6 +69,10 @@ pub fn deliver<'a, M: RemoteMessage>(
     resolver: &Arc<dyn RefResolver>,
     send: impl FnOnce(Envelope<M>) -> SendProgress<'a, M>,
 ) -> Result<Option<BoxFuture<'a, Result<(), DeliveryError>>>, DeliveryError> {
+    let metadata = match SerializedAsks::new(&serialized.reply_channels, serialized.body.len()) {
+        Some(asks) => metadata.with_asks(asks),
+        None => metadata,
+    };
     let envelope =
         Envelope { message: decode(serialized, ask, resolver)?, ask, metadata: Some(metadata) };
     match catch_unwind(AssertUnwindSafe(|| send(envelope))).map_err(error_from_panic)? {

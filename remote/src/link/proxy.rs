@@ -135,7 +135,7 @@ impl Lifecycle for RemoteActor {
             self.closed.store(true, Relaxed);
             let watch = state.subscriptions.watches.entry(target).or_default();
             // A later stop does not weaken an earlier kill.
-            let kill = mode != StopMode::Stop || watch.kill == Some(true);
+            let kill = mode.kills() || watch.kill == Some(true);
             watch.kill = Some(kill);
             if state.is_connected() {
                 state.send_control(&FrameHeader::Watch { target }, &[]);

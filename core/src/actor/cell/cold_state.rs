@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::ActorCell;
+use crate::actor::work_in_progress::WorkInProgress;
 use crate::actor_registry::Children;
 use crate::observable::wait_for;
 use crate::reference::{PendingInbound, StopReason};
@@ -18,6 +19,7 @@ pub(super) struct CellColdState {
     changed: Option<Arc<Notify>>,
     pub(super) children: Option<Arc<Children>>,
     pub(super) pending_inbound: Option<Arc<PendingInbound>>,
+    work: Option<Arc<WorkInProgress>>,
 }
 
 impl<M: Send + 'static> ActorCell<M> {
@@ -57,6 +59,14 @@ impl<M: Send + 'static> ActorCell<M> {
         let mut cold = self.cold.lock();
         let children = &mut cold.get_or_insert_default().children;
         children.get_or_insert_with(|| Arc::new(Children::new(self.path.clone()))).clone()
+    }
+
+    pub(in crate::actor) fn work_or_init(&self) -> Arc<WorkInProgress> {
+        self.cold.lock().get_or_insert_default().work.get_or_insert_default().clone()
+    }
+
+    pub(in crate::actor) fn existing_work(&self) -> Option<Arc<WorkInProgress>> {
+        self.read_cold(|cold| cold.work.clone())
     }
 
     pub(in crate::actor) fn existing_pending_inbound(&self) -> Option<Arc<PendingInbound>> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 
 use super::ActorCell;
 use crate::actor_registry::{AnyActor, Children};
@@ -13,8 +14,9 @@ use crate::mailbox::{MailboxCell, MailboxHandle, Signal};
 use crate::observe::ActorMetrics;
 use crate::reference::{
     ActorHandle, ActorId, ActorRef, Lifecycle, LocalActor, PendingInbound, Recipient, RouteeStatus,
-    SharedMailboxLoad, StopMode, StopReason,
+    SharedMailboxLoad, StopMode, StopReason, WeakAsk,
 };
+use crate::time::deadline_after;
 
 impl<M: Send + 'static> Lifecycle for ActorCell<M> {
     fn path(&self) -> &Arc<str> {
@@ -26,6 +28,12 @@ impl<M: Send + 'static> Lifecycle for ActorCell<M> {
     }
 
     fn stop(&self, mode: StopMode) {
+        // The time is recorded first, so that an actor that finds its queue closed also finds it.
+        if let StopMode::Graceful(grace) = mode
+            && !self.signals.has(Signal::NoGrace)
+        {
+            self.work_or_init().limit_grace(deadline_after(grace));
+        }
         self.leave_and_signal(mode);
     }
 
@@ -105,6 +113,32 @@ impl<M: Send + 'static> LocalActor for ActorCell<M> {
         if in_flight > 0 && in_flight.is_multiple_of(2) {
             self.in_flight.store(in_flight - 1, Ordering::Release);
         }
+    }
+
+    fn hold_ask(&self, ask: WeakAsk) {
+        if ask.is_open() {
+            self.work_or_init().hold_ask(ask);
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.existing_work().is_some_and(|work| work.is_busy())
+    }
+
+    fn stop_mode(&self) -> StopMode {
+        if self.signals.has(Signal::Kill) {
+            return StopMode::Kill;
+        }
+        match self.existing_work().and_then(|work| work.grace_ends()) {
+            Some(end) if !self.signals.has(Signal::NoGrace) => {
+                StopMode::Graceful(end.saturating_duration_since(Instant::now()))
+            }
+            _ => StopMode::Stop,
+        }
+    }
+
+    fn is_entity(&self) -> bool {
+        self.is_entity
     }
 }
 

@@ -37,6 +37,8 @@ pub(super) struct ActorCell<M> {
     /// Whether any instance has been ready. It is set before `cold` is locked to notify the
     /// waiters, so a waiter that registers later sees it.
     has_started: AtomicBool,
+    /// Whether the actor is an instance of an entity.
+    pub(super) is_entity: bool,
 }
 
 impl<M: Send + 'static> ActorCell<M> {
@@ -59,6 +61,7 @@ impl<M: Send + 'static> ActorCell<M> {
             in_flight: AtomicU32::new(0),
             ready: AtomicBool::new(false),
             has_started: AtomicBool::new(false),
+            is_entity: false,
         }
     }
 
@@ -69,6 +72,11 @@ impl<M: Send + 'static> ActorCell<M> {
 
     pub(super) fn shares_mailbox(&self) -> bool {
         self.mailbox.is_shared()
+    }
+
+    /// Returns whether this is one of Airside's own actors.
+    pub(super) fn is_internal(&self) -> bool {
+        Arc::ptr_eq(&self.dispatch.dispatcher, &self.system.internal.dispatcher)
     }
 
     /// Returns the fencing number of the lease that the actor runs under.

@@ -26,6 +26,7 @@ impl<M: Send + 'static> Inbox<M> {
         if cell.is_open() {
             cell.stop(StopMode::Stop);
         }
+        self.record_lost_timers();
         let error = DeliveryError::before_delivery(ErrorKind::Stopped);
         self.reset_for_restart(&error);
         let unstashed = match &mut self.cold {

@@ -2,13 +2,16 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Waker;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, Sleep};
 
 use super::Inbox;
 use crate::actor::self_events::SelfEvents;
 use crate::actor::supervision::ConsecutiveFailures;
+use crate::actor::work_in_progress::WorkInProgress;
 use crate::error::Failure;
 use crate::mailbox::{MailboxSettings, Signal};
 use crate::reference::StopReason;
@@ -32,6 +35,10 @@ pub(in crate::actor) struct InboxColdState<M> {
     pub(super) escalated_failure: Option<Failure>,
     /// The reason that watchers get when the inbox is dropped.
     pub(in crate::actor) stop_reason: Option<StopReason>,
+    /// A copy of the cell's pointer, once the actor has had a pipe or a stash.
+    pub(super) work: Option<Arc<WorkInProgress>>,
+    /// Wakes an actor that waits in a graceful stop.
+    pub(super) grace_timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl<M> InboxColdState<M> {
@@ -46,6 +53,8 @@ impl<M> InboxColdState<M> {
             consecutive_failures: None,
             escalated_failure: None,
             stop_reason: None,
+            work: None,
+            grace_timer: None,
         }
     }
 
@@ -73,6 +82,7 @@ impl<M: Send + 'static> Inbox<M> {
             cold.stash.append(&mut cold.unstashed);
             mem::swap(&mut cold.stash, &mut cold.unstashed);
             self.cell.signals.set(Signal::SelfEvent);
+            self.publish_work();
         }
     }
 }

@@ -5,10 +5,12 @@
 //! | `next_message.rs` | chooses the next message |
 //! | `turn.rs` | counts messages, and ends a turn at the dispatcher's limits |
 //! | `cold_state.rs` | holds the stash, and the other state that most actors never use |
+//! | `graceful_stop.rs` | waits for the work in progress of an actor that is stopping |
 //! | `cleanup.rs` | cleans up when an instance or the actor ends |
 
 mod cleanup;
 mod cold_state;
+mod graceful_stop;
 mod next_message;
 mod turn;
 

@@ -11,14 +11,19 @@ use crate::actor::cell::ActorCell;
 use crate::dispatch::inline;
 use crate::error::Failure;
 use crate::mailbox::{MailboxReceiver, NextStep, ReceiverParts, Signal};
-use crate::reference::{Envelope, Lifecycle, StopMode, current_actor};
+use crate::reference::{
+    Envelope, Lifecycle, LocalActor, SerializedAsks, StopMode, WeakAsk, current_actor,
+};
 
 impl<M: Send + 'static> Inbox<M> {
     /// Waits for the actor's next step. After `Message`, the caller gets the message from
     /// [`take_message`](Self::take_message). After `End`, it calls [`outcome`](Self::outcome).
     #[inline(always)]
     pub(in crate::actor) fn poll_next(&mut self, cx: &Context<'_>) -> Poll<NextStep> {
-        let next = self.poll_receive(cx);
+        let next = match self.poll_receive(cx) {
+            Poll::Ready(NextStep::End) => self.poll_end(cx),
+            next => next,
+        };
         if self.has_deadline_or_lease && next.is_ready() && self.cell.dispatch.lease_lost() {
             self.cell.stop(StopMode::Abort);
             self.cold().escalated_failure = None;
@@ -31,7 +36,21 @@ impl<M: Send + 'static> Inbox<M> {
     /// sender on another node.
     #[inline]
     pub(in crate::actor) fn take_message(&mut self) -> M {
+        let envelope = self.batch.front().expect("a message is ready");
+        match envelope.metadata.as_ref().and_then(|metadata| metadata.asks.as_ref()) {
+            Some(asks) => self.take_serialized_asks(asks),
+            None if envelope.ask != 0 => current_actor::take_ask(WeakAsk::Local(envelope.ask)),
+            None => {}
+        }
         self.batch.pop().expect("a message is ready").message
+    }
+
+    #[inline(never)]
+    fn take_serialized_asks(&self, asks: &SerializedAsks) {
+        current_actor::take_ask(WeakAsk::Serialized(asks.first.clone()));
+        for channel in &asks.others {
+            self.cell.hold_ask(WeakAsk::Serialized(channel.clone()));
+        }
     }
 
     /// Returns the failure that has ended the instance, or `Ok` if the actor was told to stop.
@@ -92,6 +111,10 @@ impl<M: Send + 'static> MailboxReceiver<M> for Inbox<M> {
             Ok(Some(message)) => {
                 self.batch.push_front(Envelope { message, ask: 0, metadata: None });
                 self.is_self_event = true;
+                // The message counts as load before its pipe stops counting as work in progress,
+                // so that the actor never looks idle in between.
+                self.cell.set_in_flight(self.batch.len(), false);
+                self.publish_work();
                 Some(NextStep::Message)
             }
             Err(failure) => {

@@ -1,0 +1,75 @@
+//! Running an actor's `stopped` hook, and ending a hook that hangs.
+
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures_util::future::{Either, select};
+use tokio::time::sleep_until;
+
+use super::Actor;
+use super::cell::ActorCell;
+use super::supervised::{SupervisedFuture, ask_error_for};
+use crate::mailbox::Signal;
+use crate::reference::{StopReason, current_actor};
+use crate::time::deadline_after;
+
+/// Runs the `stopped` hook, and drops the instance. A panic in either does not change `reason`.
+/// Returns whether the hook was cancelled because it took too long.
+pub(super) async fn run_stopped_hook<A: Actor>(
+    instance: Option<A>,
+    cell: &Arc<ActorCell<A::Message>>,
+    reason: &StopReason,
+) -> bool {
+    let Some(mut actor) = instance else { return false };
+    let mut is_cancelled = false;
+    let hook = async {
+        // The hook is polled first, so a hook that does not wait sets no timer.
+        let stopped = pin!(actor.stopped(reason));
+        let overdue = pin!(overdue(cell));
+        if let Either::Right((limit, _)) = select(stopped, overdue).await {
+            is_cancelled = true;
+            return Err(format!("it was cancelled at the {limit}").into());
+        }
+        Ok(())
+    };
+    if let StopReason::Failed(cause) =
+        SupervisedFuture::new(cell.clone(), || Signal::Abort, hook).await
+    {
+        tracing::error!(actor = &*cell.path, cause, "the stopped hook failed");
+    }
+    current_actor::discard(actor, 0, &ask_error_for(reason));
+    is_cancelled
+}
+
+/// Resolves to the name of a limit once the hook has passed it. It warns of a slow hook meanwhile.
+async fn overdue<M: Send + 'static>(cell: &ActorCell<M>) -> &'static str {
+    let after_kill = async {
+        // Whoever sets a signal wakes the actor's task, so no waker is registered here.
+        poll_fn(|_| if cell.signals.has(Signal::Kill) { Poll::Ready(()) } else { Poll::Pending })
+            .await;
+        sleep_until(deadline_after(cell.system.settings.kill_timeout)).await;
+        "kill-timeout"
+    };
+    let warning = pin!(warn_when_slow(cell));
+    let after_kill = pin!(after_kill);
+    select(warning, after_kill).await.factor_first().0
+}
+
+/// Logs a warning once the hook has run for `stopped-warning-after`. It never resolves.
+async fn warn_when_slow<M, T>(cell: &ActorCell<M>) -> T {
+    let longer_than = cell.system.settings.stopped_warning_after;
+    if !longer_than.is_zero() {
+        sleep_until(deadline_after(longer_than)).await;
+        if let Some(suppressed) = cell.system.slow_stop_log.admit() {
+            tracing::warn!(
+                actor = &*cell.path,
+                ?longer_than,
+                suppressed,
+                "an actor is still in its stopped hook; kill() or a stop-timeout would end it"
+            );
+        }
+    }
+    pending().await
+}
