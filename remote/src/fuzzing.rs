@@ -21,6 +21,7 @@ use crate::connect::{LocalNode, decode_first_frame};
 use crate::frame::{FrameDecoder, FrameHeader, ProtocolViolation};
 use crate::inbound::{Exports, FrameHandler, ReceiveState};
 use crate::link::{ConnectionEpoch, LinkRegistry};
+use crate::traffic_class::TrafficClass;
 
 const MAX_MESSAGE: usize = 1024;
 
@@ -114,7 +115,8 @@ async fn receive(system: &ActorSystem, input: &[u8]) -> Result<(), ProtocolViola
     let mut decoder = FrameDecoder::default();
     let outcome = chunks(input).try_for_each(|chunk| {
         decoder.input().extend_from_slice(chunk);
-        frame_handler.handle_frames(&mut decoder, |_| Ok::<_, ProtocolViolation>(()))
+        frame_handler
+            .handle_frames(&mut decoder, TrafficClass::User, |_| Ok::<_, ProtocolViolation>(()))
     });
     actor_handle(&actor).as_local().expect("the actor is local").pending_inbound().flushed().await;
     let terminated = actor.stop().await;

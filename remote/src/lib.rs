@@ -17,6 +17,7 @@ mod platform;
 mod quic;
 mod security;
 mod settings;
+mod traffic_class;
 mod warn_limiter;
 
 pub use address::{Address, InvalidAddress, NodeId};

@@ -2,6 +2,7 @@
 
 mod akka;
 mod asks;
+mod bulk;
 mod chaos;
 mod entities;
 mod flow;
@@ -11,5 +12,6 @@ mod membership;
 mod pools;
 mod scripted_actor;
 mod security;
+mod stuck_actors;
 mod versions;
 mod watch;

@@ -16,10 +16,10 @@ use tokio::time::{sleep, timeout};
 use super::handshake::{
     ControlChannel, HandshakeError, HelloAnswer, IncomingHandshake, OutgoingHandshake,
 };
-use super::transfer::{TransferEnd, transfer};
+use super::transfer::{Transfer, TransferEnd};
 use super::transport::{LinkLossReason, Transport, TransportEvent};
 use crate::address::NodeId;
-use crate::frame::NodeInfo;
+use crate::frame::{Capabilities, NodeInfo};
 use crate::link::Link;
 use crate::platform::sockets_of;
 
@@ -82,13 +82,19 @@ impl LinkDriver {
             transport.lose(&predecessor, LinkLossReason::Replaced);
         }
         let limit = usize::try_from(peer.max_message).unwrap_or(usize::MAX);
-        let epoch =
-            link.connected(channel.connection.clone(), limit.min(transport.settings.max_message));
+        let max_message = limit.min(transport.settings.max_message);
+        let capabilities = Capabilities(peer.capabilities);
+        let epoch = link.connected(channel.connection.clone(), max_message, capabilities);
         transport.emit(TransportEvent::Connected(link.peer.clone()));
         let end = {
-            let resolver = self.resolver.clone();
-            let transferring =
-                transfer(&transport, resolver, link.clone(), epoch, channel, unsent_welcome);
+            let transfer = Transfer {
+                transport: &transport,
+                link: &link,
+                epoch,
+                has_system_stream: capabilities.has(Capabilities::SYSTEM_STREAM),
+                carries_asks: AtomicBool::new(false),
+            };
+            let transferring = transfer.run(self.resolver.clone(), channel, unsent_welcome);
             tokio::select! {
                 biased;
                 hello = self.next_hello(|| false) => {

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::address::NodeId;
-use crate::frame::{FrameDecoder, FrameHeader, NodeInfo, ProtocolViolation};
+use crate::frame::{Capabilities, FrameDecoder, FrameHeader, NodeInfo, ProtocolViolation};
 use crate::quic::{Connection, ConnectionError, Endpoint, Incoming, RecvStream, SendStream};
 
 /// The oldest and newest wire version that this release supports.
@@ -54,7 +54,7 @@ impl LocalNode {
     pub(crate) fn new(cluster: &str, node: NodeId, max_message: usize) -> Self {
         let info = NodeInfo {
             versions: VERSIONS,
-            capabilities: 0,
+            capabilities: Capabilities::SUPPORTED.0,
             cluster: cluster.to_owned(),
             node,
             max_message: max_message as u64,

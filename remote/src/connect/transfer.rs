@@ -13,6 +13,10 @@ use crate::frame::{FrameDecoder, ProtocolViolation};
 use crate::inbound::{FrameHandler, PeerEvent, ReceiveState};
 use crate::link::{ConnectionEpoch, Link};
 use crate::quic::{Connection, ConnectionError, RecvStream, SendStream};
+use crate::traffic_class::TrafficClass;
+
+/// The most bytes that one write takes from a queue, apart from the segment that crosses the limit.
+const MAX_WRITE: usize = 64 << 10;
 
 /// Why a transfer ended.
 #[derive(Debug, thiserror::Error)]
@@ -28,160 +32,193 @@ pub(super) enum TransferEnd {
 /// The result of a loop that ends only with the connection.
 type TransferResult = Result<std::convert::Infallible, TransferEnd>;
 
-/// Writes the link's queues to the connection and handles the peer's frames, until the connection
-/// ends.
-pub(super) async fn transfer(
-    transport: &Transport,
-    resolver: Arc<dyn RefResolver>,
-    link: Arc<Link>,
-    epoch: ConnectionEpoch,
-    channel: ControlChannel,
-    unsent_welcome: Vec<u8>,
-) -> TransferEnd {
-    let ControlChannel { connection, writer, reader, decoder } = channel;
-    let receive_state = Arc::new(ReceiveState::new(link.clone(), epoch));
-    let frame_handler = FrameHandler::new(
-        receive_state.clone(),
-        transport.exports.clone(),
-        resolver,
-        transport.settings.max_message,
-    );
-    let busy_poll = BusyPollHint { transport, is_active: AtomicBool::new(false) };
-    let stream_reader =
-        StreamReader { transport, link: &link, frame_handler, busy_poll: &busy_poll };
-    let Err(end) = tokio::select! {
-        biased;
-        result = write_control(&link, epoch, writer, unsent_welcome) => result,
-        result = write_data(&link, epoch, &connection, &busy_poll) => result,
-        result = stream_reader.run(&connection, reader, decoder) => result,
-        result = read_datagrams(transport, &link, &connection) => result,
-        () = receive_state.report_periodically() => pending().await,
-    };
-    end
+/// The transfer of a link's frames over one connection.
+pub(super) struct Transfer<'a> {
+    pub(super) transport: &'a Transport,
+    pub(super) link: &'a Arc<Link>,
+    pub(super) epoch: ConnectionEpoch,
+    /// If this is false, the data stream carries both classes of traffic.
+    pub(super) has_system_stream: bool,
+    /// Whether the last frame in the peer's data stream was an ask or a reply.
+    pub(super) carries_asks: AtomicBool,
 }
 
-async fn write(
-    link: &Link,
-    writer: &mut SendStream,
-    bytes: Vec<u8>,
-) -> Result<(), ConnectionError> {
-    link.traffic.sent.fetch_add(bytes.len() as u64, Relaxed);
-    writer.write(bytes).await
-}
-
-async fn write_control(
-    link: &Link,
-    epoch: ConnectionEpoch,
-    mut writer: SendStream,
-    unsent_welcome: Vec<u8>,
-) -> TransferResult {
-    write(link, &mut writer, unsent_welcome).await?;
-    loop {
-        write(link, &mut writer, link.next_control(epoch).await).await?;
+impl Transfer<'_> {
+    /// Writes the link's queues to the connection and handles the peer's frames, until the
+    /// connection ends.
+    pub(super) async fn run(
+        &self,
+        resolver: Arc<dyn RefResolver>,
+        channel: ControlChannel,
+        unsent_welcome: Vec<u8>,
+    ) -> TransferEnd {
+        let ControlChannel { connection, writer, reader, decoder } = channel;
+        let receive_state = Arc::new(ReceiveState::new(self.link.clone(), self.epoch));
+        let frame_handler = FrameHandler::new(
+            receive_state.clone(),
+            self.transport.exports.clone(),
+            resolver,
+            self.transport.settings.max_message,
+        );
+        let goodbyes_left = if self.has_system_stream { 2 } else { 1 };
+        let stream_reader = StreamReader { transfer: self, frame_handler, goodbyes_left };
+        let Err(end) = tokio::select! {
+            biased;
+            result = self.write_control(writer, unsent_welcome) => result,
+            result = self.write_messages(&connection) => result,
+            result = stream_reader.run(&connection, reader, decoder) => result,
+            result = self.read_datagrams(&connection) => result,
+            () = receive_state.report_periodically() => pending().await,
+        };
+        end
     }
-}
 
-/// Writes the data stream. Writes are coalesced without a timer: each write takes the frames that
-/// were queued during the previous write.
-async fn write_data(
-    link: &Link,
-    epoch: ConnectionEpoch,
-    connection: &Connection,
-    busy_poll: &BusyPollHint<'_>,
-) -> TransferResult {
-    let mut writer = connection.open_data().await?;
-    loop {
-        let pieces = link.next_data(epoch).await;
-        busy_poll.request_if_active();
-        for piece in pieces {
-            write(link, &mut writer, piece).await?;
+    async fn write(&self, writer: &mut SendStream, bytes: Vec<u8>) -> Result<(), ConnectionError> {
+        self.link.traffic.sent.fetch_add(bytes.len() as u64, Relaxed);
+        writer.write(bytes).await
+    }
+
+    async fn write_control(&self, mut writer: SendStream, welcome: Vec<u8>) -> TransferResult {
+        self.write(&mut writer, welcome).await?;
+        loop {
+            self.write(&mut writer, self.link.next_control(self.epoch).await).await?;
         }
     }
-}
 
-async fn read_datagrams(
-    transport: &Transport,
-    link: &Link,
-    connection: &Connection,
-) -> TransferResult {
-    loop {
-        let datagram = connection.next_datagram().await?;
-        transport.emit(TransportEvent::Datagram(link.peer.clone(), datagram));
+    /// Opens and writes the data stream, and the system stream if the peer has one.
+    async fn write_messages(&self, connection: &Connection) -> TransferResult {
+        let data = connection.open_data().await?;
+        if !self.has_system_stream {
+            return self.write_queues(connection, data, &TrafficClass::ALL).await;
+        }
+        let system = connection.open_system().await?;
+        tokio::select! {
+            biased;
+            result = self.write_queues(connection, system, &[TrafficClass::System]) => result,
+            result = self.write_queues(connection, data, &[TrafficClass::User]) => result,
+        }
     }
-}
 
-/// Requests busy polling while a connection carries asks and replies, because each such frame is
-/// soon followed by another.
-struct BusyPollHint<'a> {
-    transport: &'a Transport,
-    is_active: AtomicBool,
-}
+    /// Writes the frames of `classes` to one stream. Writes are coalesced without a timer: each
+    /// write takes the frames that were queued during the previous write.
+    async fn write_queues(
+        &self,
+        connection: &Connection,
+        mut writer: SendStream,
+        classes: &[TrafficClass],
+    ) -> TransferResult {
+        loop {
+            // Frames that have left the queue can no longer be overtaken, so on a slow path a write
+            // takes only one segment.
+            let write_size = (connection.send_window() / 8).clamp(1, MAX_WRITE);
+            let pieces = self.link.next_frames(self.epoch, classes, write_size).await;
+            if classes.contains(&TrafficClass::User) {
+                self.busy_poll_for_asks();
+            }
+            for piece in pieces {
+                self.write(&mut writer, piece).await?;
+            }
+        }
+    }
 
-impl BusyPollHint<'_> {
-    fn request_if_active(&self) {
-        if self.is_active.load(Relaxed) {
+    async fn read_datagrams(&self, connection: &Connection) -> TransferResult {
+        loop {
+            let datagram = connection.next_datagram().await?;
+            self.transport.emit(TransportEvent::Datagram(self.link.peer.clone(), datagram));
+        }
+    }
+
+    /// Requests busy polling while the data streams carry asks and replies, because each such frame
+    /// is soon followed by another.
+    fn busy_poll_for_asks(&self) {
+        if self.carries_asks.load(Relaxed) {
             self.transport.platform.request_busy_poll();
         }
     }
 }
 
-/// Reads the control stream and the peer's data stream, and passes their frames to the handler.
+/// One of the peer's streams, with its undecoded bytes.
+#[derive(Default)]
+struct InboundStream {
+    /// `None` until the peer has opened the stream.
+    stream: Option<RecvStream>,
+    frames: FrameDecoder,
+}
+
+impl InboundStream {
+    /// Reads more bytes, and returns their number. This method is cancel safe.
+    async fn read(&mut self) -> Result<usize, ConnectionError> {
+        match &mut self.stream {
+            Some(stream) => stream.read(self.frames.input()).await,
+            None => pending().await,
+        }
+    }
+}
+
+/// Reads the peer's streams, and passes their frames to the handler.
 struct StreamReader<'a> {
-    transport: &'a Transport,
-    link: &'a Link,
+    transfer: &'a Transfer<'a>,
     frame_handler: FrameHandler,
-    busy_poll: &'a BusyPollHint<'a>,
+    /// A peer that leaves ends each of its unidirectional streams with a `Goodbye`.
+    goodbyes_left: u8,
 }
 
 impl StreamReader<'_> {
     async fn run(
         mut self,
         connection: &Connection,
-        mut control: RecvStream,
-        mut control_frames: FrameDecoder,
+        control_stream: RecvStream,
+        control_frames: FrameDecoder,
     ) -> TransferResult {
-        let mut accepting = pin!(connection.accept_data());
+        let mut control = InboundStream { stream: Some(control_stream), frames: control_frames };
+        let mut system = InboundStream::default();
+        let mut data = InboundStream::default();
+        let mut accepting = pin!(connection.accept_stream());
         // The handshake may have read frames that followed the peer's first frame.
-        self.handle_frames(&mut control_frames, 0)?;
-        // The data stream appears only when the peer first writes to it.
-        let mut data = loop {
-            tokio::select! {
-                biased;
-                read = control.read(control_frames.input()) => {
-                    self.handle_frames(&mut control_frames, read?)?;
-                }
-                data = &mut accepting => break data?,
-            }
-        };
-        let mut data_frames = FrameDecoder::default();
+        self.handle_frames(&mut control, TrafficClass::User, 0)?;
         loop {
+            let expects_stream = data.stream.is_none()
+                || (self.transfer.has_system_stream && system.stream.is_none());
             tokio::select! {
                 biased;
-                read = control.read(control_frames.input()) => {
-                    self.handle_frames(&mut control_frames, read?)?;
+                read = control.read() => {
+                    self.handle_frames(&mut control, TrafficClass::User, read?)?;
                 }
-                read = data.read(data_frames.input()) => {
-                    self.handle_frames(&mut data_frames, read?)?;
-                    self.busy_poll.is_active.store(self.frame_handler.last_was_rpc(), Relaxed);
-                    self.busy_poll.request_if_active();
+                accepted = &mut accepting, if expects_stream => {
+                    let next = if data.stream.is_none() { &mut data } else { &mut system };
+                    next.stream = Some(accepted?);
+                    accepting.set(connection.accept_stream());
+                }
+                read = system.read() => {
+                    self.handle_frames(&mut system, TrafficClass::System, read?)?;
+                }
+                read = data.read() => {
+                    self.handle_frames(&mut data, TrafficClass::User, read?)?;
+                    self.transfer.carries_asks.store(self.frame_handler.last_was_rpc(), Relaxed);
+                    self.transfer.busy_poll_for_asks();
                 }
             }
         }
     }
 
-    /// Handles the complete frames in `decoder`, which has just received `bytes_read` more bytes.
+    /// Handles the complete frames of `stream`, which has just received `bytes_read` more bytes.
     fn handle_frames(
         &mut self,
-        decoder: &mut FrameDecoder,
+        stream: &mut InboundStream,
+        class: TrafficClass,
         bytes_read: usize,
     ) -> Result<(), TransferEnd> {
-        self.link.traffic.received.fetch_add(bytes_read as u64, Relaxed);
-        self.frame_handler.handle_frames(decoder, |event| match event {
+        let Transfer { transport, link, .. } = self.transfer;
+        link.traffic.received.fetch_add(bytes_read as u64, Relaxed);
+        self.frame_handler.handle_frames(&mut stream.frames, class, |event| match event {
             PeerEvent::Membership(body) => {
-                self.transport.emit(TransportEvent::Frame(self.link.peer.clone(), body));
+                transport.emit(TransportEvent::Frame(link.peer.clone(), body));
                 Ok(())
             }
-            PeerEvent::Goodbye => Err(TransferEnd::Goodbye),
+            PeerEvent::Goodbye => {
+                self.goodbyes_left -= 1;
+                if self.goodbyes_left == 0 { Err(TransferEnd::Goodbye) } else { Ok(()) }
+            }
         })
     }
 }

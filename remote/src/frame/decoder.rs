@@ -27,6 +27,8 @@ pub(crate) enum ProtocolViolation {
     Unexpected,
     #[error("the peer sent more than its credit allows")]
     CreditExceeded,
+    #[error("the peer does not read the frames that answer its own")]
+    NotReading,
 }
 
 /// Buffers the bytes of one stream, and decodes each frame when all of it has arrived.

@@ -11,7 +11,7 @@ pub(crate) const MAX_ASKS: usize = 16_384;
 /// The size of the two lengths at the start of a frame.
 pub(super) const PREFIX_LEN: usize = 8;
 /// The number of variants of [`FrameHeader`].
-pub(super) const KIND_COUNT: u8 = 17;
+pub(super) const KIND_COUNT: u8 = 19;
 
 /// The kind of a frame, with its fields.
 ///
@@ -94,8 +94,18 @@ pub(crate) enum FrameHeader {
     },
     /// The body is for the membership layer.
     Membership,
-    /// The node has left, and nothing follows.
+    /// The node has left, and nothing follows in this stream.
     Goodbye,
+    /// Lists each target whose messages from earlier connections still hold credit, with the
+    /// amount. It precedes every `Credit` frame of a connection.
+    HeldCredit {
+        targets: Vec<(u64, u64)>,
+    },
+    /// Stops the actor once its work in progress is done, or at the latest after `millis`.
+    GracefulStop {
+        target: u64,
+        millis: u64,
+    },
 }
 
 /// What a node says about itself in a handshake.
@@ -103,7 +113,7 @@ pub(crate) enum FrameHeader {
 pub(crate) struct NodeInfo {
     /// The oldest and newest wire version that the node supports.
     pub(crate) versions: (u16, u16),
-    /// A bit for each optional feature. None is defined in version 1.
+    /// A bit for each optional feature; see `Capabilities`.
     pub(crate) capabilities: u64,
     pub(crate) cluster: String,
     pub(crate) node: NodeId,

@@ -8,12 +8,14 @@
 //! the frame. A receiver skips frames of unknown kinds, and extra bytes at the end of a header.
 //! Later releases can extend the protocol in those two places.
 
+mod capabilities;
 mod codes;
 mod decoder;
 mod header;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use capabilities::Capabilities;
 pub(crate) use codes::{
     codec_code, codec_of, error_of, failed_header, stop_reason_of, terminated_header,
 };

@@ -54,6 +54,8 @@ fn golden() -> [(FrameHeader, &'static str); KIND_COUNT as usize] {
         (FrameHeader::Load { target: 7, report }, "0e 07 03 04 05"),
         (FrameHeader::Membership, "0f"),
         (FrameHeader::Goodbye, "10"),
+        (FrameHeader::HeldCredit { targets: vec![(7, 300)] }, "11 01 07 fb2c01"),
+        (FrameHeader::GracefulStop { target: 7, millis: 1000 }, "12 07 fbe803"),
     ]
 }
 
@@ -113,7 +115,21 @@ fn a_peer_that_ignores_its_credit_loses_its_connection() {
         |target| FrameHeader::Part { substream: Substream::Target(target) }.frame(&[0; 1000]);
     let parts = |count| [vec![255], (0..count).flat_map(part).collect()].concat();
     assert!(fuzzing::frames(&parts(10_000)));
-    assert!(!fuzzing::frames(&parts(100_000)));
+    assert!(!fuzzing::frames(&parts(120_000)));
+}
+
+#[test]
+fn a_peer_that_never_reads_the_answers_to_its_frames_loses_its_connection() {
+    // Each of these frames is answered by a `Terminated` or `Failed` frame that stays queued.
+    let target = u64::MAX;
+    let ask = |id| AskHeader { id: u64::MAX - id, millis_left: 1000, undelivered: true };
+    let body_info = BodyInfo { codec: 0, schema_hash: 0, asks: (0..100).map(ask).collect() };
+    let asks = FrameHeader::Message { target, body_info, headers: Vec::new() };
+    for (header, answers) in [(FrameHeader::Watch { target }, 1), (asks, 100)] {
+        let stream = |count: usize| [vec![255], header.frame(&[]).repeat(count / answers)].concat();
+        assert!(fuzzing::frames(&stream(100_000)));
+        assert!(!fuzzing::frames(&stream(2_000_000)));
+    }
 }
 
 #[test]

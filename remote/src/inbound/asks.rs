@@ -11,8 +11,10 @@ use airside_core::internal::wire::{ReplyChannel, SerializedMessage};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
+use super::expiry::Request;
 use super::receive_state::{LoadSubscription, ReceiveState};
 use crate::frame::{AskHeader, failed_header};
+use crate::traffic_class::TrafficClass;
 
 /// The peer's asks on one connection that have not been answered.
 pub(super) struct InboundAsks {
@@ -26,11 +28,22 @@ struct InboundAsk {
     inbound_asks: Arc<InboundAsks>,
     ask: u64,
     deadline: Instant,
+    /// Whether the message was sent by this ask itself, rather than by a handler's tell.
+    is_undelivered: bool,
+    origin: AskOrigin,
+    state: Lock<InboundAskState>,
+}
+
+/// What an ask needs to know about the message or reply that carried it.
+#[derive(Clone)]
+pub(super) struct AskOrigin {
+    pub(super) class: TrafficClass,
     /// The peer's subscription to the load of the asked actor. The load is reported before the
     /// reply, so that the peer's router knows that this request is done when it next picks a
     /// routee.
-    load_subscription: Option<Arc<LoadSubscription>>,
-    state: Lock<InboundAskState>,
+    pub(super) load_subscription: Option<Arc<LoadSubscription>>,
+    /// The message, until its actor has taken it.
+    pub(super) request: Option<Weak<Request>>,
 }
 
 /// The mutable part of an [`InboundAsk`].
@@ -51,7 +64,7 @@ impl InboundAsks {
     pub(super) fn register(
         self: &Arc<Self>,
         asks: &[AskHeader],
-        load_subscription: Option<&Arc<LoadSubscription>>,
+        origin: &AskOrigin,
     ) -> (Vec<Arc<dyn ReplyChannel>>, usize) {
         let mut reply_channels: Vec<Arc<dyn ReplyChannel>> = Vec::with_capacity(asks.len());
         let mut token = 0;
@@ -60,7 +73,8 @@ impl InboundAsks {
                 inbound_asks: self.clone(),
                 ask: ask.id,
                 deadline: deadline_after(Duration::from_millis(ask.millis_left)),
-                load_subscription: load_subscription.cloned(),
+                is_undelivered: ask.undelivered,
+                origin: origin.clone(),
                 state: Lock::default(),
             });
             self.open.lock().insert(ask.id, Arc::downgrade(&inbound_ask));
@@ -74,14 +88,14 @@ impl InboundAsks {
 
     pub(super) fn cancel(&self, ask: u64) {
         if let Some(inbound_ask) = self.remove(ask).and_then(|weak| weak.upgrade()) {
-            inbound_ask.close();
+            inbound_ask.cancel();
         }
     }
 
     pub(super) fn cancel_all(&self) {
         let open = mem::take(&mut *self.open.lock());
         for inbound_ask in open.values().filter_map(Weak::upgrade) {
-            inbound_ask.close();
+            inbound_ask.cancel();
         }
     }
 
@@ -95,6 +109,15 @@ impl InboundAsks {
 }
 
 impl InboundAsk {
+    /// Closes the ask because its asker has stopped waiting.
+    fn cancel(&self) {
+        if self.close()
+            && let Some(request) = self.origin.request.as_ref().and_then(Weak::upgrade)
+        {
+            request.cancel_ask(self.is_undelivered);
+        }
+    }
+
     /// Closes the ask and runs its hooks. Returns whether the ask was still open.
     fn close(&self) -> bool {
         let mut state = self.state.lock();
@@ -113,14 +136,14 @@ impl InboundAsk {
     fn complete(&self, outcome: Result<SerializedMessage, DeliveryError>) {
         let receive_state = &self.inbound_asks.receive_state;
         self.inbound_asks.remove(self.ask);
-        if let Some(subscription) = &self.load_subscription {
+        if let Some(subscription) = &self.origin.load_subscription {
             receive_state.report(subscription);
         }
+        let ReceiveState { link, epoch, .. } = &**receive_state;
+        let class = self.origin.class;
         let error = match outcome {
             Ok(reply) => {
-                let Err(error) =
-                    receive_state.link.send_reply(receive_state.epoch, self.ask, &reply)
-                else {
+                let Err(error) = link.send_reply(*epoch, class, self.ask, &reply) else {
                     return;
                 };
                 // The request was delivered, although its reply cannot be sent.
@@ -130,7 +153,7 @@ impl InboundAsk {
             }
             Err(error) => error,
         };
-        receive_state.link.send_barrier(receive_state.epoch, &failed_header(self.ask, &error));
+        link.send_barrier(*epoch, class, &failed_header(self.ask, &error));
     }
 }
 
@@ -172,10 +195,14 @@ impl ReplyChannel for InboundAsk {
 impl Drop for InboundAsk {
     fn drop(&mut self) {
         if self.close() {
-            let error = self.state.lock().error.take();
-            self.complete(Err(
-                error.unwrap_or(DeliveryError::after_delivery(ErrorKind::ReplyDropped))
-            ));
+            let recorded = self.state.lock().error.take();
+            let mut error =
+                recorded.unwrap_or(DeliveryError::after_delivery(ErrorKind::ReplyDropped));
+            // An answer after the deadline is discarded, which is not the handler's mistake.
+            if error.kind == ErrorKind::ReplyDropped && Instant::now() >= self.deadline {
+                error = DeliveryError::after_delivery(ErrorKind::Timeout);
+            }
+            self.complete(Err(error));
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Messages that arrived together for one actor, on their way to its mailbox.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
 
 use airside_core::internal::delivery::{DeadLetters, DeliveryError, Metadata, PendingInbound};
 use airside_core::internal::wire::{LocalTarget, RefResolver, ReplyChannel, SerializedMessage};
 use airside_core::{Codec, ErrorKind};
 
+use super::expiry::Request;
 use super::receive_state::CreditGuard;
 
 /// A local actor or router that takes messages from other nodes.
@@ -17,6 +19,14 @@ pub(super) struct ExportTarget {
 }
 
 impl ExportTarget {
+    /// Makes a dead letter of a request that was dropped before it was decoded.
+    pub(super) fn discard_expired(&self, message: InboundMessage) {
+        self.pending_inbound.decoded();
+        let error = DeliveryError::before_delivery(ErrorKind::Timeout);
+        self.record_dead_letter(&error.because("the actor has too many expired requests"));
+        drop(message);
+    }
+
     pub(super) fn record_dead_letter(&self, error: &DeliveryError) {
         let path = self.local_target.lifecycle().path();
         self.dead_letters.record(path, self.local_target.message_name(), error);
@@ -32,6 +42,17 @@ pub(super) struct InboundMessage {
     pub(super) extras: Option<Box<InboundExtras>>,
 }
 
+impl InboundMessage {
+    #[inline]
+    fn request(&self) -> Option<&Request> {
+        self.extras.as_ref()?.request.as_deref()
+    }
+
+    fn is_dropped(&self) -> bool {
+        self.request().is_some_and(Request::is_dropped)
+    }
+}
+
 /// The asks and the trace context of a message. A plain tell has neither.
 #[derive(Default)]
 pub(super) struct InboundExtras {
@@ -40,6 +61,8 @@ pub(super) struct InboundExtras {
     pub(super) ask: usize,
     /// The trace context, which is empty unless the message is traced.
     pub(super) trace: Vec<u8>,
+    /// Holds the credit of a message that has asks.
+    pub(super) request: Option<Arc<Request>>,
 }
 
 impl InboundExtras {
@@ -65,9 +88,9 @@ pub(super) struct InboundBatch {
     messages: VecDeque<InboundMessage>,
     /// The number that `PendingInbound` has given to this batch.
     number: u64,
-    /// Holds the sender's credit. Each delivered message gets a clone, so the credit is refunded
-    /// when the batch and all those clones have been dropped.
-    metadata: Arc<Metadata>,
+    /// Holds the credit of the messages without asks, if there are any. Each of them gets a clone,
+    /// so the credit is refunded when the batch and all those clones have been dropped.
+    tell_metadata: Option<Arc<Metadata>>,
 }
 
 impl InboundBatch {
@@ -75,31 +98,64 @@ impl InboundBatch {
         target: Arc<ExportTarget>,
         bodies: Vec<u8>,
         messages: Vec<InboundMessage>,
-        credit: CreditGuard,
+        tell_credit: Option<CreditGuard>,
     ) -> Self {
         debug_assert_eq!(messages.iter().map(|message| message.len).sum::<usize>(), bodies.len());
         let number = target.pending_inbound.arrived(messages.len());
-        let metadata = Metadata::from_node(credit);
-        Self { target, bodies, messages: messages.into(), number, metadata }
+        let tell_metadata = tell_credit.map(Metadata::from_node);
+        Self { target, bodies, messages: messages.into(), number, tell_metadata }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    /// Moves the requests that were dropped to `removed`, and frees their bodies. The caller must
+    /// pass each of them to `ExportTarget::discard_expired`.
+    pub(super) fn remove_dropped(&mut self, removed: &mut Vec<InboundMessage>) {
+        if !self.messages.iter().any(InboundMessage::is_dropped) {
+            return;
+        }
+        let all_bodies = mem::take(&mut self.bodies);
+        let mut rest = &all_bodies[..];
+        for message in mem::take(&mut self.messages) {
+            let body;
+            (body, rest) = rest.split_at(message.len);
+            if message.is_dropped() {
+                removed.push(message);
+            } else {
+                self.bodies.extend_from_slice(body);
+                self.messages.push_back(message);
+            }
+        }
     }
 
     /// Decodes the messages and sends them, in order. This runs user code.
     pub(super) async fn deliver(mut self, resolver: &Arc<dyn RefResolver>) {
         let target = &*self.target;
         let mut bodies = &self.bodies[..];
-        while let Some(InboundMessage { codec, schema_hash, len, extras }) =
-            self.messages.pop_front()
-        {
-            let (body, rest) = bodies.split_at(len);
+        while let Some(next) = self.messages.front() {
+            // The message stays in the batch while it waits, so that `drop` can account for it.
+            let is_admitted = match next.request() {
+                Some(request) => request.admit().await,
+                None => true,
+            };
+            let Some(message) = self.messages.pop_front() else { return };
+            let (body, rest) = bodies.split_at(message.len);
             bodies = rest;
+            if !is_admitted {
+                target.discard_expired(message);
+                continue;
+            }
             target.pending_inbound.decoded();
+            let InboundMessage { codec, schema_hash, extras, .. } = message;
+            let tell_metadata = || self.tell_metadata.clone().expect("the batch holds a tell");
             let (reply_channels, ask, metadata) = match extras {
-                Some(extras) => (
-                    extras.reply_channels,
-                    extras.ask,
-                    self.metadata.clone().with_trace(&extras.trace),
-                ),
-                None => (Vec::new(), 0, self.metadata.clone()),
+                Some(extras) => {
+                    let metadata = extras.request.map_or_else(tell_metadata, Metadata::from_node);
+                    (extras.reply_channels, extras.ask, metadata.with_trace(&extras.trace))
+                }
+                None => (Vec::new(), 0, tell_metadata()),
             };
             let serialized = SerializedMessage { codec, schema_hash, body, reply_channels };
             let sent = match target.local_target.deliver(serialized, ask, metadata, resolver) {

@@ -6,11 +6,14 @@ use std::sync::atomic::Ordering;
 use airside_core::Codec;
 use airside_core::internal::wire::RefResolver;
 
+use super::asks::AskOrigin;
 use super::batch::{InboundBatch, InboundMessage};
+use super::expiry::Request;
 use super::export::{Export, ExportItem};
 use super::receive_state::{LoadSubscription, ReceiveState};
 use crate::frame::FrameDecoder;
-use crate::link::credit_cost;
+use crate::link::{LINK_CAP, credit_cost};
+use crate::traffic_class::TrafficClass;
 
 /// After this many frames with the same header, the builder reserves memory for more of them.
 const RESERVE_AFTER_REPEATS: usize = 32;
@@ -22,13 +25,15 @@ pub(super) struct BatchBuilder {
     pub(super) target: u64,
     /// `None` if the target is not exported, for example because the actor has stopped.
     pub(super) export: Option<Arc<Export>>,
-    pub(super) load_subscription: Option<Arc<LoadSubscription>>,
+    load_subscription: Option<Arc<LoadSubscription>>,
     bodies: Vec<u8>,
     messages: Vec<InboundMessage>,
     /// The number of messages received, including the messages that were refused.
     count: u64,
-    /// The credit that those messages cost.
-    cost: usize,
+    /// The credit that the messages without asks cost. Each other message holds its own credit.
+    tell_cost: usize,
+    /// Whether the peer has sent the target so much that further messages are refused.
+    pub(super) is_over_limit: bool,
     /// The codec and schema hash of the frame that was just handled, if it was a plain tell.
     last_plain_tell: Option<(Codec, u32)>,
 }
@@ -38,26 +43,58 @@ impl BatchBuilder {
     pub(super) fn new(
         target: u64,
         export: Option<Arc<Export>>,
-        load_subscription: Option<Arc<LoadSubscription>>,
+        receive_state: &ReceiveState,
     ) -> Self {
         Self {
             target,
             export,
-            load_subscription,
+            load_subscription: receive_state.load_subscription(target),
             bodies: Vec::new(),
             messages: Vec::new(),
             count: 0,
-            cost: 0,
+            tell_cost: 0,
+            // One connection's credit never allows this much. Only a peer that takes fresh credit
+            // for each new connection can reach it.
+            is_over_limit: receive_state.link.held_credit(target) >= LINK_CAP,
             last_plain_tell: None,
         }
     }
 
-    /// Counts a message and its credit. A refused message is counted too, because the sender has
-    /// counted it and needs its credit back.
+    /// Counts a message without asks, and its credit. A refused message is counted too, because the
+    /// sender has counted it and needs its credit back.
     #[inline]
-    pub(super) fn count_message(&mut self, body_len: usize, asks: usize) {
+    pub(super) fn count_tell(&mut self, body_len: usize) {
         self.count += 1;
-        self.cost += credit_cost(body_len, asks);
+        self.tell_cost += credit_cost(body_len, 0);
+    }
+
+    /// Counts a message with asks, and returns what holds its credit. If the target is not
+    /// exported, the credit is refunded at once.
+    pub(super) fn count_request(
+        &mut self,
+        receive_state: &Arc<ReceiveState>,
+        body_len: usize,
+        asks: usize,
+    ) -> Option<Arc<Request>> {
+        self.count += 1;
+        let credit = receive_state.hold_credit(self.target, credit_cost(body_len, asks));
+        Some(Request::new(self.export.as_ref()?, credit, asks))
+    }
+
+    /// Describes `request`, which arrived in a stream of `stream_class`, for its asks.
+    pub(super) fn ask_origin(
+        &self,
+        stream_class: TrafficClass,
+        request: Option<&Arc<Request>>,
+    ) -> AskOrigin {
+        let export = self.export.as_ref();
+        // Many entities share a shard ingress, so it limits their expired requests by itself.
+        let is_actor = export.is_some_and(|it| it.target.local_target.actor_handle().is_some());
+        AskOrigin {
+            class: export.map_or(stream_class, |export| export.class),
+            load_subscription: self.load_subscription.clone(),
+            request: request.filter(|_| is_actor).map(Arc::downgrade),
+        }
     }
 
     /// Adds a message that arrived in one frame.
@@ -91,7 +128,7 @@ impl BatchBuilder {
                 self.bodies.reserve(remaining.min(MAX_RESERVED));
             }
             let len = body.len();
-            self.count_message(len, 0);
+            self.count_tell(len);
             self.messages.push(InboundMessage { codec, schema_hash, len, extras: None });
             self.bodies.extend_from_slice(body);
         }
@@ -100,9 +137,10 @@ impl BatchBuilder {
     /// Queues the batch in its export. If every message was refused, it only refunds their credit.
     #[inline]
     pub(super) fn finish(self, receive_state: &Arc<ReceiveState>, resolver: &Arc<dyn RefResolver>) {
-        let Self { target, export, load_subscription, mut bodies, messages, count, cost, .. } =
-            self;
-        let credit = receive_state.hold_credit(target, cost);
+        let Self {
+            target, export, load_subscription, mut bodies, messages, count, tell_cost, ..
+        } = self;
+        let credit = (tell_cost > 0).then(|| receive_state.hold_credit(target, tell_cost));
         bodies.shrink_to(2 * bodies.len());
         let delivery = match export {
             Some(export) if !messages.is_empty() => {

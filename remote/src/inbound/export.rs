@@ -14,13 +14,17 @@ use airside_core::internal::util::Lock;
 use airside_core::internal::wire::{RefResolver, WireRef};
 
 use super::batch::{ExportTarget, InboundBatch};
+use super::expiry::ExpiredRequests;
 use super::receive_state::ReceiveState;
 use crate::frame::terminated_header;
+use crate::traffic_class::TrafficClass;
 
 /// An exported actor, with its queue of undecoded messages and its remote watchers.
 pub(super) struct Export {
     pub(super) wire: WireRef,
     pub(super) target: Arc<ExportTarget>,
+    pub(super) class: TrafficClass,
+    pub(super) expired_requests: Arc<ExpiredRequests>,
     task_spawner: TaskSpawner,
     state: Lock<ExportState>,
 }
@@ -28,7 +32,7 @@ pub(super) struct Export {
 /// An item in an export's queue. A stop is queued too, so that the messages before it are handled.
 pub(super) enum ExportItem {
     Messages(InboundBatch),
-    Stop,
+    Stop(StopMode),
 }
 
 /// The mutable part of an [`Export`].
@@ -42,8 +46,20 @@ struct ExportState {
 }
 
 impl Export {
-    pub(super) fn new(wire: WireRef, target: ExportTarget, task_spawner: TaskSpawner) -> Self {
-        Self { wire, target: Arc::new(target), task_spawner, state: Lock::default() }
+    pub(super) fn new(
+        wire: WireRef,
+        target: ExportTarget,
+        task_spawner: TaskSpawner,
+        expired_requests: ExpiredRequests,
+    ) -> Self {
+        Self {
+            class: TrafficClass::of(&wire.message),
+            wire,
+            target: Arc::new(target),
+            expired_requests: Arc::new(expired_requests),
+            task_spawner,
+            state: Lock::default(),
+        }
     }
 
     /// Queues `item`, and starts the delivery task unless it is running.
@@ -61,7 +77,7 @@ impl Export {
             let item = self.state.lock().items.pop_front();
             match item {
                 Some(ExportItem::Messages(batch)) => batch.deliver(&resolver).await,
-                Some(ExportItem::Stop) => self.target.local_target.lifecycle().stop(StopMode::Stop),
+                Some(ExportItem::Stop(mode)) => self.target.local_target.lifecycle().stop(mode),
                 None => {}
             }
             if self.finish_if_empty() {
@@ -80,6 +96,30 @@ impl Export {
             state.items.shrink_to(4);
         }
         !state.is_delivering
+    }
+
+    /// Removes the dropped requests from the queue. The delivery task would skip them, but it may
+    /// be waiting for room in the mailbox of an actor that is stuck.
+    pub(super) fn sweep(&self) {
+        let mut dropped = Vec::new();
+        let mut emptied = Vec::new();
+        let mut state = self.state.lock();
+        for mut item in mem::take(&mut state.items) {
+            if let ExportItem::Messages(batch) = &mut item {
+                batch.remove_dropped(&mut dropped);
+                if batch.is_empty() {
+                    emptied.push(item);
+                    continue;
+                }
+            }
+            state.items.push_back(item);
+        }
+        // Dead letters and the drop of a batch take other locks.
+        drop(state);
+        for message in dropped {
+            self.target.discard_expired(message);
+        }
+        drop(emptied);
     }
 
     /// Adds or removes the watch of one connection, and forgets the connections that are gone.
@@ -101,9 +141,8 @@ impl Export {
         drop(state);
         drop(items);
         for receive_state in watchers.iter().filter_map(Weak::upgrade) {
-            receive_state
-                .link
-                .send_barrier(receive_state.epoch, &terminated_header(self.wire.export, reason));
+            let header = terminated_header(self.wire.export, reason);
+            receive_state.link.send_barrier(receive_state.epoch, self.class, &header);
         }
     }
 }

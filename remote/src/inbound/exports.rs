@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use airside_core::internal::delivery::{DeadLetters, PendingInbound};
 use airside_core::internal::runtime::TaskSpawner;
@@ -12,7 +13,9 @@ use futures_util::FutureExt;
 use rustc_hash::FxHashMap;
 
 use super::batch::ExportTarget;
+use super::expiry::ExpiredRequests;
 use super::export::Export;
+use super::export_growth::ExportGrowth;
 use crate::address::NodeId;
 
 /// The registry of this node's exports.
@@ -25,6 +28,8 @@ pub(crate) struct Exports {
     /// remote actor.
     default_spawner: TaskSpawner,
     pub(super) dead_letters: Arc<DeadLetters>,
+    /// The cost of the expired requests that wait for all exports.
+    expired_total: Arc<AtomicUsize>,
     table: Lock<ExportTable>,
 }
 
@@ -34,6 +39,7 @@ struct ExportTable {
     by_id: BTreeMap<u64, Arc<Export>>,
     by_key: FxHashMap<usize, Arc<Export>>,
     next_id: u64,
+    growth: ExportGrowth,
 }
 
 impl Exports {
@@ -43,7 +49,14 @@ impl Exports {
         default_spawner: TaskSpawner,
         dead_letters: Arc<DeadLetters>,
     ) -> Self {
-        Self { local_id, network_spawner, default_spawner, dead_letters, table: Lock::default() }
+        Self {
+            local_id,
+            network_spawner,
+            default_spawner,
+            dead_letters,
+            expired_total: Arc::default(),
+            table: Lock::default(),
+        }
     }
 
     /// Exports `local_target` until it terminates, unless `key` is already exported. Export ids
@@ -67,12 +80,18 @@ impl Exports {
                 Some(actor) => (actor.task_spawner(), actor.pending_inbound()),
                 None => (self.default_spawner.clone(), Arc::default()),
             };
+        let actor_id = local_target.actor_handle().map(|actor| actor.id());
+        let warning = local_target.actor_handle().and_then(|actor| table.growth.add(actor));
         let target =
             ExportTarget { local_target, pending_inbound, dead_letters: self.dead_letters.clone() };
-        let export = Arc::new(Export::new(wire.clone(), target, task_spawner));
+        let expired_requests = ExpiredRequests::new(self.expired_total.clone());
+        let export = Arc::new(Export::new(wire.clone(), target, task_spawner, expired_requests));
         table.by_id.insert(id, export.clone());
         table.by_key.insert(key, export.clone());
         drop(table);
+        if let Some(warning) = warning {
+            tracing::warn!("{warning}");
+        }
 
         let exports = self.clone();
         self.network_spawner.spawn(async move {
@@ -80,6 +99,9 @@ impl Exports {
             let mut table = exports.table.lock();
             table.by_id.remove(&id);
             table.by_key.remove(&key);
+            if let Some(actor_id) = actor_id {
+                table.growth.remove(actor_id);
+            }
             drop(table);
             export.finish(&reason);
         });

@@ -7,7 +7,7 @@ use airside_core::internal::delivery::DeliveryError;
 use airside_core::internal::wire::{RefResolver, SerializedMessage};
 use airside_core::{Codec, ErrorKind, StopReason};
 
-use super::asks::InboundAsks;
+use super::asks::{AskOrigin, InboundAsks};
 use super::batch::{InboundExtras, InboundMessage};
 use super::batch_builder::BatchBuilder;
 use super::export::ExportItem;
@@ -17,7 +17,8 @@ use super::receive_state::ReceiveState;
 use crate::frame::{
     self, BodyInfo, Frame, FrameDecoder, FrameHeader, MessageHeader, ProtocolViolation, Substream,
 };
-use crate::link::{LINK_CAP, REPLY_BUDGET, too_large};
+use crate::link::{LINK_CAP, SYSTEM_CAP, reply_budget, too_large};
+use crate::traffic_class::TrafficClass;
 
 /// A frame that the handler passes on to its caller.
 pub(crate) enum PeerEvent {
@@ -35,6 +36,8 @@ pub(crate) struct FrameHandler {
     reassembler: Reassembler,
     batch: Option<BatchBuilder>,
     last_was_rpc: bool,
+    /// The class of the stream whose frames are being handled.
+    stream_class: TrafficClass,
 }
 
 impl FrameHandler {
@@ -54,6 +57,7 @@ impl FrameHandler {
             reassembler: Reassembler::default(),
             batch: None,
             last_was_rpc: false,
+            stream_class: TrafficClass::User,
         }
     }
 
@@ -61,8 +65,10 @@ impl FrameHandler {
     pub(crate) fn handle_frames<E: From<ProtocolViolation>>(
         &mut self,
         decoder: &mut FrameDecoder,
+        stream_class: TrafficClass,
         mut on_event: impl FnMut(PeerEvent) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.stream_class = stream_class;
         while let Some(frame) = decoder.next()? {
             if let Some(event) = self.handle_frame(frame)? {
                 on_event(event)?;
@@ -71,7 +77,11 @@ impl FrameHandler {
                 batch.push_repeated_tells(decoder, self.max_message);
             }
         }
-        Ok(self.flush()?)
+        self.flush()?;
+        if self.receive_state.link.is_backlogged() {
+            return Err(ProtocolViolation::NotReading.into());
+        }
+        Ok(())
     }
 
     /// Returns whether the latest message was an ask or a reply, rather than a tell.
@@ -102,9 +112,13 @@ impl FrameHandler {
             }
             FrameHeader::Cancel { ask } => self.inbound_asks.cancel(ask),
             FrameHeader::Credit { target, bytes } => link.handle_credit(target, bytes),
+            FrameHeader::HeldCredit { targets } => link.handle_held_credit(&targets),
             FrameHeader::Watch { target } => self.set_watched(target, true),
             FrameHeader::Unwatch { target } => self.set_watched(target, false),
-            FrameHeader::Stop { target, kill } => self.handle_stop(target, kill),
+            FrameHeader::Stop { target, kill } => {
+                self.handle_stop(target, if kill { StopMode::Kill } else { StopMode::Stop });
+            }
+            FrameHeader::GracefulStop { target, .. } => self.handle_stop(target, StopMode::Stop),
             FrameHeader::Terminated { target, reason, cause } => {
                 link.handle_terminated(target, frame::stop_reason_of(reason, cause));
             }
@@ -129,8 +143,9 @@ impl FrameHandler {
         if let Some(batch) = self.batch.take() {
             batch.finish(&self.receive_state, &self.resolver);
         }
-        // A correct sender can exceed `LINK_CAP` and `REPLY_BUDGET` by one message each.
-        let allowed = LINK_CAP + REPLY_BUDGET + 2 * self.max_message + (1 << 20);
+        // A correct sender can exceed each of these four limits by one message.
+        let budgets = reply_budget(TrafficClass::User) + reply_budget(TrafficClass::System);
+        let allowed = LINK_CAP + SYSTEM_CAP + budgets + 4 * self.max_message + (1 << 20);
         if self.receive_state.held_credit() + self.reassembler.held_bytes() > allowed {
             Err(ProtocolViolation::CreditExceeded)
         } else {
@@ -169,13 +184,18 @@ impl FrameHandler {
         let len = reassembled.as_ref().map_or(tail.len(), |body| body.len);
         let codec = self.check_body(&body_info, len);
         let batch = self.batch.get_or_insert_with(|| {
-            let export = self.exports.get(target);
-            BatchBuilder::new(target, export, self.receive_state.load_subscription(target))
+            BatchBuilder::new(target, self.exports.get(target), &self.receive_state)
         });
-        batch.count_message(len, body_info.asks.len());
-        let (reply_channels, ask) =
-            self.inbound_asks.register(&body_info.asks, batch.load_subscription.as_ref());
-        let extras = InboundExtras { reply_channels, ask, trace };
+        let codec = if batch.is_over_limit { Err(over_limit()) } else { codec };
+        let mut extras = InboundExtras { trace, ..InboundExtras::default() };
+        if body_info.asks.is_empty() {
+            batch.count_tell(len);
+        } else {
+            extras.request = batch.count_request(&self.receive_state, len, body_info.asks.len());
+            let origin = batch.ask_origin(self.stream_class, extras.request.as_ref());
+            (extras.reply_channels, extras.ask) =
+                self.inbound_asks.register(&body_info.asks, &origin);
+        }
         let error = match (&batch.export, codec) {
             (Some(_), Ok(codec)) => {
                 let is_plain = extras.reply_channels.is_empty() && extras.trace.is_empty();
@@ -210,7 +230,8 @@ impl FrameHandler {
         body.append(tail, self.max_message);
         // A reply can contain asks of its own. Register them even if nobody waits for the reply,
         // because dropping their channels tells the peer that they have failed.
-        let (reply_channels, _) = self.inbound_asks.register(&body_info.asks, None);
+        let origin = AskOrigin { class: self.stream_class, load_subscription: None, request: None };
+        let (reply_channels, _) = self.inbound_asks.register(&body_info.asks, &origin);
         let Some(channel) = self.receive_state.link.take_reply_channel(ask) else { return };
         match self.check_body(&body_info, body.len) {
             Ok(codec) => {
@@ -231,23 +252,29 @@ impl FrameHandler {
             Some(export) => export.set_watched(receive_state, is_watched),
             None if is_watched => {
                 let header = frame::terminated_header(target, &StopReason::Stopped);
-                receive_state.link.send_barrier(receive_state.epoch, &header);
+                receive_state.link.send_barrier(receive_state.epoch, TrafficClass::User, &header);
             }
             None => {}
         }
     }
 
-    fn handle_stop(&self, target: u64, kill: bool) {
+    fn handle_stop(&self, target: u64, mode: StopMode) {
         let Some(export) = self.exports.get(target) else { return };
         // A peer that stops an actor also watches it. Its `Watch` frame is on the control stream,
         // so this `Stop` frame may have overtaken it.
         export.set_watched(&self.receive_state, true);
-        if kill {
-            export.target.local_target.lifecycle().stop(StopMode::Kill);
+        if mode == StopMode::Kill {
+            export.target.local_target.lifecycle().stop(mode);
         } else {
-            export.push(ExportItem::Stop, &self.resolver);
+            export.push(ExportItem::Stop(mode), &self.resolver);
         }
     }
+}
+
+#[cold]
+fn over_limit() -> DeliveryError {
+    DeliveryError::before_delivery(ErrorKind::Full)
+        .because("the actor has not taken the messages from earlier connections")
 }
 
 impl Drop for FrameHandler {

@@ -3,7 +3,9 @@
 mod asks;
 mod batch;
 mod batch_builder;
+mod expiry;
 mod export;
+mod export_growth;
 mod exports;
 mod frame_handler;
 mod reassembly;

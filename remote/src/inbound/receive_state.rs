@@ -9,33 +9,20 @@ use std::time::Duration;
 use airside_core::internal::actors::ActorHandle;
 use airside_core::internal::util::{Lock, wait_for};
 use airside_core::internal::wire::LocalTarget;
-use tokio::sync::Notify;
 
 use crate::frame::{FrameHeader, LoadReport};
-use crate::link::{ConnectionEpoch, Link, WINDOW};
+use crate::link::{ConnectionEpoch, Link};
 
 /// How long small amounts of credit, and changes of load, may wait to be reported.
 const REPORT_PERIOD: Duration = Duration::from_millis(25);
-/// Credit is returned at once when the pending refund for one target reaches this size.
-const PROMPT_REFUND: usize = WINDOW / 8;
 
 /// The receiving state of one connection that the network thread shares with the actors' threads.
 pub(crate) struct ReceiveState {
     pub(crate) link: Arc<Link>,
     pub(super) epoch: ConnectionEpoch,
-    /// The cost of the messages that have arrived and are not yet taken by their actors.
+    /// The cost of the messages that have arrived on this connection and still hold their credit.
     held_credit: AtomicUsize,
-    refunds: Lock<PendingRefunds>,
     load_subscriptions: Lock<BTreeMap<u64, Arc<LoadSubscription>>>,
-    /// Wakes `report_periodically` when there is a first pending refund or a new load subscription.
-    has_reports: Notify,
-}
-
-/// Credit that has been released but not yet sent back to the peer.
-#[derive(Default)]
-struct PendingRefunds {
-    by_target: BTreeMap<u64, usize>,
-    total: usize,
 }
 
 /// The peer's subscription to the load of one local actor.
@@ -58,14 +45,7 @@ pub(super) struct CreditGuard {
 
 impl ReceiveState {
     pub(crate) fn new(link: Arc<Link>, epoch: ConnectionEpoch) -> Self {
-        Self {
-            link,
-            epoch,
-            held_credit: AtomicUsize::new(0),
-            refunds: Lock::default(),
-            load_subscriptions: Lock::default(),
-            has_reports: Notify::new(),
-        }
+        Self { link, epoch, held_credit: AtomicUsize::new(0), load_subscriptions: Lock::default() }
     }
 
     pub(super) fn held_credit(&self) -> usize {
@@ -75,34 +55,8 @@ impl ReceiveState {
     /// Holds `bytes` of the peer's credit for `target` until the guard is dropped.
     pub(super) fn hold_credit(self: &Arc<Self>, target: u64, bytes: usize) -> CreditGuard {
         self.held_credit.fetch_add(bytes, Ordering::Relaxed);
+        self.link.hold_credit(target, bytes);
         CreditGuard { receive_state: self.clone(), target, bytes }
-    }
-
-    fn refund(&self, target: u64, bytes: usize) {
-        let held = self.held_credit.fetch_sub(bytes, Ordering::Relaxed);
-        debug_assert!(held >= bytes, "only credit that is held can be refunded");
-        let mut refunds = self.refunds.lock();
-        let was_empty = refunds.total == 0;
-        refunds.total += bytes;
-        let owed = refunds.by_target.entry(target).or_default();
-        *owed += bytes;
-        let is_due = *owed >= PROMPT_REFUND || refunds.total >= WINDOW;
-        drop(refunds);
-        if is_due {
-            self.return_credit();
-        } else if was_empty {
-            self.has_reports.notify_waiters();
-        }
-    }
-
-    fn return_credit(&self) {
-        let refunds = mem::take(&mut *self.refunds.lock());
-        for (target, bytes) in refunds.by_target {
-            self.link.send_control_if_epoch(
-                self.epoch,
-                &FrameHeader::Credit { target, bytes: bytes as u64 },
-            );
-        }
     }
 
     pub(super) fn subscribe_load(&self, target: u64, local_target: Arc<dyn LocalTarget>) {
@@ -114,7 +68,7 @@ impl ReceiveState {
         });
         self.report(&subscription);
         self.load_subscriptions.lock().insert(target, subscription);
-        self.has_reports.notify_waiters();
+        self.link.has_reports.notify_waiters();
     }
 
     pub(super) fn unsubscribe_load(&self, target: u64) {
@@ -150,11 +104,10 @@ impl ReceiveState {
     /// while there are no refunds and no subscriptions.
     pub(crate) async fn report_periodically(&self) {
         loop {
-            let has_work =
-                || self.refunds.lock().total > 0 || !self.load_subscriptions.lock().is_empty();
-            wait_for(&self.has_reports, || has_work().then_some(())).await;
+            let has_work = || self.link.has_refunds() || !self.load_subscriptions.lock().is_empty();
+            wait_for(&self.link.has_reports, || has_work().then_some(())).await;
             tokio::time::sleep(REPORT_PERIOD).await;
-            self.return_credit();
+            self.link.send_refunds();
             let subscriptions: Vec<_> = self.load_subscriptions.lock().values().cloned().collect();
             for subscription in &subscriptions {
                 self.report(subscription);
@@ -169,8 +122,16 @@ impl ReceiveState {
     }
 }
 
+impl CreditGuard {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
 impl Drop for CreditGuard {
     fn drop(&mut self) {
-        self.receive_state.refund(self.target, self.bytes);
+        let held = self.receive_state.held_credit.fetch_sub(self.bytes, Ordering::Relaxed);
+        debug_assert!(held >= self.bytes, "only credit that is held can be refunded");
+        self.receive_state.link.release_credit(self.target, self.bytes);
     }
 }

@@ -12,10 +12,13 @@ use airside_core::internal::wire::ReplyChannel;
 use rustc_hash::FxHashMap;
 
 use crate::frame::AskHeader;
+use crate::traffic_class::TrafficClass;
 
 /// An ask that waits for the peer's reply.
-struct SentAsk {
-    channel: Arc<dyn ReplyChannel>,
+pub(super) struct SentAsk {
+    pub(super) channel: Arc<dyn ReplyChannel>,
+    /// The class of the request, which its `Cancel` frame must not overtake.
+    pub(super) class: TrafficClass,
     /// Whether no handler had seen the request when it was queued.
     undelivered: bool,
     /// The export id of the asked actor, or `None` if the ask was sent inside a reply.
@@ -29,6 +32,7 @@ pub(super) struct PendingAsks(FxHashMap<u64, SentAsk>);
 impl PendingAsks {
     pub(super) fn add(
         &mut self,
+        class: TrafficClass,
         target: Option<u64>,
         asks: &[AskHeader],
         reply_channels: &[Arc<dyn ReplyChannel>],
@@ -37,17 +41,17 @@ impl PendingAsks {
         for (ask, channel) in asks.iter().zip(reply_channels) {
             self.0.insert(
                 ask.id,
-                SentAsk { channel: channel.clone(), undelivered: ask.undelivered, target },
+                SentAsk { channel: channel.clone(), class, undelivered: ask.undelivered, target },
             );
         }
     }
 
-    pub(super) fn take(&mut self, id: u64) -> Option<Arc<dyn ReplyChannel>> {
+    pub(super) fn take(&mut self, id: u64) -> Option<SentAsk> {
         let pending = self.0.remove(&id)?;
         if let Some(capacity) = shrink_target(self.0.len(), self.0.capacity()) {
             self.0.shrink_to(capacity);
         }
-        Some(pending.channel)
+        Some(pending)
     }
 
     pub(super) fn has_any_for(&self, target: u64) -> bool {

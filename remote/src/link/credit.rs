@@ -1,22 +1,27 @@
 //! The sender's side of flow control, in bytes of credit. The amounts are fixed by wire version 1.
 
 use std::collections::hash_map::Entry;
+use std::mem;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::traffic_class::TrafficClass;
+
 /// A target accepts another message while its outstanding credit is below this window.
-pub(crate) const WINDOW: usize = 1 << 20;
+pub(super) const WINDOW: usize = 1 << 20;
 /// Every target accepts another message while the whole link has less than this outstanding. One
 /// window can fill during a scheduler delay, so a quiet link allows four.
 const QUIET_LINK_LIMIT: usize = 4 * WINDOW;
-/// A link accepts no more messages when it has this much credit outstanding.
+/// A link accepts no more messages of users when it has this much credit outstanding.
 pub(crate) const LINK_CAP: usize = 32 << 20;
 /// This last part of `LINK_CAP` is reserved for targets that keep up, so that slow targets cannot
 /// use all of the link's credit.
 const RESERVE: usize = 8 << 20;
 /// While the link uses its reserve, one target may have at most this much credit outstanding.
 const RESERVE_SHARE: usize = 16 << 10;
+/// A link accepts no more system messages when they have this much credit outstanding.
+pub(crate) const SYSTEM_CAP: usize = 8 << 20;
 
 /// Returns the credit that a message costs, given the size of its body and the number of its asks.
 /// The cost includes the memory for the receiver's bookkeeping.
@@ -27,21 +32,37 @@ pub fn credit_cost(body: usize, asks: usize) -> usize {
 /// A fair mutex that makes the senders that wait for one target's credit proceed in arrival order.
 pub(super) type WaitQueue = Arc<tokio::sync::Mutex<()>>;
 
-/// The credit of one link that is outstanding: charged for messages, and not yet refunded.
-#[derive(Default)]
+/// The credit of one class of a link's traffic that is outstanding: charged for messages, and not
+/// yet refunded.
 pub(super) struct SendCredit {
+    class: TrafficClass,
     outstanding: FxHashMap<u64, usize>,
     total: usize,
+    /// The part of `outstanding` that was charged before the last connection ended. It stays
+    /// charged until the peer says how much of it is still held.
+    carried: FxHashMap<u64, usize>,
     wait_queues: FxHashMap<u64, WaitQueue>,
 }
 
 impl SendCredit {
+    pub(super) fn new(class: TrafficClass) -> Self {
+        Self {
+            class,
+            outstanding: FxHashMap::default(),
+            total: 0,
+            carried: FxHashMap::default(),
+            wait_queues: FxHashMap::default(),
+        }
+    }
+
     /// Returns whether `target` has credit for `cost`, and no other sender is waiting ahead of the
     /// caller. `has_turn` is true if the caller is at the front of the target's wait queue.
     #[inline]
     pub(super) fn admits(&self, target: u64, cost: usize, has_turn: bool) -> bool {
         let owed = self.outstanding.get(&target).copied().unwrap_or_default();
-        let has_room = if self.total < LINK_CAP - RESERVE {
+        let has_room = if self.class == TrafficClass::System {
+            owed < WINDOW && self.total < SYSTEM_CAP
+        } else if self.total < LINK_CAP - RESERVE {
             owed < WINDOW || self.total < QUIET_LINK_LIMIT
         } else {
             self.total < LINK_CAP && owed + cost <= RESERVE_SHARE
@@ -72,10 +93,22 @@ impl SendCredit {
         }
     }
 
-    /// Forgets all outstanding credit, because each connection starts with full windows.
-    pub(super) fn clear(&mut self) {
-        self.outstanding = FxHashMap::default();
-        self.total = 0;
+    /// Records that a connection has ended. The peer may still hold the messages that were sent.
+    pub(super) fn carry_over(&mut self) {
+        self.carried = self.outstanding.clone();
+    }
+
+    /// Refunds the credit from earlier connections, except the amounts that the peer still holds.
+    pub(super) fn settle(&mut self, held: &[(u64, u64)]) {
+        let mut unheld = mem::take(&mut self.carried);
+        for (target, bytes) in held {
+            if let Some(carried) = unheld.get_mut(target) {
+                *carried = carried.saturating_sub(usize::try_from(*bytes).unwrap_or(usize::MAX));
+            }
+        }
+        for (target, bytes) in unheld {
+            self.refund(target, bytes);
+        }
     }
 
     pub(super) fn join_wait_queue(&mut self, target: u64) -> WaitQueue {
@@ -103,8 +136,31 @@ mod tests {
     }
 
     #[test]
+    fn a_new_connection_refunds_only_the_credit_that_the_peer_no_longer_holds() {
+        let mut credit = SendCredit::new(TrafficClass::User);
+        for target in 1..=3 {
+            credit.charge(target, 1000);
+        }
+        credit.carry_over();
+        credit.charge(1, 7);
+        credit.settle(&[(1, 400), (2, u64::MAX), (9, 1000)]);
+        let owed = [1, 2, 3, 9].map(|target| credit.outstanding.get(&target).copied());
+        assert_eq!(owed, [Some(407), Some(1000), None, None]);
+        credit.settle(&[]);
+        assert_eq!(credit.total, 1407);
+    }
+
+    #[test]
+    fn system_traffic_has_one_window_for_each_target_within_its_own_cap() {
+        let mut credit = SendCredit::new(TrafficClass::System);
+        assert!(try_send(&mut credit, 0, WINDOW) && !try_send(&mut credit, 0, 1));
+        let others = (1..100).filter(|target| try_send(&mut credit, *target, WINDOW)).count();
+        assert_eq!((1 + others) * WINDOW, SYSTEM_CAP);
+    }
+
+    #[test]
     fn a_full_target_has_room_again_after_a_refund() {
-        let mut credit = SendCredit::default();
+        let mut credit = SendCredit::new(TrafficClass::User);
         assert!(try_send(&mut credit, 1, WINDOW) && try_send(&mut credit, 2, QUIET_LINK_LIMIT));
         assert!(!try_send(&mut credit, 1, 1) && try_send(&mut credit, 3, 1));
         credit.refund(1, 1);
@@ -113,14 +169,14 @@ mod tests {
 
     #[test]
     fn a_target_has_more_than_its_window_only_on_a_quiet_link() {
-        let mut credit = SendCredit::default();
+        let mut credit = SendCredit::new(TrafficClass::User);
         let mut fill = |target| (0..100).filter(|_| try_send(&mut credit, target, WINDOW)).count();
         assert_eq!([fill(1), fill(2), fill(3)], [4, 1, 1]);
     }
 
     #[test]
     fn stuck_targets_leave_room_for_small_messages_to_others() {
-        let mut credit = SendCredit::default();
+        let mut credit = SendCredit::new(TrafficClass::User);
         let stuck = (0..100).filter(|target| try_send(&mut credit, *target, WINDOW)).count();
         assert_eq!(stuck * WINDOW, LINK_CAP - RESERVE);
         assert!(try_send(&mut credit, 100, 1000));

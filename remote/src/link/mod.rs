@@ -6,6 +6,7 @@
 mod asks;
 mod credit;
 mod proxy;
+mod receive_credit;
 mod registry;
 mod send;
 mod send_queue;
@@ -13,9 +14,9 @@ mod state;
 mod subscriptions;
 
 pub use credit::credit_cost;
-pub(crate) use credit::{LINK_CAP, WINDOW};
+pub(crate) use credit::{LINK_CAP, SYSTEM_CAP};
 pub(crate) use proxy::RemoteActor;
 pub(crate) use registry::LinkRegistry;
-pub(crate) use send::REPLY_BUDGET;
+pub(crate) use send::reply_budget;
 pub use send::too_large;
 pub(crate) use state::{ConnectionEpoch, Link};

@@ -14,8 +14,9 @@ use super::credit::WaitQueue;
 use super::send::OutboundMessage;
 use super::send_queue::Destination;
 use super::state::{Link, LinkPhase};
-use super::subscriptions::WatchResult;
+use super::subscriptions::{StopRequest, WatchResult};
 use crate::frame::FrameHeader;
+use crate::traffic_class::TrafficClass;
 
 /// The local proxy of an actor on another node.
 pub(crate) struct RemoteActor {
@@ -30,7 +31,8 @@ pub(crate) struct RemoteActor {
 
 impl RemoteActor {
     pub(crate) fn new(link: Arc<Link>, wire: WireRef, message_name: &'static str) -> Self {
-        let destination = Destination { path: wire.path.as_str().into(), message_name };
+        let class = TrafficClass::of(message_name);
+        let destination = Destination { path: wire.path.as_str().into(), message_name, class };
         Self {
             link,
             wire,
@@ -85,7 +87,9 @@ impl RemoteTarget for RemoteActor {
         send_metadata: &'a SendMetadata,
     ) -> BoxFuture<'a, Result<(), DeliveryError>> {
         Box::pin(async move {
-            let wait_queue = self.link.state.lock().credit.join_wait_queue(self.wire.export);
+            let class = self.destination.class;
+            let wait_queue =
+                self.link.state.lock().outbound(class).credit.join_wait_queue(self.wire.export);
             let waiting = WaitGuard { actor: self, wait_queue };
             let _turn = waiting.wait_queue.lock().await;
             wait_for(&self.link.room, || {
@@ -134,12 +138,11 @@ impl Lifecycle for RemoteActor {
             }
             self.closed.store(true, Relaxed);
             let watch = state.subscriptions.watches.entry(target).or_default();
-            // A later stop does not weaken an earlier kill.
-            let kill = mode.kills() || watch.kill == Some(true);
-            watch.kill = Some(kill);
+            let request = StopRequest { mode, class: self.destination.class };
+            let request = *watch.stop.insert(request.or_stronger(watch.stop));
             if state.is_connected() {
                 state.send_control(&FrameHeader::Watch { target }, &[]);
-                state.send_queue.push_barrier(&FrameHeader::Stop { target, kill });
+                state.send_stop(target, request);
             }
         });
         self.link.room.notify_waiters();
@@ -230,7 +233,9 @@ impl Drop for WaitGuard<'_> {
         // The `Arc` must be dropped under the link's lock, where its count decides whether the
         // queue is removed.
         let wait_queue = std::mem::take(&mut self.wait_queue);
-        self.actor.link.state.lock().credit.leave_wait_queue(self.actor.wire.export, wait_queue);
+        let RemoteActor { link, wire, destination, .. } = self.actor;
+        let mut state = link.state.lock();
+        state.outbound(destination.class).credit.leave_wait_queue(wire.export, wait_queue);
     }
 }
 
@@ -270,7 +275,7 @@ impl Drop for WatchGuard<'_> {
             }
             debug_assert!(watch.watchers > 0, "this guard is counted");
             watch.watchers -= 1;
-            if watch.watchers == 0 && watch.kill.is_none() {
+            if watch.watchers == 0 && watch.stop.is_none() {
                 state.subscriptions.watches.remove(&target);
                 state.send_control(&FrameHeader::Unwatch { target }, &[]);
             }

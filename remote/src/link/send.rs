@@ -12,12 +12,22 @@ use super::credit::credit_cost;
 use super::send_queue::{Destination, OutgoingFrame, SEGMENT_SIZE};
 use super::state::{ConnectionEpoch, Link, LinkState};
 use crate::frame::{
-    AskHeader, BodyInfo, FrameHeader, LoadReport, MAX_ASKS, MessageHeader, PlainTellInfo,
-    Substream, codec_code,
+    AskHeader, BodyInfo, Capabilities, FrameHeader, LoadReport, MAX_ASKS, MessageHeader,
+    PlainTellInfo, Substream, codec_code,
 };
+use crate::traffic_class::TrafficClass;
+
+/// The most bytes of frames without credit that may be queued for a peer. That is room for the
+/// `Terminated` frames of a million actors.
+const MAX_BACKLOG: usize = 32 << 20;
 
 /// A reply cannot wait for room, so its ask fails while this many bytes of replies are queued.
-pub(crate) const REPLY_BUDGET: usize = 64 << 20;
+pub(crate) fn reply_budget(class: TrafficClass) -> usize {
+    match class {
+        TrafficClass::System => 8 << 20,
+        TrafficClass::User => 64 << 20,
+    }
+}
 
 /// Returns the error for a message of `size` bytes that is over the size `limit`.
 pub fn too_large(size: usize, limit: usize) -> DeliveryError {
@@ -47,14 +57,15 @@ impl Link {
         is_closed: impl Fn() -> bool,
     ) -> Result<(), DeliveryError> {
         let OutboundMessage { target, serialized, send_metadata, has_turn, .. } = message;
+        let class = message.destination.class;
         self.check_limits(serialized)?;
         let cost = credit_cost(serialized.body.len(), serialized.reply_channels.len());
-        let admit = |state: &LinkState| {
+        let admit = |state: &mut LinkState| {
             if state.refuses_messages() {
                 Err(ErrorKind::Unreachable)
             } else if is_closed() {
                 Err(ErrorKind::Stopped)
-            } else if state.credit.admits(target, cost, has_turn) {
+            } else if state.outbound(class).credit.admits(target, cost, has_turn) {
                 Ok(())
             } else {
                 Err(ErrorKind::Full)
@@ -69,10 +80,11 @@ impl Link {
                 codec: codec_code(serialized.codec),
                 schema_hash: serialized.schema_hash,
             };
-            admit(&state).map_err(DeliveryError::before_delivery)?;
+            admit(&mut state).map_err(DeliveryError::before_delivery)?;
             // The fast path need not wake the writer, which was woken for the previous message.
-            if is_plain && state.send_queue.push_same_header(target, info, &serialized.body) {
-                state.record_sent(target, cost);
+            let send_queue = &mut state.outbound(class).send_queue;
+            if is_plain && send_queue.push_same_header(target, info, &serialized.body) {
+                state.record_sent(class, target, cost);
                 return Ok(());
             }
         }
@@ -85,7 +97,7 @@ impl Link {
         self: &Arc<Self>,
         message: OutboundMessage<'_>,
         cost: usize,
-        admit: impl Fn(&LinkState) -> Result<(), ErrorKind>,
+        admit: impl Fn(&mut LinkState) -> Result<(), ErrorKind>,
     ) -> Result<(), ErrorKind> {
         let OutboundMessage { target, destination, serialized, send_metadata, .. } = message;
         let body_info = self.body_info_for(serialized, send_metadata.ask);
@@ -98,9 +110,10 @@ impl Link {
         let frame = OutgoingFrame::new(Substream::Target(target), header, &serialized.body);
         self.change(|state| {
             admit(state)?;
-            state.send_queue.push(frame, Some(destination));
-            state.asks.add(Some(target), &asks, &serialized.reply_channels);
-            state.record_sent(target, cost);
+            let class = destination.class;
+            state.outbound(class).send_queue.push(frame, Some(destination));
+            state.asks.add(class, Some(target), &asks, &serialized.reply_channels);
+            state.record_sent(class, target, cost);
             Ok(())
         })?;
         self.cancel_on_close(&asks, &serialized.reply_channels);
@@ -111,6 +124,7 @@ impl Link {
     pub(crate) fn send_reply(
         self: &Arc<Self>,
         epoch: ConnectionEpoch,
+        class: TrafficClass,
         ask: u64,
         reply: &SerializedMessage,
     ) -> Result<(), DeliveryError> {
@@ -119,12 +133,13 @@ impl Link {
         let asks = body_info.asks.clone();
         let frame = OutgoingFrame::reply(ask, FrameHeader::Reply { ask, body_info }, &reply.body);
         let queue = |state: &mut LinkState| {
-            if state.send_queue.reply_bytes() >= REPLY_BUDGET {
+            let send_queue = &mut state.outbound(class).send_queue;
+            if send_queue.reply_bytes() >= reply_budget(class) {
                 let error = DeliveryError::before_delivery(ErrorKind::Full);
                 return Err(error.because("too many replies wait for the link"));
             }
-            state.send_queue.push(frame, None);
-            state.asks.add(None, &asks, &reply.reply_channels);
+            send_queue.push(frame, None);
+            state.asks.add(class, None, &asks, &reply.reply_channels);
             Ok(())
         };
         self.if_epoch(epoch, queue)
@@ -177,9 +192,9 @@ impl Link {
     /// because the channel must not be dropped under the link's lock.
     fn cancel_ask(&self, ask: u64) -> Option<Arc<dyn ReplyChannel>> {
         self.change(|state| {
-            let channel = state.asks.take(ask)?;
-            state.send_queue.push_barrier(&FrameHeader::Cancel { ask });
-            Some(channel)
+            let sent = state.asks.take(ask)?;
+            state.outbound(sent.class).send_queue.push_barrier(&FrameHeader::Cancel { ask });
+            Some(sent.channel)
         })
     }
 
@@ -188,35 +203,67 @@ impl Link {
         self.change(|state| state.send_control(header, body));
     }
 
-    /// Queues a frame for the control stream, unless the connection of `epoch` has ended.
-    pub(crate) fn send_control_if_epoch(&self, epoch: ConnectionEpoch, header: &FrameHeader) {
-        self.if_epoch(epoch, |state| state.send_control(header, &[]));
-    }
-
-    /// Queues a frame in the substream of small replies, so that later replies cannot overtake it.
+    /// Queues a frame in the substream of users' small replies, so that later replies cannot
+    /// overtake it.
     pub(crate) fn send_with_replies(&self, epoch: ConnectionEpoch, header: FrameHeader) {
+        let frame = OutgoingFrame::new(Substream::Replies, header, &[]);
         self.if_epoch(epoch, |state| {
-            state.send_queue.push(OutgoingFrame::new(Substream::Replies, header, &[]), None)
+            state.outbound(TrafficClass::User).send_queue.push(frame, None)
         });
     }
 
-    /// Queues a frame that is sent only after all frames that are already queued for the data
-    /// stream.
-    pub(crate) fn send_barrier(&self, epoch: ConnectionEpoch, header: &FrameHeader) {
-        self.if_epoch(epoch, |state| state.send_queue.push_barrier(header));
+    /// Queues a frame that is sent only after all frames of `class` that are already queued.
+    pub(crate) fn send_barrier(
+        &self,
+        epoch: ConnectionEpoch,
+        class: TrafficClass,
+        header: &FrameHeader,
+    ) {
+        self.if_epoch(epoch, |state| state.outbound(class).send_queue.push_barrier(header));
     }
 
+    /// Queues a `Goodbye` as the last frame of the data stream, and of the system stream if there
+    /// is one.
     pub(crate) fn send_goodbye(&self) {
-        self.change(|state| state.send_queue.push_barrier(&FrameHeader::Goodbye));
+        self.change(|state| {
+            if state.peer_capabilities.has(Capabilities::SYSTEM_STREAM) {
+                state.outbound(TrafficClass::System).send_queue.push_barrier(&FrameHeader::Goodbye);
+            }
+            state.outbound(TrafficClass::User).send_queue.push_barrier(&FrameHeader::Goodbye);
+        });
+    }
+
+    /// Returns whether more than `MAX_BACKLOG` bytes are queued in frames that neither credit nor
+    /// the reply budget limits. A peer can cause such frames, by watching, asking or subscribing.
+    pub(crate) fn is_backlogged(&self) -> bool {
+        let mut state = self.state.lock();
+        let mut backlog = state.control.len();
+        for class in TrafficClass::ALL {
+            let send_queue = &state.outbound(class).send_queue;
+            // Only load reports can take the reply substreams beyond the budget and one reply.
+            let max_replies = reply_budget(class) + self.max_message.load(Relaxed);
+            backlog += send_queue.reply_bytes().saturating_sub(max_replies);
+            backlog += send_queue.barrier_bytes();
+        }
+        backlog > MAX_BACKLOG
     }
 
     /// Removes and returns the reply channel of `ask`, if the ask is still pending.
     pub(crate) fn take_reply_channel(&self, ask: u64) -> Option<Arc<dyn ReplyChannel>> {
-        self.state.lock().asks.take(ask)
+        let sent = self.state.lock().asks.take(ask)?;
+        Some(sent.channel)
     }
 
     pub(crate) fn handle_credit(&self, target: u64, bytes: u64) {
-        self.state.lock().credit.refund(target, bytes.try_into().unwrap_or(usize::MAX));
+        // A target has credit outstanding in only one class, so the other refund does nothing.
+        for outbound in &mut self.state.lock().outbound {
+            outbound.credit.refund(target, bytes.try_into().unwrap_or(usize::MAX));
+        }
+        self.room.notify_waiters();
+    }
+
+    pub(crate) fn handle_held_credit(&self, held: &[(u64, u64)]) {
+        self.state.lock().settle_credit(held);
         self.room.notify_waiters();
     }
 

@@ -1,4 +1,4 @@
-//! Frames that wait for the data stream.
+//! Frames that wait for the data stream or the system stream.
 //!
 //! Each substream is a queue of segments, and the substreams take turns to send one segment each.
 //! So a large message delays only the messages for its own target. A barrier is a frame that is
@@ -12,23 +12,23 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::frame::{FrameHeader, PlainTellInfo, Substream};
+use crate::traffic_class::TrafficClass;
 
 /// A segment takes no more frames once it has this many bytes. It is also the size of a part.
 pub(super) const SEGMENT_SIZE: usize = 16 << 10;
-/// One write takes segments until it has this many bytes, or until no segment is left.
-const WRITE_SIZE: usize = 64 << 10;
 
 /// The actor that a substream's messages are for. It is needed if they become dead letters.
 #[derive(Clone)]
 pub(crate) struct Destination {
     pub(crate) path: Arc<str>,
     pub(crate) message_name: &'static str,
+    pub(crate) class: TrafficClass,
 }
 
 /// Whole encoded frames that are written to the stream together.
 #[derive(Default)]
 struct SendSegment {
-    /// The order in which the segment was created, across all substreams and barriers.
+    /// The order in which the segment was created, across all substreams.
     serial: u64,
     bytes: Vec<u8>,
     /// The number of messages that end in this segment.
@@ -40,6 +40,13 @@ struct SendSegment {
     last_plain_tell: Option<(PlainTellInfo, Range<usize>)>,
 }
 
+/// Encoded barriers between which no segment was created, so that they are due at the same time.
+struct Barriers {
+    /// The serial number of the last segment that they wait for.
+    after: u64,
+    bytes: Vec<u8>,
+}
+
 /// The queued segments of one substream.
 #[derive(Default)]
 struct SubstreamQueue {
@@ -49,16 +56,18 @@ struct SubstreamQueue {
     taken: usize,
 }
 
-/// The frames of one link that wait for the data stream.
+/// The queued frames of one class of a link's traffic.
 #[derive(Default)]
 pub(super) struct SendQueue {
     /// A substream is removed from this map when its queue becomes empty.
     substreams: FxHashMap<Substream, SubstreamQueue>,
     /// The keys of `substreams`, in the order of their next turns.
     turns: VecDeque<Substream>,
-    barriers: VecDeque<SendSegment>,
+    barriers: VecDeque<Barriers>,
+    /// The memory that `barriers` use.
+    barrier_bytes: usize,
     serial: u64,
-    /// The bytes in the reply substreams that count toward `REPLY_BUDGET`.
+    /// The bytes in the reply substreams that count toward the reply budget.
     reply_bytes: usize,
 }
 
@@ -106,6 +115,10 @@ impl SendQueue {
 
     pub(super) fn reply_bytes(&self) -> usize {
         self.reply_bytes
+    }
+
+    pub(super) fn barrier_bytes(&self) -> usize {
+        self.barrier_bytes
     }
 
     /// Queues a plain tell by copying the header of the target's last queued frame, if the two
@@ -178,16 +191,21 @@ impl SendQueue {
     }
 
     pub(super) fn push_barrier(&mut self, header: &FrameHeader) {
-        self.serial += 1;
-        let barrier =
-            SendSegment { serial: self.serial, bytes: header.frame(&[]), ..SendSegment::default() };
-        self.barriers.push_back(barrier);
+        if self.barriers.back().is_none_or(|last| last.after != self.serial) {
+            self.barriers.push_back(Barriers { after: self.serial, bytes: Vec::new() });
+            self.barrier_bytes += size_of::<Barriers>();
+        }
+        let Some(last) = self.barriers.back_mut() else { return };
+        let before = last.bytes.len();
+        header.write(&[], &mut last.bytes);
+        self.barrier_bytes += last.bytes.len() - before;
     }
 
-    /// Moves the segments for the next write to `out`, followed by the barriers that are then due.
-    pub(super) fn take(&mut self, out: &mut Vec<Vec<u8>>) {
+    /// Moves segments to `out` until they have `write_size` bytes or none is left, followed by the
+    /// barriers that are then due.
+    pub(super) fn take(&mut self, write_size: usize, out: &mut Vec<Vec<u8>>) {
         let mut taken = 0;
-        while taken < WRITE_SIZE
+        while taken < write_size
             && let Some(substream) = self.turns.pop_front()
         {
             let Entry::Occupied(mut queue) = self.substreams.entry(substream) else { continue };
@@ -218,15 +236,14 @@ impl SendQueue {
                 .iter()
                 .filter_map(|substream| self.substreams[substream].segments.front());
             let oldest = fronts.map(|segment| segment.serial).min().unwrap_or(u64::MAX);
-            while let Some(barrier) = self.barriers.pop_front_if(|barrier| barrier.serial < oldest)
-            {
+            while let Some(barrier) = self.barriers.pop_front_if(|barrier| barrier.after < oldest) {
+                self.barrier_bytes -= size_of::<Barriers>() + barrier.bytes.len();
                 out.push(barrier.bytes);
             }
         }
     }
 
-    pub(super) fn into_unsent(mut self) -> UnsentMessages {
-        let mut unsent = UnsentMessages::default();
+    pub(super) fn drain_into(mut self, unsent: &mut UnsentMessages) {
         for queue in self.turns.iter().filter_map(|substream| self.substreams.remove(substream)) {
             let count = queue.segments.iter().map(|segment| segment.messages).sum();
             if let Some(destination) = queue.destination {
@@ -234,7 +251,6 @@ impl SendQueue {
             }
             unsent.asks.extend(queue.segments.into_iter().flat_map(|segment| segment.asks));
         }
-        unsent
     }
 }
 
@@ -256,7 +272,7 @@ mod tests {
         let mut out = Vec::new();
         let mut decoder = FrameDecoder::default();
         while !send_queue.is_empty() {
-            send_queue.take(&mut out);
+            send_queue.take(4 * SEGMENT_SIZE, &mut out);
         }
         decoder.input().extend(out.concat());
         let mut frames = Vec::new();
@@ -286,7 +302,7 @@ mod tests {
         send_queue.push(OutgoingFrame::reply(1, FrameHeader::Goodbye, &vec![0; 1 << 20]), None);
         while !send_queue.is_empty() {
             assert!(send_queue.reply_bytes() > 1 << 20);
-            send_queue.take(&mut Vec::new());
+            send_queue.take(SEGMENT_SIZE, &mut Vec::new());
         }
         assert_eq!(send_queue.reply_bytes(), 0);
     }

@@ -13,11 +13,13 @@ use tokio::sync::Notify;
 
 use super::asks::PendingAsks;
 use super::credit::SendCredit;
-use super::send_queue::{OutgoingFrame, SEGMENT_SIZE, SendQueue};
-use super::subscriptions::Subscriptions;
+use super::receive_credit::ReceiveCredit;
+use super::send_queue::{OutgoingFrame, SEGMENT_SIZE, SendQueue, UnsentMessages};
+use super::subscriptions::{StopRequest, Subscriptions};
 use crate::address::NodeId;
-use crate::frame::{FrameHeader, Substream};
+use crate::frame::{Capabilities, FrameHeader, Substream};
 use crate::quic::Connection;
+use crate::traffic_class::TrafficClass;
 
 /// Everything that this node sends to one incarnation of a peer, or waits for from it.
 pub(crate) struct Link {
@@ -26,6 +28,10 @@ pub(crate) struct Link {
     /// Wakes the senders that wait for credit. It is notified when credit returns, when the link is
     /// reset, and when a target is told to stop.
     pub(super) room: Notify,
+    pub(super) receive_credit: Lock<ReceiveCredit>,
+    /// Wakes the task that sends periodic reports, when there is a first pending refund or a new
+    /// load subscription.
+    pub(crate) has_reports: Notify,
     pub(super) next_ask: AtomicU64,
     /// The lower of the two nodes' limits, once the peer's is known.
     pub(super) max_message: AtomicUsize,
@@ -48,10 +54,8 @@ pub(crate) struct ByteCounters {
 pub(crate) struct ConnectionEpoch(u64);
 
 /// Whether a link has a connection, and what happens to messages while it has none.
-#[derive(Default)]
 pub(super) enum LinkPhase {
     /// Messages are queued, within their credit.
-    #[default]
     Connecting,
     Connected(Connection),
     /// Connecting has failed for too long. Messages are refused, but watches remain.
@@ -61,22 +65,59 @@ pub(super) enum LinkPhase {
 }
 
 /// The part of a link that its lock protects.
-#[derive(Default)]
 pub(super) struct LinkState {
     pub(super) phase: LinkPhase,
     epoch: ConnectionEpoch,
-    pub(super) send_queue: SendQueue,
+    /// The features that the peer announced on the latest connection.
+    pub(super) peer_capabilities: Capabilities,
+    /// One element for each of `TrafficClass::ALL`.
+    pub(super) outbound: [Outbound; 2],
     /// The encoded frames that wait for the control stream.
-    control: Vec<u8>,
-    pub(super) credit: SendCredit,
+    pub(super) control: Vec<u8>,
+    /// The waker of the task that writes the control stream, while it has nothing to write.
+    control_writer: Option<Waker>,
     pub(super) asks: PendingAsks,
     pub(super) subscriptions: Subscriptions,
-    /// The wakers of the tasks that write the two streams, while those tasks have nothing to write.
-    data_writer: Option<Waker>,
-    control_writer: Option<Waker>,
+}
+
+/// The queue and the credit of one class of traffic.
+pub(super) struct Outbound {
+    pub(super) send_queue: SendQueue,
+    pub(super) credit: SendCredit,
+    /// The waker of the task that writes the queue, while it has nothing to write.
+    writer: Option<Waker>,
+}
+
+impl Outbound {
+    fn new(class: TrafficClass) -> Self {
+        Self { send_queue: SendQueue::default(), credit: SendCredit::new(class), writer: None }
+    }
+
+    #[inline]
+    fn take_due_writer(&mut self) -> Option<Waker> {
+        self.writer.take_if(|_| !self.send_queue.is_empty())
+    }
 }
 
 impl LinkState {
+    fn new() -> Self {
+        Self {
+            phase: LinkPhase::Connecting,
+            epoch: ConnectionEpoch::default(),
+            peer_capabilities: Capabilities::default(),
+            outbound: TrafficClass::ALL.map(Outbound::new),
+            control: Vec::new(),
+            control_writer: None,
+            asks: PendingAsks::default(),
+            subscriptions: Subscriptions::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn outbound(&mut self, class: TrafficClass) -> &mut Outbound {
+        &mut self.outbound[class as usize]
+    }
+
     pub(super) fn is_connected(&self) -> bool {
         matches!(self.phase, LinkPhase::Connected(_))
     }
@@ -87,8 +128,8 @@ impl LinkState {
 
     /// Charges a queued message to the target's credit, and adds it to the target's load.
     #[inline]
-    pub(super) fn record_sent(&mut self, target: u64, cost: usize) {
-        self.credit.charge(target, cost);
+    pub(super) fn record_sent(&mut self, class: TrafficClass, target: u64, cost: usize) {
+        self.outbound(class).credit.charge(target, cost);
         if let Some(remote_load) = self.subscriptions.loads.get_mut(&target) {
             remote_load.sent += 1;
         }
@@ -101,10 +142,24 @@ impl LinkState {
         }
     }
 
-    /// Queues a frame in order with the messages for `target`, if there is a connection.
+    /// Queues a frame in order with the messages for a user's actor, if there is a connection.
     pub(super) fn send_in_substream(&mut self, target: u64, header: FrameHeader) {
         if self.is_connected() {
-            self.send_queue.push(OutgoingFrame::new(Substream::Target(target), header, &[]), None);
+            let frame = OutgoingFrame::new(Substream::Target(target), header, &[]);
+            self.outbound(TrafficClass::User).send_queue.push(frame, None);
+        }
+    }
+
+    /// Queues `request` behind the messages for `target`.
+    pub(super) fn send_stop(&mut self, target: u64, request: StopRequest) {
+        let header = request.header(target, self.peer_capabilities);
+        self.outbound(request.class).send_queue.push_barrier(&header);
+    }
+
+    /// Refunds the credit from earlier connections, except the amounts that the peer still holds.
+    pub(super) fn settle_credit(&mut self, held: &[(u64, u64)]) {
+        for outbound in &mut self.outbound {
+            outbound.credit.settle(held);
         }
     }
 
@@ -114,8 +169,8 @@ impl LinkState {
         let mut subscriptions = mem::take(&mut self.subscriptions);
         for (&target, watch) in &subscriptions.watches {
             self.send_control(&FrameHeader::Watch { target }, &[]);
-            if let Some(kill) = watch.kill {
-                self.send_queue.push_barrier(&FrameHeader::Stop { target, kill });
+            if let Some(request) = watch.stop {
+                self.send_stop(target, request);
             }
         }
         for (&target, remote_load) in &mut subscriptions.loads {
@@ -130,8 +185,10 @@ impl Link {
     pub(super) fn new(peer: NodeId, max_message: usize, dead_letters: Arc<DeadLetters>) -> Self {
         Self {
             peer,
-            state: Lock::default(),
+            state: Lock::new(LinkState::new()),
             room: Notify::new(),
+            receive_credit: Lock::default(),
+            has_reports: Notify::new(),
             next_ask: AtomicU64::new(0),
             max_message: AtomicUsize::new(max_message),
             is_member: AtomicBool::new(false),
@@ -146,13 +203,10 @@ impl Link {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         let result = change(state);
-        let data = state.data_writer.take_if(|_| !state.send_queue.is_empty());
+        let [system, user] = state.outbound.each_mut().map(Outbound::take_due_writer);
         let control = state.control_writer.take_if(|_| !state.control.is_empty());
         drop(guard);
-        if let Some(writer) = data {
-            writer.wake();
-        }
-        if let Some(writer) = control {
+        for writer in [control, system, user].into_iter().flatten() {
             writer.wake();
         }
         result
@@ -179,13 +233,29 @@ impl Link {
     }
 
     /// Starts to use `connection`, on which messages may have up to `max_message` bytes.
-    pub(crate) fn connected(&self, connection: Connection, max_message: usize) -> ConnectionEpoch {
+    pub(crate) fn connected(
+        &self,
+        connection: Connection,
+        max_message: usize,
+        peer_capabilities: Capabilities,
+    ) -> ConnectionEpoch {
         self.max_message.store(max_message, Relaxed);
+        let mut receive_credit = self.receive_credit.lock();
+        let held_credit = receive_credit.restate();
         let epoch = self.change(|state| {
             state.phase = LinkPhase::Connected(connection);
+            state.peer_capabilities = peer_capabilities;
+            if peer_capabilities.has(Capabilities::HELD_CREDIT) {
+                state.send_control(&held_credit, &[]);
+            } else {
+                // Such a peer never refunds the credit of an earlier connection.
+                state.settle_credit(&[]);
+            }
             state.resend_subscriptions();
             state.epoch
         });
+        drop(receive_credit);
+        self.room.notify_waiters();
         self.log_state("connected", "the handshake succeeded");
         epoch
     }
@@ -224,18 +294,24 @@ impl Link {
     /// Closes the connection, and enters the phase `next`. The queued messages become dead letters,
     /// and all pending asks fail.
     fn reset(&self, next: LinkPhase, why: &str) {
-        let (phase, send_queue, asks) = self.change(|state| {
+        let (phase, send_queues, asks) = self.change(|state| {
             state.epoch.0 += 1;
             state.control = Vec::new();
-            state.credit.clear();
+            let send_queues = state.outbound.each_mut().map(|outbound| {
+                outbound.credit.carry_over();
+                mem::take(&mut outbound.send_queue)
+            });
             let phase = mem::replace(&mut state.phase, next);
-            (phase, mem::take(&mut state.send_queue), mem::take(&mut state.asks))
+            (phase, send_queues, mem::take(&mut state.asks))
         });
         // The rest runs without the lock, because failing an ask can lock this link again.
         if let LinkPhase::Connected(connection) = phase {
             connection.close();
         }
-        let unsent = send_queue.into_unsent();
+        let mut unsent = UnsentMessages::default();
+        for send_queue in send_queues {
+            send_queue.drain_into(&mut unsent);
+        }
         let error = DeliveryError::before_delivery(ErrorKind::Unreachable).because(why);
         for (destination, count) in &unsent.messages {
             for _ in 0..*count {
@@ -246,17 +322,32 @@ impl Link {
         self.room.notify_waiters();
     }
 
-    /// Waits for the next bytes to write to the data stream. The future never resolves after the
-    /// connection of `epoch` has ended.
-    pub(crate) async fn next_data(&self, epoch: ConnectionEpoch) -> Vec<Vec<u8>> {
+    /// Waits for about `write_size` bytes of frames from the first of `classes` that has any. The
+    /// future never resolves after the connection of `epoch` has ended.
+    pub(crate) async fn next_frames(
+        &self,
+        epoch: ConnectionEpoch,
+        classes: &[TrafficClass],
+        write_size: usize,
+    ) -> Vec<Vec<u8>> {
         let mut pieces = Vec::new();
         poll_fn(|cx| {
             let mut state = self.state.lock();
-            if state.epoch == epoch {
-                state.send_queue.take(&mut pieces);
-                state.data_writer = pieces.is_empty().then(|| cx.waker().clone());
+            if state.epoch != epoch {
+                return Poll::Pending;
             }
-            if pieces.is_empty() { Poll::Pending } else { Poll::Ready(()) }
+            for class in classes {
+                let outbound = state.outbound(*class);
+                outbound.send_queue.take(write_size, &mut pieces);
+                if !pieces.is_empty() {
+                    outbound.writer = None;
+                    return Poll::Ready(());
+                }
+                if !outbound.writer.as_ref().is_some_and(|writer| writer.will_wake(cx.waker())) {
+                    outbound.writer = Some(cx.waker().clone());
+                }
+            }
+            Poll::Pending
         })
         .await;
         // Writing many small pieces is slow, so join them. Large pieces are not worth the copy.

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use airside_core::StopReason;
+use airside_core::internal::actors::StopMode;
 use airside_core::internal::util::Observable;
 
-use crate::frame::LoadReport;
+use crate::frame::{Capabilities, FrameHeader, LoadReport};
+use crate::traffic_class::TrafficClass;
 
 /// The stop reason of a watched actor, which is `None` until the actor terminates.
 pub(super) type WatchResult = Arc<Observable<Option<StopReason>>>;
@@ -24,9 +26,32 @@ pub(super) struct Subscriptions {
 pub(super) struct RemoteWatch {
     pub(super) outcome: WatchResult,
     pub(super) watchers: usize,
-    /// `Some(false)` if the actor was told to stop, and `Some(true)` if it was told to be killed.
     /// The request stays here until the actor has terminated, so that it can be sent again.
-    pub(super) kill: Option<bool>,
+    pub(super) stop: Option<StopRequest>,
+}
+
+/// A request to stop a remote actor.
+#[derive(Clone, Copy)]
+pub(super) struct StopRequest {
+    pub(super) mode: StopMode,
+    /// The class of the actor's messages, which the request must not overtake.
+    pub(super) class: TrafficClass,
+}
+
+impl StopRequest {
+    /// Returns the more abrupt of two requests, so that a later one never weakens an earlier one.
+    pub(super) fn or_stronger(self, earlier: Option<Self>) -> Self {
+        let strength = |request: &Self| match request.mode {
+            StopMode::Stop => 1,
+            StopMode::Kill | StopMode::Abort => 2,
+        };
+        earlier.filter(|earlier| strength(earlier) > strength(&self)).unwrap_or(self)
+    }
+
+    /// Returns the frame that makes this request of a peer with the capabilities `peer`.
+    pub(super) fn header(self, target: u64, _peer: Capabilities) -> FrameHeader {
+        FrameHeader::Stop { target, kill: matches!(self.mode, StopMode::Kill | StopMode::Abort) }
+    }
 }
 
 /// The load of a remote actor, estimated from its node's last report and the messages sent since.

@@ -15,16 +15,15 @@ use ring::hmac;
 
 use super::congestion::ProbingCubicFactory;
 use super::runtime::{InMemorySocket, QuinnRuntime};
+use super::send_window::MAX_WINDOW;
 use super::{Connection, ConnectionError};
 use crate::platform::{Platform, Socket};
 use crate::security::TlsConfig;
 
-/// Bytes that are written to a stream can no longer be overtaken. So this window limits how long a
-/// small message waits behind large messages: 40 ms at 100 Mbit/s. It also limits a link to this
-/// many bytes in each round trip.
-const STREAM_WINDOW: u32 = 512 << 10;
-/// All streams share this window. The data stream cannot fill it, so the control stream always has
-/// room.
+/// The receive window of each stream. It is large enough that the sender's own window is the limit.
+const STREAM_WINDOW: u32 = MAX_WINDOW as u32;
+/// All three streams share this receive window. Each can fill only its own part, so the data stream
+/// never takes the room of the other two.
 const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
 /// This timeout is longer than membership takes to decide whether a silent node is down.
 const IDLE_TIMEOUT_MS: u32 = 20_000;
@@ -87,7 +86,7 @@ impl Endpoint {
         let server_name = self.server_name.as_deref().unwrap_or(host);
         let connecting = self.endpoint.connect(socket, server_name);
         let connecting = connecting.map_err(|error| ConnectionError::Other(error.to_string()))?;
-        Ok(Connection(connecting.await?))
+        Ok(Connection::new(connecting.await?))
     }
 
     pub(crate) async fn accept(&self) -> Option<Incoming> {
@@ -111,10 +110,9 @@ fn transport_config() -> TransportConfig {
     discovery.upper_bound(MAX_PACKET);
     transport
         .max_concurrent_bidi_streams(VarInt::from_u32(1))
-        .max_concurrent_uni_streams(VarInt::from_u32(1))
+        .max_concurrent_uni_streams(VarInt::from_u32(2))
         .stream_receive_window(STREAM_WINDOW.into())
         .receive_window(CONNECTION_WINDOW.into())
-        .send_window(CONNECTION_WINDOW.into())
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
         .mtu_discovery_config(Some(discovery))
@@ -145,6 +143,6 @@ impl Incoming {
     }
 
     pub(crate) async fn accept(self) -> Result<Connection, ConnectionError> {
-        Ok(Connection(self.0.accept()?.await?))
+        Ok(Connection::new(self.0.accept()?.await?))
     }
 }

@@ -1,8 +1,10 @@
 //! Entities and singletons.
 
+mod bulk;
 mod chaos;
 mod entity_cluster;
 mod event_log;
+mod late_answers;
 mod messages;
 mod moves;
 mod quorum;
