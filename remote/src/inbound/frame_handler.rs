@@ -1,6 +1,7 @@
 //! Dispatches each frame from a peer to the code that acts on it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use airside_core::internal::actors::StopMode;
 use airside_core::internal::delivery::DeliveryError;
@@ -118,7 +119,9 @@ impl FrameHandler {
             FrameHeader::Stop { target, kill } => {
                 self.handle_stop(target, if kill { StopMode::Kill } else { StopMode::Stop });
             }
-            FrameHeader::GracefulStop { target, .. } => self.handle_stop(target, StopMode::Stop),
+            FrameHeader::GracefulStop { target, millis } => {
+                self.handle_stop(target, StopMode::Graceful(Duration::from_millis(millis)));
+            }
             FrameHeader::Terminated { target, reason, cause } => {
                 link.handle_terminated(target, frame::stop_reason_of(reason, cause));
             }
@@ -263,7 +266,7 @@ impl FrameHandler {
         // A peer that stops an actor also watches it. Its `Watch` frame is on the control stream,
         // so this `Stop` frame may have overtaken it.
         export.set_watched(&self.receive_state, true);
-        if mode == StopMode::Kill {
+        if mode.kills() {
             export.target.local_target.lifecycle().stop(mode);
         } else {
             export.push(ExportItem::Stop(mode), &self.resolver);

@@ -42,6 +42,7 @@ impl StopRequest {
     /// Returns the more abrupt of two requests, so that a later one never weakens an earlier one.
     pub(super) fn or_stronger(self, earlier: Option<Self>) -> Self {
         let strength = |request: &Self| match request.mode {
+            StopMode::Graceful(_) => 0,
             StopMode::Stop => 1,
             StopMode::Kill | StopMode::Abort => 2,
         };
@@ -49,8 +50,14 @@ impl StopRequest {
     }
 
     /// Returns the frame that makes this request of a peer with the capabilities `peer`.
-    pub(super) fn header(self, target: u64, _peer: Capabilities) -> FrameHeader {
-        FrameHeader::Stop { target, kill: matches!(self.mode, StopMode::Kill | StopMode::Abort) }
+    pub(super) fn header(self, target: u64, peer: Capabilities) -> FrameHeader {
+        match self.mode {
+            StopMode::Graceful(limit) if peer.has(Capabilities::GRACEFUL_STOP) => {
+                let millis = limit.as_millis().try_into().unwrap_or(u64::MAX);
+                FrameHeader::GracefulStop { target, millis }
+            }
+            mode => FrameHeader::Stop { target, kill: mode.kills() },
+        }
     }
 }
 
@@ -74,5 +81,31 @@ impl RemoteLoad {
     pub(super) fn reset_counts(&mut self) {
         self.sent = 0;
         self.report.received = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn the_most_abrupt_stop_is_sent_in_a_form_that_the_peer_understands() {
+        let graceful = StopMode::Graceful(Duration::from_secs(2));
+        let new = Capabilities::SUPPORTED;
+        let release_1 = Capabilities::default();
+        let stop = |kill| FrameHeader::Stop { target: 7, kill };
+        for (earlier, later, peer, expected) in [
+            (None, graceful, new, FrameHeader::GracefulStop { target: 7, millis: 2000 }),
+            (None, graceful, release_1, stop(false)),
+            (Some(graceful), StopMode::Stop, new, stop(false)),
+            (Some(StopMode::Stop), graceful, new, stop(false)),
+            (Some(StopMode::Kill), StopMode::Stop, new, stop(true)),
+            (Some(graceful), StopMode::Abort, release_1, stop(true)),
+        ] {
+            let request = |mode| StopRequest { mode, class: TrafficClass::User };
+            assert_eq!(request(later).or_stronger(earlier.map(request)).header(7, peer), expected);
+        }
     }
 }
