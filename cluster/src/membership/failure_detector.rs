@@ -18,6 +18,11 @@ const SILENT_AFTER: u32 = 8;
 /// longer, so that about `PINGS_PER_TICK` peers are pinged per tick.
 const MIN_PING_PAUSE: u32 = 3;
 const PINGS_PER_TICK: u32 = 5;
+/// If gossip still has a peer as alive after this many pings without an answer, only the link to it
+/// is cut. By then gossip has declared a crashed peer down.
+const CUT_LINK_AFTER: u32 = 40;
+/// A link that stays cut is reported again after this many ticks.
+const CUT_LINK_REPORT_PERIOD: u32 = 240;
 
 /// The state of every member other than this node.
 pub(super) struct FailureDetector {
@@ -36,13 +41,17 @@ struct PeerState {
     ticks_since_heard: u32,
     unanswered_pings: u32,
     ticks_unreachable: u32,
+    /// The number of unanswered pings at which the link is next reported as cut.
+    report_cut_link_at: u32,
 }
 
-/// The peers that the caller must ping and remove after a tick.
+/// The peers that the caller must ping, remove and report after a tick.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct TickActions {
     pub(super) ping: Vec<NodeId>,
     pub(super) remove: Vec<NodeId>,
+    /// The peers that are silent toward this node, although other members reach them.
+    pub(super) cut_links: Vec<NodeId>,
 }
 
 impl PeerState {
@@ -123,6 +132,7 @@ impl FailureDetector {
             ticks_since_heard: 0,
             unanswered_pings: 0,
             ticks_unreachable: 0,
+            report_cut_link_at: CUT_LINK_AFTER,
         });
         peer.metadata = metadata;
         peer.update_member(&mut self.changes);
@@ -134,6 +144,7 @@ impl FailureDetector {
             peer.ticks_since_heard = 0;
             peer.unanswered_pings = 0;
             peer.ticks_unreachable = 0;
+            peer.report_cut_link_at = CUT_LINK_AFTER;
             peer.update_member(&mut self.changes);
         }
     }
@@ -168,6 +179,11 @@ impl FailureDetector {
             if peer.ticks_since_heard > ping_pause || peer.is_down_in_gossip {
                 peer.unanswered_pings = peer.unanswered_pings.saturating_add(1);
                 actions.ping.push(id.clone());
+            }
+            if peer.unanswered_pings >= peer.report_cut_link_at && !peer.is_down_in_gossip {
+                peer.report_cut_link_at =
+                    peer.unanswered_pings.saturating_add(CUT_LINK_REPORT_PERIOD);
+                actions.cut_links.push(id.clone());
             }
             let was_unreachable = peer.member.status == Status::Unreachable;
             peer.ticks_unreachable = if was_unreachable { peer.ticks_unreachable + 1 } else { 0 };

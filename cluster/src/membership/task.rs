@@ -7,7 +7,7 @@ use std::time::Duration;
 use airside_remote::{Address, LinkLossReason, Network, NodeId, TransportEvent};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::discovery::{discover, follow_seed};
 use super::failure_detector::FailureDetector;
@@ -244,6 +244,14 @@ impl MembershipTask {
         let actions = self.failure_detector.tick();
         for peer in &actions.ping {
             self.network.send_datagram(peer, MembershipDatagram::Ping.to_bytes());
+        }
+        for peer in &actions.cut_links {
+            warn!(
+                "{} is up for other members, but does not answer {}; check that UDP passes both \
+                 ways between the two",
+                peer.address,
+                self.network.id().address,
+            );
         }
         for peer in actions.remove {
             debug!(member = %peer.address, "the member has been unreachable for too long");

@@ -4,6 +4,7 @@ mod akka;
 mod asks;
 mod bulk;
 mod chaos;
+mod cut_links;
 mod entities;
 mod flow;
 mod harness;
