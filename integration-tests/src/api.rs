@@ -83,6 +83,14 @@ impl Api {
         serde_json::from_str(&self.get(path).1).unwrap_or_default()
     }
 
+    /// Returns the value of the first metric whose line starts with `series`.
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        let text = self.get("/metrics").1;
+        let line = text.lines().find(|line| line.starts_with(series))?;
+        let (_, value) = line.rsplit_once(' ')?;
+        value.parse().ok()
+    }
+
     /// The status of each member, by address.
     pub fn members(&self) -> BTreeMap<String, String> {
         let text = |value: &Value| value.as_str().unwrap().to_owned();

@@ -1,6 +1,7 @@
 //! A node's metrics, recorded through the `metrics` crate.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use airside_cluster::{Cluster, Status};
@@ -28,6 +29,18 @@ pub(crate) struct NodeMetrics {
     handler_times: Arc<PrometheusRecorder>,
     /// Whether all metrics also go to the recorder that the process has installed.
     is_exported: bool,
+    /// This is empty on a node that serves no HTTP.
+    http: OnceLock<Arc<HttpCounters>>,
+}
+
+/// The numbers that the HTTP server keeps up to date.
+#[derive(Default)]
+pub(crate) struct HttpCounters {
+    pub(crate) connections: AtomicUsize,
+    pub(crate) evicted: AtomicU64,
+    pub(crate) pending_requests: AtomicUsize,
+    pub(crate) pending_bytes: AtomicUsize,
+    pub(crate) refused: AtomicU64,
 }
 
 impl NodeMetrics {
@@ -55,7 +68,11 @@ impl NodeMetrics {
                 })
             }),
         );
-        Self { system: system.clone(), handler_times, is_exported }
+        Self { system: system.clone(), handler_times, is_exported, http: OnceLock::new() }
+    }
+
+    pub(crate) fn http_counters(&self) -> Arc<HttpCounters> {
+        self.http.get_or_init(Arc::default).clone()
     }
 
     pub(crate) fn system(&self) -> &ActorSystem {
@@ -89,6 +106,9 @@ impl NodeMetrics {
         self.record_actors();
         record_peers(cluster);
         record_shards(cluster);
+        if let Some(counters) = self.http.get() {
+            record_http(counters);
+        }
     }
 
     fn record_actors(&self) {
@@ -149,6 +169,15 @@ fn record_peers(cluster: &Cluster) {
         }
     }
     let members = cluster.members();
+    let own_address = cluster.network().id().address.as_str();
+    for member in members.iter().filter(|member| member.address() != own_address) {
+        set_gauge(
+            "airside_member_answering",
+            "1 while a member answers this node",
+            &[label("peer", member.address())],
+            f64::from(member.is_answering()),
+        );
+    }
     for status in [Status::Up, Status::Leaving, Status::Unreachable] {
         let number = members.iter().filter(|member| member.status() == status).count();
         set_gauge(
@@ -188,6 +217,26 @@ fn record_shards(cluster: &Cluster) {
             &labels,
             shards.moving() as f64,
         );
+    }
+}
+
+fn record_http(counters: &HttpCounters) {
+    for (name, description, gauge) in [
+        ("airside_http_connections", "Open HTTP connections", &counters.connections),
+        (
+            "airside_http_pending_requests",
+            "Requests that actors have not taken yet",
+            &counters.pending_requests,
+        ),
+        ("airside_http_pending_bytes", "Bytes of the pending requests", &counters.pending_bytes),
+    ] {
+        set_gauge(name, description, &[], gauge.load(Relaxed) as f64);
+    }
+    for (name, description, counter) in [
+        ("airside_http_refused_total", "Requests refused because of overload", &counters.refused),
+        ("airside_http_evicted_total", "Connections closed to make room", &counters.evicted),
+    ] {
+        set_counter(name, description, &[], counter.load(Relaxed));
     }
 }
 

@@ -25,6 +25,9 @@ pub(crate) struct MemberReport {
     /// Whether this member is the node that wrote the report.
     #[serde(rename = "self")]
     pub(crate) is_self: bool,
+    /// Whether the member answers the node that wrote the report. Release 1 does not report this.
+    #[serde(rename = "answering")]
+    pub(crate) is_answering: Option<bool>,
 }
 
 impl MemberReport {
@@ -36,6 +39,7 @@ impl MemberReport {
             kinds: member.kinds().map(str::to_owned).collect(),
             incarnation: format!("{:016x}", member.incarnation()),
             is_self: member.address() == own_address,
+            is_answering: Some(member.is_answering()),
         }
     }
 }

@@ -9,8 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
-use crate::failures::StopLoadOnDrop;
-use crate::process::{Process, airside, free_address, run_to_end};
+use crate::process::{Process, StopLoadOnDrop, airside, free_address, run_to_end};
 
 /// Three voters, which host counters.
 struct Voters {

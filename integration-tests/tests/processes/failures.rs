@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use integration_tests::{until, within};
 use nix::sys::signal::Signal;
 
-use crate::process::{Process, cluster, pool_flag};
+use crate::process::{Process, StopLoadOnDrop, cluster, pool_flag};
 
 fn routees_on(router: &Process, address: &str) -> usize {
     router.api.routees("jobs").iter().filter(|routee| routee.node == address).count()
@@ -42,15 +42,6 @@ fn a_node_that_is_killed_and_restarted_at_once_soon_gets_new_routees() {
         || nodes[0].api.routees("jobs").iter().filter(|routee| !before.contains(routee)).count();
     within(Duration::from_secs(5), restarted, "the node has new routees", || new_routees() == 2);
     assert_eq!(nodes[0].api.count_answers("jobs", 60).into_values().collect::<Vec<_>>(), [10; 6]);
-}
-
-/// Stops the client threads, even if the test panics. Otherwise their scope would never end.
-pub(crate) struct StopLoadOnDrop<'a>(pub &'a AtomicBool);
-
-impl Drop for StopLoadOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
 }
 
 #[test]

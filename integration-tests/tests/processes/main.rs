@@ -1,6 +1,7 @@
 //! The `airside` binary, as real processes on loopback.
 
 mod commands;
+mod connections;
 mod entities;
 mod failures;
 mod http;

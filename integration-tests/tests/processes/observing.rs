@@ -6,17 +6,9 @@ use integration_tests::until;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::process::{Process, cluster, pool_flag};
+use crate::process::{Process, airside, cluster, pool_flag, run_to_end};
 
 const MARKUP: &str = "<script>alert(\"x\\\")</script>\n<img src=x>";
-
-/// Returns the value of the first series that starts with `series`.
-fn metric(node: &Process, series: &str) -> Option<f64> {
-    let text = node.api.get("/metrics").1;
-    let line = text.lines().find(|line| line.starts_with(series))?;
-    let (_, value) = line.rsplit_once(' ')?;
-    value.parse().ok()
-}
 
 #[test]
 fn metrics_count_by_kind_and_peer_and_forget_a_peer_that_has_left() {
@@ -30,18 +22,42 @@ fn metrics_count_by_kind_and_peer_and_forget_a_peer_that_has_left() {
         ("handler_seconds_count", 2.0),
         ("restarts_total", 0.0),
     ] {
-        let value = metric(&nodes[1], &format!("airside_{series}{labels}"));
+        let value = nodes[1].api.metric(&format!("airside_{series}{labels}"));
         assert_eq!(value, Some(expected), "{series}");
     }
-    until("the mailboxes are empty", || metric(&nodes[1], "airside_mailbox_depth") == Some(0.0));
-    assert_eq!(metric(&nodes[0], "airside_members{status=\"up\"}"), Some(2.0));
-    assert_eq!(metric(&nodes[0], "airside_dead_letters_total"), Some(0.0));
+    until("the mailboxes are empty", || nodes[1].api.metric("airside_mailbox_depth") == Some(0.0));
+    assert_eq!(nodes[0].api.metric("airside_members{status=\"up\"}"), Some(2.0));
+    assert_eq!(nodes[0].api.metric("airside_dead_letters_total"), Some(0.0));
     for series in ["sent_bytes_total", "received_bytes_total", "rtt_seconds"] {
         let series = format!("airside_link_{series}{{peer=\"{}\"}}", seeds[1]);
-        assert!(metric(&nodes[0], &series) > Some(0.0));
+        assert!(nodes[0].api.metric(&series) > Some(0.0));
     }
     nodes[1].stop_with(Signal::SIGTERM);
     until("the peer's series are removed", || !nodes[0].api.get("/metrics").1.contains(&seeds[1]));
+}
+
+#[test]
+fn a_member_that_does_not_answer_is_shown_in_json_metrics_and_the_command_line() {
+    let (nodes, seeds) = cluster(2, &["--set=airside.cluster.remove-after=1h"]);
+    let api = &nodes[0].api;
+    for (signal, is_answering, cell) in
+        [(Signal::SIGSTOP, false, "no"), (Signal::SIGCONT, true, "yes")]
+    {
+        nodes[1].signal(signal);
+        until("the report shows the change", || {
+            let report = api.json("/members");
+            let mut members = report["members"].as_array().unwrap().iter();
+            members
+                .any(|member| member["address"] == seeds[1] && member["answering"] == is_answering)
+        });
+        let series = format!("airside_member_answering{{peer=\"{}\"}}", seeds[1]);
+        assert_eq!(api.metric(&series), Some(f64::from(is_answering)));
+        let table = run_to_end(&mut airside(&["members", "--http", &api.address])).1;
+        assert!(
+            table.lines().any(|row| row.starts_with(&seeds[1]) && row.ends_with(cell)),
+            "{table}"
+        );
+    }
 }
 
 fn json_log(node: &Process) -> Vec<Value> {

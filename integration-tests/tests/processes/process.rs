@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::net::UdpSocket;
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use integration_tests::{Api, until};
 use nix::sys::signal::{Signal, kill};
@@ -63,10 +63,25 @@ impl Process {
     }
 
     pub(crate) fn start_with(flags: &[&str], environment: &[(&str, &str)]) -> Self {
+        let mut command = airside(&[]);
+        command.envs(environment.iter().copied());
+        Self::start_command(command, flags)
+    }
+
+    /// Starts a node that may have at most `limit` file descriptors.
+    pub(crate) fn start_with_descriptors(limit: usize, flags: &[&str]) -> Self {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#)]);
+        command.arg(airside(&[]).get_program()).env_clear();
+        Self::start_command(command, flags)
+    }
+
+    /// Starts a node with `command`, which runs an `airside` binary.
+    pub(crate) fn start_command(mut command: Command, flags: &[&str]) -> Self {
         let free = ["--set=airside.remote.bind=127.0.0.1:0", "--set=airside.http.bind=127.0.0.1:0"];
-        let mut command = airside(&[&["run", "--exit-with-stdin"], &free[..], flags].concat());
         let log = NamedTempFile::new().unwrap();
-        command.envs(environment.iter().copied()).stderr(log.reopen().unwrap());
+        command.args(["run", "--exit-with-stdin"]).args(free).args(flags);
+        command.stderr(log.reopen().unwrap());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
@@ -88,8 +103,12 @@ impl Process {
         std::fs::read_to_string(&self.log).unwrap()
     }
 
+    pub(crate) fn id(&self) -> i32 {
+        self.child.id().try_into().unwrap()
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id().try_into().unwrap()), signal).unwrap();
+        kill(Pid::from_raw(self.id()), signal).unwrap();
     }
 
     /// Sends `signal` and waits for the process to end. Returns the exit code, if there is one.
@@ -121,4 +140,13 @@ pub(crate) fn cluster(size: usize, first_flags: &[&str]) -> (Vec<Process>, Vec<S
     }
     until("the cluster forms", || nodes.iter().all(|node| node.api.has_members_up(size)));
     (nodes, seeds)
+}
+
+/// Stops the client threads, even if the test panics. Otherwise their scope would never end.
+pub(crate) struct StopLoadOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for StopLoadOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
 }

@@ -27,6 +27,16 @@ async fn fetch_report<T: DeserializeOwned>(
     http_client(args)?.get(&[path]).await.map(Some)
 }
 
+/// Shows a fact that a node of an earlier release may have left out.
+fn yes_or_no(fact: Option<bool>) -> String {
+    let text = match fact {
+        Some(true) => "yes",
+        Some(false) => "no",
+        None => "unknown",
+    };
+    text.to_owned()
+}
+
 pub(super) async fn health(args: &ClientArgs) -> Result<(), CliError> {
     let health: Value = http_client(args)?.get(&["health", "ready"]).await?;
     print_line(if args.json { health.to_string() } else { "ready".to_owned() });
@@ -39,9 +49,10 @@ pub(super) async fn members(args: &ClientArgs) -> Result<(), CliError> {
     };
     let rows = members.into_iter().map(|member| {
         let address = member.address + if member.is_self { " (this)" } else { "" };
-        [address, member.status, member.roles.join(","), member.kinds.join(",")]
+        let answers = yes_or_no(member.is_answering);
+        [address, member.status, member.roles.join(","), member.kinds.join(","), answers]
     });
-    table::print(["ADDRESS", "STATUS", "ROLES", "KINDS"], rows);
+    table::print(["ADDRESS", "STATUS", "ROLES", "KINDS", "ANSWERS"], rows);
     Ok(())
 }
 

@@ -9,11 +9,17 @@ use axum::response::{IntoResponse, Response};
 pub(crate) struct ErrorResponse {
     pub(super) status: StatusCode,
     pub(super) message: String,
+    closes_connection: bool,
 }
 
 impl ErrorResponse {
     pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), closes_connection: false }
+    }
+
+    /// Refuses a request whose body may be unread, so the connection cannot carry another request.
+    pub(super) fn overloaded(message: String) -> Self {
+        Self { status: StatusCode::SERVICE_UNAVAILABLE, message, closes_connection: true }
     }
 }
 
@@ -36,10 +42,15 @@ impl IntoResponse for ErrorResponse {
     fn into_response(self) -> Response {
         let body = Json(serde_json::json!({ "error": self.message }));
         let mut response = (self.status, body).into_response();
+        let headers = response.headers_mut();
         if self.status == StatusCode::UNAUTHORIZED {
-            response
-                .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        if self.closes_connection {
+            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }

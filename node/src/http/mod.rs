@@ -1,15 +1,26 @@
 //! The HTTP API.
+//!
+//! `server` starts the thread, `acceptor` accepts connections, and `connection` serves each one
+//! with `routes`. A POST goes on through `ask`, which checks `auth` and `admission`, and then runs a
+//! handler from the `registry` on the users' runtime.
 
+mod acceptor;
+mod admission;
+mod ask;
 mod auth;
+mod backlog;
+mod connection;
+mod connections;
 mod dashboard;
 mod error_response;
 mod registry;
 mod routes;
 mod server;
 mod settings;
+mod state;
 
-pub(crate) use registry::HttpRegistry;
 #[cfg(feature = "entities")]
-pub(crate) use routes::NO_VOTERS;
+pub(crate) use ask::NO_VOTERS;
+pub(crate) use registry::HttpRegistry;
 pub(crate) use server::{HttpListener, HttpServer};
 pub(crate) use settings::HttpSettings;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::internal::actors::actor_handle;
+use airside_core::internal::delivery::ask_holding;
 use airside_core::internal::util::Lock;
 use airside_core::{ActorRef, ReplyTo};
 use axum::http::StatusCode;
@@ -12,16 +13,22 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::admission::Permit;
 use super::error_response::ErrorResponse;
 use crate::reports::RouterReport;
 
-/// Asks a served actor. It takes an entity id (empty for a plain actor), a JSON body and a timeout,
-/// and returns the reply as JSON.
-pub(super) type AskHandler = Arc<
-    dyn Fn(&str, &[u8], Duration) -> BoxFuture<'static, Result<Vec<u8>, ErrorResponse>>
-        + Send
-        + Sync,
->;
+/// Asks a served actor, and returns the reply as JSON. It runs user code.
+pub(super) type AskHandler =
+    Arc<dyn Fn(JsonAsk) -> BoxFuture<'static, Result<Vec<u8>, ErrorResponse>> + Send + Sync>;
+
+/// A request that has been admitted and read.
+pub(crate) struct JsonAsk {
+    /// This is empty for a plain actor.
+    pub(super) entity_id: String,
+    pub(super) body: Vec<u8>,
+    pub(super) timeout: Duration,
+    pub(super) permit: Permit,
+}
 
 /// A router's ref, without its message type.
 trait ListedRouter: Send + Sync {
@@ -88,13 +95,8 @@ impl AskHandlers {
         T: Serialize + Send + 'static,
     {
         let request = Arc::new(request);
-        let handler: AskHandler = Arc::new(move |id, body, timeout| {
-            Box::pin(ask_with_json(
-                find(id),
-                request.clone(),
-                serde_json::from_slice(body),
-                timeout,
-            ))
+        let handler: AskHandler = Arc::new(move |ask| {
+            Box::pin(ask_with_json(find(&ask.entity_id), request.clone(), ask))
         });
         self.0.lock().insert(name.to_owned(), handler);
     }
@@ -111,16 +113,18 @@ impl AskHandlers {
     }
 }
 
-async fn ask_with_json<M: Send + 'static, R, T: Serialize + Send + 'static>(
+async fn ask_with_json<M: Send + 'static, R: DeserializeOwned, T: Serialize + Send + 'static>(
     actor: ActorRef<M>,
     request: Arc<impl Fn(R, ReplyTo<T>) -> M>,
-    body: serde_json::Result<R>,
-    timeout: Duration,
+    ask: JsonAsk,
 ) -> Result<Vec<u8>, ErrorResponse> {
-    let body = body.map_err(|error| {
+    let JsonAsk { body, timeout, permit, .. } = ask;
+    let value = serde_json::from_slice(&body).map_err(|error| {
         ErrorResponse::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"))
     })?;
-    let reply = actor.ask(|reply| request(body, reply), timeout).await?;
+    // The permit stops counting these bytes before the reply comes, so they must not be kept.
+    drop(body);
+    let reply = ask_holding(&actor, |reply| request(value, reply), timeout, permit).await?;
     serde_json::to_vec(&reply).map_err(|error| {
         let message = format!("the reply cannot be written as JSON: {error}");
         ErrorResponse::new(StatusCode::INTERNAL_SERVER_ERROR, message)

@@ -44,7 +44,8 @@ function memberCard(member) {
   const head = element("div", "row", address, element("span", member.status, member.status));
   const roles = list("roles", member.roles);
   const kinds = list("kinds", member.kinds);
-  return element("div", "card member", head, roles, kinds);
+  const silence = member.answering ? [] : [element("p", "unreachable", "does not answer this node")];
+  return element("div", "card member", head, ...silence, roles, kinds);
 }
 
 function routeeRow(routee, maxDepth) {

@@ -1,0 +1,56 @@
+//! The state that every route's handler shares.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use airside_cluster::Cluster;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use super::admission::Admission;
+use super::dashboard::RecentDeadLetters;
+use super::registry::HttpRegistry;
+use super::settings::HttpSettings;
+use crate::metrics::NodeMetrics;
+
+/// How many of the reports that visit actors may be made at the same time.
+const MAX_SLOW_REPORTS: usize = 4;
+
+pub(super) struct HttpState {
+    pub(super) settings: HttpSettings,
+    pub(super) is_loopback: bool,
+    pub(super) is_ready: AtomicBool,
+    pub(super) metrics: Arc<NodeMetrics>,
+    pub(super) dead_letters: Arc<RecentDeadLetters>,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) http_registry: Arc<HttpRegistry>,
+    pub(super) admission: Arc<Admission>,
+    pub(super) slow_reports: Arc<Semaphore>,
+    /// The runtime that started the node, on which all user code for a request runs.
+    pub(super) user_runtime: Handle,
+}
+
+impl HttpState {
+    /// Must be called on the runtime that starts the node.
+    pub(super) fn new(
+        settings: HttpSettings,
+        address: SocketAddr,
+        metrics: Arc<NodeMetrics>,
+        cluster: Arc<Cluster>,
+        http_registry: Arc<HttpRegistry>,
+    ) -> Self {
+        Self {
+            admission: Admission::new(settings.request_limits, metrics.http_counters()),
+            settings,
+            is_loopback: address.ip().is_loopback(),
+            is_ready: AtomicBool::new(false),
+            metrics,
+            dead_letters: Arc::default(),
+            cluster,
+            http_registry,
+            slow_reports: Arc::new(Semaphore::new(MAX_SLOW_REPORTS)),
+            user_runtime: Handle::current(),
+        }
+    }
+}
