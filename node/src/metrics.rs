@@ -18,6 +18,10 @@ use crate::reports::ShardsReport;
 const HANDLER_TIME: &str = "airside_handler_seconds";
 const BUCKETS: [f64; 14] =
     [1e-6, 1e-5, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0, 60.0];
+/// Each voter has a series for every state, because the process's own recorder would keep the last
+/// value of a series that is no longer set.
+const VOTER_HEALTH_STATES: [&str; 5] =
+    ["healthy", "slow disk", "failed store", "not answering", "unknown"];
 /// How often samples are added to the histogram's buckets, and metrics are exported.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -190,7 +194,7 @@ fn record_peers(cluster: &Cluster) {
 }
 
 fn record_shards(cluster: &Cluster) {
-    let ShardsReport { leader, voters, types } = ShardsReport::new(cluster);
+    let ShardsReport { leader, voters, voter_health, types } = ShardsReport::new(cluster);
     if voters.is_empty() {
         return;
     }
@@ -207,6 +211,17 @@ fn record_shards(cluster: &Cluster) {
         &[],
         f64::from(leader.as_deref() == Some(own_address)),
     );
+    for (voter, health) in &voter_health {
+        debug_assert!(VOTER_HEALTH_STATES.contains(&health.as_str()), "{health} has no series");
+        for state in VOTER_HEALTH_STATES {
+            set_gauge(
+                "airside_voter_health",
+                "1 for the state that a voter is in",
+                &[label("voter", voter), label("health", state)],
+                f64::from(health == state),
+            );
+        }
+    }
     for shards in types {
         let labels = [label("type", &shards.name)];
         let owned = shards.owners.get(own_address).copied().unwrap_or(0);

@@ -87,6 +87,9 @@ impl RouterReport {
 pub(crate) struct ShardsReport {
     pub(crate) leader: Option<String>,
     pub(crate) voters: Vec<String>,
+    /// The health of each voter, by address. Release 1 does not report this.
+    #[serde(default)]
+    pub(crate) voter_health: BTreeMap<String, String>,
     pub(crate) types: Vec<TypeShards>,
 }
 
@@ -112,7 +115,16 @@ impl ShardsReport {
             shards: report.shards,
             owners: report.owners,
         });
-        Self { leader: ownership.leader, voters: ownership.voters, types: types.collect() }
+        let mut voter_health = BTreeMap::new();
+        for (address, health) in ownership.voter_health {
+            voter_health.insert(address, health.to_string());
+        }
+        Self {
+            leader: ownership.leader,
+            voters: ownership.voters,
+            voter_health,
+            types: types.collect(),
+        }
     }
 
     #[cfg(not(feature = "entities"))]

@@ -195,6 +195,26 @@ fn a_node_can_be_its_own_voter_and_shows_its_shards() {
 }
 
 #[test]
+fn the_health_of_each_voter_is_shown_in_json_metrics_and_the_command_line() {
+    let mut voters = Voters::start();
+    let leader = voters.leader();
+    let victim = (leader + 1) % 3;
+    voters.nodes[victim].stop_with(Signal::SIGKILL);
+    let api = &voters.nodes[leader].api;
+    for (index, health) in [(victim, "not answering"), (leader, "healthy")] {
+        let voter = &voters.addresses[index];
+        until("the report has it", || api.json("/shards")["voter_health"][voter] == health);
+        let series = format!("airside_voter_health{{voter=\"{voter}\",health=\"{health}\"}}");
+        until("the metrics have it", || api.metric(&series) == Some(1.0));
+        until("the table has it", || {
+            let table = run_to_end(&mut airside(&["shards", "--http", &api.address])).1;
+            table.lines().any(|row| row.starts_with(voter) && row.ends_with(health))
+        });
+    }
+    assert_eq!(api.json("/shards")["voters"].as_array().unwrap().len(), 3);
+}
+
+#[test]
 fn quorum_configuration_mistakes_have_clear_errors() {
     let address = free_address();
     let folder = tempdir().unwrap();

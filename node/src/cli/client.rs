@@ -77,7 +77,9 @@ pub(super) async fn routers(args: &ClientArgs) -> Result<(), CliError> {
 }
 
 pub(super) async fn shards(args: &ClientArgs) -> Result<(), CliError> {
-    let Some(ShardsReport { leader, voters, types }) = fetch_report(args, "shards").await? else {
+    let Some(ShardsReport { leader, voters, voter_health, types }) =
+        fetch_report(args, "shards").await?
+    else {
         return Ok(());
     };
     if voters.is_empty() {
@@ -86,9 +88,10 @@ pub(super) async fn shards(args: &ClientArgs) -> Result<(), CliError> {
     }
     let voter_rows = voters.iter().map(|voter| {
         let leads = if leader.as_ref() == Some(voter) { "yes" } else { "no" };
-        [voter.clone(), leads.to_owned()]
+        let health = voter_health.get(voter).map_or("unknown", String::as_str);
+        [voter.clone(), leads.to_owned(), health.to_owned()]
     });
-    table::print(["VOTER", "LEADS"], voter_rows);
+    table::print(["VOTER", "LEADS", "HEALTH"], voter_rows);
     if leader.is_none() {
         print_line("No leader answers this node. Its log says why.");
     }

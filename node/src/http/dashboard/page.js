@@ -109,6 +109,8 @@ function render({ members }, { routers }, quorum, activity, rates) {
   show("routers", ...(routerCards.length ? routerCards : [faint("None.")]));
   show("leader", leaderText(quorum));
   show("shards", table(["Type", "Shards", "Owners", "Moving"], quorum.types.map(shardRow)));
+  const voters = Object.entries(quorum.voter_health);
+  show("voters", ...(voters.length ? [table(["Voter", "Health"], voters)] : []));
   const dispatchers = Object.entries(activity.dispatchers);
   const dispatcherRows = dispatchers.map(([name, load]) => dispatcherRow(name, load, rates));
   show("dispatchers", table(["Dispatcher", "Actors", "Depth", "Messages/s"], dispatcherRows));
