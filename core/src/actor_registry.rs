@@ -22,6 +22,9 @@ const MAX_NAME_BYTES: usize = 255;
 pub(crate) struct Children {
     /// The parent's path. It is empty for the top-level actors.
     path: Arc<str>,
+    /// The parent's second path for matching deployment entries, if the parent is or descends from
+    /// an entity whose id contains a `/`. In that path the id is one segment.
+    alias: Option<Box<str>>,
     state: Lock<ChildrenState>,
     /// Notified when the last child is released, and when a child escalates.
     changed: Notify,
@@ -92,7 +95,18 @@ impl Eq for ChildEntry {}
 
 impl Children {
     pub(crate) fn new(path: Arc<str>) -> Self {
-        Self { path, state: Lock::default(), changed: Notify::new() }
+        Self { path, alias: None, state: Lock::default(), changed: Notify::new() }
+    }
+
+    pub(crate) fn with_alias(self, alias: String) -> Self {
+        Self { alias: Some(alias.into()), ..self }
+    }
+
+    /// Returns the alias of `path`, if that is the path of the parent or a child and has an alias.
+    pub(crate) fn alias_of(&self, path: &str) -> Option<String> {
+        let alias = self.alias.as_deref()?;
+        let rest = path.strip_prefix(&*self.path)?;
+        (rest.is_empty() || rest.starts_with('/')).then(|| [alias, rest].concat())
     }
 
     /// Checks `name`, and returns the path of a child with that name.

@@ -3,7 +3,7 @@
 //! A panic in an actor is an ordinary event, so it must not poison the system. Code under these
 //! locks keeps its data valid at every point where it can unwind.
 
-use std::sync::PoisonError;
+use std::sync::{PoisonError, TryLockError};
 
 #[cfg(airside_loom)]
 pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
@@ -24,6 +24,15 @@ impl<T> Lock<T> {
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns `None` if the lock is held.
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
     }
 
     pub(crate) fn into_inner(self) -> T {

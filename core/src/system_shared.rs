@@ -11,7 +11,7 @@ use crate::dead_letters::DeadLetters;
 use crate::dispatch::watchdog::Watchdog;
 use crate::dispatch::{DispatchContext, DispatcherInstance, Dispatchers};
 use crate::error::Failure;
-use crate::mailbox::{MailboxSettings, SharedMailbox};
+use crate::mailbox::{BacklogWarnings, MailboxSettings, SharedMailbox};
 use crate::observe::MetricsRegistry;
 use crate::settings::{DispatcherSpec, SystemSettings};
 use crate::sync::Lock;
@@ -26,6 +26,7 @@ pub(crate) struct SystemShared {
     pub(crate) dead_letters: Arc<DeadLetters>,
     /// Limits the warnings about actors that are slow to stop.
     pub(crate) slow_stop_log: LogThrottle,
+    pub(crate) backlog_warnings: BacklogWarnings,
     pub(crate) watchdog: Watchdog,
     pub(crate) metrics: MetricsRegistry,
     /// The address of the node. The network sets it, so a local system has none.
@@ -70,6 +71,7 @@ impl SystemShared {
             root: Arc::new(Children::new("".into())),
             dead_letters: Arc::new(DeadLetters::new(settings.dead_letter_log()?)),
             slow_stop_log: LogThrottle::new(20, Duration::from_secs(60)),
+            backlog_warnings: BacklogWarnings::new(settings.mailbox_warning_size),
             watchdog: Watchdog::default(),
             metrics: MetricsRegistry::default(),
             address: OnceLock::new(),

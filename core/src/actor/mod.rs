@@ -9,9 +9,11 @@ mod props;
 mod run_loop;
 mod self_events;
 mod spawn;
+mod start_failure;
 mod stopped_hook;
 mod supervised;
 mod supervision;
+mod time_limits;
 mod timer_key;
 mod work_in_progress;
 
@@ -21,4 +23,5 @@ pub use props::Props;
 pub(crate) use spawn::ParentPool;
 pub use spawn::{Spawner, UnstartedActor};
 pub use supervision::Supervision;
+pub(crate) use time_limits::TimeLimits;
 pub use work_in_progress::KeepAlive;

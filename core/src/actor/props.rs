@@ -2,18 +2,20 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
-use super::{Actor, Supervision};
+use super::{Actor, Supervision, TimeLimits};
 use crate::error::Failure;
 use crate::mailbox::PriorityFn;
 use crate::routing::{MessageOps, Router};
 
 /// Describes how to create an actor, at its start and after a failure, and where it runs.
 ///
-/// A deployment entry for the actor's path overrides the dispatcher, mailbox and router given here.
+/// A deployment entry for the actor's path overrides the dispatcher, mailbox, router and timeouts
+/// given here.
 pub struct Props<A: Actor>(Arc<PropsInner<A>>);
 
 /// The contents of [`Props`]. They are behind one pointer, because every actor keeps its props.
@@ -39,6 +41,7 @@ pub(crate) struct PropsOptions<M> {
     pub(super) capacity: Option<usize>,
     pub(super) priority: Option<PriorityFn<M>>,
     supervision: Supervision,
+    pub(super) time_limits: TimeLimits,
     /// The name under which metrics report the actor. `None` means the name of the actor's type.
     pub(super) kind: Option<Arc<str>>,
     pub(crate) router: Option<Router>,
@@ -114,6 +117,27 @@ impl<A: Actor> Props<A> {
         self.with_options(|options| options.supervision = supervision)
     }
 
+    /// Limits the time that the factory and the `started` hook may take together. At the limit they
+    /// are cancelled at their `await`, and the actor fails. By default there is no limit.
+    #[must_use]
+    pub fn with_start_timeout(self, limit: Duration) -> Self {
+        self.with_options(|options| options.time_limits.start = Some(limit))
+    }
+
+    /// Limits the time that the handler may take for one message. At the limit it is cancelled at
+    /// its `await`, and the actor fails. By default there is no limit.
+    #[must_use]
+    pub fn with_handler_timeout(self, limit: Duration) -> Self {
+        self.with_options(|options| options.time_limits.handler = Some(limit))
+    }
+
+    /// Limits the time that the `stopped` hook may take. At the limit it is cancelled at its
+    /// `await`, and the stop or restart goes on. By default there is no limit.
+    #[must_use]
+    pub fn with_stop_timeout(self, limit: Duration) -> Self {
+        self.with_options(|options| options.time_limits.stop = Some(limit))
+    }
+
     /// Spawns `router` in place of a single actor, with these props for its routees.
     #[must_use]
     pub fn with_router(self, router: Router) -> Self {
@@ -151,6 +175,7 @@ impl<A: Actor> Props<A> {
             capacity: old.and_then(|old| old.capacity),
             priority: old.and_then(|old| old.priority.clone()),
             supervision: self.supervision(),
+            time_limits: old.map(|old| old.time_limits).unwrap_or_default(),
             kind: old.and_then(|old| old.kind.clone()),
             router: old.and_then(|old| old.router.clone()),
             message_ops: old.map(|old| old.message_ops.clone()).unwrap_or_default(),

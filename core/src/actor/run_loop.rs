@@ -10,9 +10,11 @@ use tokio::time::{Instant, sleep_until};
 
 use super::cell::ActorCell;
 use super::props::ActorFactory;
+use super::start_failure::failing_late_asks;
 use super::stopped_hook::run_stopped_hook;
 use super::supervised::{SupervisedFuture, ask_error_for};
 use super::supervision::{ConsecutiveFailures, Directive, RESET_FAILURES_AFTER};
+use super::time_limits::within;
 use super::{Actor, Context, Props, Supervision};
 use crate::actor_registry::AnyActor;
 use crate::error::Failure;
@@ -56,13 +58,23 @@ pub(super) fn run<A: Actor>(ctx: Context<A>, props: Props<A>) -> impl Future<Out
 /// Creates an instance with the factory, and runs its `started` hook.
 async fn start_instance<A: Actor>(running: &mut RunningActor<A>) -> Result<(), Failure> {
     let RunningActor { instance, props, ctx } = running;
-    let actor = instance.insert(match props.factory() {
-        ActorFactory::Plain(make) => make(),
-        ActorFactory::Async(make) => make(ctx.path(), ctx.fence()).await?,
-    });
-    actor.started(ctx).await?;
-    ctx.inbox.cell.set_ready(true);
-    Ok(())
+    let cell = ctx.inbox.cell.clone();
+    let limit = ctx.inbox.time_limits().start;
+    let mut last_failure = ctx.inbox.take_start_failure();
+    let start = async {
+        let actor = instance.insert(match props.factory() {
+            ActorFactory::Plain(make) => make(),
+            ActorFactory::Async(make) => make(ctx.path(), ctx.fence()).await?,
+        });
+        actor.started(ctx).await
+    };
+    let start = within(limit, "start", start);
+    let outcome = failing_late_asks(&cell, last_failure.as_deref_mut(), start).await;
+    match outcome {
+        Ok(()) => cell.set_ready(true),
+        Err(_) => ctx.inbox.restore_start_failure(last_failure),
+    }
+    outcome
 }
 
 /// Starts an instance, and handles messages until that instance stops or fails.
@@ -103,10 +115,14 @@ fn handle<A: Actor>(
 async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason) -> bool {
     let RunningActor { instance, props, ctx } = running;
     let cell = ctx.inbox.cell.clone();
+    let has_started = cell.has_started_instance();
     cell.set_ready(false);
 
     let mut directive = Directive::Stop;
     if let StopReason::Failed(cause) = &reason {
+        if !has_started {
+            ctx.inbox.record_start_failure(cause);
+        }
         let failures = &mut ctx.inbox.cold().consecutive_failures;
         directive = supervise(&cell.path, cause, props.supervision(), failures);
         if let Directive::Restart(_) = directive
@@ -120,12 +136,21 @@ async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason
         Directive::Restart(_) => ctx.inbox.reset_for_restart(&ask_error_for(&reason)),
         Directive::Stop | Directive::Escalate => ctx.inbox.close(),
     }
-    stop_children(&cell).await;
-    let is_hook_cancelled = run_stopped_hook(instance.take(), &cell, &reason).await;
-
-    if let Directive::Restart(backoff) = directive
-        && wait_for_restart(&cell, backoff, ctx.inbox.is_empty()).await
-    {
+    let mut start_failure = ctx.inbox.take_start_failure();
+    let stop_limit = ctx.inbox.time_limits().stop;
+    let is_inbox_empty = ctx.inbox.is_empty();
+    let mut is_hook_cancelled = false;
+    let end_instance = async {
+        stop_children(&cell).await;
+        is_hook_cancelled = run_stopped_hook(instance.take(), &cell, &reason, stop_limit).await;
+        match directive {
+            Directive::Restart(backoff) => wait_for_restart(&cell, backoff, is_inbox_empty).await,
+            Directive::Stop | Directive::Escalate => false,
+        }
+    };
+    let restarts = failing_late_asks(&cell, start_failure.as_deref_mut(), end_instance).await;
+    ctx.inbox.restore_start_failure(start_failure);
+    if restarts {
         return true;
     }
     if directive == Directive::Escalate

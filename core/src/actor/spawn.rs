@@ -6,12 +6,13 @@ use std::sync::Arc;
 use super::cell::ActorCell;
 use super::inbox::Inbox;
 use super::run_loop::run;
-use super::{Actor, Context, Props};
+use super::{Actor, Context, Props, TimeLimits};
 use crate::actor_registry::{AnyActor, Children};
 use crate::dispatch::{DispatchContext, Lease, LeasedContexts, inline};
 use crate::error::{Failure, SpawnError, SpawnErrorKind};
 use crate::mailbox::{MailboxHandle, MessageQueue, SharedMailbox};
 use crate::reference::{ActorRef, Lifecycle, StopMode};
+use crate::settings::{Deployment, entity_alias};
 use crate::system_shared::SystemShared;
 
 /// A place in the tree of actors, under which children can be spawned.
@@ -60,6 +61,11 @@ impl Spawner {
     /// Returns a spawner whose children, and their descendants, run under `lease`.
     pub fn with_lease(self, lease: Arc<dyn Lease>) -> Self {
         Self { lease: Some(LeasedContexts::new(lease)), ..self }
+    }
+
+    /// Returns the deployment entry for `path`, which is that of the parent or of a child.
+    pub(crate) fn deployment(&self, path: &str) -> Option<&Deployment> {
+        self.system.settings.deployment_or(path, self.children.alias_of(path).as_deref())
     }
 
     fn add_lease(&self, dispatch: Arc<DispatchContext>) -> Arc<DispatchContext> {
@@ -141,6 +147,7 @@ impl Spawner {
         let dispatch = self.add_lease(system.internal.clone());
         let mailbox = MailboxHandle::Own(MessageQueue::new(None));
         let cell = ActorCell::new(mailbox, path, serial, system, dispatch);
+        cell.set_alias(self.children.alias_of(&cell.path));
         UnstartedActor(Inbox::new(Arc::new(cell), None))
     }
 
@@ -156,8 +163,13 @@ impl Spawner {
         let pool = if let Role::Routee(pool) = role { Some(pool) } else { None };
         let system = &self.system;
         let options = props.options();
-        let pool_entry = pool.and_then(|pool| system.settings.deployment(pool.path));
-        let entries = || system.settings.deployment(&path).into_iter().chain(pool_entry);
+        let alias = match role {
+            Role::Entity if !system.settings.deployments.is_empty() => entity_alias(&path),
+            _ => self.children.alias_of(&path),
+        };
+        let own_entry = system.settings.deployment_or(&path, alias.as_deref());
+        let pool_entry = pool.and_then(|pool| self.deployment(pool.path));
+        let entries = || own_entry.into_iter().chain(pool_entry);
 
         let dispatcher_name = entries()
             .find_map(|entry| entry.dispatcher.as_deref())
@@ -198,7 +210,13 @@ impl Spawner {
         let mut cell =
             ActorCell::new(mailbox, path, serial, system.clone(), self.add_lease(dispatch));
         cell.is_entity = matches!(role, Role::Entity);
-        Ok(UnstartedActor(Inbox::new(Arc::new(cell), settings.stash_capacity())))
+        cell.set_alias(alias);
+        let mut inbox = Inbox::new(Arc::new(cell), settings.stash_capacity());
+        let time_limits = entries()
+            .map(|entry| entry.time_limits)
+            .chain(options.map(|options| options.time_limits));
+        inbox.set_time_limits(time_limits.reduce(TimeLimits::or).unwrap_or_default());
+        Ok(UnstartedActor(inbox))
     }
 }
 

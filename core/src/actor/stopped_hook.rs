@@ -4,6 +4,7 @@ use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use tokio::time::sleep_until;
@@ -11,6 +12,7 @@ use tokio::time::sleep_until;
 use super::Actor;
 use super::cell::ActorCell;
 use super::supervised::{SupervisedFuture, ask_error_for};
+use super::time_limits::within;
 use crate::mailbox::Signal;
 use crate::reference::{StopReason, current_actor};
 use crate::time::deadline_after;
@@ -21,18 +23,21 @@ pub(super) async fn run_stopped_hook<A: Actor>(
     instance: Option<A>,
     cell: &Arc<ActorCell<A::Message>>,
     reason: &StopReason,
+    limit: Option<Duration>,
 ) -> bool {
     let Some(mut actor) = instance else { return false };
     let mut is_cancelled = false;
     let hook = async {
-        // The hook is polled first, so a hook that does not wait sets no timer.
-        let stopped = pin!(actor.stopped(reason));
-        let overdue = pin!(overdue(cell));
-        if let Either::Right((limit, _)) = select(stopped, overdue).await {
-            is_cancelled = true;
-            return Err(format!("it was cancelled at the {limit}").into());
-        }
-        Ok(())
+        let until_killed = async {
+            // The hook is polled first, so a hook that does not wait sets no timer.
+            let stopped = pin!(actor.stopped(reason));
+            let overdue = pin!(overdue_after_kill(cell));
+            match select(stopped, overdue).await {
+                Either::Left(_) => Ok(()),
+                Either::Right(_) => Err("it was cancelled at the kill-timeout".into()),
+            }
+        };
+        within(limit, "stop", until_killed).await.inspect_err(|_| is_cancelled = true)
     };
     if let StopReason::Failed(cause) =
         SupervisedFuture::new(cell.clone(), || Signal::Abort, hook).await
@@ -43,22 +48,21 @@ pub(super) async fn run_stopped_hook<A: Actor>(
     is_cancelled
 }
 
-/// Resolves to the name of a limit once the hook has passed it. It warns of a slow hook meanwhile.
-async fn overdue<M: Send + 'static>(cell: &ActorCell<M>) -> &'static str {
+/// Resolves `kill-timeout` after the actor is found to be killed. It warns of a slow hook meanwhile.
+async fn overdue_after_kill<M: Send + 'static>(cell: &ActorCell<M>) {
     let after_kill = async {
         // Whoever sets a signal wakes the actor's task, so no waker is registered here.
         poll_fn(|_| if cell.signals.has(Signal::Kill) { Poll::Ready(()) } else { Poll::Pending })
             .await;
         sleep_until(deadline_after(cell.system.settings.kill_timeout)).await;
-        "kill-timeout"
     };
     let warning = pin!(warn_when_slow(cell));
     let after_kill = pin!(after_kill);
-    select(warning, after_kill).await.factor_first().0
+    select(warning, after_kill).await;
 }
 
 /// Logs a warning once the hook has run for `stopped-warning-after`. It never resolves.
-async fn warn_when_slow<M, T>(cell: &ActorCell<M>) -> T {
+async fn warn_when_slow<M>(cell: &ActorCell<M>) {
     let longer_than = cell.system.settings.stopped_warning_after;
     if !longer_than.is_zero() {
         sleep_until(deadline_after(longer_than)).await;

@@ -14,6 +14,8 @@ thread_local! {
     static RUN_INLINE: Cell<bool> = const { Cell::new(false) };
     /// The turn that continues the calling-thread turn which is just ending on this thread.
     static NEXT_TURN: Cell<Option<Turn>> = const { Cell::new(None) };
+    /// Whether this thread must neither run user code nor wait for it.
+    static IS_NETWORK_THREAD: Cell<bool> = const { Cell::new(false) };
     /// Whether this thread belongs to the I/O runtime.
     static DRIVES_IO: Cell<bool> = const { Cell::new(false) };
 }
@@ -21,6 +23,12 @@ thread_local! {
 /// Forbids inline turns on this thread. Call it on a thread that must never run user code.
 pub fn forbid_on_this_thread() {
     NESTING.set(MAX_NESTING);
+    IS_NETWORK_THREAD.set(true);
+}
+
+/// Returns whether [`forbid_on_this_thread`] was called on this thread.
+pub(crate) fn is_network_thread() -> bool {
+    IS_NETWORK_THREAD.get()
 }
 
 fn is_allowed() -> bool {

@@ -114,6 +114,32 @@ impl<M: 'static> MessageBuffer<M> {
         }
     }
 
+    /// Takes the messages that are `chosen`, and keeps the order of the others.
+    pub(super) fn remove_where(
+        &mut self,
+        mut chosen: impl FnMut(&Envelope<M>) -> bool,
+    ) -> Vec<Envelope<M>> {
+        match self {
+            Self::Fifo(buffer) => {
+                let mut kept = Vec::from(mem::take(buffer));
+                let removed = kept.extract_if(.., |envelope| chosen(envelope)).collect();
+                *buffer = kept.into();
+                removed
+            }
+            Self::Ordered(ordered) => ordered.remove_where(chosen),
+        }
+    }
+
+    /// Moves `batch` back to the front of a FIFO buffer. A batch from any other buffer is a single
+    /// message, which the actor handles at once.
+    pub(super) fn put_back(&mut self, batch: &mut MessageBatch<M>) {
+        if let (Self::Fifo(buffer), Some(taken)) = (self, &mut batch.0) {
+            while let Some(envelope) = taken.pop_back() {
+                buffer.push_front(envelope);
+            }
+        }
+    }
+
     /// Frees the empty buffers of an actor that goes idle. If `keeps_small` is true, only large
     /// buffers are freed.
     #[inline]

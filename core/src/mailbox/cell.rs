@@ -5,6 +5,7 @@ use std::task::Waker;
 
 use super::queue::{PushPermit, Wakeup};
 use super::{MessageQueue, Signal, Signals, TakeOptions};
+use crate::dispatch::inline::is_network_thread;
 use crate::error::{DeliveryError, ErrorKind};
 use crate::observe::Trace;
 use crate::reference::{Envelope, SendResult, StopMode};
@@ -97,8 +98,14 @@ pub(crate) trait MailboxCell<M: Send + 'static> {
     fn leave_and_signal(&self, mode: StopMode) {
         // Leaving comes first, so that an actor that sees a signal also sees whether its queue has
         // closed.
-        self.mailbox().queue().leave(self.consumer_id());
+        let queue = self.mailbox().queue();
         let signals = self.signals();
+        if !is_network_thread() {
+            queue.leave(self.consumer_id());
+        } else if !queue.try_leave(self.consumer_id()) {
+            // A priority function or a custom mailbox may hold the lock for any time.
+            signals.set(Signal::Leave);
+        }
         signals.set(Signal::Stop);
         if !matches!(mode, StopMode::Graceful(_)) {
             signals.set(Signal::NoGrace);
@@ -110,5 +117,12 @@ pub(crate) trait MailboxCell<M: Send + 'static> {
             signals.set(Signal::Abort);
         }
         signals.wake();
+    }
+
+    /// Leaves the queue, if `leave_and_signal` has left that to the actor.
+    fn finish_leaving(&self) {
+        if self.signals().has(Signal::Leave) {
+            self.mailbox().queue().leave(self.consumer_id());
+        }
     }
 }

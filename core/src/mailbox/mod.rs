@@ -11,6 +11,7 @@
 //! [`MailboxCell`] has the senders' side of the protocol, and [`MailboxReceiver`] has the actor's
 //! side. Both are traits, so that `loom_tests.rs` can run the same code as a real actor does.
 
+mod backlog;
 mod buffer;
 mod cell;
 mod consumers;
@@ -23,6 +24,7 @@ mod settings;
 mod shared;
 mod signals;
 
+pub(crate) use backlog::{BACKLOG_CHECK_STEP, Backlog, BacklogWarnings};
 pub(crate) use buffer::MessageBatch;
 pub(crate) use cell::{MailboxCell, MailboxHandle};
 pub use order::{Mailbox, Ticket};

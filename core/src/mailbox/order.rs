@@ -61,31 +61,39 @@ impl<M: 'static> Mailbox for PriorityMailbox<M> {
 /// Waiting messages, together with the mailbox that orders them.
 pub(super) struct OrderedMessages<M> {
     mailbox: Box<dyn Mailbox>,
-    waiting: Slab<Envelope<M>>,
+    /// A message that was removed out of order leaves `None`, until the mailbox returns its ticket.
+    /// Otherwise that ticket would come to name a later message.
+    waiting: Slab<Option<Envelope<M>>>,
+    len: usize,
 }
 
 impl<M: 'static> OrderedMessages<M> {
     pub(super) fn new(mailbox: Box<dyn Mailbox>) -> Self {
-        Self { mailbox, waiting: Slab::new() }
+        Self { mailbox, waiting: Slab::new(), len: 0 }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.waiting.len()
+        self.len
     }
 
     /// If the mailbox panics, the message is not stored, and the panic unwinds into the sender.
     pub(super) fn push(&mut self, envelope: Envelope<M>) {
         self.mailbox.push(Ticket(self.waiting.vacant_key()), &envelope.message);
-        self.waiting.insert(envelope);
+        self.waiting.insert(Some(envelope));
+        self.len += 1;
     }
 
     pub(super) fn pop(&mut self) -> Option<Envelope<M>> {
-        if self.waiting.is_empty() {
+        if self.len == 0 {
             return None;
         }
-        let chosen = self.mailbox.pop().and_then(|ticket| self.waiting.try_remove(ticket.0));
-        // If the user's mailbox returns no valid ticket, any waiting message is next.
-        let envelope = chosen.or_else(|| self.waiting.try_remove(self.waiting.iter().next()?.0));
+        let mut envelope = None;
+        while envelope.is_none() {
+            let chosen = self.mailbox.pop().and_then(|ticket| self.waiting.try_remove(ticket.0));
+            // If the user's mailbox returns no valid ticket, any waiting message is next.
+            envelope = chosen.or_else(|| self.waiting.try_remove(self.waiting.iter().next()?.0))?;
+        }
+        self.len -= 1;
         if self.waiting.is_empty() && self.waiting.capacity() > MAX_KEPT_SLOTS {
             self.waiting = Slab::new();
         }
@@ -94,6 +102,20 @@ impl<M: 'static> OrderedMessages<M> {
 
     /// Takes every message, without running the mailbox's code.
     pub(super) fn drain(&mut self) -> impl Iterator<Item = Envelope<M>> {
-        std::mem::take(&mut self.waiting).into_iter().map(|(_, envelope)| envelope)
+        self.len = 0;
+        std::mem::take(&mut self.waiting).into_iter().filter_map(|(_, envelope)| envelope)
+    }
+
+    /// Takes the messages that are `chosen`, without running the mailbox's code.
+    pub(super) fn remove_where(
+        &mut self,
+        mut chosen: impl FnMut(&Envelope<M>) -> bool,
+    ) -> Vec<Envelope<M>> {
+        let mut removed = Vec::new();
+        for (_, slot) in &mut self.waiting {
+            removed.extend(slot.take_if(|envelope| chosen(envelope)));
+        }
+        self.len -= removed.len();
+        removed
     }
 }

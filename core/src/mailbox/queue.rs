@@ -33,12 +33,14 @@ pub(crate) struct MessageQueue<M> {
     limit: Option<Box<CapacityLimit>>,
 }
 
-/// The limit of a bounded queue.
+/// The limit of a bounded queue. A queue that drops expired asks always has one, however large,
+/// because a limit is what keeps senders off the fast path.
 struct CapacityLimit {
     /// A sender takes one permit for each message. The permit returns when the handler starts.
     permits: Semaphore,
     /// How long a send waits for a permit. `None` means without a limit.
     timeout: Option<Duration>,
+    drops_expired_asks: bool,
 }
 
 /// The part of a queue that its lock guards.
@@ -110,8 +112,24 @@ impl<M: Send + 'static> MessageQueue<M> {
     }
 
     pub(crate) fn bounded(self, capacity: usize, timeout: Option<Duration>) -> Self {
-        let limit = CapacityLimit { permits: Semaphore::new(capacity), timeout };
+        let limit =
+            CapacityLimit { permits: Semaphore::new(capacity), timeout, drops_expired_asks: false };
         Self { limit: Some(Box::new(limit)), ..self }
+    }
+
+    /// Makes this queue keep the deadlines of its asks, and its actor drop the asks that expire.
+    pub(crate) fn dropping_expired_asks(self) -> Self {
+        let mut queue =
+            if self.is_bounded() { self } else { self.bounded(Semaphore::MAX_PERMITS, None) };
+        if let Some(limit) = &mut queue.limit {
+            limit.drops_expired_asks = true;
+        }
+        queue
+    }
+
+    #[inline]
+    pub(crate) fn drops_expired_asks(&self) -> bool {
+        self.limit.as_ref().is_some_and(|limit| limit.drops_expired_asks)
     }
 
     /// Turns this queue into a shared queue, with `first_consumer` as its only consumer.
@@ -133,7 +151,10 @@ impl<M: Send + 'static> MessageQueue<M> {
     /// Adds `envelope` if there is room. Only a shared queue uses `addressee`, which is the
     /// consumer that the message was sent to.
     #[inline]
-    pub(super) fn try_push(&self, envelope: Envelope<M>, addressee: u64) -> PushResult<M> {
+    pub(super) fn try_push(&self, mut envelope: Envelope<M>, addressee: u64) -> PushResult<M> {
+        if self.drops_expired_asks() {
+            envelope.keep_ask_deadline();
+        }
         let permit = self.limit.as_ref().map(|limit| limit.permits.try_acquire());
         let kind = match permit.transpose() {
             Ok(permit) => return self.push(envelope, addressee, permit),
@@ -253,6 +274,31 @@ impl<M: Send + 'static> MessageQueue<M> {
         TakeResult::Nothing
     }
 
+    /// Moves the messages in `batch` back to the front of the queue.
+    pub(crate) fn put_back(&self, batch: &mut MessageBatch<M>) {
+        let mut state = self.state.lock();
+        state.buffer.put_back(batch);
+        self.len.store(state.buffer.len(), Ordering::Release);
+    }
+
+    /// Takes the messages that are `chosen`, and returns them with the number that is left. The
+    /// next sender wakes the queue's owner.
+    pub(crate) fn remove_where(
+        &self,
+        chosen: impl FnMut(&Envelope<M>) -> bool,
+    ) -> (Vec<Envelope<M>>, usize) {
+        let mut state = self.state.lock();
+        let removed = state.buffer.remove_where(chosen);
+        let left = state.buffer.len();
+        self.len.store(left, Ordering::Release);
+        state.is_idle = true;
+        drop(state);
+        if let Some(limit) = &self.limit {
+            limit.permits.add_permits(removed.len());
+        }
+        (removed, left)
+    }
+
     /// Removes `consumer` from the idle list of a shared queue.
     ///
     /// A sender may already have woken `consumer` for a message that it will not take. So if a
@@ -284,7 +330,17 @@ impl<M: Send + 'static> MessageQueue<M> {
     /// Closes the queue, unless other consumers still accept messages. The caller must wake the
     /// actor.
     pub(super) fn leave(&self, consumer: u64) {
-        let mut state = self.state.lock();
+        self.leave_locked(self.state.lock(), consumer);
+    }
+
+    /// Does the same as `leave`, unless the queue is locked. Returns whether it did.
+    pub(super) fn try_leave(&self, consumer: u64) -> bool {
+        let Some(state) = self.state.try_lock() else { return false };
+        self.leave_locked(state, consumer);
+        true
+    }
+
+    fn leave_locked(&self, mut state: MutexGuard<'_, QueueState<M>>, consumer: u64) {
         if let Some(consumers) = &mut state.consumers {
             consumers.accepting.remove(&consumer);
             if !consumers.accepting.is_empty() {

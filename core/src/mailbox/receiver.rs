@@ -99,6 +99,7 @@ pub(crate) trait MailboxReceiver<M: Send + 'static> {
         let ReceiverParts { cell, took_last, .. } = self.parts();
         // The shortcut in `poll_mailbox` reads only the length, so it would miss a closed queue.
         *took_last = false;
+        cell.finish_leaving();
         if cell.signals().has(Signal::Kill) {
             return Poll::Ready(NextStep::End);
         }

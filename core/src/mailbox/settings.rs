@@ -25,6 +25,8 @@ pub(crate) struct MailboxSettings {
     timeout: Option<PushTimeout>,
     /// `None` unless the user has set `stash-capacity`.
     stash_capacity: Option<usize>,
+    /// `None` unless the user has set `drop-expired-asks`.
+    drops_expired_asks: Option<bool>,
 }
 
 /// How long a send waits for room in a bounded mailbox. `None` means without a limit.
@@ -80,11 +82,13 @@ impl MailboxSettings {
             Some(block.duration(timeout_key)?)
         };
         let stash_capacity = size("stash-capacity")?.unwrap_or(usize::MAX);
+        let drops_expired_asks = block.switch("drop-expired-asks")?;
         let unstated = Self {
             order: MailboxOrder::Unstated,
             capacity: size("mailbox-capacity")?,
             timeout: block.is_written(timeout_key).then_some(timeout),
             stash_capacity: block.is_written("stash-capacity").then_some(stash_capacity),
+            drops_expired_asks: block.is_written("drop-expired-asks").then_some(drops_expired_asks),
         };
         let built_ins = ["unbounded", "bounded", "unbounded-priority", "bounded-priority"];
         let names: Vec<_> = built_ins.into_iter().chain(types.keys().map(String::as_str)).collect();
@@ -125,7 +129,12 @@ impl MailboxSettings {
         let is_stated = self.capacity.is_some() || !matches!(self.order, MailboxOrder::Unstated);
         let mailbox = if is_stated { self } else { default };
         let stash_capacity = self.stash_capacity.or(default.stash_capacity);
-        Self { stash_capacity, timeout: self.timeout.or(default.timeout), ..mailbox.clone() }
+        Self {
+            stash_capacity,
+            drops_expired_asks: self.drops_expired_asks.or(default.drops_expired_asks),
+            timeout: self.timeout.or(default.timeout),
+            ..mailbox.clone()
+        }
     }
 
     /// Returns the capacity of the stash, or `None` if it is the default.
@@ -168,11 +177,16 @@ impl MailboxSettings {
             }
         };
         let queue = MessageQueue::new(order);
-        Ok(match self.capacity {
+        let queue = match self.capacity {
             Some(capacity) => {
                 queue.bounded(capacity, self.timeout.unwrap_or(Some(DEFAULT_PUSH_TIMEOUT)))
             }
             None => queue,
+        };
+        Ok(if self.drops_expired_asks == Some(true) {
+            queue.dropping_expired_asks()
+        } else {
+            queue
         })
     }
 }

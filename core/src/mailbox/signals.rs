@@ -22,6 +22,9 @@ pub(crate) enum Signal {
     /// The actor must not wait for its work in progress, even if it was also told to stop
     /// gracefully. This signal is never cleared.
     NoGrace = 16,
+    /// The actor must leave its queue itself, because whoever stopped it could not wait for the
+    /// queue's lock. This signal is never cleared.
+    Leave = 32,
 }
 
 /// The bit that says that the waker has been stored.

@@ -12,6 +12,7 @@ use crate::routing::{
     Group, MessageOps, RouteeSource, Router, RouterCommand, RouterConfig, RouterState, Spread,
     rule_for,
 };
+use crate::settings::resolve_router_config;
 use crate::sync::Lock;
 
 impl Spawner {
@@ -37,9 +38,7 @@ impl Spawner {
     /// Returns the effective config of `router` if it is spawned under the name `name`.
     pub fn router_config(&self, name: &str, router: &Router) -> Result<RouterConfig, SpawnError> {
         let path = self.path_of(name)?;
-        self.system
-            .settings
-            .router_config(&path, router)
+        resolve_router_config(self.deployment(&path), router)
             .map_err(|why| SpawnError::config(&path, why))
     }
 
@@ -50,7 +49,7 @@ impl Spawner {
         name: &str,
         router: &Router,
     ) -> Result<RouterConfig, SpawnError> {
-        let entry = self.system.settings.deployment(&self.path_of(name)?);
+        let entry = self.deployment(&self.path_of(name)?);
         let is_defined_in_code =
             router.routing.is_some() && entry.is_none_or(|entry| entry.router_config.is_none());
         let spread = router.spread.clone().or(is_defined_in_code.then(Spread::default));
@@ -135,7 +134,7 @@ impl Spawner {
         let system = &self.system;
         let path = self.path_of(name)?;
         let rules = &system.settings.extensions.rules;
-        let deployment = system.settings.deployment(&path);
+        let deployment = self.deployment(&path);
         let empty_block = ConfigBlock::default();
         let entry = deployment.map_or(&empty_block, |entry| &entry.block);
         let rule = rule_for(&router_config.strategy, message_ops, rules, entry, system.next_seed())

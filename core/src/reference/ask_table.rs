@@ -139,7 +139,6 @@ pub(super) fn is_waiting(token: usize) -> bool {
     find(token).is_some()
 }
 
-#[cfg(test)]
 /// Returns the deadline of the ask `token`, if its caller is in this process and is waiting.
 pub(super) fn deadline(token: usize) -> Option<Instant> {
     let since_epoch = find(token)?.deadline.load(Ordering::Acquire);

@@ -5,7 +5,9 @@
 
 use std::sync::{Arc, Weak};
 
-use super::ask_table;
+use tokio::time::Instant;
+
+use super::{Envelope, Metadata, ask_table};
 use crate::wire::ReplyChannel;
 
 /// Names an ask without keeping it open.
@@ -32,7 +34,7 @@ pub(crate) struct SerializedAsks {
     pub(crate) first: Weak<dyn ReplyChannel>,
     pub(crate) others: Vec<Weak<dyn ReplyChannel>>,
     /// The size of the encoded message.
-    pub(crate) _body_bytes: usize,
+    pub(crate) body_bytes: usize,
 }
 
 impl SerializedAsks {
@@ -41,6 +43,38 @@ impl SerializedAsks {
     pub(crate) fn new(channels: &[Arc<dyn ReplyChannel>], body_bytes: usize) -> Option<Self> {
         let (first, others) = channels.split_first()?;
         let others = others.iter().map(Arc::downgrade).collect();
-        Some(Self { first: Arc::downgrade(first), others, _body_bytes: body_bytes })
+        Some(Self { first: Arc::downgrade(first), others, body_bytes })
+    }
+}
+
+impl<M> Envelope<M> {
+    /// Returns the asks in the message, if it was serialized and has any.
+    #[inline]
+    pub(crate) fn serialized_asks(&self) -> Option<&SerializedAsks> {
+        self.metadata.as_ref()?.asks.as_ref()
+    }
+
+    /// Returns the deadline of the ask that this envelope was made for. For a local ask it is known
+    /// only while the caller waits, or after [`keep_ask_deadline`](Self::keep_ask_deadline).
+    pub(crate) fn ask_deadline(&self) -> Option<Instant> {
+        if self.ask == 0 {
+            return None;
+        }
+        if let Some(asks) = self.serialized_asks() {
+            let mut channels =
+                [&asks.first].into_iter().chain(&asks.others).filter_map(Weak::upgrade);
+            return Some(channels.find(|channel| channel.token() == self.ask)?.deadline());
+        }
+        let kept = self.metadata.as_ref().and_then(|metadata| metadata.ask_deadline);
+        kept.or_else(|| ask_table::deadline(self.ask))
+    }
+
+    /// Copies the deadline of a local ask into the envelope, where it outlasts the caller's wait.
+    pub(crate) fn keep_ask_deadline(&mut self) {
+        if self.serialized_asks().is_none()
+            && let Some(deadline) = ask_table::deadline(self.ask)
+        {
+            self.metadata = Some(Metadata::with_ask_deadline(self.metadata.take(), deadline));
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 
 use super::{SerializedAsks, current_actor};
 use crate::error::{DeliveryError, ErrorKind};
@@ -30,6 +31,8 @@ pub struct Metadata {
     pub(crate) trace: Option<Trace>,
     /// The asks in the message, if it was serialized.
     pub(crate) asks: Option<SerializedAsks>,
+    /// The deadline of a local ask, if its mailbox drops expired asks.
+    pub(super) ask_deadline: Option<Instant>,
     /// A value of the sender's, which is dropped when the actor takes the message.
     _guard: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -38,7 +41,8 @@ pub struct Metadata {
 type Credit = Box<dyn Any + Send + Sync>;
 
 impl Metadata {
-    const EMPTY: Self = Self { credit: None, trace: None, asks: None, _guard: None };
+    const EMPTY: Self =
+        Self { credit: None, trace: None, asks: None, ask_deadline: None, _guard: None };
 
     /// Creates the metadata for messages from another node, which holds their `credit`.
     pub fn from_node(credit: impl Any + Send + Sync) -> Arc<Self> {
@@ -76,6 +80,16 @@ impl Metadata {
             credit: Some(Lock::new(Some(Box::new(self)))),
             trace,
             asks: Some(asks),
+            ..Self::EMPTY
+        })
+    }
+
+    /// Returns the metadata of a local ask, which holds whatever `earlier` holds.
+    pub(super) fn with_ask_deadline(earlier: Option<Arc<Self>>, deadline: Instant) -> Arc<Self> {
+        Arc::new(Self {
+            trace: earlier.as_ref().and_then(|earlier| earlier.trace.clone()),
+            ask_deadline: Some(deadline),
+            _guard: earlier.map(|earlier| Box::new(earlier) as _),
             ..Self::EMPTY
         })
     }

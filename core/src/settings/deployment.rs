@@ -1,5 +1,6 @@
 //! One entry of `airside.actor.deployment`.
 
+use crate::actor::TimeLimits;
 use crate::config::{ConfigBlock, ConfigError};
 use crate::routing::{Resizer, RouteeSource, Router, RouterConfig, RuleTypes, Spread, Strategy};
 
@@ -20,6 +21,7 @@ pub struct Deployment {
     pub(super) pattern: PathPattern,
     pub(crate) dispatcher: Option<String>,
     pub(crate) mailbox: Option<String>,
+    pub(crate) time_limits: TimeLimits,
     pub(crate) pool_dispatcher: Option<ConfigBlock>,
     pub(crate) block: ConfigBlock,
     resizer: Option<Resizer>,
@@ -55,6 +57,7 @@ impl Deployment {
             pattern,
             dispatcher: block.optional_text("dispatcher")?,
             mailbox: block.optional_text("mailbox")?,
+            time_limits: TimeLimits::read(&block)?,
             pool_dispatcher: block.has("pool-dispatcher").then_some(pool_dispatcher),
             resizer: read_resizer(&block, warnings)?,
             spread: read_spread(&block.block("cluster")?)?,
@@ -126,7 +129,7 @@ fn without_user_guardian(path: &str) -> String {
 
 /// Combines the `router` from the code with its deployment `entry`. If both have a setting, the
 /// entry wins.
-pub(super) fn resolve_router_config(
+pub(crate) fn resolve_router_config(
     entry: Option<&Deployment>,
     router: &Router,
 ) -> Result<RouterConfig, String> {

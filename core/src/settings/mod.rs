@@ -7,6 +7,8 @@ mod registry;
 mod report;
 
 pub use deployment::Deployment;
+pub(crate) use deployment::resolve_router_config;
 pub use extensions::Extensions;
+pub(crate) use pattern::entity_alias;
 pub(crate) use registry::{DispatcherSpec, SystemSettings};
 pub use report::{ConfigReport, DispatcherReport};

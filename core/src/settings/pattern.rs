@@ -63,6 +63,13 @@ impl PathPattern {
     }
 }
 
+/// Returns the path `/TYPE/ID` of an entity in a form in which its id is one segment, or `None` if
+/// it already is. Patterns are ASCII, so only a wildcard matches the character that replaces `/`.
+pub(crate) fn entity_alias(path: &str) -> Option<String> {
+    let (entity_type, id) = path.strip_prefix('/')?.split_once('/')?;
+    id.contains('/').then(|| format!("/{entity_type}/{}", id.replace('/', "\u{2215}")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use super::deployment::resolve_router_config;
 use super::{Deployment, Extensions};
 use crate::config::{Config, ConfigBlock, ConfigError};
 use crate::dispatch::DispatcherSettings;
 use crate::mailbox::MailboxSettings;
-use crate::routing::{Router, RouterConfig};
 use crate::throttle::LogThrottle;
 
 const REFERENCE: &str = include_str!("../reference.conf");
@@ -71,6 +69,7 @@ pub(crate) struct SystemSettings {
     pub(crate) stopped_warning_after: Duration,
     pub(crate) kill_timeout: Duration,
     pub(crate) routee_stop_grace: Duration,
+    pub(crate) mailbox_warning_size: usize,
     /// The top level of the config, without defaults.
     pub(super) top: ConfigBlock,
     /// The `airside` block.
@@ -111,6 +110,7 @@ impl SystemSettings {
             stopped_warning_after: actor.duration("stopped-warning-after")?,
             kill_timeout: actor.duration("kill-timeout")?,
             routee_stop_grace: actor.duration("routee-stop-grace")?,
+            mailbox_warning_size: actor.number("mailbox-warning-size", 0..=1_000_000_000)?,
             extensions,
             deployments,
             top,
@@ -134,12 +134,9 @@ impl SystemSettings {
         self.deployments.iter().find(|entry| entry.pattern.matches(path))
     }
 
-    pub(crate) fn router_config(
-        &self,
-        path: &str,
-        router: &Router,
-    ) -> Result<RouterConfig, String> {
-        resolve_router_config(self.deployment(path), router)
+    /// Returns the entry that matches `path`, or else the entry that matches its `alias`.
+    pub(crate) fn deployment_or(&self, path: &str, alias: Option<&str>) -> Option<&Deployment> {
+        self.deployment(path).or_else(|| self.deployment(alias?))
     }
 
     /// Returns the block called `name`. A key whose value is text is an alias for the block of that

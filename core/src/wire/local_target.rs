@@ -5,15 +5,40 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
 
 use super::{LocalTarget, RefResolver, RemoteMessage, SerializedMessage, decode};
+use crate::dispatch::inline::is_network_thread;
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::reference::{
     ActorHandle, ActorRef, Envelope, Lifecycle, Metadata, SendProgress, SerializedAsks, WireRef,
 };
 
 /// The [`LocalTarget`] that decodes messages as `M` and sends them to a local ref.
-pub(super) struct TypedTarget<M>(pub(super) ActorRef<M>);
+pub(super) struct TypedTarget<M: 'static>(Option<ActorRef<M>>);
+
+impl<M> TypedTarget<M> {
+    pub(super) fn new(actor: ActorRef<M>) -> Self {
+        Self(Some(actor))
+    }
+
+    pub(super) fn actor(&self) -> &ActorRef<M> {
+        self.0.as_ref().expect("the ref is taken only when the target is dropped")
+    }
+}
+
+/// The last ref to an actor owns values of the user's, such as its mailbox or the function of a
+/// mapped ref. Their `Drop` must not run on the network thread, which is where exports end.
+impl<M> Drop for TypedTarget<M> {
+    fn drop(&mut self) {
+        if is_network_thread()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let actor = self.0.take();
+            runtime.spawn_blocking(move || drop(actor));
+        }
+    }
+}
 
 /// Makes `actor` reachable from other nodes, and returns the name by which they refer to it.
 pub fn export<M: RemoteMessage>(actor: &ActorRef<M>, resolver: Arc<dyn RefResolver>) -> WireRef {
@@ -23,7 +48,7 @@ pub fn export<M: RemoteMessage>(actor: &ActorRef<M>, resolver: Arc<dyn RefResolv
     // The `TypedTarget` keeps the allocation alive, so its address is not reused while the export
     // exists.
     let key = Arc::as_ptr(&actor.0).addr();
-    resolver.export(key, Arc::new(TypedTarget(actor.clone())))
+    resolver.export(key, Arc::new(TypedTarget::new(actor.clone())))
 }
 
 /// Turns a panic in `map`, a priority function or a routing rule into an error, so that only the
@@ -34,15 +59,15 @@ fn error_from_panic(panic: Box<dyn std::any::Any + Send>) -> DeliveryError {
 
 impl<M: RemoteMessage> LocalTarget for TypedTarget<M> {
     fn lifecycle(&self) -> &dyn Lifecycle {
-        self.0.0.actor_handle()
+        self.actor().0.actor_handle()
     }
 
     fn actor_handle(&self) -> Option<&dyn ActorHandle> {
-        Some(self.0.0.actor_handle())
+        Some(self.actor().0.actor_handle())
     }
 
     fn load(&self) -> usize {
-        self.0.0.load()
+        self.actor().0.load()
     }
 
     fn message_name(&self) -> &'static str {
@@ -56,7 +81,7 @@ impl<M: RemoteMessage> LocalTarget for TypedTarget<M> {
         metadata: Arc<Metadata>,
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<Option<BoxFuture<'_, Result<(), DeliveryError>>>, DeliveryError> {
-        deliver(serialized, ask, metadata, resolver, |envelope| self.0.0.send(envelope))
+        deliver(serialized, ask, metadata, resolver, |envelope| self.actor().0.send(envelope))
     }
 }
 

@@ -8,6 +8,8 @@ mod bounded;
 mod codec;
 mod local_target;
 mod message;
+#[cfg(test)]
+mod network_thread_tests;
 mod refs;
 mod remote_ref;
 mod replies;

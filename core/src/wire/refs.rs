@@ -26,7 +26,7 @@ pub fn resolve<M: RemoteMessage>(
         ResolvedRef::Remote(proxy) => Ok(proxied(proxy, resolver)),
         ResolvedRef::Local(target) => {
             match (&*target as &dyn Any).downcast_ref::<TypedTarget<M>>() {
-                Some(TypedTarget(actor)) => Ok(actor.clone()),
+                Some(target) => Ok(target.actor().clone()),
                 None => Err(format!("two message types have the name {:?}", M::NAME)),
             }
         }

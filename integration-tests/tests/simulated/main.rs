@@ -1,5 +1,6 @@
 //! Clusters in the simulator. `AIRSIDE_FULL_SIZE=1` gives the large tests their full size.
 
+mod actor_phases;
 mod akka;
 mod asks;
 mod bulk;

@@ -61,6 +61,14 @@ impl<M: Send + 'static> ActorCell<M> {
         children.get_or_insert_with(|| Arc::new(Children::new(self.path.clone()))).clone()
     }
 
+    /// Gives a new actor the alias that its children inherit. See `Children::alias_of`.
+    pub(in crate::actor) fn set_alias(&self, alias: Option<String>) {
+        if let Some(alias) = alias {
+            let children = Children::new(self.path.clone()).with_alias(alias);
+            self.cold.lock().get_or_insert_default().children = Some(Arc::new(children));
+        }
+    }
+
     pub(in crate::actor) fn work_or_init(&self) -> Arc<WorkInProgress> {
         self.cold.lock().get_or_insert_default().work.get_or_insert_default().clone()
     }

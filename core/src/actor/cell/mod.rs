@@ -103,6 +103,11 @@ impl<M: Send + 'static> ActorCell<M> {
         handled
     }
 
+    /// Returns whether the current instance has finished its `started` hook.
+    pub(super) fn has_started_instance(&self) -> bool {
+        self.ready.load(Ordering::Acquire)
+    }
+
     pub(super) fn set_ready(&self, ready: bool) {
         self.ready.store(ready, Ordering::Release);
         if ready {

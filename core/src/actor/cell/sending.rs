@@ -5,7 +5,9 @@ use std::task::{Wake, Waker};
 
 use super::ActorCell;
 use crate::dispatch::inline;
-use crate::mailbox::{MailboxCell, MailboxHandle, Signal, Signals, TakeOptions};
+use crate::mailbox::{
+    BACKLOG_CHECK_STEP, Backlog, MailboxCell, MailboxHandle, Signal, Signals, TakeOptions,
+};
 use crate::reference::{ActorHandle, Envelope, Recipient, RouteeStatus, SendProgress, SendResult};
 
 /// An actor keeps small buffers between messages once it has handled this many messages. Most
@@ -50,9 +52,26 @@ impl<M: Send + 'static> MailboxCell<M> for ActorCell<M> {
     }
 }
 
+impl<M: Send + 'static> ActorCell<M> {
+    #[cold]
+    fn check_backlog(&self, queued: usize, newest: &Envelope<M>) {
+        let body_bytes = newest.serialized_asks().map_or(0, |asks| asks.body_bytes);
+        self.system.backlog_warnings.check(&Backlog {
+            actor: &self.path,
+            serial: self.serial,
+            messages: queued + self.in_flight() / 2,
+            message_bytes: size_of::<Envelope<M>>() + body_bytes,
+        });
+    }
+}
+
 impl<M: Send + 'static> Recipient<M> for ActorCell<M> {
     #[inline(never)]
     fn tell(&self, envelope: Envelope<M>) -> SendResult<M> {
+        let queued = self.queue().len();
+        if queued > 0 && queued.is_multiple_of(BACKLOG_CHECK_STEP) {
+            self.check_backlog(queued, &envelope);
+        }
         self.push_and_wake(envelope)
     }
 

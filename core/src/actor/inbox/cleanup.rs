@@ -5,8 +5,10 @@ use std::collections::VecDeque;
 use std::mem;
 
 use super::Inbox;
+use crate::actor::start_failure::{StartFailure, start_error};
 use crate::actor_registry::AnyActor;
 use crate::error::{DeliveryError, ErrorKind};
+use crate::mailbox::MailboxCell;
 use crate::reference::{Envelope, Lifecycle, RouteeStatus, StopMode, StopReason, current_actor};
 
 impl<M: Send + 'static> Inbox<M> {
@@ -20,14 +22,36 @@ impl<M: Send + 'static> Inbox<M> {
         self.cell.queue().unregister_idle(self.cell.serial);
     }
 
+    /// Records that an instance has failed to start. The batch goes back into the queue, where its
+    /// asks can be failed while the next instance starts.
+    pub(in crate::actor) fn record_start_failure(&mut self, cause: &str) {
+        cause.clone_into(&mut self.cold().start_failure.get_or_insert_default().cause);
+        self.cell.queue().put_back(&mut self.batch);
+    }
+
+    /// Takes the record of a failed start, for use while the inbox is borrowed.
+    pub(in crate::actor) fn take_start_failure(&mut self) -> Option<Box<StartFailure>> {
+        self.cold.as_mut()?.start_failure.take()
+    }
+
+    pub(in crate::actor) fn restore_start_failure(&mut self, failure: Option<Box<StartFailure>>) {
+        if failure.is_some() {
+            self.cold().start_failure = failure;
+        }
+    }
+
     /// Refuses further messages, and turns the remaining messages into dead letters.
     pub(in crate::actor) fn close(&mut self) {
         let cell = self.cell.clone();
         if cell.is_open() {
             cell.stop(StopMode::Stop);
         }
+        cell.finish_leaving();
         self.record_lost_timers();
-        let error = DeliveryError::before_delivery(ErrorKind::Stopped);
+        let error = match self.take_start_failure() {
+            Some(failure) => start_error(ErrorKind::Stopped, &failure.cause),
+            None => DeliveryError::before_delivery(ErrorKind::Stopped),
+        };
         self.reset_for_restart(&error);
         let unstashed = match &mut self.cold {
             Some(cold) => mem::take(&mut cold.unstashed),

@@ -9,7 +9,9 @@ use std::task::Waker;
 use tokio::time::{Instant, Sleep};
 
 use super::Inbox;
+use crate::actor::TimeLimits;
 use crate::actor::self_events::SelfEvents;
+use crate::actor::start_failure::StartFailure;
 use crate::actor::supervision::ConsecutiveFailures;
 use crate::actor::work_in_progress::WorkInProgress;
 use crate::error::Failure;
@@ -39,6 +41,9 @@ pub(in crate::actor) struct InboxColdState<M> {
     pub(super) work: Option<Arc<WorkInProgress>>,
     /// Wakes an actor that waits in a graceful stop.
     pub(super) grace_timer: Option<Pin<Box<Sleep>>>,
+    pub(super) time_limits: Option<Box<TimeLimits>>,
+    /// `Some` from a failed start until the next successful one.
+    pub(super) start_failure: Option<Box<StartFailure>>,
 }
 
 impl<M> InboxColdState<M> {
@@ -55,6 +60,8 @@ impl<M> InboxColdState<M> {
             stop_reason: None,
             work: None,
             grace_timer: None,
+            time_limits: None,
+            start_failure: None,
         }
     }
 

@@ -17,6 +17,7 @@ mod turn;
 use std::sync::Arc;
 
 use self::cold_state::InboxColdState;
+use super::TimeLimits;
 use super::cell::ActorCell;
 use crate::actor_registry::Children;
 use crate::mailbox::MessageBatch;
@@ -35,9 +36,9 @@ pub(super) struct Inbox<M: Send + 'static> {
     left_in_turn: u32,
     /// Whether the queue is bounded. It is a copy, because senders write to the queue's cache line.
     is_bounded: bool,
-    /// Whether the dispatch context has a deadline or a lease. It is a copy, because the originals
-    /// are two pointers away.
-    has_deadline_or_lease: bool,
+    /// Whether the actor has a turn deadline, a lease or a handler timeout, or drops expired asks.
+    /// It is a copy, because the originals are two pointers away.
+    has_limits: bool,
     /// Whether the next message is a self event or was unstashed, and so is not from the queue.
     is_self_event: bool,
     /// See `ReceiverParts::took_last`.
@@ -54,7 +55,9 @@ impl<M: Send + 'static> Inbox<M> {
             cold: None,
             left_in_turn: dispatch.throughput,
             is_bounded: cell.queue().is_bounded(),
-            has_deadline_or_lease: dispatch.deadline.is_some() || dispatch.lease.is_some(),
+            has_limits: dispatch.deadline.is_some()
+                || dispatch.lease.is_some()
+                || cell.queue().drops_expired_asks(),
             is_self_event: false,
             took_last: false,
             cell,
@@ -63,6 +66,19 @@ impl<M: Send + 'static> Inbox<M> {
             inbox.cold().stash_capacity = stash_capacity;
         }
         inbox
+    }
+
+    pub(super) fn set_time_limits(&mut self, limits: TimeLimits) {
+        if limits != TimeLimits::default() {
+            self.cold().time_limits = Some(Box::new(limits));
+            self.has_limits |= limits.handler.is_some();
+        }
+    }
+
+    #[inline]
+    pub(super) fn time_limits(&self) -> TimeLimits {
+        let limits = self.cold.as_ref().and_then(|cold| cold.time_limits.as_deref());
+        limits.copied().unwrap_or_default()
     }
 
     /// Returns whether the inbox holds no batched and no unstashed message. It ignores the queue.

@@ -3,13 +3,16 @@
 //! Unstashed messages come first. After them, self events and the mailbox take turns. The wake-up
 //! protocol itself is in [`MailboxReceiver`].
 
+use std::any::type_name;
 use std::mem;
 use std::task::{Context, Poll};
+
+use tokio::time::Instant;
 
 use super::Inbox;
 use crate::actor::cell::ActorCell;
 use crate::dispatch::inline;
-use crate::error::Failure;
+use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::mailbox::{MailboxReceiver, NextStep, ReceiverParts, Signal};
 use crate::reference::{
     Envelope, Lifecycle, LocalActor, SerializedAsks, StopMode, WeakAsk, current_actor,
@@ -20,16 +23,45 @@ impl<M: Send + 'static> Inbox<M> {
     /// [`take_message`](Self::take_message). After `End`, it calls [`outcome`](Self::outcome).
     #[inline(always)]
     pub(in crate::actor) fn poll_next(&mut self, cx: &Context<'_>) -> Poll<NextStep> {
-        let next = match self.poll_receive(cx) {
-            Poll::Ready(NextStep::End) => self.poll_end(cx),
-            next => next,
-        };
-        if self.has_deadline_or_lease && next.is_ready() && self.cell.dispatch.lease_lost() {
-            self.cell.stop(StopMode::Abort);
-            self.cold().escalated_failure = None;
-            return Poll::Ready(NextStep::End);
+        loop {
+            let next = match self.poll_receive(cx) {
+                Poll::Ready(NextStep::End) => self.poll_end(cx),
+                next => next,
+            };
+            if self.has_limits && next.is_ready() {
+                if self.cell.dispatch.lease_lost() {
+                    self.cell.stop(StopMode::Abort);
+                    self.cold().escalated_failure = None;
+                    return Poll::Ready(NextStep::End);
+                }
+                if next == Poll::Ready(NextStep::Message) && self.drop_if_expired() {
+                    continue;
+                }
+            }
+            return next;
         }
-        next
+    }
+
+    /// Makes the message that is ready a dead letter, if it is an ask whose deadline has passed and
+    /// the mailbox drops those. Returns whether it did.
+    fn drop_if_expired(&mut self) -> bool {
+        let is_expired = |envelope: &Envelope<M>| {
+            envelope.ask_deadline().is_some_and(|deadline| deadline <= Instant::now())
+        };
+        if !self.is_bounded
+            || !self.cell.queue().drops_expired_asks()
+            || !self.batch.front().is_some_and(is_expired)
+        {
+            return false;
+        }
+        let envelope = self.batch.pop().expect("a message is ready");
+        let cell = &self.cell;
+        cell.queue().release_permit();
+        let error = DeliveryError::before_delivery(ErrorKind::Timeout)
+            .because("its deadline passed in the mailbox");
+        cell.system.dead_letters.record(&cell.path, type_name::<M>(), &error);
+        envelope.discard(&error);
+        true
     }
 
     /// Takes the message that is ready. Dropping the rest of its envelope returns the credit of a
@@ -37,7 +69,7 @@ impl<M: Send + 'static> Inbox<M> {
     #[inline]
     pub(in crate::actor) fn take_message(&mut self) -> M {
         let envelope = self.batch.front().expect("a message is ready");
-        match envelope.metadata.as_ref().and_then(|metadata| metadata.asks.as_ref()) {
+        match envelope.serialized_asks() {
             Some(asks) => self.take_serialized_asks(asks),
             None if envelope.ask != 0 => current_actor::take_ask(WeakAsk::Local(envelope.ask)),
             None => {}

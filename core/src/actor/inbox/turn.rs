@@ -13,24 +13,25 @@ use crate::observe::{ActorMetrics, Trace};
 use crate::reference::RouteeStatus;
 
 impl<M: Send + 'static> Inbox<M> {
-    /// Counts the message that is ready as running. Returns whether its handler must be timed or
-    /// traced.
+    /// Counts the message that is ready as running. Returns whether its handler must be timed,
+    /// traced or limited in time.
     #[inline]
     pub(in crate::actor) fn begin_message(&mut self) -> bool {
         debug_assert!(self.batch.len() > 0, "a message is ready");
-        if self.has_deadline_or_lease && self.cell.dispatch.deadline.is_some() {
+        if self.has_limits && self.cell.dispatch.deadline.is_some() {
             self.cold().turn_began.get_or_insert_with(Instant::now);
         }
+        let is_limited = self.has_limits && self.time_limits().handler.is_some();
         let cell = &self.cell;
         cell.set_in_flight(self.batch.len() - 1, true);
         // A self event holds no permit of a bounded queue, and does not count as handled.
         if mem::take(&mut self.is_self_event) {
-            return false;
+            return is_limited;
         }
         if self.is_bounded {
             cell.queue().release_permit();
         }
-        self.is_timed(cell.count_message()) || self.trace().is_some()
+        self.is_timed(cell.count_message()) || self.trace().is_some() || is_limited
     }
 
     /// Returns whether the metrics sample the handler of the actor's `nth` message.
@@ -49,7 +50,12 @@ impl<M: Send + 'static> Inbox<M> {
     pub(in crate::actor) fn instrumentation(&self) -> HandlerInstrumentation<M> {
         let trace = self.trace().cloned();
         let is_timed = self.is_timed(self.cell.handled());
-        HandlerInstrumentation { cell: self.cell.clone(), trace, is_timed }
+        HandlerInstrumentation {
+            cell: self.cell.clone(),
+            trace,
+            is_timed,
+            limit: self.time_limits().handler,
+        }
     }
 
     /// Records that a handler has succeeded. Returns whether the turn is over, in which case the
@@ -60,7 +66,7 @@ impl<M: Send + 'static> Inbox<M> {
         if let Some(cold) = &mut self.cold {
             cold.consecutive_failures = None;
         }
-        let is_past_deadline = self.has_deadline_or_lease && self.is_past_deadline();
+        let is_past_deadline = self.has_limits && self.is_past_deadline();
         let is_turn_over = self.left_in_turn == 0 || is_past_deadline;
         if is_turn_over {
             self.reset_turn();

@@ -1,0 +1,89 @@
+//! The warning about a mailbox that has grown very large.
+//!
+//! A send on the fast path checks nothing. It leaves that path whenever the queue's buffer is full,
+//! and a buffer doubles, so such a mailbox is checked each time its length reaches a power of two.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::sync::Lock;
+
+/// A send that is not on the fast path checks the mailbox if its length is a multiple of this.
+pub(crate) const BACKLOG_CHECK_STEP: usize = 64;
+/// A mailbox that is known to hold this many bytes is very large, however few messages it has.
+const WARNING_BYTES: usize = 64 << 20;
+/// In this time, an actor is named at most once, and at most `MAX_NAMED` actors are named.
+const PERIOD: Duration = Duration::from_secs(60);
+const MAX_NAMED: usize = 10;
+
+/// The size of one actor's mailbox.
+pub(crate) struct Backlog<'a> {
+    pub(crate) actor: &'a str,
+    pub(crate) serial: u64,
+    pub(crate) messages: usize,
+    /// The known size of the newest message. It leaves out the memory that a local message points to.
+    pub(crate) message_bytes: usize,
+}
+
+/// Logs the warnings of one system, at a limited rate.
+pub(crate) struct BacklogWarnings {
+    /// The number of messages that is very large. With 0, there are no warnings.
+    threshold: usize,
+    /// When each actor was named, by its serial number.
+    named: Lock<BTreeMap<u64, Instant>>,
+}
+
+impl BacklogWarnings {
+    pub(crate) fn new(threshold: usize) -> Self {
+        Self { threshold, named: Lock::default() }
+    }
+
+    pub(crate) fn check(&self, backlog: &Backlog<'_>) {
+        let Backlog { actor, serial, messages, message_bytes } = *backlog;
+        let known_bytes = messages.saturating_mul(message_bytes);
+        let is_large = messages >= self.threshold || known_bytes >= WARNING_BYTES;
+        if self.threshold > 0 && is_large && self.admit(serial) {
+            tracing::warn!(
+                actor,
+                messages,
+                known_bytes,
+                "a mailbox has grown very large; bound it, or turn on its drop-expired-asks"
+            );
+        }
+    }
+
+    fn admit(&self, serial: u64) -> bool {
+        let now = Instant::now();
+        let mut named = self.named.lock();
+        named.retain(|_, at| now.saturating_duration_since(*at) < PERIOD);
+        let is_admitted = named.len() < MAX_NAMED && !named.contains_key(&serial);
+        if is_admitted {
+            named.insert(serial, now);
+        }
+        is_admitted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_mailbox_is_named_for_its_count_or_its_bytes_and_again_after_a_period() {
+        let table = [
+            (100, 99, 8, false),
+            (100, 100, 8, true),
+            (100, 64, 1 << 20, true),
+            (0, 64, 1 << 20, false),
+        ];
+        for (threshold, messages, message_bytes, is_named) in table {
+            let warnings = BacklogWarnings::new(threshold);
+            warnings.check(&Backlog { actor: "/a", serial: 1, messages, message_bytes });
+            assert_eq!(warnings.admit(1), !is_named, "{messages} of {threshold}");
+            tokio::time::advance(PERIOD).await;
+            assert!(warnings.admit(1));
+        }
+    }
+}
