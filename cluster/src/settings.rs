@@ -1,5 +1,6 @@
 //! The `airside.cluster` block.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,6 +8,8 @@ use airside_core::internal::config::ConfigBlock;
 use airside_core::{Config, ConfigError};
 use airside_remote::Address;
 
+/// The shortest and the longest lease.
+pub(crate) const LEASE_MILLIS: RangeInclusive<u64> = 1000..=3_600_000;
 const MAX_ROLES: usize = 64;
 /// The longest name of a cluster or a role, in bytes.
 const MAX_NAME: usize = 255;
@@ -112,7 +115,7 @@ impl QuorumSettings {
             data_dir: block.optional_text("data-dir")?.map(PathBuf::from),
             lease: block.read("lease", "a duration from 1s to 1h", |_| {
                 let lease = block.period("lease").ok()?;
-                (1000..=3_600_000).contains(&lease.as_millis()).then_some(lease)
+                LEASE_MILLIS.contains(&u64::try_from(lease.as_millis()).ok()?).then_some(lease)
             })?,
         })
     }

@@ -9,11 +9,7 @@ use airside_remote::Platform;
 
 use super::table::LeaseId;
 
-/// The lease that this node holds.
-///
-/// The node counts the lease from before it sent the request, and makes it a tenth shorter. So the
-/// lease ends here before the quorum can expire it, unless the rates of the two clocks differ by
-/// more than a tenth.
+/// The lease that this node holds. The `LeaseClient` decides when it ends.
 pub(super) struct NodeLease {
     pub(super) id: LeaseId,
     /// When the lease ends, in nanoseconds of the platform's uptime. It is 0 after `give_up`.
@@ -22,14 +18,12 @@ pub(super) struct NodeLease {
 }
 
 impl NodeLease {
-    pub(super) fn new(id: LeaseId, platform: Arc<dyn Platform>) -> Self {
-        Self { id, ends_at: AtomicU64::new(0), platform }
+    pub(super) fn new(id: LeaseId, ends_at: Duration, platform: Arc<dyn Platform>) -> Self {
+        Self { id, ends_at: AtomicU64::new(ends_at.as_nanos() as u64), platform }
     }
 
-    /// Records that the quorum has confirmed a lease of `length`. `requested_at` is the uptime at
-    /// which the request was sent.
-    pub(super) fn extend(&self, requested_at: Duration, length: Duration) {
-        self.ends_at.store((requested_at + length * 9 / 10).as_nanos() as u64, Relaxed);
+    pub(super) fn extend(&self, ends_at: Duration) {
+        self.ends_at.store(ends_at.as_nanos() as u64, Relaxed);
     }
 
     pub(super) fn give_up(&self) {
@@ -40,7 +34,7 @@ impl NodeLease {
         !self.time_left().is_zero()
     }
 
-    pub(super) fn time_left(&self) -> Duration {
+    fn time_left(&self) -> Duration {
         Duration::from_nanos(self.ends_at.load(Relaxed)).saturating_sub(self.platform.uptime())
     }
 }

@@ -15,10 +15,12 @@
 //! If the owner stops renewing its lease, the leader *expires* the lease, which frees its shards
 //! without the first two steps.
 
+mod client;
 mod health;
 mod lease;
-mod lease_client;
+mod limits;
 mod ownership;
+mod parts;
 mod peers;
 mod planner;
 mod protocol;
@@ -31,6 +33,7 @@ mod start;
 mod state_machine;
 mod store;
 mod table;
+mod timing;
 mod voter;
 #[cfg(test)]
 mod wire_tests;

@@ -9,7 +9,6 @@ use airside_remote::Address;
 
 use super::health::VoterHealth;
 use super::lease::{LeaseGuard, NodeLease};
-use super::records::GroupId;
 use super::table::{EntityTypeSpec, ShardGrant, ShardTable};
 
 /// This node's copy of the shard table, its lease, and its claims on shards.
@@ -23,11 +22,7 @@ pub(crate) struct OwnershipState {
 /// The contents of `OwnershipState`, which change together under one lock.
 #[derive(Default)]
 pub(super) struct OwnershipInner {
-    /// The Raft group that `table` comes from. It is `None` until a leader has sent a table.
-    pub(super) group: Option<GroupId>,
     pub(super) table: Arc<ShardTable>,
-    /// The highest fence in any table that this node has received, from any group.
-    pub(super) last_fence: u64,
     pub(super) leader: Option<Address>,
     pub(super) voter_health: BTreeMap<Address, VoterHealth>,
     /// This node's lease. It is set only after the quorum has confirmed it, and `table` is then at
@@ -79,17 +74,6 @@ impl OwnershipInner {
             tracing::debug!(lease = lease.id, "gave up this node's lease");
         }
         self.revision += 1;
-    }
-
-    pub(super) fn set_leader(&mut self, leader: Option<Address>) {
-        match (&self.leader, &leader) {
-            (old, Some(new)) if *old != leader => {
-                tracing::debug!(leader = %new, "found the quorum's leader");
-            }
-            (Some(old), None) => tracing::debug!(leader = %old, "lost the quorum's leader"),
-            _ => {}
-        }
-        self.leader = leader;
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) struct ShardPlanner {
     settled: Option<AllocationInput>,
 }
 
-/// A lease's last renewal, and when this leader first saw it.
+/// A lease's last committed renewal, and when this leader began to count the lease.
 struct SeenRenewal {
     log_index: u64,
     seen_at: Instant,
@@ -38,6 +38,13 @@ struct AllocationInput {
 }
 
 impl ShardPlanner {
+    /// Counts `lease` from `now`. A lease that `plan` has not seen yet is counted from when it does.
+    pub(super) fn restart_count(&mut self, lease: LeaseId, now: Instant) {
+        if let Some(renewal) = self.last_renewals.get_mut(&lease) {
+            renewal.seen_at = now;
+        }
+    }
+
     /// Returns the commands that the leader should propose at the time `now`.
     pub(super) fn plan(
         &mut self,
@@ -84,7 +91,7 @@ fn allocate_shards(
 ) -> Vec<QuorumCommand> {
     let mut offering: Vec<_> =
         live_leases.iter().copied().filter(|lease| state_machine.offers(*lease, name)).collect();
-    // Of the leases at one address, only the most recently renewed one can still be in use. It is
+    // Of the leases at one address, only the most recently committed one can still be in use. It is
     // sorted last, so it replaces the others in the map.
     offering.sort_by_key(|lease| state_machine.leases[lease].renewed);
     let mut lease_by_address = BTreeMap::new();

@@ -25,6 +25,18 @@ pub(super) struct Vote {
     pub(super) won: bool,
 }
 
+impl Vote {
+    /// The order of votes. openraft lets a higher candidate replace a lower one in the same term.
+    pub(super) fn rank(self) -> (u64, VoterId) {
+        (self.term, self.candidate)
+    }
+
+    /// Whether this vote makes `voter` the leader.
+    pub(super) fn elects(self, voter: VoterId) -> bool {
+        self.won && self.candidate == voter
+    }
+}
+
 /// Identifies a log entry. Of two logs, the more up-to-date one has the greater last `LogId`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct LogId {
@@ -63,6 +75,10 @@ pub(super) struct RaftMembership {
 }
 
 impl RaftMembership {
+    pub(super) fn has_voter(&self, id: VoterId) -> bool {
+        self.voters.iter().any(|voters| voters.contains(&id))
+    }
+
     /// Whether `supporters` includes a majority of every set of voters.
     pub(super) fn is_majority(&self, supporters: &BTreeSet<VoterId>) -> bool {
         let has_majority =

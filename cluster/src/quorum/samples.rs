@@ -1,16 +1,27 @@
 //! Sample values of the types that are sent or stored, for the format tests.
 
+use super::protocol::LeaseRenewal;
 use super::records::{
     BootstrapState, EntryPayload, LogEntry, LogId, RaftMembership, Snapshot, Vote, VoterAddresses,
     VoterIdentity,
 };
 use super::state_machine::QuorumCommand;
 use super::state_machine::tests::renew;
+use super::table::LeaseId;
 
 pub(super) const VOTE: Vote = Vote { term: 2, candidate: 9, won: true };
 
 pub(super) fn log_id(index: u64) -> LogId {
     LogId { term: 2, leader: 9, index }
+}
+
+/// A renewal of a lease of 5 s, which offers one entity type with one shard.
+pub(super) fn renewal(lease: LeaseId) -> LeaseRenewal {
+    let QuorumCommand::Renew { node, millis, offers: Some(offers), .. } = renew(lease, "m", 1)
+    else {
+        unreachable!("`renew` returns a renewal with offers")
+    };
+    LeaseRenewal { lease, node, millis, offers, released: [].into(), last_fence: 0 }
 }
 
 fn addresses() -> VoterAddresses {

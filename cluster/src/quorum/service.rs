@@ -31,10 +31,12 @@ impl Actor for QuorumService {
                     identity: None,
                     role: RaftRole::NoLeader,
                     last_log_id: None,
+                    disk: None,
                 });
             }
             (None, QuorumRequest::Leader(_, reply)) => reply.send(LeaderResponse::Redirect(None)),
-            (None, QuorumRequest::Raft(..)) => {}
+            (None, QuorumRequest::TablePart(_, reply)) => reply.send(None),
+            (None, QuorumRequest::Raft(..) | QuorumRequest::Heartbeat(..)) => {}
         }
         Ok(())
     }

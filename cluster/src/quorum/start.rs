@@ -6,7 +6,7 @@ use airside_core::Props;
 use airside_core::internal::actors::Spawner;
 use airside_remote::Address;
 
-use super::lease_client::LeaseClient;
+use super::client::start_lease_client;
 use super::ownership::OwnershipState;
 use super::peers::QuorumPeers;
 use super::protocol::SERVICE_NAME;
@@ -42,11 +42,11 @@ impl Quorum {
         let peers = Arc::new(QuorumPeers::new(cluster.clone(), settings.clone()));
         let store = open_store(&peers.me().address, settings, kv_store)?.map(Arc::new);
         let voter = store.clone().map(|store| Voter::start(peers.clone(), store));
-        let service = QuorumService { peers: peers.clone(), voter };
+        let service = QuorumService { peers: peers.clone(), voter: voter.clone() };
         let props = Props::new(move || service.clone());
         receptionist.expose(cluster, &system_actors.spawn_internal(SERVICE_NAME, props)?);
-        let ownership_state = Arc::default();
-        LeaseClient::start(&peers, &ownership_state);
+        let ownership_state = Arc::<OwnershipState>::default();
+        start_lease_client(peers, ownership_state.clone(), voter);
         let store = store.as_ref().map(Arc::downgrade).unwrap_or_default();
         Ok(Self { ownership_state, store })
     }

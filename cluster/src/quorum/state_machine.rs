@@ -24,7 +24,7 @@ pub(super) struct StateMachine {
 pub(super) struct LeaseRecord {
     /// The length of the lease.
     pub(super) millis: u64,
-    /// The log index of the last renewal.
+    /// The log index of the last committed renewal.
     pub(super) renewed: u64,
     /// The entity types that the holder offers to host.
     pub(super) offers: BTreeSet<EntityTypeSpec>,
@@ -119,9 +119,11 @@ impl StateMachine {
         let ShardTable { last_fence, types, .. } = self.table_mut();
         let Some(type_grants) = types.get_mut(name) else { return };
         for &shard in shards {
-            if let Some(slot @ None) = type_grants.grants.get_mut(usize::from(shard)) {
-                *last_fence += 1;
-                *slot = Some(ShardGrant { lease, fence: *last_fence, recalled: false });
+            if let Some(slot @ None) = type_grants.grants.get_mut(usize::from(shard))
+                && let Some(fence) = last_fence.checked_add(1)
+            {
+                *last_fence = fence;
+                *slot = Some(ShardGrant { lease, fence, recalled: false });
             }
         }
     }

@@ -7,3 +7,4 @@ mod runtime;
 mod storage;
 
 pub(super) use node::RaftNode;
+pub(super) use runtime::RaftTasks;

@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use airside_core::Failure;
-use airside_core::internal::util::{Lock, Observable};
+use airside_core::internal::util::Observable;
 use airside_remote::Address;
 use openraft::raft::VoteRequest;
 use openraft::{ChangeMembers, Config, Raft, RaftMetrics, ServerState, SnapshotPolicy};
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::convert::{self, NodeAddress, RaftTypes};
 use super::network::RaftClientFactory;
-use super::runtime::TASK_SPAWNER;
+use super::runtime::RaftTasks;
 use super::storage::RaftStorage;
 use crate::quorum::peers::QuorumPeers;
 use crate::quorum::protocol::{AppendReply, AppendRequest, VoteReply};
@@ -35,28 +36,16 @@ const KEPT_ENTRIES: u64 = 100;
 /// has halted, or a write has timed out.
 pub(in crate::quorum) struct RaftNode {
     raft: Raft<RaftTypes>,
-    metrics: Lock<MetricsWatch>,
+    metrics: watch::Receiver<RaftMetrics<VoterId, NodeAddress>>,
+    is_silent: Arc<AtomicBool>,
     write_timeout: Duration,
     /// The state that results from the entries that have been applied so far.
     pub(in crate::quorum) applied: Arc<Observable<Snapshot>>,
 }
 
-/// openraft's metrics, and when a change to them was last noticed.
-///
-/// openraft stops updating its metrics while the disk hangs, so their age has to be tracked here.
-struct MetricsWatch {
-    receiver: watch::Receiver<RaftMetrics<VoterId, NodeAddress>>,
-    changed_at: Instant,
-}
-
-/// Raft's state at one moment.
+/// Raft's state, as openraft last reported it. It makes no reports while it waits for the disk.
 pub(in crate::quorum) struct RaftStatus {
-    pub(in crate::quorum) term: u64,
-    /// The leader, as far as this voter knows.
-    pub(in crate::quorum) leader: Option<Address>,
     pub(in crate::quorum) is_leader: bool,
-    /// On a leader, the time since a majority last answered it.
-    pub(in crate::quorum) since_majority_ack: Option<Duration>,
     pub(in crate::quorum) membership: RaftMembership,
     /// On a leader, the members whose logs are at most `KEPT_ENTRIES` behind its own.
     pub(in crate::quorum) caught_up: BTreeSet<VoterId>,
@@ -67,15 +56,15 @@ pub(in crate::quorum) struct RaftStatus {
 impl RaftNode {
     /// Starts Raft. It never starts an election by itself: see `stand_for_election`.
     pub(in crate::quorum) async fn start(
+        tasks: &RaftTasks,
         peers: Arc<QuorumPeers>,
         store: Arc<VoterStore>,
         group: GroupId,
         voter: VoterId,
     ) -> Result<Self, Failure> {
-        // openraft also uses the heartbeat interval as the timeout of AppendEntries. Its election
-        // timeout matters although it starts no elections: after a follower has heard from its
-        // leader, it votes for no other candidate for that long.
-        let heartbeat = (peers.renew_interval() / 3).as_millis() as u64;
+        // openraft's election timeout matters although it starts no elections: after a follower has
+        // had an append from its leader, it votes for no other candidate for that long.
+        let heartbeat = (peers.timing().renew_interval() / 3).as_millis() as u64;
         let config = Config {
             heartbeat_interval: heartbeat,
             election_timeout_min: heartbeat * 3 / 2,
@@ -87,16 +76,17 @@ impl RaftNode {
         };
         let platform = peers.cluster.network.platform().clone();
         let snapshot = store.read(|contents| contents.snapshot.clone()).unwrap_or_default();
-        let task_spawner = platform.task_spawner();
         let applied = Arc::new(Observable::new(snapshot));
-        let storage = RaftStorage { store, platform, applied: applied.clone() };
+        let storage = RaftStorage { store: store.clone(), platform, applied: applied.clone() };
         let write_timeout = peers.settings.lease;
         let config = Arc::new(config.validate()?);
-        let clients = RaftClientFactory { peers, group };
+        let is_silent = Arc::<AtomicBool>::default();
+        let random = fastrand::Rng::with_seed(peers.me().incarnation);
+        let clients =
+            RaftClientFactory { peers, store, group, random, is_silent: is_silent.clone() };
         let starting = Raft::new(voter, config, clients, storage.clone(), storage);
-        let raft = TASK_SPAWNER.scope(task_spawner, starting).await?;
-        let metrics = MetricsWatch { receiver: raft.metrics(), changed_at: Instant::now() };
-        Ok(Self { raft, metrics: Lock::new(metrics), write_timeout, applied })
+        let raft = tasks.scope(starting).await?;
+        Ok(Self { metrics: raft.metrics(), raft, is_silent, write_timeout, applied })
     }
 
     /// Writes the first membership to the log. It does nothing if the log is not empty.
@@ -107,11 +97,7 @@ impl RaftNode {
     }
 
     pub(in crate::quorum) fn status(&self) -> RaftStatus {
-        let MetricsWatch { receiver, changed_at } = &mut *self.metrics.lock();
-        let metrics = receiver.borrow_and_update();
-        if metrics.has_changed() {
-            *changed_at = Instant::now();
-        }
+        let metrics = self.metrics.borrow();
         let membership = convert::from_membership(metrics.membership_config.membership());
         let min_index = metrics.last_log_index.unwrap_or_default().saturating_sub(KEPT_ENTRIES);
         let mut caught_up = BTreeSet::new();
@@ -121,16 +107,16 @@ impl RaftNode {
             }
         }
         RaftStatus {
-            term: metrics.current_term,
-            leader: metrics.current_leader.and_then(|id| membership.addresses.get(&id).cloned()),
             is_leader: metrics.state == ServerState::Leader,
-            since_majority_ack: metrics
-                .millis_since_quorum_ack
-                .map(|millis| Duration::from_millis(millis) + changed_at.elapsed()),
             caught_up,
             halted: metrics.running_state.as_ref().err().map(ToString::to_string),
             membership,
         }
+    }
+
+    /// Sets whether Raft's RPCs are held back, so that the followers elect another leader.
+    pub(in crate::quorum) fn set_silent(&self, is_silent: bool) {
+        self.is_silent.store(is_silent, Relaxed);
     }
 
     pub(in crate::quorum) async fn stand_for_election(&self) {
@@ -146,8 +132,9 @@ impl RaftNode {
     }
 
     /// Appends `commands` as one log entry. Returns `true` when the entry is committed and applied.
+    /// It has no timeout, so the caller must drop the future when this voter's vote changes.
     pub(in crate::quorum) async fn propose(&self, commands: Vec<QuorumCommand>) -> bool {
-        self.write(self.raft.client_write(commands)).await
+        self.raft.client_write(commands).await.is_ok()
     }
 
     pub(in crate::quorum) async fn add_learner(&self, id: VoterId, address: Address) -> bool {

@@ -61,7 +61,11 @@ impl RaftLogStorage<RaftTypes> for RaftStorage {
     }
 
     async fn save_vote(&mut self, vote: &openraft::Vote<VoterId>) -> StorageResult<()> {
-        self.save(StoreChange::Vote(convert::from_vote(*vote))).await
+        let vote = convert::from_vote(*vote);
+        if self.store.mark_won(vote) {
+            return Ok(());
+        }
+        self.save(StoreChange::Vote(vote)).await
     }
 
     async fn read_vote(&mut self) -> StorageResult<Option<openraft::Vote<VoterId>>> {
@@ -86,9 +90,10 @@ impl RaftLogStorage<RaftTypes> for RaftStorage {
         // openraft can ask for a purge while the snapshot that replaces the entries is still being
         // written. A crash at that point would lose both, so wait until the snapshot is stored.
         let last = convert::from_log_id(last);
-        let is_in_stored_snapshot =
-            || self.store.read(|contents| contents.snapshot.as_ref()?.last_applied) >= Some(last);
-        self.applied.until(|_| is_in_stored_snapshot().then_some(())).await;
+        let is_covered = |snapshot: &Snapshot| snapshot.last_applied >= Some(last);
+        self.store
+            .until(|contents| contents.snapshot.as_ref().is_some_and(is_covered).then_some(()))
+            .await;
         self.save(StoreChange::Purge(last)).await?;
         tracing::debug!(last_purged_index = last.index, "compacted the Raft log");
         Ok(())

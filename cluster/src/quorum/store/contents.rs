@@ -7,7 +7,9 @@ use serde::de::DeserializeOwned;
 
 use super::error::StoreErrorKind;
 use crate::kv_store::{Edits, Rows};
-use crate::quorum::records::{LogEntry, LogId, Snapshot, Vote, VoterIdentity};
+use crate::quorum::records::{
+    EntryPayload, LogEntry, LogId, RaftMembership, Snapshot, Vote, VoterIdentity,
+};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -42,6 +44,8 @@ pub(in crate::quorum) enum StoreChange {
     /// Removes the log entries up to and including this one.
     Purge(LogId),
     Snapshot(Box<Snapshot>),
+    /// Changes nothing, but writes to the disk in order to measure it.
+    Probe,
 }
 
 fn log_key(index: &u64) -> String {
@@ -91,6 +95,31 @@ impl StoreContents {
         self.log.values().next_back().map(|entry| entry.log_id).or(self.purged)
     }
 
+    /// The last membership in the log, whether it is committed or not.
+    pub(in crate::quorum) fn membership(&self) -> &RaftMembership {
+        static NONE: RaftMembership =
+            RaftMembership { voters: Vec::new(), addresses: BTreeMap::new() };
+        let snapshot = self.snapshot.as_ref();
+        let in_snapshot = snapshot.and_then(|snapshot| snapshot.last_applied);
+        for entry in self.log.values().rev().take_while(|entry| Some(entry.log_id) > in_snapshot) {
+            if let EntryPayload::Membership(membership) = &entry.payload {
+                return membership;
+            }
+        }
+        snapshot.map_or(&NONE, |snapshot| &snapshot.membership)
+    }
+
+    /// All rows of a store with these contents.
+    pub(super) fn rows(&self) -> Rows {
+        let mut rows = vec![put(FORMAT_KEY, &FORMAT_VERSION)];
+        rows.extend(self.identity.iter().map(|identity| put(IDENTITY_KEY, identity)));
+        rows.extend(self.vote.iter().map(|vote| put(VOTE_KEY, vote)));
+        rows.extend(self.purged.iter().map(|purged| put(PURGED_KEY, purged)));
+        rows.extend(self.snapshot.iter().map(|snapshot| put(SNAPSHOT_KEY, snapshot)));
+        rows.extend(self.log.iter().map(|(index, entry)| put(&log_key(index), entry)));
+        rows.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+
     /// Whether `change` is a snapshot that is older than the stored one. That happens if a snapshot
     /// arrives from the leader while this voter is building its own.
     pub(super) fn is_outdated(&self, change: &StoreChange) -> bool {
@@ -103,6 +132,8 @@ impl StoreContents {
     /// The rows that must be written or removed to carry out `change`.
     pub(super) fn edits_for(&self, change: &StoreChange) -> Edits {
         let removal = |(index, _)| (log_key(index), None);
+        // The vote may have won since it was written. A leader's entries are stored with that fact.
+        let vote = self.vote.iter().map(|vote| put(VOTE_KEY, vote));
         match change {
             StoreChange::Reset(identity) => {
                 let old = [VOTE_KEY, PURGED_KEY, SNAPSHOT_KEY].map(|key| (key.to_owned(), None));
@@ -110,14 +141,17 @@ impl StoreContents {
                 self.log.iter().map(removal).chain(old).chain(new).collect()
             }
             StoreChange::Vote(vote) => [put(VOTE_KEY, vote)].into(),
-            StoreChange::Append(entries) => {
-                entries.iter().map(|entry| put(&log_key(&entry.log_id.index), entry)).collect()
-            }
+            StoreChange::Append(entries) => entries
+                .iter()
+                .map(|entry| put(&log_key(&entry.log_id.index), entry))
+                .chain(vote)
+                .collect(),
             StoreChange::Truncate(index) => self.log.range(index..).map(removal).collect(),
             StoreChange::Purge(last) => {
                 self.log.range(..=last.index).map(removal).chain([put(PURGED_KEY, last)]).collect()
             }
-            StoreChange::Snapshot(snapshot) => [put(SNAPSHOT_KEY, snapshot)].into(),
+            StoreChange::Snapshot(snapshot) => vote.chain([put(SNAPSHOT_KEY, snapshot)]).collect(),
+            StoreChange::Probe => [put(FORMAT_KEY, &FORMAT_VERSION)].into(),
         }
     }
 
@@ -138,6 +172,7 @@ impl StoreContents {
                 self.purged = Some(last);
             }
             StoreChange::Snapshot(snapshot) => self.snapshot = Some(*snapshot),
+            StoreChange::Probe => {}
         }
     }
 }

@@ -31,7 +31,7 @@ impl Recovery {
         // The last fence may be lost. The clock in microseconds is a safe replacement, because a
         // quorum's fences start at the clock, and it makes less than one grant in a microsecond.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-        let fence = now.max(state_machine.table.last_fence + FENCE_MARGIN);
+        let fence = now.max(state_machine.table.last_fence.saturating_add(FENCE_MARGIN));
         let longest_lease = Duration::from_millis(millis);
         Ok(Self { store, folder: folder.to_owned(), longest_lease, fence })
     }

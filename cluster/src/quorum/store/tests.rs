@@ -156,3 +156,14 @@ fn a_file_in_another_version_of_redbs_format_is_refused_as_such_and_left_as_it_i
         );
     }
 }
+
+#[test]
+fn reopening_replaces_whatever_a_failed_write_has_left_in_the_file() {
+    let bytes = bytes_after_crash(|disk| {
+        let left_over = ["ballot", "log/00000000000000000003"];
+        disk.write(left_over.map(|key| (key.to_owned(), Some(vec![0xff]))).into()).unwrap();
+        disk.reopen(filled_contents().rows()).unwrap();
+        disk.write(filled_contents().edits_for(&StoreChange::Probe)).unwrap();
+    });
+    assert_eq!(open_error(&bytes), None);
+}

@@ -11,7 +11,7 @@ use crate::quorum::records::{GroupId, RaftMembership, VoterAddresses, VoterId};
 
 pub(super) async fn reconfigure_loop(voter: &ActiveVoter) {
     loop {
-        sleep(voter.peers.renew_interval() / 2).await;
+        sleep(voter.peers.timing().renew_interval() / 2).await;
         if voter.role() == RaftRole::Leader
             && let Err(reason) = reconfigure_step(voter).await
         {

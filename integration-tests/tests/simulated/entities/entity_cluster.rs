@@ -6,8 +6,9 @@ use airside::testkit::Simulation;
 use airside::{ActorRef, AskError, Config, Entities, EntityProps, Node};
 use futures_util::future::join_all;
 
-use super::event_log::{EntityCommand, Instance, LoggingEntity};
+use super::event_log::{EntityCommand, EntityOptions, EventLog, Instance, LoggingEntity};
 use crate::harness::*;
+use crate::logs::take_log;
 
 /// A node, with its handles to the entity type and the singleton.
 #[derive(Clone)]
@@ -84,6 +85,38 @@ pub(crate) async fn start_cluster(
     within(secs(5), "there is a leader", have_leader).await;
     tokio::time::sleep(secs(1)).await;
     members
+}
+
+pub(crate) fn set_disk_latency(
+    sim: &Simulation,
+    indices: impl IntoIterator<Item = usize>,
+    latency: Duration,
+) {
+    for address in addresses(indices) {
+        sim.set_disk_latency(&address, latency);
+    }
+}
+
+/// Restarts a host that keeps changing its offers, until the voters have compacted their logs.
+pub(crate) async fn fill_log_until_compacted(sim: &Simulation, config: Config) {
+    let props = EventLog::default().props(EntityOptions::default());
+    let mut is_compacted = false;
+    take_log();
+    for _ in 0..40 {
+        let node = sim.start(&addr(9), Node::builder(config.clone())).await.unwrap();
+        within(secs(10), "the host finds the leader", || node.quorum_leader().is_some()).await;
+        for number in 0..40 {
+            node.singleton(&format!("filler-{number}"), props.clone()).unwrap();
+            tokio::time::sleep(millis(20)).await;
+        }
+        sim.kill(&addr(9));
+        // One more round after the first compaction lets every voter follow.
+        if is_compacted {
+            return;
+        }
+        is_compacted = take_log().iter().any(|line| line.contains("compacted the Raft log"));
+    }
+    panic!("the Raft log was never compacted");
 }
 
 /// Asks `entity` which instance it is.

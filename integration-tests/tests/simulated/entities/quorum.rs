@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 use super::entity_cluster::*;
 use super::event_log::{EntityOptions, EventLog};
 use crate::harness::*;
-use crate::logs::{assert_logged, take_log, take_warnings};
+use crate::logs::{assert_logged, take_warnings};
 
 fn have_no_leader(members: &[Member]) -> bool {
     members.iter().all(|member| member.leader().is_none())
@@ -71,9 +71,7 @@ fn a_voter_with_an_empty_disk_waits_during_a_partition_and_then_votes_again() {
         let mut members = start_cluster(&sim, 0, 3, &props).await;
         // Seed 0 waits until the Raft log is compacted, so that a wiped voter needs a snapshot.
         if sim.seed() == 0 {
-            take_log();
-            sleep(secs(600)).await;
-            assert_logged(&["compacted the Raft log"]);
+            fill_log_until_compacted(&sim, with_voters(0..3)).await;
         }
         // The quorum survives the loss of each voter only if the previous one votes again.
         for index in 0..3 {
@@ -238,9 +236,7 @@ fn a_leader_that_was_partitioned_until_the_log_was_compacted_can_lead_again() {
             start_cluster(&sim, 0, 3, &EventLog::default().props(EntityOptions::default())).await;
         let first = members[0].leader().unwrap();
         sim.partition(&[addr(first)], &addresses(0..3));
-        take_log();
-        sleep(secs(600)).await;
-        assert_logged(&["compacted the Raft log"]);
+        fill_log_until_compacted(&sim, with_voters(0..3)).await;
         for _ in 0..20 {
             sim.heal();
             sleep(secs(10)).await;

@@ -1,0 +1,42 @@
+//! Explains to the operator why the quorum has no leader.
+
+use crate::quorum::health::VoterHealth;
+use crate::quorum::peers::QuorumPeers;
+use crate::quorum::protocol::VoterStatus;
+
+/// The most likely reason why no leader answers.
+pub(super) async fn why_no_leader(peers: &QuorumPeers) -> String {
+    let voters = &peers.settings.voters;
+    let absent: Vec<_> =
+        voters.iter().filter(|voter| peers.reachable_node(voter).is_none()).collect();
+    let statuses = peers.voter_statuses(voters.iter().cloned()).await;
+    let voters_with = |health| {
+        let has_health = |status: &VoterStatus| {
+            status.disk.is_some_and(|disk| disk.health(peers.timing()) == health)
+        };
+        statuses.keys().filter(|address| has_health(&statuses[*address])).collect::<Vec<_>>()
+    };
+    let failed = voters_with(VoterHealth::FailedStore);
+    let slow = voters_with(VoterHealth::SlowDisk);
+    // A voter with a new store may have joined the group, but it gets no log without a leader.
+    let with_log = statuses.values().filter(|status| status.last_log_id.is_some()).count();
+    let with_new_store = statuses.len() - with_log;
+
+    if let Some(mismatch) = peers.voter_mismatch(&statuses) {
+        mismatch
+    } else if !failed.is_empty() {
+        format!("the voters {failed:?} cannot write to their disks; they rejoin once they can")
+    } else if !absent.is_empty() {
+        format!(
+            "no member advertises the voter addresses {absent:?}; they are down, cut off, or \
+             spelled differently from this node's {}",
+            peers.me().address
+        )
+    } else if with_log > 0 && 2 * with_new_store > voters.len() {
+        "most voters have new stores; if their old ones are lost, run `airside recover`".into()
+    } else if !slow.is_empty() {
+        format!("it has no leader, and the voters {slow:?} have slow disks")
+    } else {
+        "it has no leader yet; the voters' logs say why".into()
+    }
+}
