@@ -142,7 +142,9 @@ impl Drop for ShardClaim {
         self.ownership_state.inner.update(|state| {
             debug_assert!(state.claims.contains_key(&fence), "every claim is counted");
             state.claims.entry(fence).and_modify(|count| *count -= 1);
-            state.claims.retain(|_, count| *count > 0);
+            if state.claims.get(&fence) == Some(&0) {
+                state.claims.remove(&fence);
+            }
         });
     }
 }

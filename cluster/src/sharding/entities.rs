@@ -7,14 +7,16 @@ use airside_core::internal::actors::{Spawner, root, spawn_config_error};
 use airside_core::internal::delivery::dead_letters;
 use airside_core::internal::metrics::with_kind;
 use airside_core::internal::runtime::default_spawner;
+use airside_core::internal::util::LogThrottle;
 use airside_core::{Actor, ActorRef, ActorSystem, Props, RemoteMessage, SpawnError, Supervision};
 use tokio::time::{sleep, timeout};
 
 use super::entity_header::{SHARDS, SINGLETON_ID};
 use super::entity_ref::Entities;
 use super::entity_spawner::EntitySpawner;
+use super::hooks::{NoHooks, ShardHooks};
 use super::props::EntityProps;
-use super::region::{RegionEvent, ShardRegion};
+use super::region::{Hosting, RegionEvent, ShardRegion};
 use super::region_proxies::RegionProxies;
 use super::region_proxy::{RegionProxy, ShardingContext};
 use super::report::OwnershipReport;
@@ -28,6 +30,9 @@ use crate::settings::ClusterSettings;
 
 /// How often a leaving node checks the progress of its shard proxies.
 const LEAVING_CHECK_PERIOD: Duration = Duration::from_millis(5);
+/// At most this many stuck entities are reported in each period.
+const STUCK_WARNINGS: u64 = 10;
+const STUCK_WARNING_PERIOD: Duration = Duration::from_secs(60);
 
 /// The entities and singletons of one node, and the node's part in the quorum.
 pub struct Sharding {
@@ -60,6 +65,9 @@ impl Sharding {
             task_spawner: default_spawner(system),
             dead_letters: dead_letters(system),
             max_message: settings.remote.max_message,
+            lease: settings.quorum.lease,
+            parked_bytes: Default::default(),
+            stuck_warnings: LogThrottle::new(STUCK_WARNINGS, STUCK_WARNING_PERIOD),
             is_closing: Default::default(),
         }));
         cluster.network.set_entity_ref_resolver(Arc::downgrade(&regions) as _);
@@ -79,12 +87,23 @@ impl Sharding {
         name: &str,
         props: EntityProps<A>,
     ) -> Result<Entities<A::Message>, SpawnError> {
+        self.entities_with_hooks(name, props, Arc::new(NoHooks))
+    }
+
+    /// Does the same as `entities`, and runs `hooks` for each shard that this node is granted.
+    pub(super) fn entities_with_hooks<A: Actor<Message: RemoteMessage>>(
+        &self,
+        name: &str,
+        props: EntityProps<A>,
+        hooks: Arc<dyn ShardHooks>,
+    ) -> Result<Entities<A::Message>, SpawnError> {
         let region = self.region_proxy::<A::Message>(name, SHARDS)?;
         let idle_timeout = props.idle_timeout.or(self.settings.entities.idle_timeout);
         self.start_region(
             &region,
             props,
             idle_timeout.filter(|timeout| *timeout != Duration::MAX),
+            hooks,
         )?;
         Ok(Entities::new(region))
     }
@@ -97,7 +116,7 @@ impl Sharding {
         props: EntityProps<A>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
         let region = self.region_proxy::<A::Message>(name, 1)?;
-        self.start_region(&region, props, None)?;
+        self.start_region(&region, props, None, Arc::new(NoHooks))?;
         self.singleton_ref(name)
     }
 
@@ -128,6 +147,7 @@ impl Sharding {
         proxy: &RegionProxy,
         entity_props: EntityProps<A>,
         idle_timeout: Option<Duration>,
+        hooks: Arc<dyn ShardHooks>,
     ) -> Result<(), SpawnError> {
         let EntityProps { props, roles, .. } = entity_props;
         if !roles.iter().all(|role| self.settings.roles.contains(role)) {
@@ -137,8 +157,8 @@ impl Sharding {
         let spec = proxy.spec.clone();
         let props = with_kind(props, &spec.name);
         EntitySpawner::check(&self.root, &spec.name, &props)?;
-        let new_region =
-            move || ShardRegion::new(context.clone(), spec.clone(), props.clone(), idle_timeout);
+        let hosting = Arc::new(Hosting { spec, idle_timeout, hooks });
+        let new_region = move || ShardRegion::new(context.clone(), hosting.clone(), props.clone());
         let region_props = Props::new(new_region).with_supervision(Supervision::stop());
         let region = self.root.spawn_internal(&proxy.spec.name, region_props)?;
         self.receptionist.expose(&proxy.context.cluster, &region.map(RegionEvent::Locate));

@@ -8,20 +8,20 @@ use airside_core::internal::actors::{ActorHandle, ActorId, Lifecycle, StopMode};
 use airside_core::internal::delivery::DeliveryError;
 use airside_core::internal::routing::stable_hash;
 use airside_core::internal::runtime::TaskSpawner;
-use airside_core::internal::util::Observable;
+use airside_core::internal::util::{Observable, deadline_after};
 use airside_core::internal::wire::{
     RemoteTarget, SendMetadata, SerializedMessage, WireRef, proxied,
 };
 use airside_core::{ActorRef, ErrorKind, RemoteMessage, StopReason};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::time::timeout;
+use tokio::time::timeout_at;
 
 use super::entity_header::{self, EntityOp, MAX_ID};
-use super::ingress::StopEntity;
+use super::protocol::StopEntity;
 use super::region_proxy::RegionProxy;
-use super::shard_proxy::ShardProxy;
-use super::shard_proxy_task::ShardProxyTask;
+use super::sender_task::SenderTask;
+use super::shard_proxy::{ShardProxy, ask_deadline};
 
 /// The entities of one type, wherever in the cluster they run. Clones are cheap.
 #[doc(alias = "sharding")]
@@ -42,7 +42,8 @@ impl<M: RemoteMessage> Entities<M> {
     ///
     /// The ref stays valid when the entity is passivated or moves, and it can be sent to any node
     /// that has a list of voters. Stopping the ref stops the current instance of the entity, and
-    /// the next message starts a new instance.
+    /// the next message starts a new instance. The entity's depth is unknown to the ref, whose
+    /// [`depth`](ActorRef::depth) is always 0.
     pub fn get(&self, id: &str) -> ActorRef<M> {
         EntityRef::new(&self.region, EntityOp::Deliver, id).into_actor_ref()
     }
@@ -83,7 +84,7 @@ impl EntityRef {
     pub(super) fn new(region: &Arc<RegionProxy>, op: EntityOp, id: &str) -> Self {
         let shard = entity_header::shard_of(id, region.spec.shards);
         Self {
-            shard_proxy: ShardProxyTask::shard_proxy(region, shard),
+            shard_proxy: SenderTask::shard_proxy(region, shard),
             path: ["/", &region.spec.name, "/", id].concat().into(),
             op,
             header: entity_header::write(op, id),
@@ -127,12 +128,16 @@ impl RemoteTarget for EntityRef {
         send_metadata: &'a SendMetadata,
     ) -> BoxFuture<'a, Result<(), DeliveryError>> {
         // The wait needs a timeout, because an entity may wait for room that only it can make.
-        let owner_timeout = self.region.context.settings.owner_timeout;
+        let limit = deadline_after(self.region.context.settings.owner_timeout);
+        // An ask times out here, so that its error can say why the shard has no room.
+        let (deadline, kind) = match ask_deadline(serialized, send_metadata) {
+            Some(deadline) if deadline < limit => (deadline, ErrorKind::Timeout),
+            _ => (limit, ErrorKind::Full),
+        };
         Box::pin(async move {
-            let sent =
-                timeout(owner_timeout, self.shard_proxy.send_when_room(serialized, send_metadata))
-                    .await;
-            sent.unwrap_or(Err(DeliveryError::before_delivery(ErrorKind::Full)))
+            let sending = self.shard_proxy.send_when_room(serialized, send_metadata);
+            let sent = timeout_at(deadline, sending).await;
+            sent.unwrap_or_else(|_| Err(self.shard_proxy.no_room_error(kind)))
         })
     }
 

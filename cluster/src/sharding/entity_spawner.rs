@@ -67,9 +67,13 @@ impl<M: Send + 'static> EntitySpawner<M> {
         self.region.is_open() && self.lease_guard.is_valid()
     }
 
-    /// Revokes the lease, and returns when `entities` and all their descendants have terminated.
-    pub(super) async fn abort(&self, entities: &[ActorRef<M>]) {
+    /// Revokes the shard's lease, so that no code of its entities is polled again.
+    pub(super) fn revoke_lease(&self) {
         self.lease_guard.revoke();
+    }
+
+    /// Aborts `entities`, and returns when they and all their descendants have terminated.
+    pub(super) async fn abort(&self, entities: &[ActorRef<M>]) {
         self.spawner.abort(entities).await;
     }
 }

@@ -9,6 +9,7 @@ use airside_remote::NodeId;
 use tracing::debug;
 
 /// Logs the steps that concern one shard under one fence.
+#[derive(Clone)]
 pub(super) struct HandOffLog {
     entity_type: String,
     shard: u16,

@@ -1,89 +1,47 @@
 //! Where one node's messages enter a shard.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use airside_core::internal::actors::{ActorHandle, Lifecycle, StopMode};
-use airside_core::internal::delivery::{
-    DeliveryError, Envelope, Metadata, SendProgress, recipient,
-};
-use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::delivery::{DeliveryError, Metadata, SendProgress};
 use airside_core::internal::util::Observable;
 use airside_core::internal::wire::{LocalTarget, RefResolver, SerializedMessage, decode, deliver};
-use airside_core::{Codec, ErrorKind, RemoteMessage, ReplyTo, StopReason};
+use airside_core::{ErrorKind, RemoteMessage, StopReason};
+use airside_remote::credit_cost;
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 
+use super::backlog::AskInfo;
 use super::entity_header::{self, EntityOp};
 use super::shard::Shard;
 
-/// How many instances of an entity are tried for one message. Each instance may fail at once.
-const MAX_ATTEMPTS: u8 = 4;
-
-/// Stops the current instance of an entity. The reply is sent when that instance has terminated.
-/// The field names are wire format.
-#[derive(Serialize, Deserialize)]
-pub(super) struct StopEntity {
-    pub(super) kill: bool,
-    pub(super) reply: ReplyTo<()>,
-}
-
-impl RemoteMessage for StopEntity {
-    const NAME: &'static str = "airside.dismissal";
-    const CODEC: Codec = Codec::Cbor;
-}
+/// Each time that this much credit has passed through an ingress, the progress of the last
+/// message's entity is checked. An entity that fills a shard's window is checked several times.
+const CHECK_PROGRESS_EVERY: usize = 64 << 10;
 
 /// The target to which one node sends its messages for a shard. The sender closes it by stopping
 /// it, like an actor.
 pub(super) struct ShardIngress<M> {
     shard: Arc<Shard<M>>,
-    path: Arc<str>,
-    task_spawner: TaskSpawner,
+    /// The cost of the messages since the last check of progress.
+    unchecked: AtomicUsize,
     is_closed: Observable<bool>,
 }
 
 impl<M: RemoteMessage> ShardIngress<M> {
-    pub(super) fn new(shard: Arc<Shard<M>>, path: Arc<str>, task_spawner: TaskSpawner) -> Self {
-        Self { shard, path, task_spawner, is_closed: Observable::default() }
+    pub(super) fn new(shard: Arc<Shard<M>>) -> Self {
+        Self { shard, unchecked: AtomicUsize::new(0), is_closed: Observable::default() }
     }
 
-    /// Sends `envelope` to the entity `id`. If the instance has begun to stop since it was looked
-    /// up, the next instance is tried, up to `attempts` instances in all.
     #[inline]
-    fn send(&self, id: &str, envelope: Envelope<M>, attempts: u8) -> SendProgress<'_, M> {
-        let actor = match self.shard.get_or_start_entity(id) {
-            Ok(actor) => actor,
-            Err(error) => return SendProgress::Done(Err(envelope.reject(error))),
-        };
-        let Err(rejected) = recipient(&actor).tell(envelope) else {
-            return SendProgress::Done(Ok(()));
-        };
-        let id = id.to_owned();
-        SendProgress::Waiting(Box::pin(async move {
-            let sent = match rejected.retry() {
-                Ok(envelope) => recipient(&actor).send(envelope).finish().await,
-                Err(rejected) => Err(rejected),
-            };
-            match sent {
-                Err(rejected) if attempts > 1 => {
-                    let envelope = rejected.reroute()?;
-                    // An actor's mailbox closes a moment before the actor counts as stopping. Stop
-                    // it here, so that the next attempt does not find the same instance.
-                    actor.stop();
-                    self.send(&id, envelope, attempts - 1).finish().await
-                }
-                sent => sent,
-            }
-        }))
-    }
-
-    fn stop_entity(&self, id: &str, request: StopEntity) {
-        let StopEntity { kill, reply } = request;
-        let Some(actor) = self.shard.existing_entity(id) else { return reply.send(()) };
-        let terminated = if kill { actor.kill() } else { actor.stop() };
-        self.task_spawner.spawn(async {
-            terminated.await;
-            reply.send(());
-        });
+    fn count_message(&self, id: &str, cost: usize) {
+        // Only one task delivers to an ingress, so the addition need not be atomic.
+        let mut unchecked = self.unchecked.load(Relaxed) + cost;
+        if unchecked >= CHECK_PROGRESS_EVERY {
+            unchecked = 0;
+            self.shard.check_progress(id);
+        }
+        self.unchecked.store(unchecked, Relaxed);
     }
 }
 
@@ -117,13 +75,20 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
             serialized.fail(ask, &error);
             return Err(error);
         };
+        let cost = credit_cost(serialized.body.len(), serialized.reply_channels.len());
         let serialized = SerializedMessage { body, ..serialized };
         match op {
-            EntityOp::Deliver => deliver(serialized, ask, metadata, resolver, |envelope| {
-                self.send(id, envelope, MAX_ATTEMPTS)
-            }),
+            EntityOp::Deliver => {
+                self.count_message(id, cost);
+                // A `ReplyTo` that a tell passes on does not make it an ask, which could expire.
+                let channel = serialized.reply_channels.iter().find(|it| it.token() == ask);
+                let info = channel.map(|channel| AskInfo { channel: channel.clone(), cost });
+                deliver(serialized, ask, metadata, resolver, |envelope| {
+                    SendProgress::Done(self.shard.deliver(id, envelope, info))
+                })
+            }
             EntityOp::Stop => {
-                self.stop_entity(id, decode(serialized, ask, resolver)?);
+                self.shard.stop_entity(id, decode(serialized, ask, resolver)?, metadata);
                 Ok(None)
             }
         }
@@ -132,7 +97,7 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
 
 impl<M: RemoteMessage> Lifecycle for ShardIngress<M> {
     fn path(&self) -> &Arc<str> {
-        &self.path
+        &self.shard.region_path
     }
 
     fn is_open(&self) -> bool {

@@ -75,7 +75,8 @@ impl<A: Actor> EntityProps<A> {
     }
 
     /// Passivates an entity that has had no message for `timeout`. This may happen up to a quarter
-    /// of `timeout` later. The entity's own timers do not count as messages.
+    /// of `timeout` later. The entity's own timers do not count as messages, but an entity that
+    /// has work in progress is not passivated.
     ///
     /// This overrides `airside.cluster.entities.idle-timeout`, and [`Duration::MAX`] turns
     /// passivation off. A singleton is never passivated.

@@ -1,165 +1,160 @@
 //! The shard region: the actor that runs the shards of one entity type on this node.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::internal::actors::{Lease, Lifecycle, StopMode};
-use airside_core::internal::wire::WireRef;
-use airside_core::{Actor, Codec, Context, Failure, Props, RemoteMessage, ReplyTo, StopReason};
-use airside_remote::NodeId;
-use serde::{Deserialize, Serialize};
+use airside_core::internal::actors::Lease;
+use airside_core::internal::util::Observable;
+use airside_core::{Actor, Context, Failure, Props, RemoteMessage, StopReason};
 
-use super::entity_header::SINGLETON_ID;
 use super::entity_spawner::EntitySpawner;
+use super::entity_table::IDLE_SWEEPS;
 use super::hand_off_log::HandOffLog;
-use super::ingress::ShardIngress;
-use super::owned_shard::OwnedShard;
+use super::hooks::ShardHooks;
+use super::owner::{HandOffCause, OwnerSettings};
+use super::owner_task::{OwnerRequests, OwnerTask};
+use super::protocol::LocateShard;
 use super::region_proxy::ShardingContext;
-use super::shard::{IDLE_SWEEPS, Shard};
-use crate::quorum::{EntityTypeSpec, ShardClaim};
+use super::shard::Shard;
+use crate::quorum::{EntityTypeSpec, LeaseGuard};
 
 /// How soon a singleton that has stopped is started again.
 const SINGLETON_SWEEP: Duration = Duration::from_secs(1);
 /// How soon terminated entities are forgotten, if passivation is off.
 const SLOWEST_SWEEP: Duration = Duration::from_secs(60);
-
-/// Asks a shard region to open an ingress into a shard. The field names are wire format.
-#[derive(Serialize, Deserialize)]
-pub(super) struct LocateShard {
-    pub(super) shard: u16,
-    pub(super) fence: u64,
-    pub(super) from: NodeId,
-    /// The reply is the ingress. It is `None` if the node does not run the shard under that fence,
-    /// or does not run it yet.
-    pub(super) reply: ReplyTo<Option<WireRef>>,
-}
-
-impl RemoteMessage for LocateShard {
-    const NAME: &'static str = "airside.locate";
-    const CODEC: Codec = Codec::Cbor;
-}
+/// The least time between two sweeps of a shard, however short the idle timeout is.
+const FASTEST_SWEEP: Duration = Duration::from_millis(1);
 
 /// A message to a shard region.
 pub(super) enum RegionEvent {
     Locate(LocateShard),
     /// The ownership state has changed, and has this revision.
     OwnershipChanged(u64),
-    Sweep,
+    /// The task of this shard has given up its claim.
+    Released(u16),
 }
 
-/// The actor that runs the shards of one entity type on this node. The entities are its children.
+/// How a node hosts one entity type.
+pub(super) struct Hosting {
+    pub(super) spec: EntityTypeSpec,
+    /// This is `None` if entities are never passivated.
+    pub(super) idle_timeout: Option<Duration>,
+    pub(super) hooks: Arc<dyn ShardHooks>,
+}
+
+/// The region's handle to the task of one shard.
+struct OwnedShard {
+    lease_guard: Arc<LeaseGuard>,
+    requests: Arc<Observable<OwnerRequests>>,
+    is_handing_off: bool,
+}
+
+impl OwnedShard {
+    fn hand_off(&mut self, cause: HandOffCause) {
+        if !std::mem::replace(&mut self.is_handing_off, true) {
+            self.requests.update(|requests| requests.hand_off = Some(cause));
+        }
+    }
+}
+
+/// The actor that starts a task for each shard of one entity type that is granted to this node, and
+/// tells the task when to hand the shard off. The entities are its children.
 pub(super) struct ShardRegion<A: Actor<Message: RemoteMessage>> {
     context: Arc<ShardingContext>,
-    spec: EntityTypeSpec,
+    hosting: Arc<Hosting>,
     props: Props<A>,
-    /// This is `None` if entities are never passivated.
-    idle_timeout: Option<Duration>,
-    /// A shard is taken into use when it is first asked for.
-    owned_shards: BTreeMap<u16, OwnedShard<A::Message>>,
-    /// The claims of shards whose hand-off has begun. If such a shard is granted to this node
-    /// again, it is not used until its earlier entities have terminated.
-    closing: BTreeMap<u16, Weak<ShardClaim>>,
+    /// A shard stays here until it is released. If it is granted to this node again before that, it
+    /// starts only when its earlier entities have terminated.
+    shards: BTreeMap<u16, OwnedShard>,
 }
 
 impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
     pub(super) fn new(
         context: Arc<ShardingContext>,
-        spec: EntityTypeSpec,
+        hosting: Arc<Hosting>,
         props: Props<A>,
-        idle_timeout: Option<Duration>,
     ) -> Self {
-        Self {
-            context,
-            spec,
-            props,
-            idle_timeout,
-            owned_shards: BTreeMap::new(),
-            closing: BTreeMap::new(),
-        }
+        Self { context, hosting, props, shards: BTreeMap::new() }
     }
 
-    fn is_singleton(&self) -> bool {
-        self.spec.shards == 1
-    }
-
-    /// Returns the shard `number`, and takes it into use first if this node may run it.
-    fn get_or_claim_shard(
-        &mut self,
-        number: u16,
-        ctx: &Context<Self>,
-    ) -> Option<&mut OwnedShard<A::Message>> {
-        let is_closing = self.closing.get(&number).is_some_and(|claim| claim.strong_count() > 0);
-        if !self.owned_shards.contains_key(&number) && !is_closing {
-            let claim = Arc::new(self.context.ownership_state.claim(&self.spec, number)?);
-            let spawner = EntitySpawner::new(ctx, self.props.clone(), claim.lease_guard.clone());
-            let shard = Arc::new(Shard::new(spawner, self.context.task_spawner.clone()));
-            let log = HandOffLog::new(&self.spec.name, number, claim.lease_guard.fence());
-            log.step("the owner takes the shard into use");
-            let owned = OwnedShard { claim, shard, ingresses: BTreeMap::new(), log };
-            self.owned_shards.insert(number, owned);
-        }
-        self.owned_shards.get_mut(&number)
-    }
-
-    fn open_ingress(&mut self, locate: &LocateShard, ctx: &Context<Self>) -> Option<WireRef> {
-        let context = self.context.clone();
-        // A hand-off waits only for senders that are members, so no other node gets an ingress.
-        if context.cluster.view.member(&locate.from.address)?.id != locate.from {
-            return None;
-        }
-        if context.ownership_state.fence_of(&self.spec, locate.shard)? != locate.fence {
-            return None;
-        }
-        let owned = self.get_or_claim_shard(locate.shard, ctx)?;
-        // The shard may still be in use under an older fence, if its hand-off has not begun yet.
-        if owned.fence() != locate.fence {
-            return None;
-        }
-        let task_spawner = context.task_spawner.clone();
-        let ingress =
-            Arc::new(ShardIngress::new(owned.shard.clone(), ctx.path().into(), task_spawner));
-        if let Some(previous) = owned.ingresses.insert(locate.from.clone(), ingress.clone()) {
-            previous.stop(StopMode::Stop);
-        }
-        owned.log.step_with_sender(&locate.from, "the owner accepts an ingress for a sender");
-        Some(context.cluster.resolver().export(Arc::as_ptr(&ingress).addr(), ingress))
-    }
-
-    /// Hands off the shards that this node may no longer run. If this node owns a singleton, this
-    /// also makes sure that the singleton is running.
-    fn reconcile(&mut self, ctx: &Context<Self>) {
+    /// Starts the shard `number` or begins its hand-off, if the ownership state calls for that.
+    fn reconcile(&mut self, number: u16, ctx: &Context<Self>) {
+        let spec = &self.hosting.spec;
         let ownership_state = &self.context.ownership_state;
-        let lost_shards = self.owned_shards.extract_if(.., |number, owned| {
-            ownership_state.fence_of(&self.spec, *number) != Some(owned.fence())
-        });
-        for (number, owned) in lost_shards {
-            let grant = ownership_state.table().grant(&self.spec.name, number);
-            let why = match grant.filter(|grant| grant.fence == owned.fence()) {
-                _ if !owned.claim.lease_guard.is_valid() => "its lease has ended",
-                None => "the quorum has taken the grant back",
-                Some(grant) if grant.recalled => "the leader has recalled the shard",
-                Some(_) => "it no longer offers to host the entity type",
-            };
-            owned.log.step(format_args!("the owner begins the hand-off, because {why}"));
-            self.closing.insert(number, Arc::downgrade(&owned.claim));
-            self.context.task_spawner.spawn(owned.hand_off(self.context.clone()));
-        }
-        if self.is_singleton()
-            && let Some(owned) = self.get_or_claim_shard(0, ctx)
-            && let Err(error) = owned.shard.get_or_start_entity(SINGLETON_ID)
-        {
-            let warning = format!("the singleton {:?} cannot start: {error}", self.spec.name);
-            self.context.cluster.network.warn_throttled(warning);
+        let fence = ownership_state.fence_of(spec, number);
+        match self.shards.get_mut(&number) {
+            Some(owned) if fence != Some(owned.lease_guard.fence()) => {
+                let table = ownership_state.table();
+                let grant = table.grant(&spec.name, number);
+                let cause = match grant.filter(|grant| grant.fence == owned.lease_guard.fence()) {
+                    _ if !owned.lease_guard.is_valid() => HandOffCause::LeaseEnded,
+                    None => HandOffCause::GrantEnded,
+                    Some(grant) if grant.recalled => HandOffCause::Recalled,
+                    Some(_) => HandOffCause::OfferWithdrawn,
+                };
+                owned.hand_off(cause);
+            }
+            None if fence.is_some() => self.start_shard(number, ctx),
+            _ => {}
         }
     }
 
-    async fn sweep(&mut self) {
-        for owned in self.owned_shards.values_mut() {
-            owned.shard.sweep(self.idle_timeout.is_some());
-            owned.sweep_ingresses(&self.context.cluster.view);
-            // A sweep visits every entity, so let other tasks run between shards.
-            tokio::task::consume_budget().await;
+    fn start_shard(&mut self, number: u16, ctx: &Context<Self>) {
+        let Hosting { spec, idle_timeout, hooks } = &*self.hosting;
+        let Some(claim) = self.context.ownership_state.claim(spec, number) else { return };
+        let lease_guard = claim.lease_guard.clone();
+        let spawner = EntitySpawner::new(ctx, self.props.clone(), lease_guard.clone());
+        let requests = Arc::<Observable<OwnerRequests>>::default();
+        let task = OwnerTask {
+            number,
+            claim,
+            shard: Arc::new(Shard::new(self.context.clone(), ctx.path().into(), spawner)),
+            hooks: hooks.clone(),
+            requests: requests.clone(),
+            passivates: idle_timeout.is_some(),
+            log: HandOffLog::new(&spec.name, number, lease_guard.fence()),
+        };
+        self.shards.insert(number, OwnedShard { lease_guard, requests, is_handing_off: false });
+        let settings = self.owner_settings();
+        let region = ctx.myself();
+        self.context.task_spawner.spawn(async move {
+            task.run(settings).await;
+            drop(task);
+            // A region that has stopped does not need to know.
+            let _ = region.tell(RegionEvent::Released(number));
+        });
+    }
+
+    fn owner_settings(&self) -> OwnerSettings {
+        let is_singleton = self.hosting.spec.shards == 1;
+        let sweep_period = match self.hosting.idle_timeout {
+            Some(timeout) => FASTEST_SWEEP.max(timeout / u32::from(IDLE_SWEEPS)),
+            None if is_singleton => SINGLETON_SWEEP,
+            None => SLOWEST_SWEEP,
+        };
+        let hand_off_timeout = self.context.settings.hand_off_timeout;
+        OwnerSettings { hand_off_timeout, sweep_period, is_singleton }
+    }
+
+    /// Passes `locate` to the task of its shard, or refuses it.
+    fn locate(&mut self, locate: LocateShard, ctx: &Context<Self>) {
+        // The sender may have heard of a grant before this actor has.
+        self.reconcile(locate.shard, ctx);
+        // A hand-off waits only for senders that are members, so no other node gets an ingress.
+        let member = self.context.cluster.view.member(&locate.from.address);
+        let is_member = member.is_some_and(|member| member.id == locate.from);
+        match self.shards.get(&locate.shard) {
+            Some(owned)
+                if is_member
+                    && !owned.is_handing_off
+                    && owned.lease_guard.fence() == locate.fence =>
+            {
+                let sender = locate.from.clone();
+                let _replaced =
+                    owned.requests.update(|requests| requests.locates.insert(sender, locate));
+            }
+            _ => locate.reply.send(None),
         }
     }
 
@@ -176,12 +171,6 @@ impl<A: Actor<Message: RemoteMessage>> Actor for ShardRegion<A> {
     type Message = RegionEvent;
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
-        let period = match self.idle_timeout {
-            Some(timeout) => timeout / u32::from(IDLE_SWEEPS),
-            None if self.is_singleton() => SINGLETON_SWEEP,
-            None => SLOWEST_SWEEP,
-        };
-        ctx.every((), period, || RegionEvent::Sweep);
         // No revision is `u64::MAX`, so the first event comes at once.
         self.pipe_ownership_change(u64::MAX, ctx);
         Ok(())
@@ -189,19 +178,16 @@ impl<A: Actor<Message: RemoteMessage>> Actor for ShardRegion<A> {
 
     async fn handle(&mut self, event: RegionEvent, ctx: &mut Context<Self>) -> Result<(), Failure> {
         match event {
-            RegionEvent::Locate(locate) => {
-                let ingress = self.open_ingress(&locate, ctx);
-                locate.reply.send(ingress);
-            }
+            RegionEvent::Locate(locate) => self.locate(locate, ctx),
             RegionEvent::OwnershipChanged(revision) => {
-                self.reconcile(ctx);
+                for number in 0..self.hosting.spec.shards {
+                    self.reconcile(number, ctx);
+                }
                 self.pipe_ownership_change(revision, ctx);
             }
-            RegionEvent::Sweep => {
-                self.sweep().await;
-                if self.is_singleton() {
-                    self.reconcile(ctx);
-                }
+            RegionEvent::Released(number) => {
+                self.shards.remove(&number);
+                self.reconcile(number, ctx);
             }
         }
         Ok(())
@@ -210,32 +196,16 @@ impl<A: Actor<Message: RemoteMessage>> Actor for ShardRegion<A> {
     async fn stopped(&mut self, _: &StopReason) {
         self.context
             .ownership_state
-            .change_offers(|offers| offers.retain(|spec| *spec != self.spec));
+            .change_offers(|offers| offers.retain(|spec| *spec != self.hosting.spec));
     }
 }
 
-/// A region that is aborted does not wait for its entities. So a task keeps the claim on each shard
-/// until the shard's entities have terminated.
+/// A region that is aborted does not wait for its entities. The task of each shard outlives it, and
+/// keeps the claim until the shard's entities have terminated.
 impl<A: Actor<Message: RemoteMessage>> Drop for ShardRegion<A> {
     fn drop(&mut self) {
-        for owned in std::mem::take(&mut self.owned_shards).into_values() {
-            owned.log.step("the owner begins the hand-off, because its shard region has stopped");
-            owned.close_ingresses();
-            self.context.task_spawner.spawn(owned.release(self.context.settings.hand_off_timeout));
+        for owned in self.shards.values_mut() {
+            owned.hand_off(HandOffCause::RegionStopped);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::ingress::StopEntity;
-    use super::*;
-    use crate::golden::{check, reply};
-
-    #[tokio::test]
-    async fn locate_shard_and_stop_entity_have_their_golden_bytes() {
-        let from = NodeId { address: "a:1".parse().unwrap(), incarnation: 7 };
-        check(LocateShard::NAME, &LocateShard { shard: 1, fence: 2, from, reply: reply() });
-        check(StopEntity::NAME, &StopEntity { kill: true, reply: reply() });
     }
 }

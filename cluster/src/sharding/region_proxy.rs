@@ -1,11 +1,13 @@
 //! The sender's side of one entity type.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use airside_core::internal::delivery::DeadLetters;
 use airside_core::internal::runtime::TaskSpawner;
-use airside_core::internal::util::Observable;
+use airside_core::internal::util::{LogThrottle, Observable};
 
+use super::backlog::ParkedBytes;
 use super::shard_proxy::ShardProxy;
 use crate::context::ClusterContext;
 use crate::quorum::{EntityTypeSpec, OwnershipState};
@@ -21,6 +23,10 @@ pub(super) struct ShardingContext {
     pub(super) task_spawner: TaskSpawner,
     pub(super) dead_letters: Arc<DeadLetters>,
     pub(super) max_message: usize,
+    /// The length of the quorum's leases.
+    pub(super) lease: Duration,
+    pub(super) parked_bytes: ParkedBytes,
+    pub(super) stuck_warnings: LogThrottle,
     /// This is set when the node has stopped its actors. Each shard proxy then sends its buffered
     /// messages and closes.
     pub(super) is_closing: Observable<bool>,
@@ -53,7 +59,8 @@ impl RegionProxy {
     ) -> Arc<ShardProxy> {
         let proxy = self.shard_proxies[usize::from(shard)].get_or_init(|| {
             let ShardingContext { settings, max_message, .. } = &*self.context;
-            let proxy = Arc::new(ShardProxy::new(settings.shard_buffer, *max_message));
+            let proxy =
+                Arc::new(ShardProxy::new(&self.spec.name, settings.shard_buffer, *max_message));
             start(proxy.clone());
             proxy
         });

@@ -1,119 +1,252 @@
-//! The entities of one shard, on the node that owns it.
+//! Delivering messages and stop requests to the entities of one shard, on the node that owns it.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::internal::actors::actor_handle;
-use airside_core::internal::delivery::DeliveryError;
-use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::delivery::{DeliveryError, Envelope, Metadata, SendResult, recipient};
 use airside_core::internal::util::Lock;
-use airside_core::{ActorRef, ErrorKind};
+use airside_core::{ActorRef, ErrorKind, RemoteMessage, ReplyTo};
+use futures_util::FutureExt;
+use tokio::task::yield_now;
+use tokio::time::sleep;
 
+use super::backlog::{AskInfo, Backlog, Parked};
 use super::entity_spawner::EntitySpawner;
-use super::hand_off_log::HandOffLog;
+use super::entity_table::{EntityTable, shard_moved_error};
+use super::protocol::StopEntity;
+use super::region_proxy::ShardingContext;
 
-/// An entity is idle when it has had nothing to do at this many sweeps in a row.
-pub(super) const IDLE_SWEEPS: u8 = 4;
+/// How many instances of an entity are tried for one message. Each instance may fail at once.
+const MAX_ATTEMPTS: u8 = 4;
+/// How many items the task of a backlog delivers before it lets other tasks run.
+const ITEMS_PER_TURN: u64 = 256;
+/// An entity that has messages, and takes none for this long, is reported as stuck.
+const STUCK_AFTER: Duration = Duration::from_secs(3);
+/// The most entities of one shard whose progress is checked at the same time.
+const MAX_CHECKED: usize = 32;
 
-/// The running entities of one shard. It starts them on demand and passivates them.
+/// The way from a shard's ingresses to its entities. Delivering a message never waits.
 pub(super) struct Shard<M> {
-    spawner: EntitySpawner<M>,
-    task_spawner: TaskSpawner,
-    /// The entities by id, or `None` after the shard is closed.
-    entities: Lock<Option<BTreeMap<Box<str>, EntityEntry<M>>>>,
+    pub(super) context: Arc<ShardingContext>,
+    pub(super) region_path: Arc<str>,
+    pub(super) entities: EntityTable<M>,
+    /// The ids whose progress is being checked.
+    checked: Lock<BTreeSet<Box<str>>>,
 }
 
-/// One entity of a shard.
-struct EntityEntry<M> {
-    /// The newest instance. It neither starts nor terminates before the previous instance has
-    /// terminated.
-    actor: ActorRef<M>,
-    /// The number of sweeps since the entity was last sent a message or was found busy.
-    idle_sweeps: u8,
-}
-
-impl<M: Send + 'static> Shard<M> {
-    pub(super) fn new(spawner: EntitySpawner<M>, task_spawner: TaskSpawner) -> Self {
-        Self { spawner, task_spawner, entities: Lock::new(Some(BTreeMap::new())) }
+impl<M: RemoteMessage> Shard<M> {
+    pub(super) fn new(
+        context: Arc<ShardingContext>,
+        region_path: Arc<str>,
+        spawner: EntitySpawner<M>,
+    ) -> Self {
+        Self { context, region_path, entities: EntityTable::new(spawner), checked: Lock::default() }
     }
 
-    /// Returns the instance of `id` that takes messages, and starts one if there is none. A new
-    /// instance only queues its messages until the previous instance has terminated.
+    /// Puts `envelope` into the mailbox or the backlog of the entity `id`.
     #[inline]
-    pub(super) fn get_or_start_entity(&self, id: &str) -> Result<ActorRef<M>, DeliveryError> {
-        let mut guard = self.entities.lock();
-        let moved =
-            || DeliveryError::before_delivery(ErrorKind::Stopped).because("its shard has moved");
-        let entities = guard.as_mut().ok_or_else(moved)?;
-        if let Some(entry) = entities.get_mut(id)
-            && actor_handle(&entry.actor).is_open()
-        {
-            entry.idle_sweeps = 0;
-            return Ok(entry.actor.clone());
-        }
-        if !self.spawner.is_open() {
-            return Err(moved());
-        }
-        let failed = |why| DeliveryError::before_delivery(ErrorKind::Failed).because(why);
-        let (actor, start) = self.spawner.prepare(id).map_err(failed)?;
-        let entry = EntityEntry { actor: actor.clone(), idle_sweeps: 0 };
-        let previous = entities.insert(id.into(), entry);
-        // Release the lock first: on a calling-thread dispatcher, `start` runs the user's code.
-        drop(guard);
-        match previous.filter(|previous| !actor_handle(&previous.actor).has_terminated()) {
-            None => start(),
-            Some(previous) => self.task_spawner.spawn(async move {
-                previous.actor.terminated().await;
-                start();
-            }),
-        }
-        Ok(actor)
-    }
-
-    pub(super) fn existing_entity(&self, id: &str) -> Option<ActorRef<M>> {
-        Some(self.entities.lock().as_ref()?.get(id)?.actor.clone())
-    }
-
-    /// Forgets the entities that have terminated. If `passivates` is true, it also stops the idle
-    /// entities.
-    pub(super) fn sweep(&self, passivates: bool) {
-        let mut idle = Vec::new();
-        if let Some(entities) = &mut *self.entities.lock() {
-            entities.retain(|_, EntityEntry { actor, idle_sweeps }| {
-                *idle_sweeps = if actor.depth() > 0 { 0 } else { idle_sweeps.saturating_add(1) };
-                let is_open = actor_handle(actor).is_open();
-                if passivates && is_open && *idle_sweeps > IDLE_SWEEPS {
-                    idle.push(actor.clone());
+    pub(super) fn deliver(
+        self: &Arc<Self>,
+        id: &str,
+        mut envelope: Envelope<M>,
+        ask: Option<AskInfo>,
+    ) -> SendResult<M> {
+        match self.entities.route(id, ask.as_ref().map(|ask| ask.cost)) {
+            Ok(Some(actor)) => {
+                // The entity's share bounds the asks in its mailbox, so they need no credit.
+                if let (Some(_), Some(metadata)) = (&ask, &envelope.metadata) {
+                    metadata.release_credit();
                 }
-                is_open || !actor_handle(actor).has_terminated()
-            });
+                let Err(rejected) = recipient(&actor).tell(envelope) else { return Ok(()) };
+                envelope = rejected.retry().or_else(|rejected| rejected.reroute())?;
+            }
+            Ok(None) => {}
+            Err(error) => return Err(envelope.reject(error)),
         }
-        for actor in &idle {
-            actor.stop();
+        let item = match ask {
+            Some(info) => Parked::Ask { envelope, info, budget: None },
+            None => Parked::Tell(envelope),
+        };
+        self.park(id, item);
+        Ok(())
+    }
+
+    /// Stops or kills the latest instance of `id`, even if it is already stopping.
+    pub(super) fn stop_entity(
+        self: &Arc<Self>,
+        id: &str,
+        request: StopEntity,
+        credit: Arc<Metadata>,
+    ) {
+        let StopEntity { kill, reply } = request;
+        let backlog = self.entities.backlog(id);
+        if !kill && backlog.is_some() {
+            return self.park(id, Parked::Stop { reply, _credit: credit });
+        }
+        let actor = self.entities.instance(id);
+        if kill && let Some(actor) = &actor {
+            // The backlog of a running instance shares the fate of its mailbox. The backlog of a
+            // stopping instance is meant for the next instance.
+            let backlog = backlog.filter(|_| actor_handle(actor).is_open());
+            let items = backlog.map(|backlog| backlog.take_all()).unwrap_or_default();
+            actor.kill();
+            for item in items {
+                self.discard(id, item, &DeliveryError::before_delivery(ErrorKind::Stopped));
+            }
+        }
+        self.stop_and_reply(actor, reply);
+    }
+
+    fn stop_and_reply(&self, actor: Option<ActorRef<M>>, reply: ReplyTo<()>) {
+        let Some(actor) = actor else { return reply.send(()) };
+        let terminated = actor.stop();
+        self.context.task_spawner.spawn(async {
+            terminated.await;
+            reply.send(());
+        });
+    }
+
+    #[cold]
+    fn park(self: &Arc<Self>, id: &str, item: Parked<M>) {
+        match self.entities.park(id, item, || Backlog::new(self.context.parked_bytes.clone())) {
+            Ok(Some(backlog)) => {
+                self.context.task_spawner.spawn(self.clone().run_backlog(id.into(), backlog));
+            }
+            Ok(None) => {}
+            Err(item) => self.discard(id, item, &shard_moved_error()),
         }
     }
 
-    /// Refuses further messages, stops every entity, and returns when all have terminated. Entities
-    /// that have not handled their mailboxes within `timeout` are aborted.
-    pub(super) async fn close(&self, timeout: Duration, log: &HandOffLog) {
-        let entities = self.entities.lock().take().unwrap_or_default();
-        let actors: Vec<_> = entities.into_values().map(|entry| entry.actor).collect();
-        log.step(format_args!("the owner stops {} entities", actors.len()));
-        for actor in &actors {
-            actor.stop();
-        }
-        let all_terminated = async {
-            for actor in &actors {
-                actor.terminated().await;
-            }
+    /// The task of a backlog. It ends when the backlog has been removed.
+    async fn run_backlog(self: Arc<Self>, id: Box<str>, backlog: Arc<Backlog<M>>) {
+        let on_expired = |item| {
+            let error = DeliveryError::before_delivery(ErrorKind::Timeout);
+            self.discard(&id, item, &error.because("it waited for the entity until its timeout"));
         };
-        if tokio::time::timeout(timeout, all_terminated).await.is_err() {
-            let running = actors.iter().filter(|actor| !actor_handle(*actor).has_terminated());
-            let first: Vec<_> = running.take(20).map(ActorRef::path).collect();
-            tracing::warn!(?first, "entities were aborted at the hand-off-timeout");
-            log.step("the owner aborts the entities that did not stop in time");
-            self.spawner.abort(&actors).await;
+        tokio::select! {
+            biased;
+            () = backlog.expire_asks(on_expired) => {}
+            () = self.drain_backlog(&id, &backlog) => {}
         }
-        log.step("the owner has stopped all entities of the shard");
+    }
+
+    async fn drain_backlog(&self, id: &str, backlog: &Arc<Backlog<M>>) {
+        for round in 1_u64.. {
+            if round.is_multiple_of(ITEMS_PER_TURN) {
+                yield_now().await;
+            }
+            if !backlog.wait_for_item().await {
+                if self.entities.remove_backlog(id) {
+                    return;
+                }
+                continue;
+            }
+            // The item stays in the backlog during this wait, so that it can expire.
+            let actor = self.entities.instance(id);
+            if let Some(stopping) = actor.filter(|actor| !actor_handle(actor).is_open()) {
+                stopping.terminated().await;
+            }
+            match backlog.pop() {
+                Some(Parked::Tell(envelope) | Parked::Ask { envelope, .. }) => {
+                    // A priority function may panic, which must cost only this message.
+                    let sent = AssertUnwindSafe(self.send(id, envelope)).catch_unwind().await;
+                    let panicked = |_| Err(DeliveryError::before_delivery(ErrorKind::Failed));
+                    if let Err(error) = sent.unwrap_or_else(panicked) {
+                        self.record_dead_letter(id, &error);
+                    }
+                }
+                Some(Parked::Stop { reply, .. }) => {
+                    self.stop_and_reply(self.entities.instance(id), reply);
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Sends a message from the backlog, and waits for room. If the instance refuses it because it
+    /// is stopping, the next instance is tried.
+    async fn send(&self, id: &str, mut envelope: Envelope<M>) -> Result<(), DeliveryError> {
+        for _ in 0..MAX_ATTEMPTS {
+            let actor = match self.entities.instance_for_backlog(id) {
+                Ok(actor) => actor,
+                Err(error) => return Err(envelope.reject(error).discard()),
+            };
+            let Err(rejected) = recipient(&actor).send(envelope).finish().await else {
+                return Ok(());
+            };
+            envelope = rejected.reroute().map_err(|rejected| rejected.discard())?;
+            actor.terminated().await;
+        }
+        Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Stopped)).discard())
+    }
+
+    fn discard(&self, id: &str, item: Parked<M>, error: &DeliveryError) {
+        match item {
+            Parked::Tell(envelope) | Parked::Ask { envelope, .. } => {
+                self.record_dead_letter(id, error);
+                envelope.discard(error);
+            }
+            Parked::Stop { reply, .. } => self.stop_and_reply(self.entities.instance(id), reply),
+        }
+    }
+
+    fn record_dead_letter(&self, id: &str, error: &DeliveryError) {
+        let path = format!("{}/{id}", self.region_path);
+        self.context.dead_letters.record(&path.into(), M::NAME, error);
+    }
+
+    /// Warns if messages wait for the entity `id`, and it takes none of them for some time.
+    #[cold]
+    pub(super) fn check_progress(self: &Arc<Self>, id: &str) {
+        let Some(actor) = self.entities.instance(id) else { return };
+        if self.waiting(id, &actor) == 0 {
+            return;
+        }
+        let mut checked = self.checked.lock();
+        if checked.len() >= MAX_CHECKED || !checked.insert(id.into()) {
+            return;
+        }
+        drop(checked);
+        let shard = self.clone();
+        let id = id.to_owned();
+        self.context.task_spawner.spawn(async move {
+            if let Some(waiting) = shard.wait_until_stuck(&id, &actor).await
+                && let Some(suppressed) = shard.context.stuck_warnings.admit()
+            {
+                tracing::warn!(
+                    entity = actor.path(),
+                    waiting,
+                    suppressed,
+                    "an entity has taken no message for {STUCK_AFTER:?}, and may hold up its shard"
+                );
+            }
+            shard.checked.lock().remove(id.as_str());
+        });
+    }
+
+    /// Returns how many messages wait for `actor` when it is found to be stuck. Returns `None` if
+    /// it catches up or terminates first.
+    async fn wait_until_stuck(&self, id: &str, actor: &ActorRef<M>) -> Option<usize> {
+        let handle = actor_handle(actor);
+        loop {
+            let handled = handle.handled();
+            sleep(STUCK_AFTER).await;
+            let waiting = self.waiting(id, actor);
+            if waiting == 0 || handle.has_terminated() {
+                return None;
+            }
+            if handle.handled() == handled {
+                return Some(waiting);
+            }
+        }
+    }
+
+    /// Returns how many messages wait for `id`, besides the one that `actor` may be handling.
+    fn waiting(&self, id: &str, actor: &ActorRef<M>) -> usize {
+        let parked = self.entities.backlog(id).map_or(0, |backlog| backlog.len());
+        actor.depth().saturating_sub(1) + parked
     }
 }

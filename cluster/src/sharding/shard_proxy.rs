@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use airside_core::ErrorKind;
 use airside_core::internal::delivery::DeliveryError;
@@ -12,11 +13,19 @@ use airside_remote::{credit_cost, too_large};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::recent_tells::RecentTells;
+use super::sender::BufferTimes;
+
+/// A buffered ask expires a tenth of its time before its deadline, but within these limits.
+const MIN_EXPIRY_MARGIN: Duration = Duration::from_millis(2);
+const MAX_EXPIRY_MARGIN: Duration = Duration::from_millis(100);
+
 /// Sends this node's messages for one shard, or buffers them.
 ///
 /// If the owner is another node, senders use its ingress directly. If the owner is this node, every
-/// message passes through the buffer, and the `ShardProxyTask` delivers it.
+/// message passes through the buffer, and the `SenderTask` delivers it.
 pub(super) struct ShardProxy {
+    entity_type: Box<str>,
     state: Lock<ShardProxyState>,
     /// The total cost of all messages that were ever buffered.
     accepted: AtomicU64,
@@ -28,7 +37,7 @@ pub(super) struct ShardProxy {
     max_message: usize,
     /// Wakes waiting senders when the buffer has room, an ingress is set, or the proxy closes.
     room: Notify,
-    /// Wakes the `ShardProxyTask` when a message is put into the empty buffer.
+    /// Wakes the `SenderTask` when a message is put into the empty buffer, or changes its times.
     arrived: Notify,
 }
 
@@ -38,7 +47,27 @@ struct ShardProxyState {
     /// there. So a direct send never overtakes a buffered message.
     ingress: Option<Arc<dyn RemoteTarget>>,
     buffered: VecDeque<BufferedMessage>,
+    /// The times of `buffered`, and of the messages that the task has taken but not sent.
+    times: BufferTimes,
+    recent_tells: RecentTells,
     is_closed: bool,
+}
+
+impl ShardProxyState {
+    fn update_times(&mut self) {
+        self.times = BufferTimes::default();
+        for message in &self.buffered {
+            self.times = message.add_to(self.times);
+        }
+    }
+
+    #[inline]
+    fn record_accepted(&mut self, serialized: &SerializedMessage, send_metadata: &SendMetadata) {
+        if send_metadata.ask == 0 {
+            let cost = credit_cost(serialized.body.len(), serialized.reply_channels.len());
+            self.recent_tells.record(&serialized.body, cost);
+        }
+    }
 }
 
 /// A message that waits for its shard.
@@ -47,6 +76,65 @@ pub(super) struct BufferedMessage {
     pub(super) send_metadata: SendMetadata,
     pub(super) since: Instant,
     pub(super) permit: BufferPermit,
+}
+
+impl BufferedMessage {
+    /// Returns when the message expires, if it is an ask.
+    ///
+    /// An ask expires just before its own timeout. The timeout would tell the caller that the
+    /// message was perhaps delivered, although it certainly was not.
+    pub(super) fn ask_expiry(&self) -> Option<Instant> {
+        let deadline = ask_deadline(&self.serialized, &self.send_metadata)?;
+        let margin = deadline.duration_since(self.since) / 10;
+        Some(
+            deadline
+                .checked_sub(margin.clamp(MIN_EXPIRY_MARGIN, MAX_EXPIRY_MARGIN))
+                .unwrap_or(deadline),
+        )
+    }
+
+    /// Returns `times`, changed to cover this message too.
+    fn add_to(&self, times: BufferTimes) -> BufferTimes {
+        BufferTimes {
+            oldest: times.oldest.or(Some(self.since)),
+            first_ask_expiry: times.first_ask_expiry.into_iter().chain(self.ask_expiry()).min(),
+        }
+    }
+}
+
+/// Returns the deadline of the ask that `serialized` was made for, or `None` if it is a tell.
+pub(super) fn ask_deadline(
+    serialized: &SerializedMessage,
+    send_metadata: &SendMetadata,
+) -> Option<Instant> {
+    let mut channels = serialized.reply_channels.iter();
+    channels.find(|channel| channel.token() == send_metadata.ask).map(|ask| ask.deadline())
+}
+
+/// Messages that the task has taken from the buffer. Dropping this puts the unsent ones back.
+pub(super) struct TakenMessages<'a> {
+    proxy: &'a ShardProxy,
+    messages: VecDeque<BufferedMessage>,
+}
+
+impl TakenMessages<'_> {
+    pub(super) fn front(&self) -> Option<&BufferedMessage> {
+        self.messages.front()
+    }
+
+    pub(super) fn pop_front(&mut self) -> Option<BufferedMessage> {
+        self.messages.pop_front()
+    }
+}
+
+impl Drop for TakenMessages<'_> {
+    fn drop(&mut self) {
+        if !self.messages.is_empty() {
+            let mut state = self.proxy.state.lock();
+            self.messages.append(&mut state.buffered);
+            state.buffered = std::mem::take(&mut self.messages);
+        }
+    }
 }
 
 /// One message's share of the buffer's capacity. Dropping the permit frees that share.
@@ -82,8 +170,9 @@ pub(super) fn node_left_error() -> DeliveryError {
 }
 
 impl ShardProxy {
-    pub(super) fn new(capacity: usize, max_message: usize) -> Self {
+    pub(super) fn new(entity_type: &str, capacity: usize, max_message: usize) -> Self {
         Self {
+            entity_type: entity_type.into(),
             state: Lock::default(),
             accepted: AtomicU64::new(0),
             freed: AtomicU64::new(0),
@@ -100,7 +189,18 @@ impl ShardProxy {
         serialized: &SerializedMessage,
         send_metadata: &SendMetadata,
     ) -> Result<(), DeliveryError> {
-        self.send_or_buffer(serialized, send_metadata).map_err(|failure| failure.error)
+        self.send_or_buffer(serialized, send_metadata).map_err(|failure| match failure.error.kind {
+            ErrorKind::Full => self.no_room_error(ErrorKind::Full),
+            _ => failure.error,
+        })
+    }
+
+    /// Returns the error for a message that found no room. It names the entity that is the likely
+    /// cause.
+    #[cold]
+    pub(super) fn no_room_error(&self, kind: ErrorKind) -> DeliveryError {
+        let detail = self.state.lock().recent_tells.describe(&self.entity_type);
+        DeliveryError { detail, ..DeliveryError::before_delivery(kind) }
     }
 
     #[inline]
@@ -115,7 +215,10 @@ impl ShardProxy {
         if let Some(ingress) = &state.ingress {
             debug_assert!(state.buffered.is_empty(), "a direct send would overtake the buffer");
             match ingress.try_send(serialized, send_metadata) {
-                Ok(()) => return Ok(()),
+                Ok(()) => {
+                    state.record_accepted(serialized, send_metadata);
+                    return Ok(());
+                }
                 Err(error) if is_ingress_gone(&error) => state.ingress = None,
                 Err(error) => return Err(SendFailure { error, ingress: Some(ingress.clone()) }),
             }
@@ -135,15 +238,19 @@ impl ShardProxy {
         let cost = (credit_cost(serialized.body.len(), serialized.reply_channels.len())
             + size_of::<BufferedMessage>()) as u64;
         self.accepted.fetch_add(cost, SeqCst);
-        state.buffered.push_back(BufferedMessage {
+        state.record_accepted(serialized, send_metadata);
+        let message = BufferedMessage {
             serialized: serialized.clone(),
             send_metadata: send_metadata.clone(),
             since: Instant::now(),
             permit: BufferPermit { proxy: self.clone(), cost },
-        });
-        let is_first = state.buffered.len() == 1;
+        };
+        let times = message.add_to(state.times);
+        let must_wake = state.buffered.is_empty() || times != state.times;
+        state.times = times;
+        state.buffered.push_back(message);
         drop(state);
-        if is_first {
+        if must_wake {
             self.arrived.notify_waiters();
         }
         Ok(())
@@ -170,7 +277,11 @@ impl ShardProxy {
             };
             match full_ingress.send_when_room(serialized, send_metadata).await {
                 Err(error) if is_ingress_gone(&error) => {}
-                result => return result,
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    self.state.lock().record_accepted(serialized, send_metadata);
+                    return Ok(());
+                }
             }
         }
     }
@@ -180,38 +291,48 @@ impl ShardProxy {
     pub(super) async fn take_buffered(
         &self,
         ingress: Option<&Arc<dyn RemoteTarget>>,
-    ) -> VecDeque<BufferedMessage> {
-        wait_for(&self.arrived, || {
+    ) -> TakenMessages<'_> {
+        let take = || {
             let mut state = self.state.lock();
-            let messages = std::mem::take(&mut state.buffered);
-            if messages.is_empty() && ingress.is_some() {
+            if !state.buffered.is_empty() {
+                return Some(std::mem::take(&mut state.buffered));
+            }
+            state.times = BufferTimes::default();
+            if ingress.is_some() {
                 state.ingress = ingress.cloned();
                 self.room.notify_waiters();
             }
-            (!messages.is_empty()).then_some(messages)
-        })
-        .await
+            None
+        };
+        TakenMessages { proxy: self, messages: wait_for(&self.arrived, take).await }
     }
 
-    /// Makes senders buffer again, and puts the `unsent` messages back at the front of the buffer.
-    pub(super) fn start_buffering(&self, mut unsent: VecDeque<BufferedMessage>) {
+    /// Waits until the buffer's times differ from `known`.
+    pub(super) async fn wait_for_other_times(&self, known: BufferTimes) -> BufferTimes {
+        wait_for(&self.arrived, || Some(self.state.lock().times).filter(|times| *times != known))
+            .await
+    }
+
+    /// Makes senders buffer again.
+    pub(super) fn start_buffering(&self) {
         let mut state = self.state.lock();
-        unsent.append(&mut state.buffered);
         state.ingress = None;
-        state.buffered = unsent;
+        state.update_times();
     }
 
-    /// Takes the buffered messages for which `should_take` returns true.
+    /// Takes the buffered messages for which `should_take` returns true, and makes the buffer's
+    /// times exact.
     pub(super) fn take_if(
         &self,
         should_take: impl Fn(&BufferedMessage) -> bool,
     ) -> VecDeque<BufferedMessage> {
         let mut state = self.state.lock();
-        if !state.buffered.iter().any(&should_take) {
-            return VecDeque::new();
+        let mut taken = VecDeque::new();
+        if state.buffered.iter().any(&should_take) {
+            (taken, state.buffered) =
+                std::mem::take(&mut state.buffered).into_iter().partition(should_take);
         }
-        let (taken, kept) = state.buffered.drain(..).partition(should_take);
-        state.buffered = kept;
+        state.update_times();
         taken
     }
 

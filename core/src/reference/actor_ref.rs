@@ -107,7 +107,8 @@ impl<M: Send + 'static> ActorRef<M> {
     /// Returns how many messages are queued or being handled.
     ///
     /// For a router, this is the sum over its routees. The depth of a remote actor is known only
-    /// while that actor is a routee. The depth of an entity is 0.
+    /// while that actor is a routee. The depth of an entity is unknown to its ref, even on the
+    /// entity's own node. An unknown depth is returned as 0.
     pub fn depth(&self) -> usize {
         self.0.load().div_ceil(2)
     }

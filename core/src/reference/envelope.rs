@@ -59,6 +59,12 @@ impl Metadata {
         drop(credit);
     }
 
+    /// Does the same as `release_credit`, and holds `guard` in place of the credit.
+    pub fn replace_credit(&self, guard: impl Any + Send + Sync) {
+        let credit = self.credit.as_ref().and_then(|credit| credit.lock().replace(Box::new(guard)));
+        drop(credit);
+    }
+
     /// Returns this metadata with the trace context `bytes` added. Returns it unchanged if the
     /// context is malformed or tracing is off.
     pub fn with_trace(self: Arc<Self>, bytes: &[u8]) -> Arc<Self> {

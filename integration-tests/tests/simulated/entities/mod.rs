@@ -3,11 +3,15 @@
 mod bulk;
 mod chaos;
 mod disks;
+mod cut_link;
 mod entity_cluster;
 mod event_log;
 mod late_answers;
 mod messages;
 mod moves;
+mod overload;
 mod quorum;
 mod renewals;
 mod voters;
+mod work_in_progress;
+mod worker;

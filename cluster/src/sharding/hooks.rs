@@ -1,0 +1,30 @@
+//! Code that runs when a node starts to own a shard, and when it stops.
+
+use futures_util::future::BoxFuture;
+
+/// What an entity type does on the owner of a shard, besides running the entities.
+///
+/// Each call of `start` is followed by one call of `stop`. The node keeps its claim on the shard
+/// until `stop` has ended, but it may lose its lease at any time.
+pub(super) trait ShardHooks: Send + Sync {
+    /// Runs when the shard is granted. No entity of the shard runs before it has ended. It is
+    /// cancelled if the node loses the shard.
+    fn start(&self, shard: u16, fence: u64) -> BoxFuture<'_, ()>;
+
+    /// Runs after the last entity of the shard has terminated. It is cancelled at the end of the
+    /// hand-off timeout, but gets at least a second.
+    fn stop(&self, shard: u16, fence: u64) -> BoxFuture<'_, ()>;
+}
+
+/// The hooks of entities whose shards have no state of their own.
+pub(super) struct NoHooks;
+
+impl ShardHooks for NoHooks {
+    fn start(&self, _: u16, _: u64) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    fn stop(&self, _: u16, _: u64) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
