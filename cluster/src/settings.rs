@@ -32,7 +32,7 @@ pub struct ClusterSettings {
     /// The settings of the quorum.
     pub quorum: QuorumSettings,
     #[cfg_attr(not(feature = "entities"), expect(dead_code))]
-    pub(crate) entities: EntitySettings,
+    pub(crate) entities: ShardingSettings,
 }
 
 /// The settings of the quorum.
@@ -51,7 +51,7 @@ pub struct QuorumSettings {
 /// The settings in the `airside.cluster.entities` block.
 #[derive(Clone, Debug)]
 #[cfg_attr(not(feature = "entities"), expect(dead_code))]
-pub(crate) struct EntitySettings {
+pub(crate) struct ShardingSettings {
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) shard_buffer: usize,
     pub(crate) owner_timeout: Duration,
@@ -88,7 +88,7 @@ impl ClusterSettings {
             remote: airside_remote::RemoteSettings::read(config)?,
             seeds,
             quorum,
-            entities: EntitySettings::read(&block.block("entities")?)?,
+            entities: ShardingSettings::read(&block.block("entities")?)?,
             roles,
             probe_period: block.read("probe-period", "a duration of 10ms or more", |_| {
                 block.period("probe-period").ok().filter(|period| period.as_millis() >= 10)
@@ -121,7 +121,7 @@ impl QuorumSettings {
     }
 }
 
-impl EntitySettings {
+impl ShardingSettings {
     fn read(block: &ConfigBlock) -> Result<Self, ConfigError> {
         block.check_keys(&[])?;
         // The outer `None` means that the value is invalid, and the inner `None` means `off`.

@@ -14,7 +14,7 @@ use crate::membership::MembershipCommand;
 /// How long other nodes get to react to the news that this node is leaving. Groups and plain refs
 /// have no routees to withdraw, so there is no event that this node could wait for.
 const LEAVE_NOTICE: Duration = Duration::from_millis(250);
-/// The most time of a leave's deadline that is reserved for saying goodbye to the peers.
+/// The longest time that a leaving node reserves for closing its connections.
 const MAX_GOODBYE_TIME: Duration = Duration::from_secs(2);
 /// How long a node whose actors have stopped waits for its last messages to entities.
 #[cfg(feature = "entities")]

@@ -162,7 +162,7 @@ impl FailureDetector {
 
     pub(super) fn remove(&mut self, id: &NodeId) {
         if let Some(peer) = self.peers.remove(id) {
-            debug!(member = %id.address, incarnation = id.incarnation, "the member is removed");
+            debug!(member = %id.address, incarnation = id.incarnation, "the failure detector removes the member");
             self.changes.push(Member {
                 status: Status::Removed,
                 is_answering: false,

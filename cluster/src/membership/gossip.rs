@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::identity::{GossipIdentity, GossipState, MemberUpdate};
+use super::identity::{GossipIdentity, MemberUpdate, SwimStatus};
 use super::messages::{decode, encode};
 
 /// A packet of this size, plus the byte for the kind of datagram, fits the smallest QUIC datagram.
@@ -182,9 +182,9 @@ impl foca::Identity for GossipIdentity {
 impl From<MemberUpdate> for foca::Member<GossipIdentity> {
     fn from(update: MemberUpdate) -> Self {
         let state = match update.state {
-            GossipState::Alive => State::Alive,
-            GossipState::Suspect => State::Suspect,
-            GossipState::Down => State::Down,
+            SwimStatus::Alive => State::Alive,
+            SwimStatus::Suspect => State::Suspect,
+            SwimStatus::Down => State::Down,
         };
         Self::new(update.identity, update.refutations, state)
     }
@@ -193,9 +193,9 @@ impl From<MemberUpdate> for foca::Member<GossipIdentity> {
 impl From<&foca::Member<GossipIdentity>> for MemberUpdate {
     fn from(member: &foca::Member<GossipIdentity>) -> Self {
         let state = match member.state() {
-            State::Alive => GossipState::Alive,
-            State::Suspect => GossipState::Suspect,
-            State::Down => GossipState::Down,
+            State::Alive => SwimStatus::Alive,
+            State::Suspect => SwimStatus::Suspect,
+            State::Down => SwimStatus::Down,
         };
         Self { identity: member.id().clone(), refutations: member.incarnation(), state }
     }

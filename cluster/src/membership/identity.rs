@@ -21,12 +21,12 @@ pub(crate) struct MemberUpdate {
     pub(crate) identity: GossipIdentity,
     /// SWIM calls this the incarnation number. The node itself raises it to refute a suspicion.
     pub(crate) refutations: u16,
-    pub(crate) state: GossipState,
+    pub(crate) state: SwimStatus,
 }
 
 /// The state of a node in SWIM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum GossipState {
+pub(crate) enum SwimStatus {
     Alive,
     Suspect,
     Down,

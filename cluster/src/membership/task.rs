@@ -12,7 +12,7 @@ use tracing::{debug, warn};
 use super::discovery::{discover, follow_seed};
 use super::failure_detector::FailureDetector;
 use super::gossip::{Gossip, GossipOutput};
-use super::identity::{GossipIdentity, GossipState, MemberUpdate};
+use super::identity::{GossipIdentity, MemberUpdate, SwimStatus};
 use super::member::{Member, Status};
 use super::messages::{MembershipDatagram, MembershipMessage, NodeMetadata, decode, encode};
 use super::view::MemberView;
@@ -179,7 +179,7 @@ impl MembershipTask {
         let is_down = reason != LinkLossReason::GivenUp;
         let update = self.gossip.update_for(&peer.address);
         let update = update.filter(|update| update.identity.node == *peer && is_down);
-        self.gossip.learn(update.map(|update| MemberUpdate { state: GossipState::Down, ..update }));
+        self.gossip.learn(update.map(|update| MemberUpdate { state: SwimStatus::Down, ..update }));
     }
 
     fn handle_message(&mut self, peer: NodeId, message: MembershipMessage) {
@@ -192,20 +192,20 @@ impl MembershipTask {
                 self.missing.retain(|missing| missing.address != peer.address);
                 self.failure_detector.set_metadata(&peer, metadata);
                 let identity = GossipIdentity { node: peer.clone(), generation };
-                let update = MemberUpdate { identity, refutations: 0, state: GossipState::Alive };
+                let update = MemberUpdate { identity, refutations: 0, state: SwimStatus::Alive };
                 self.gossip.learn([update]);
                 self.sync_gossip_state(&peer);
             }
             MembershipMessage::Table { mut updates, wants_answer } => {
                 for update in &updates {
-                    if update.state != GossipState::Down {
+                    if update.state != SwimStatus::Down {
                         self.connect_unless_member(&update.identity.node);
                     }
                 }
                 // After a partition, the other side believes that all of this side is down. So bad
                 // news is accepted only about peers that are silent toward this node too.
                 updates.retain(|update| {
-                    update.state == GossipState::Alive
+                    update.state == SwimStatus::Alive
                         || self.failure_detector.is_silent(&update.identity.node)
                 });
                 self.gossip.learn(updates);
@@ -231,7 +231,7 @@ impl MembershipTask {
     fn sync_gossip_state(&mut self, peer: &NodeId) {
         let update = self.gossip.update_for(&peer.address);
         let is_alive = update.as_ref().is_some_and(|update| {
-            update.identity.node == *peer && update.state != GossipState::Down
+            update.identity.node == *peer && update.state != SwimStatus::Down
         });
         self.failure_detector.set_down_in_gossip(peer, !is_alive);
         if !is_alive {
@@ -306,7 +306,7 @@ impl MembershipTask {
     /// forgotten any other incarnation at that address.
     fn handle_gossip_change(&mut self, node: &NodeId) {
         let update = self.gossip.update_for(&node.address);
-        let is_alive = update.is_some_and(|update| update.state != GossipState::Down);
+        let is_alive = update.is_some_and(|update| update.state != SwimStatus::Down);
         if is_alive {
             self.connect_unless_member(node);
         }
@@ -331,7 +331,7 @@ impl MembershipTask {
     fn send_table(&self, peer: &NodeId, wants_answer: bool) {
         let mut updates: Vec<_> = self.gossip.updates().collect();
         // If the table is too long, the nodes that are down are left out first.
-        updates.sort_by_key(|update| update.state == GossipState::Down);
+        updates.sort_by_key(|update| update.state == SwimStatus::Down);
         updates.truncate(MAX_TABLE_UPDATES);
         self.send(peer, &MembershipMessage::Table { updates, wants_answer });
     }

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::gossip::{Gossip, GossipOutput};
-use super::identity::{GossipIdentity, GossipState, MemberUpdate};
+use super::identity::{GossipIdentity, MemberUpdate, SwimStatus};
 use super::messages::{HostedKind, MembershipMessage, NodeMetadata, decode, encode};
 
 fn identity(address: &str) -> GossipIdentity {
@@ -18,7 +18,7 @@ fn identity(address: &str) -> GossipIdentity {
 }
 
 fn alive(address: &str) -> MemberUpdate {
-    MemberUpdate { identity: identity(address), refutations: 0, state: GossipState::Alive }
+    MemberUpdate { identity: identity(address), refutations: 0, state: SwimStatus::Alive }
 }
 
 /// Returns the gossip of a node that knows one other node, and the first probe that it sends.
@@ -45,7 +45,7 @@ fn first_probe() -> (Gossip, Vec<u8>) {
 fn messages_have_their_golden_bytes() {
     let kinds = vec![HostedKind { name: "k".into(), message: "m".into(), deployer: 1 }];
     let metadata = NodeMetadata { roles: vec!["r".into()], kinds, is_leaving: true };
-    let down = MemberUpdate { refutations: 3, state: GossipState::Down, ..alive("b:2") };
+    let down = MemberUpdate { refutations: 3, state: SwimStatus::Down, ..alive("b:2") };
     for (message, golden) in [
         (
             MembershipMessage::Metadata { generation: 9, metadata },

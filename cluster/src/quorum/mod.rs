@@ -41,6 +41,6 @@ mod wire_tests;
 pub use health::VoterHealth;
 pub(crate) use lease::LeaseGuard;
 pub(crate) use ownership::{OwnershipState, ShardClaim};
-pub(crate) use start::Quorum;
+pub(crate) use start::QuorumHandle;
 pub use store::{Recovery, StoreError};
 pub(crate) use table::EntityTypeSpec;

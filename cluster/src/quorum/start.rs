@@ -20,14 +20,14 @@ use crate::receptionist::Receptionist;
 use crate::settings::QuorumSettings;
 
 /// A handle to this node's part in the quorum: its lease client, and its voter if it has one.
-pub(crate) struct Quorum {
+pub(crate) struct QuorumHandle {
     pub(crate) ownership_state: Arc<OwnershipState>,
     /// The quorum's tasks own the store, so that it also closes if the network thread ends without
     /// a call to `close`.
     store: Weak<VoterStore>,
 }
 
-impl Quorum {
+impl QuorumHandle {
     /// Starts the quorum's tasks and its service actor.
     ///
     /// This must be called on the network thread, on which `system_actors` also runs its actors. A

@@ -60,21 +60,21 @@ impl HostedRoutees {
     }
 
     /// Counts one more routee, or returns `None` if the node is leaving.
-    fn admit(self: &Arc<Self>) -> Option<HostedRouteeGuard> {
+    fn admit(self: &Arc<Self>) -> Option<HostedRouteeCountGuard> {
         self.0.update(|state| {
             if state.is_closed {
                 return None;
             }
             state.count += 1;
-            Some(HostedRouteeGuard(self.clone()))
+            Some(HostedRouteeCountGuard(self.clone()))
         })
     }
 }
 
 /// Keeps one routee counted in `HostedRoutees` until it is dropped.
-struct HostedRouteeGuard(Arc<HostedRoutees>);
+struct HostedRouteeCountGuard(Arc<HostedRoutees>);
 
-impl Drop for HostedRouteeGuard {
+impl Drop for HostedRouteeCountGuard {
     fn drop(&mut self) {
         self.0.0.update(|state| {
             debug_assert!(state.count > 0, "every guard was counted");
@@ -99,14 +99,14 @@ pub(super) struct RouteeDeployer<M: RemoteMessage> {
     routee_factory: RouteeFactory<M>,
     hosted_routees: Arc<HostedRoutees>,
     /// The routees by the router actor of their pool, and then by their slot number.
-    pools: HashMap<ActorRef<()>, BTreeMap<u64, DeployedRoutee<M>>>,
+    pools: HashMap<ActorRef<()>, BTreeMap<u64, StartedRoutee<M>>>,
 }
 
 /// A routee that a deployer has started.
-struct DeployedRoutee<M> {
+struct StartedRoutee<M> {
     actor: ActorRef<M>,
     /// This is `None` if the pool is on this node.
-    _guard: Option<HostedRouteeGuard>,
+    _guard: Option<HostedRouteeCountGuard>,
 }
 
 impl<M: RemoteMessage> RouteeDeployer<M> {
@@ -122,7 +122,7 @@ impl<M: RemoteMessage> RouteeDeployer<M> {
         request: &DeployRoutees<M>,
         slot: u64,
         ctx: &Context<Self>,
-    ) -> Result<DeployedRoutee<M>, String> {
+    ) -> Result<StartedRoutee<M>, String> {
         let is_for_other_node = request.owner.node() != ctx.node();
         let guard = if is_for_other_node {
             Some(self.hosted_routees.admit().ok_or("its node is leaving")?)
@@ -137,7 +137,7 @@ impl<M: RemoteMessage> RouteeDeployer<M> {
         let mut attempt = 1;
         loop {
             match self.routee_factory.spawn(&Spawner::of(ctx), &name, &request.router) {
-                Ok(actor) => return Ok(DeployedRoutee { actor, _guard: guard }),
+                Ok(actor) => return Ok(StartedRoutee { actor, _guard: guard }),
                 // A routee of an earlier pool of the same name may still be stopping.
                 Err(error) if error.kind() == SpawnErrorKind::NameTaken => {
                     attempt += 1;
@@ -184,7 +184,7 @@ impl<M: RemoteMessage> RouteeDeployer<M> {
 }
 
 fn stop_routees<M: RemoteMessage>(
-    routees: BTreeMap<u64, DeployedRoutee<M>>,
+    routees: BTreeMap<u64, StartedRoutee<M>>,
     ctx: &Context<RouteeDeployer<M>>,
 ) {
     let mode = Spawner::of(ctx).routee_stop_mode();

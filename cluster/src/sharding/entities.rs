@@ -24,7 +24,7 @@ use super::shard_proxy::ShardProxy;
 use crate::context::ClusterContext;
 use crate::error::JoinError;
 use crate::kv_store::KvStore;
-use crate::quorum::Quorum;
+use crate::quorum::QuorumHandle;
 use crate::receptionist::Receptionist;
 use crate::settings::ClusterSettings;
 
@@ -36,7 +36,7 @@ const STUCK_WARNING_PERIOD: Duration = Duration::from_secs(60);
 
 /// The entities and singletons of one node, and the node's part in the quorum.
 pub struct Sharding {
-    quorum: Quorum,
+    quorum: QuorumHandle,
     regions: Arc<RegionProxies>,
     root: Spawner,
     receptionist: Receptionist,
@@ -57,7 +57,8 @@ impl Sharding {
         if settings.quorum.voters.is_empty() {
             return Ok(None);
         }
-        let quorum = Quorum::start(cluster, system_actors, receptionist, &settings.quorum, disk)?;
+        let quorum =
+            QuorumHandle::start(cluster, system_actors, receptionist, &settings.quorum, disk)?;
         let regions = Arc::new(RegionProxies::new(ShardingContext {
             cluster: cluster.clone(),
             ownership_state: quorum.ownership_state.clone(),

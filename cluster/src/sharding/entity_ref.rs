@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-use airside_core::internal::actors::{ActorHandle, ActorId, Lifecycle, StopMode};
+use airside_core::internal::actors::{ActorControl, ActorHandle, ActorId, StopMode};
 use airside_core::internal::delivery::DeliveryError;
 use airside_core::internal::routing::stable_hash;
 use airside_core::internal::runtime::TaskSpawner;
@@ -157,7 +157,7 @@ impl RemoteTarget for EntityRef {
     }
 }
 
-impl Lifecycle for EntityRef {
+impl ActorControl for EntityRef {
     fn path(&self) -> &Arc<str> {
         &self.path
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use airside_core::internal::actors::{
-    Lease, Lifecycle, Spawner, UnstartedActor, lifecycle_of, spawn_config_error,
+    ActorControl, Lease, Spawner, UnstartedActor, lifecycle_of, spawn_config_error,
 };
 use airside_core::{Actor, ActorRef, Context, Failure, Props, SpawnError};
 
@@ -18,7 +18,7 @@ pub(super) struct EntitySpawner<M> {
     /// This is a closure so that the type of the actor does not spread to the shard.
     prepare: Box<PrepareFn<M>>,
     spawner: Spawner,
-    region: Arc<dyn Lifecycle>,
+    region: Arc<dyn ActorControl>,
     lease_guard: Arc<LeaseGuard>,
 }
 

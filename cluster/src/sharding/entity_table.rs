@@ -243,7 +243,7 @@ impl<M: Send + 'static> EntityTable<M> {
         has_entities
     }
 
-    /// Refuses new messages, and stops each entity behind the last message of its backlog. Returns
+    /// Refuses new messages, and stops each entity after the last message of its backlog. Returns
     /// the number of entities.
     pub(super) fn stop_all(&self, deadline: Instant) -> usize {
         let mut state = self.state.lock();

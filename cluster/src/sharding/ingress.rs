@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use airside_core::internal::actors::{ActorHandle, Lifecycle, StopMode};
+use airside_core::internal::actors::{ActorControl, ActorHandle, StopMode};
 use airside_core::internal::delivery::{DeliveryError, Metadata, SendProgress};
 use airside_core::internal::util::Observable;
 use airside_core::internal::wire::{LocalTarget, RefResolver, SerializedMessage, decode, deliver};
@@ -46,7 +46,7 @@ impl<M: RemoteMessage> ShardIngress<M> {
 }
 
 impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
-    fn lifecycle(&self) -> &dyn Lifecycle {
+    fn lifecycle(&self) -> &dyn ActorControl {
         self
     }
 
@@ -95,7 +95,7 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
     }
 }
 
-impl<M: RemoteMessage> Lifecycle for ShardIngress<M> {
+impl<M: RemoteMessage> ActorControl for ShardIngress<M> {
     fn path(&self) -> &Arc<str> {
         &self.shard.region_path
     }

@@ -11,8 +11,9 @@
 //! A shard has one ingress for each node that sends to it. A hand-off loses no message, because it
 //! takes these steps in order:
 //!
-//! 1. The quorum's leader recalls the shard.
-//! 2. Each sender starts to buffer, and closes its ingress behind its last message.
+//! 1. The quorum's leader recalls the shard. An owner that leaves the cluster does not wait for
+//!    this: the news that it leaves starts steps 2 and 3, and the recall follows.
+//! 2. Each sender starts to buffer, and closes its ingress after its last message.
 //! 3. The entities handle their messages, finish their work in progress, and stop.
 //! 4. The owner gives up its claim, so the shard is released and granted to another node.
 //! 5. Each sender opens an ingress on the new owner, and sends its buffer.

@@ -34,7 +34,7 @@ impl HandOffCause {
         match self {
             Self::Recalled => "the leader has recalled the shard",
             Self::GrantEnded => "the quorum has taken the grant back",
-            Self::OfferWithdrawn => "it no longer offers to host the entity type",
+            Self::OfferWithdrawn => "this node has stopped hosting the entity type",
             Self::LeaseEnded => "its lease has ended",
             Self::RegionStopped => "its shard region has stopped",
         }
@@ -164,7 +164,7 @@ impl Owner {
         }
         match (self.state, event) {
             (State::Starting, OwnerEvent::StartHookEnded) => {
-                self.log.step("the owner takes the shard into use");
+                self.log.step("the owner claims the shard");
                 self.keep_running(now, false)
             }
             (State::Running { next_sweep: None }, OwnerEvent::FirstEntityStarted) => {
@@ -178,7 +178,7 @@ impl Owner {
                 Some(self.begin_hand_off(now, cause))
             }
             (State::AwaitingSenders { deadline, .. }, OwnerEvent::SendersClosed) => {
-                let step = "the owner has seen every sender close its ingress or fall silent";
+                let step = "every sender has closed its ingress or does not answer";
                 Some(self.stop_entities(step, deadline))
             }
             (State::AwaitingSenders { deadline, .. }, OwnerEvent::Deadline) => {

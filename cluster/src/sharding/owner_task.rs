@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use airside_core::internal::actors::{Lease, Lifecycle, StopMode};
+use airside_core::internal::actors::{ActorControl, Lease, StopMode};
 use airside_core::internal::util::Observable;
 use airside_core::internal::wire::WireRef;
 use airside_core::{ErrorKind, RemoteMessage};
@@ -17,7 +17,7 @@ use super::hand_off_log::HandOffLog;
 use super::hooks::ShardHooks;
 use super::ingress::ShardIngress;
 use super::owner::{HandOffCause, Owner, OwnerAction, OwnerEvent, OwnerSettings};
-use super::protocol::LocateShard;
+use super::protocol::OpenIngress;
 use super::shard::Shard;
 use super::waiting::{finish, sleep_until_some};
 use crate::quorum::ShardClaim;
@@ -26,7 +26,7 @@ use crate::quorum::ShardClaim;
 #[derive(Default)]
 pub(super) struct OwnerRequests {
     /// The latest request of each sender. They wait here while the start hook runs.
-    pub(super) locates: BTreeMap<NodeId, LocateShard>,
+    pub(super) locates: BTreeMap<NodeId, OpenIngress>,
     pub(super) hand_off: Option<HandOffCause>,
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Asks a shard region to open an ingress into a shard.
 #[derive(Serialize, Deserialize)]
-pub(super) struct LocateShard {
+pub(super) struct OpenIngress {
     pub(super) shard: u16,
     pub(super) fence: u64,
     pub(super) from: NodeId,
@@ -16,7 +16,7 @@ pub(super) struct LocateShard {
     pub(super) reply: ReplyTo<Option<WireRef>>,
 }
 
-impl RemoteMessage for LocateShard {
+impl RemoteMessage for OpenIngress {
     const NAME: &'static str = "airside.locate";
     const CODEC: Codec = Codec::Cbor;
 }
@@ -41,7 +41,7 @@ mod tests {
     #[tokio::test]
     async fn locate_shard_and_stop_entity_have_their_golden_bytes() {
         let from = NodeId { address: "a:1".parse().unwrap(), incarnation: 7 };
-        check(LocateShard::NAME, &LocateShard { shard: 1, fence: 2, from, reply: reply() });
+        check(OpenIngress::NAME, &OpenIngress { shard: 1, fence: 2, from, reply: reply() });
         check(StopEntity::NAME, &StopEntity { kill: true, reply: reply() });
     }
 }

@@ -14,7 +14,7 @@ use super::hand_off_log::HandOffLog;
 use super::hooks::ShardHooks;
 use super::owner::{HandOffCause, OwnerSettings};
 use super::owner_task::{OwnerRequests, OwnerTask};
-use super::protocol::LocateShard;
+use super::protocol::OpenIngress;
 use super::region_proxy::ShardingContext;
 use super::shard::Shard;
 use crate::quorum::{EntityTypeSpec, LeaseGuard};
@@ -28,7 +28,7 @@ const FASTEST_SWEEP: Duration = Duration::from_millis(1);
 
 /// A message to a shard region.
 pub(super) enum RegionEvent {
-    Locate(LocateShard),
+    Locate(OpenIngress),
     /// The ownership state has changed, and has this revision.
     OwnershipChanged(u64),
     /// The task of this shard has given up its claim.
@@ -138,7 +138,7 @@ impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
     }
 
     /// Passes `locate` to the task of its shard, or refuses it.
-    fn locate(&mut self, locate: LocateShard, ctx: &Context<Self>) {
+    fn locate(&mut self, locate: OpenIngress, ctx: &Context<Self>) {
         // The sender may have heard of a grant before this actor has.
         self.reconcile(locate.shard, ctx);
         // A hand-off waits only for senders that are members, so no other node gets an ingress.

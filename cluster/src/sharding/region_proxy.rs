@@ -11,13 +11,13 @@ use super::backlog::ParkedBytes;
 use super::shard_proxy::ShardProxy;
 use crate::context::ClusterContext;
 use crate::quorum::{EntityTypeSpec, OwnershipState};
-use crate::settings::EntitySettings;
+use crate::settings::ShardingSettings;
 
 /// What all the shard regions and region proxies of a node share.
 pub(super) struct ShardingContext {
     pub(super) cluster: ClusterContext,
     pub(super) ownership_state: Arc<OwnershipState>,
-    pub(super) settings: EntitySettings,
+    pub(super) settings: ShardingSettings,
     /// This spawns on the default executor, because its tasks decode the messages for this node's
     /// entities.
     pub(super) task_spawner: TaskSpawner,

@@ -82,7 +82,7 @@ pub(super) enum SenderAction {
     CancelLocate,
     /// Send the buffer and all later messages through the ingress, and watch the ingress.
     StartSending(ShardOwner),
-    /// Buffer further messages, and close the ingress behind the last message that was sent.
+    /// Buffer further messages, and close the ingress after the last message that was sent.
     CloseIngress,
     /// Forget the ingress. If its owner is silent, fail the asks that went through it.
     DropIngress(ShardOwner),

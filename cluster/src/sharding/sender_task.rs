@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::ErrorKind;
-use airside_core::internal::actors::{Lifecycle, StopMode};
+use airside_core::internal::actors::{ActorControl, StopMode};
 use airside_core::internal::delivery::{DeliveryError, Metadata};
 use airside_core::internal::wire::{LocalTarget, RemoteTarget, ResolvedRef, SerializedMessage};
 use futures_util::future::BoxFuture;
@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::entity_header;
 use super::hand_off_log::HandOffLog;
-use super::protocol::LocateShard;
+use super::protocol::OpenIngress;
 use super::region_proxy::RegionProxy;
 use super::sender::{
     BufferTimes, Grant, OwnerStatus, Sender, SenderAction, SenderEvent, SenderLimits, ShardOwner,
@@ -43,7 +43,7 @@ struct Connection<'a> {
     watching: Option<BoxFuture<'static, ()>>,
 }
 
-fn lifecycle(ingress: &ResolvedRef) -> &dyn Lifecycle {
+fn lifecycle(ingress: &ResolvedRef) -> &dyn ActorControl {
     match ingress {
         ResolvedRef::Local(target) => target.lifecycle(),
         ResolvedRef::Remote(remote) => &**remote,
@@ -219,7 +219,7 @@ impl SenderTask {
         let path = format!("/{}", spec.name);
         let region = find(cluster, &owner.node, &path, Duration::MAX).await.ok()?;
         let from = cluster.network.id().clone();
-        let request = |reply| LocateShard { shard: self.shard, fence: owner.fence, from, reply };
+        let request = |reply| OpenIngress { shard: self.shard, fence: owner.fence, from, reply };
         let wire = region.ask(request, Duration::MAX).await.ok()??;
         cluster.resolver().resolve(wire, message_name).ok()
     }

@@ -210,7 +210,7 @@ impl ShardProxy {
         send_metadata: &SendMetadata,
     ) -> Result<(), SendFailure> {
         // The lock is held during a direct send. So after `start_buffering` has returned, no send
-        // is in progress, and the ingress can be closed behind the last message.
+        // is in progress, and the ingress can be closed after the last message.
         let mut state = self.state.lock();
         if let Some(ingress) = &state.ingress {
             debug_assert!(state.buffered.is_empty(), "a direct send would overtake the buffer");

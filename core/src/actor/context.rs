@@ -15,7 +15,7 @@ use super::{KeepAlive, Props, Spawner};
 use crate::actor_registry::{AnyActor, Children};
 use crate::error::{Failure, SpawnError};
 use crate::reference::{
-    ActorHandle, ActorRef, Lifecycle, StopMode, StopReason, Terminated, current_actor,
+    ActorControl, ActorHandle, ActorRef, StopMode, StopReason, Terminated, current_actor,
 };
 use crate::routing::Group;
 use crate::sync::Lock;
@@ -236,7 +236,7 @@ impl<A: Actor> Context<A> {
         self.inbox.unstash();
     }
 
-    pub(crate) fn lifecycle(&self) -> Arc<dyn Lifecycle> {
+    pub(crate) fn lifecycle(&self) -> Arc<dyn ActorControl> {
         self.inbox.cell.clone()
     }
 

@@ -19,7 +19,7 @@ use super::{Actor, Context, Props, Supervision};
 use crate::actor_registry::AnyActor;
 use crate::error::Failure;
 use crate::mailbox::{NextStep, Signal};
-use crate::reference::{Lifecycle, LocalActor, StopReason, current_actor};
+use crate::reference::{ActorControl, LocalActor, StopReason, current_actor};
 use crate::time::deadline_after;
 
 /// Everything that an actor's task owns.

@@ -10,8 +10,8 @@ use super::{Actor, Context, Props, TimeLimits};
 use crate::actor_registry::{AnyActor, Children};
 use crate::dispatch::{DispatchContext, Lease, LeasedContexts, inline};
 use crate::error::{Failure, SpawnError, SpawnErrorKind};
-use crate::mailbox::{MailboxHandle, MessageQueue, SharedMailbox};
-use crate::reference::{ActorRef, Lifecycle, StopMode};
+use crate::mailbox::{MessageQueue, OwnOrSharedQueue, SharedMailbox};
+use crate::reference::{ActorControl, ActorRef, StopMode};
 use crate::settings::{Deployment, entity_alias};
 use crate::system_shared::SystemShared;
 
@@ -95,9 +95,9 @@ impl Spawner {
                 descendants.extend(grandchildren.descendants());
             }
         }
-        let mut all: Vec<&dyn Lifecycle> = Vec::new();
-        all.extend(children.iter().map(|child| child.0.actor_handle() as &dyn Lifecycle));
-        all.extend(descendants.iter().map(|actor| actor.local_actor() as &dyn Lifecycle));
+        let mut all: Vec<&dyn ActorControl> = Vec::new();
+        all.extend(children.iter().map(|child| child.0.actor_handle() as &dyn ActorControl));
+        all.extend(descendants.iter().map(|actor| actor.local_actor() as &dyn ActorControl));
         for actor in &all {
             actor.stop(StopMode::Abort);
         }
@@ -145,7 +145,7 @@ impl Spawner {
         let system = self.system.clone();
         let serial = system.next_serial();
         let dispatch = self.add_lease(system.internal.clone());
-        let mailbox = MailboxHandle::Own(MessageQueue::new(None));
+        let mailbox = OwnOrSharedQueue::Own(MessageQueue::new(None));
         let cell = ActorCell::new(mailbox, path, serial, system, dispatch);
         cell.set_alias(self.children.alias_of(&cell.path));
         UnstartedActor(Inbox::new(Arc::new(cell), None))
@@ -198,11 +198,11 @@ impl Spawner {
             shared.join::<A, _>(serial, || Ok(create()?.shared(serial, attempts_teamwork)))
         };
         let mailbox = if let Some(shared) = pool.and_then(|pool| pool.shared_mailbox) {
-            MailboxHandle::Shared(join(shared, true)?)
+            OwnOrSharedQueue::Shared(join(shared, true)?)
         } else if let Some(attempts_teamwork) = dispatcher.dispatch.teamwork {
-            MailboxHandle::Shared(join(&dispatcher.shared_mailbox, attempts_teamwork)?)
+            OwnOrSharedQueue::Shared(join(&dispatcher.shared_mailbox, attempts_teamwork)?)
         } else {
-            MailboxHandle::Own(create()?)
+            OwnOrSharedQueue::Own(create()?)
         };
 
         let kind = options.and_then(|options| options.kind.as_deref());

@@ -11,7 +11,7 @@ use crate::dispatch::watchdog::Watchdog;
 use crate::dispatch::{DispatchContext, budget};
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::mailbox::Signal;
-use crate::reference::{Lifecycle, StopMode, StopReason, current_actor};
+use crate::reference::{ActorControl, StopMode, StopReason, current_actor};
 
 pin_project_lite::pin_project! {
     /// A future that polls `work` as the actor's code, and resolves to the reason why it ended.

@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 
 use super::inline::CallingThread;
 use super::instance::ThreadAssignment;
-use super::owned_threads::OwnedThreads;
+use super::owned_executors::OwnedExecutors;
 use super::settings::{DispatcherType, ExecutorSettings};
 use super::{DispatchContext, DispatcherInstance, DispatcherSettings, TaskSpawner};
 use crate::error::Failure;
@@ -23,19 +23,19 @@ const INTERNAL_THROUGHPUT: u32 = 64;
 pub(crate) struct Dispatchers {
     /// Whether every dispatcher uses the default executor, as in a test.
     single_runtime: bool,
-    threads: Lock<OwnedThreads>,
+    threads: Lock<OwnedExecutors>,
 }
 
 impl Dispatchers {
     /// Creates dispatchers whose default executor is the current tokio runtime, if there is one.
     pub(crate) fn threaded() -> Self {
         let default = Handle::try_current().ok().map(TaskSpawner::Tokio);
-        Self { single_runtime: false, threads: Lock::new(OwnedThreads::new(default)) }
+        Self { single_runtime: false, threads: Lock::new(OwnedExecutors::new(default)) }
     }
 
     /// Creates dispatchers that all run on `task_spawner`, whatever their settings say.
     pub(crate) fn single_runtime(task_spawner: TaskSpawner) -> Self {
-        Self { single_runtime: true, threads: Lock::new(OwnedThreads::new(Some(task_spawner))) }
+        Self { single_runtime: true, threads: Lock::new(OwnedExecutors::new(Some(task_spawner))) }
     }
 
     pub(crate) fn is_single_runtime(&self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::owned_threads::thread_name;
+use super::owned_executors::thread_name;
 use super::thread_pool::{ThreadPool, ThreadPoolSettings};
 use super::{ActorInfo, DispatchContext, Dispatcher, Executor, TaskSpawner};
 use crate::observe::MetricsRegistry;

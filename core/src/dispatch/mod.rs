@@ -14,7 +14,7 @@ mod executor;
 pub(crate) mod inline;
 mod instance;
 mod lease;
-mod owned_threads;
+mod owned_executors;
 mod runtime;
 mod settings;
 mod task_spawner;

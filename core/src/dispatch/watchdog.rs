@@ -58,7 +58,7 @@ pub(crate) struct Watchdog {
 }
 
 impl Watchdog {
-    /// Starts the watchdog thread. For each turn that it sees last for `limit`, the thread calls
+    /// Starts the watchdog thread. For each turn that runs for at least `limit`, the thread calls
     /// `report` once, with the serial of the actor.
     pub(crate) fn start(&self, limit: Duration, report: impl Fn(u64) + Send + 'static) {
         let (running, stopped) = channel();

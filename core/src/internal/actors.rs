@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 pub use crate::actor::{Spawner, UnstartedActor};
 pub use crate::dispatch::Lease;
-pub use crate::reference::{ActorHandle, ActorId, Lifecycle, RouteeStatus, StopMode};
+pub use crate::reference::{ActorControl, ActorHandle, ActorId, RouteeStatus, StopMode};
 use crate::{Actor, ActorRef, ActorSystem, Context, Failure, Props, SpawnError};
 
 /// Returns the spawner of the top-level actors of `system`.
@@ -33,6 +33,6 @@ pub fn spawn_config_error(path: &str, reason: impl std::fmt::Display) -> SpawnEr
 }
 
 /// Returns the lifecycle of the actor whose context is `ctx`.
-pub fn lifecycle_of<A: Actor>(ctx: &Context<A>) -> Arc<dyn Lifecycle> {
+pub fn lifecycle_of<A: Actor>(ctx: &Context<A>) -> Arc<dyn ActorControl> {
     ctx.lifecycle()
 }

@@ -11,12 +11,12 @@ use crate::observe::Trace;
 use crate::reference::{Envelope, SendResult, StopMode};
 
 /// An actor's queue, which the actor either owns or shares with other actors.
-pub(crate) enum MailboxHandle<M> {
+pub(crate) enum OwnOrSharedQueue<M> {
     Own(MessageQueue<M>),
     Shared(Arc<MessageQueue<M>>),
 }
 
-impl<M> MailboxHandle<M> {
+impl<M> OwnOrSharedQueue<M> {
     #[inline]
     pub(crate) fn queue(&self) -> &MessageQueue<M> {
         match self {
@@ -36,7 +36,7 @@ impl<M> MailboxHandle<M> {
 /// The required methods give access to that state. The provided methods are the protocol, and must
 /// not be overridden. The implementor owns the fields, so it can choose their cache lines.
 pub(crate) trait MailboxCell<M: Send + 'static> {
-    fn mailbox(&self) -> &MailboxHandle<M>;
+    fn mailbox(&self) -> &OwnOrSharedQueue<M>;
 
     fn signals(&self) -> &Signals;
 
@@ -57,12 +57,12 @@ pub(crate) trait MailboxCell<M: Send + 'static> {
     #[inline(always)]
     fn push_and_wake(&self, envelope: Envelope<M>) -> SendResult<M> {
         let wakeup = match self.mailbox() {
-            MailboxHandle::Own(queue) => queue.try_push(envelope, 0)?,
+            OwnOrSharedQueue::Own(queue) => queue.try_push(envelope, 0)?,
             // A shared queue stays open for its other consumers, so it would accept the message.
-            MailboxHandle::Shared(_) if self.signals().has(Signal::Stop) => {
+            OwnOrSharedQueue::Shared(_) if self.signals().has(Signal::Stop) => {
                 return Err(envelope.reject(DeliveryError::before_delivery(ErrorKind::Stopped)));
             }
-            MailboxHandle::Shared(queue) => queue.try_push(envelope, self.consumer_id())?,
+            OwnOrSharedQueue::Shared(queue) => queue.try_push(envelope, self.consumer_id())?,
         };
         self.wake_for_message(wakeup);
         Ok(())
@@ -72,7 +72,7 @@ pub(crate) trait MailboxCell<M: Send + 'static> {
     #[inline(always)]
     fn push_permit(&self) -> Option<PushPermit<'_, M>> {
         match self.mailbox() {
-            MailboxHandle::Own(queue) if !Trace::is_on() => queue.push_permit(),
+            OwnOrSharedQueue::Own(queue) if !Trace::is_on() => queue.push_permit(),
             _ => None,
         }
     }

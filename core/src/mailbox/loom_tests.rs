@@ -14,21 +14,21 @@ use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 
 use super::{
-    MailboxCell, MailboxHandle, MailboxReceiver, MessageBatch, MessageQueue, NextStep,
+    MailboxCell, MailboxReceiver, MessageBatch, MessageQueue, NextStep, OwnOrSharedQueue,
     ReceiverParts, Signals, TakeOptions,
 };
 use crate::reference::{Envelope, StopMode};
 
 /// The state that a test actor shares with its senders.
 struct TestCell {
-    mailbox: MailboxHandle<u8>,
+    mailbox: OwnOrSharedQueue<u8>,
     signals: Signals,
     id: u64,
     may_wake_early: bool,
 }
 
 impl MailboxCell<u8> for TestCell {
-    fn mailbox(&self) -> &MailboxHandle<u8> {
+    fn mailbox(&self) -> &OwnOrSharedQueue<u8> {
         &self.mailbox
     }
 
@@ -96,19 +96,19 @@ impl MailboxReceiver<u8> for TestActor {
 }
 
 impl TestActor {
-    fn new(mailbox: MailboxHandle<u8>, id: u64, may_wake_early: bool) -> Self {
+    fn new(mailbox: OwnOrSharedQueue<u8>, id: u64, may_wake_early: bool) -> Self {
         let cell = TestCell { mailbox, signals: Signals::default(), id, may_wake_early };
         Self { cell: Arc::new(cell), batch: MessageBatch::new(), took_last: false }
     }
 
     fn with_own_queue(may_wake_early: bool) -> Self {
-        Self::new(MailboxHandle::Own(MessageQueue::new(None)), 0, may_wake_early)
+        Self::new(OwnOrSharedQueue::Own(MessageQueue::new(None)), 0, may_wake_early)
     }
 
     fn pair_with_shared_queue(attempts_teamwork: bool) -> [Self; 2] {
         let queue = Arc::new(MessageQueue::new(None).shared(1, attempts_teamwork));
         assert!(queue.join(2));
-        [1, 2].map(|id| Self::new(MailboxHandle::Shared(queue.clone()), id, true))
+        [1, 2].map(|id| Self::new(OwnOrSharedQueue::Shared(queue.clone()), id, true))
     }
 
     /// Runs `work` with this actor's cell on another thread.

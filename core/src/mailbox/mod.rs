@@ -26,7 +26,7 @@ mod signals;
 
 pub(crate) use backlog::{BACKLOG_CHECK_STEP, Backlog, BacklogWarnings};
 pub(crate) use buffer::MessageBatch;
-pub(crate) use cell::{MailboxCell, MailboxHandle};
+pub(crate) use cell::{MailboxCell, OwnOrSharedQueue};
 pub use order::{Mailbox, Ticket};
 pub(crate) use order::{PriorityFn, PriorityMailbox};
 pub(crate) use queue::{MessageQueue, TakeOptions};

@@ -2,7 +2,7 @@
 //!
 //! | Trait | Implemented by |
 //! |---|---|
-//! | [`Lifecycle`] | everything that another node can send to, watch and stop |
+//! | [`ActorControl`] | everything that another node can send to, watch and stop |
 //! | [`ActorHandle`] | everything behind an `ActorRef`: local actors, remote actors and entities |
 //! | [`RouteeStatus`] | local and remote actors, whose progress a router can follow |
 //! | [`LocalActor`] | local actors |
@@ -18,7 +18,7 @@ use crate::dispatch::TaskSpawner;
 use crate::observe::ActorMetrics;
 
 /// Something that takes messages until it is stopped, and that can be watched.
-pub trait Lifecycle: Any + Send + Sync {
+pub trait ActorControl: Any + Send + Sync {
     /// Returns the path on the actor's own node.
     fn path(&self) -> &Arc<str>;
 
@@ -33,7 +33,7 @@ pub trait Lifecycle: Any + Send + Sync {
 }
 
 /// The identity of the actor behind an `ActorRef`.
-pub trait ActorHandle: Lifecycle {
+pub trait ActorHandle: ActorControl {
     /// Returns an id that is unique among the actors that one process can name.
     fn id(&self) -> ActorId;
 

@@ -8,6 +8,7 @@ use super::Resizer;
 /// How a router picks routees.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "RoutingStrategy")]
 pub enum Strategy {
     /// Picks each routee in turn, exactly evenly.
     RoundRobin,

@@ -11,7 +11,7 @@ use super::{LocalTarget, RefResolver, RemoteMessage, SerializedMessage, decode};
 use crate::dispatch::inline::is_network_thread;
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::reference::{
-    ActorHandle, ActorRef, Envelope, Lifecycle, Metadata, SendProgress, SerializedAsks, WireRef,
+    ActorControl, ActorHandle, ActorRef, Envelope, Metadata, SendProgress, SerializedAsks, WireRef,
 };
 
 /// The [`LocalTarget`] that decodes messages as `M` and sends them to a local ref.
@@ -58,7 +58,7 @@ fn error_from_panic(panic: Box<dyn std::any::Any + Send>) -> DeliveryError {
 }
 
 impl<M: RemoteMessage> LocalTarget for TypedTarget<M> {
-    fn lifecycle(&self) -> &dyn Lifecycle {
+    fn lifecycle(&self) -> &dyn ActorControl {
         self.actor().0.actor_handle()
     }
 

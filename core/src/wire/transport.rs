@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Codec;
 use crate::error::DeliveryError;
-use crate::reference::{ActorHandle, Lifecycle, Metadata, WireRef};
+use crate::reference::{ActorControl, ActorHandle, Metadata, WireRef};
 
 /// An encoded message or reply.
 #[derive(Clone)]
@@ -63,7 +63,7 @@ pub trait ReplyChannel: Send + Sync {
 /// A local actor or router, as the transport sees it.
 pub trait LocalTarget: Any + Send + Sync {
     /// Returns the means to watch and stop the target.
-    fn lifecycle(&self) -> &dyn Lifecycle;
+    fn lifecycle(&self) -> &dyn ActorControl;
 
     /// Returns the actor behind the target. The ingress of a shard has none.
     fn actor_handle(&self) -> Option<&dyn ActorHandle>;

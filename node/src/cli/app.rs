@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::args::{Cli, CliCommand};
 use super::deploy::RouterDeployer;
 use super::exit::CliError;
-use super::run::{Program, run};
+use super::run::{AppRegistrations, run};
 use super::{check, client, demo, keygen, recover};
 use crate::echo::{Echo, EchoMessage};
 use crate::node::Node;
@@ -40,7 +40,7 @@ use crate::node::Node;
 /// ```
 #[must_use]
 pub struct App {
-    program: Program,
+    program: AppRegistrations,
     has_demo: bool,
 }
 
@@ -49,7 +49,11 @@ impl App {
     pub fn new() -> Self {
         let node = Node::builder(Config::default());
         Self {
-            program: Program { node, deployer: RouterDeployer::default(), hooks: Vec::new() },
+            program: AppRegistrations {
+                node,
+                deployer: RouterDeployer::default(),
+                hooks: Vec::new(),
+            },
             has_demo: false,
         }
     }

@@ -9,7 +9,7 @@ use airside_core::internal::routing::RouteeSource;
 use serde::Serialize;
 
 use super::exit::{CliError, print_line};
-use super::run::Program;
+use super::run::AppRegistrations;
 use super::table;
 use crate::http::HttpSettings;
 
@@ -43,7 +43,11 @@ struct RouterSummary {
     kind: Option<String>,
 }
 
-pub(super) fn check(program: &Program, config: &Config, as_json: bool) -> Result<(), CliError> {
+pub(super) fn check(
+    program: &AppRegistrations,
+    config: &Config,
+    as_json: bool,
+) -> Result<(), CliError> {
     let ConfigReport { dispatchers, deployments, mut warnings } =
         ConfigReport::of(config, program.node.extensions.clone())?;
     let ClusterSettings { quorum, remote, .. } = ClusterSettings::read(config)?;

@@ -25,14 +25,14 @@ const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(100);
 type StartHook = Box<dyn FnOnce(Node) -> BoxFuture<'static, Result<(), Failure>> + Send>;
 
 /// The kinds, extensions and start hooks that an `App` has registered.
-pub(super) struct Program {
+pub(super) struct AppRegistrations {
     pub(super) node: NodeBuilder,
     pub(super) deployer: RouterDeployer,
     pub(super) hooks: Vec<StartHook>,
 }
 
-pub(super) async fn run(program: Program, args: &RunArgs) -> Result<(), CliError> {
-    let Program { node, deployer, hooks } = program;
+pub(super) async fn run(program: AppRegistrations, args: &RunArgs) -> Result<(), CliError> {
+    let AppRegistrations { node, deployer, hooks } = program;
     let config = with_default_http(args.config()?)?;
     let specs =
         deployer.router_specs(&ConfigReport::deployments(&config, node.extensions.clone())?)?;

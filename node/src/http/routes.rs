@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::ask::{ask_actor, ask_entity};
-use super::dashboard::{self, Activity};
+use super::dashboard::{self, DashboardActivity};
 use super::error_response::ErrorResponse;
 use super::state::HttpState;
 use crate::reports::{MemberReport, MembersReport, RoutersReport, ShardsReport};
@@ -72,9 +72,11 @@ async fn metrics(State(state): SharedState) -> Result<impl IntoResponse, ErrorRe
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
-async fn activity(State(state): SharedState) -> Result<Json<Activity>, ErrorResponse> {
-    slow_report(state, |state| Json(Activity::new(state.metrics.system(), &state.dead_letters)))
-        .await
+async fn activity(State(state): SharedState) -> Result<Json<DashboardActivity>, ErrorResponse> {
+    slow_report(state, |state| {
+        Json(DashboardActivity::new(state.metrics.system(), &state.dead_letters))
+    })
+    .await
 }
 
 /// Makes a report that visits actors, on a blocking thread. It takes long on a node with many

@@ -11,7 +11,7 @@ use crate::traffic_class::TrafficClass;
 /// A target accepts another message while its outstanding credit is below this window.
 pub(super) const WINDOW: usize = 1 << 20;
 /// Every target accepts another message while the whole link has less than this outstanding. One
-/// window can fill during a scheduler delay, so a quiet link allows four.
+/// window can fill during a scheduler delay, so a target may use four while the link is quiet.
 const QUIET_LINK_LIMIT: usize = 4 * WINDOW;
 /// A link accepts no more messages of users when it has this much credit outstanding.
 pub(crate) const LINK_CAP: usize = 32 << 20;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use airside_core::internal::actors::{ActorHandle, ActorId, Lifecycle, RouteeStatus, StopMode};
+use airside_core::internal::actors::{ActorControl, ActorHandle, ActorId, RouteeStatus, StopMode};
 use airside_core::internal::delivery::DeliveryError;
 use airside_core::internal::util::wait_for;
 use airside_core::internal::wire::{RemoteTarget, SendMetadata, SerializedMessage, WireRef};
@@ -121,7 +121,7 @@ impl RemoteTarget for RemoteActor {
     }
 }
 
-impl Lifecycle for RemoteActor {
+impl ActorControl for RemoteActor {
     fn path(&self) -> &Arc<str> {
         &self.destination.path
     }

@@ -85,7 +85,7 @@ impl<D: Clone> LinkRegistry<D> {
     /// Returns the reason why no driver may be started for `peer`, if there is such a reason.
     fn why_not_to_dial(&self, table: &LinkTable<D>, peer: &NodeId) -> Option<&'static str> {
         if peer.address == self.local_id.address {
-            Some("the address belongs to this node")
+            Some("it is not dialled, because the address is this node's own")
         } else if table.is_closed {
             Some("this node has closed")
         } else if table.driven.len() >= MAX_PEERS {

@@ -37,6 +37,6 @@ pub(super) async fn why_no_leader(peers: &QuorumPeers) -> String {
     } else if !slow.is_empty() {
         format!("it has no leader, and the voters {slow:?} have slow disks")
     } else {
-        "it has no leader yet; the voters' logs say why".into()
+        "it has no leader yet; see the log output of the voters".into()
     }
 }

@@ -95,7 +95,9 @@ impl Driver {
             });
         }
         if events.contains(&ClientEvent::LeaseRanOut) {
-            tracing::warn!("the quorum has not renewed this node's lease, so its entities end");
+            tracing::warn!(
+                "the quorum has not renewed this node's lease, so this node aborts its entities"
+            );
         }
         let voter_health = self.voter_health(client);
         self.ownership.inner.update(|state| {

@@ -1,7 +1,5 @@
 //! Logs what the leader proposes, so that a shard's hand-off can be followed in a debug log.
 
-use std::collections::BTreeMap;
-
 use tracing::Level;
 
 use crate::quorum::state_machine::{QuorumCommand, StateMachine};
@@ -20,45 +18,47 @@ pub(super) fn log_proposals(state_machine: &StateMachine, commands: &[QuorumComm
         preview.apply(u64::MAX, command.clone());
         match command {
             QuorumCommand::Grant { .. } => {
-                log_shards(&preview.table, "grant", |grant| grant.fence > before.last_fence);
+                log_shards(&preview.table, "grant the shard", |grant| {
+                    grant.fence > before.last_fence
+                });
             }
             QuorumCommand::Recall { fences } => {
-                log_shards(&before, "recall", |grant| fences.contains(&grant.fence));
+                log_shards(&before, "recall the shard", |grant| fences.contains(&grant.fence));
             }
             QuorumCommand::Release { fences, .. } => {
-                log_shards(&before, "release", |grant| fences.contains(&grant.fence));
+                log_shards(&before, "release the shard", |grant| fences.contains(&grant.fence));
             }
             // An expiry does nothing if the same batch renews the lease.
             QuorumCommand::Expire { lease, .. } if !preview.leases.contains_key(lease) => {
                 let holder = holder_address(&before, *lease);
                 tracing::debug!(lease, holder, "proposing to expire a lease");
-                log_shards(&before, "free an expired lease's", |grant| grant.lease == *lease);
+                log_shards(&before, "free the shard of an expired lease", |grant| {
+                    grant.lease == *lease
+                });
             }
             _ => {}
         }
     }
 }
 
-/// Logs the grants for which `is_affected` is true, in one line for each entity type and lease.
+/// Logs one line for each grant for which `is_affected` is true, so that a log can be filtered by
+/// shard.
 fn log_shards(table: &ShardTable, action: &str, is_affected: impl Fn(&ShardGrant) -> bool) {
     for (entity_type, type_grants) in &table.types {
-        let mut fences_by_lease = BTreeMap::<LeaseId, BTreeMap<usize, u64>>::new();
         for (shard, grant) in type_grants.grants.iter().enumerate() {
             if let Some(grant) = grant
                 && is_affected(grant)
             {
-                fences_by_lease.entry(grant.lease).or_default().insert(shard, grant.fence);
+                let holder = holder_address(table, grant.lease);
+                let fence = grant.fence;
+                tracing::debug!(
+                    entity_type,
+                    shard,
+                    fence,
+                    holder,
+                    "the leader proposes to {action}"
+                );
             }
-        }
-        for (lease, fence_by_shard) in fences_by_lease {
-            tracing::debug!(
-                entity_type,
-                shards = ?fence_by_shard.keys(),
-                fences = ?fence_by_shard.values(),
-                lease,
-                holder = holder_address(table, lease),
-                "proposing to {action} shards"
-            );
         }
     }
 }

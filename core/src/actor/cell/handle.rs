@@ -10,15 +10,15 @@ use tokio::time::Instant;
 use super::ActorCell;
 use crate::actor_registry::{AnyActor, Children};
 use crate::dispatch::TaskSpawner;
-use crate::mailbox::{MailboxCell, MailboxHandle, Signal};
+use crate::mailbox::{MailboxCell, OwnOrSharedQueue, Signal};
 use crate::observe::ActorMetrics;
 use crate::reference::{
-    ActorHandle, ActorId, ActorRef, Lifecycle, LocalActor, PendingInbound, Recipient, RouteeStatus,
-    SharedMailboxLoad, StopMode, StopReason, WeakAsk,
+    ActorControl, ActorHandle, ActorId, ActorRef, LocalActor, PendingInbound, Recipient,
+    RouteeStatus, SharedMailboxLoad, StopMode, StopReason, WeakAsk,
 };
 use crate::time::deadline_after;
 
-impl<M: Send + 'static> Lifecycle for ActorCell<M> {
+impl<M: Send + 'static> ActorControl for ActorCell<M> {
     fn path(&self) -> &Arc<str> {
         &self.path
     }
@@ -83,7 +83,7 @@ impl<M: Send + 'static> LocalActor for ActorCell<M> {
     }
 
     fn shared_mailbox_load(&self) -> Option<SharedMailboxLoad> {
-        let MailboxHandle::Shared(queue) = &self.mailbox else { return None };
+        let OwnOrSharedQueue::Shared(queue) = &self.mailbox else { return None };
         let queued = queue.len();
         let running = self.in_flight().div_ceil(2);
         Some(SharedMailboxLoad { queue: Arc::as_ptr(queue).addr(), queued, running })

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use self::cold_state::CellColdState;
 use crate::dispatch::DispatchContext;
-use crate::mailbox::{MailboxHandle, MessageQueue, Signals};
+use crate::mailbox::{MessageQueue, OwnOrSharedQueue, Signals};
 use crate::sync::Lock;
 use crate::system_shared::SystemShared;
 
@@ -20,7 +20,7 @@ use crate::system_shared::SystemShared;
 /// on different cache lines.
 #[repr(C)]
 pub(super) struct ActorCell<M> {
-    mailbox: MailboxHandle<M>,
+    mailbox: OwnOrSharedQueue<M>,
     pub(super) path: Arc<str>,
     pub(super) serial: u64,
     pub(super) system: Arc<SystemShared>,
@@ -43,7 +43,7 @@ pub(super) struct ActorCell<M> {
 
 impl<M: Send + 'static> ActorCell<M> {
     pub(super) fn new(
-        mailbox: MailboxHandle<M>,
+        mailbox: OwnOrSharedQueue<M>,
         path: Arc<str>,
         serial: u64,
         system: Arc<SystemShared>,

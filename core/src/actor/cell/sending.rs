@@ -6,7 +6,7 @@ use std::task::{Wake, Waker};
 use super::ActorCell;
 use crate::dispatch::inline;
 use crate::mailbox::{
-    BACKLOG_CHECK_STEP, Backlog, MailboxCell, MailboxHandle, Signal, Signals, TakeOptions,
+    BACKLOG_CHECK_STEP, Backlog, MailboxCell, OwnOrSharedQueue, Signal, Signals, TakeOptions,
 };
 use crate::reference::{ActorHandle, Envelope, Recipient, RouteeStatus, SendProgress, SendResult};
 
@@ -16,7 +16,7 @@ const KEEP_BUFFERS_AFTER: u64 = 16;
 
 impl<M: Send + 'static> MailboxCell<M> for ActorCell<M> {
     #[inline(always)]
-    fn mailbox(&self) -> &MailboxHandle<M> {
+    fn mailbox(&self) -> &OwnOrSharedQueue<M> {
         &self.mailbox
     }
 

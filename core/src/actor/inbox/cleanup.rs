@@ -9,7 +9,7 @@ use crate::actor::start_failure::{StartFailure, start_error};
 use crate::actor_registry::AnyActor;
 use crate::error::{DeliveryError, ErrorKind};
 use crate::mailbox::MailboxCell;
-use crate::reference::{Envelope, Lifecycle, RouteeStatus, StopMode, StopReason, current_actor};
+use crate::reference::{ActorControl, Envelope, RouteeStatus, StopMode, StopReason, current_actor};
 
 impl<M: Send + 'static> Inbox<M> {
     /// Cancels the instance's timers, pipes and watches, and unstashes its messages for the next

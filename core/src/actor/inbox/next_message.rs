@@ -15,7 +15,7 @@ use crate::dispatch::inline;
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::mailbox::{MailboxReceiver, NextStep, ReceiverParts, Signal};
 use crate::reference::{
-    Envelope, Lifecycle, LocalActor, SerializedAsks, StopMode, WeakAsk, current_actor,
+    ActorControl, Envelope, LocalActor, SerializedAsks, StopMode, WeakAsk, current_actor,
 };
 
 impl<M: Send + 'static> Inbox<M> {

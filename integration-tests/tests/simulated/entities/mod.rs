@@ -2,8 +2,8 @@
 
 mod bulk;
 mod chaos;
-mod disks;
 mod cut_link;
+mod disks;
 mod entity_cluster;
 mod event_log;
 mod late_answers;

@@ -53,7 +53,7 @@ impl RecentDeadLetters {
 
 /// The body of `GET /dashboard/activity`.
 #[derive(Serialize)]
-pub(super) struct Activity {
+pub(super) struct DashboardActivity {
     cluster: String,
     dispatchers: BTreeMap<String, DispatcherLoad>,
     dead_letter_count: u64,
@@ -83,7 +83,7 @@ impl Incident {
     }
 }
 
-impl Activity {
+impl DashboardActivity {
     /// This visits every actor, so it can be slow.
     pub(super) fn new(system: &ActorSystem, dead_letters: &RecentDeadLetters) -> Self {
         let mut dispatchers = BTreeMap::<_, DispatcherLoad>::new();

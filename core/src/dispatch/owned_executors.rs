@@ -11,7 +11,7 @@ use super::{Executor, TaskSpawner, inline};
 use crate::error::Failure;
 
 /// The runtimes and executors of one system. Each is started when it is first needed.
-pub(super) struct OwnedThreads {
+pub(super) struct OwnedExecutors {
     /// The default executor.
     default: Option<TaskSpawner>,
     /// The runtime that drives the timers and sockets of actors that run outside tokio. It is
@@ -21,7 +21,7 @@ pub(super) struct OwnedThreads {
     pub(super) executors: Vec<Arc<dyn Executor>>,
 }
 
-impl OwnedThreads {
+impl OwnedExecutors {
     /// `default` is the default executor, if the caller supplies one.
     pub(super) fn new(default: Option<TaskSpawner>) -> Self {
         Self { default, io: None, runtimes: Vec::new(), executors: Vec::new() }
