@@ -103,7 +103,7 @@ fn a_leader_confirms_no_lease_whose_expiry_it_has_proposed() {
         sleep(secs(2)).await;
         set_disk_latency(&sim, 0..3, Duration::MAX);
         sleep(secs(4)).await;
-        assert_logged(&["proposing to grant shards", "proposing to expire a lease"]);
+        assert_logged(&["proposes to grant the shard", "proposing to expire a lease"]);
 
         // The expiry can be committed at any moment, so the shards must not be used.
         sim.heal();

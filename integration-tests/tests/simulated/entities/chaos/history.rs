@@ -1,6 +1,7 @@
 //! What happened in one trial: the instances of entities, the failures, and the faults.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -32,12 +33,17 @@ pub(super) struct InstanceId {
 }
 
 /// A fault or a failure. The times count from the start of the trial.
-#[derive(Debug)]
 struct Period {
     what: String,
     damage: Damage,
     from: Duration,
     until: Duration,
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} to {:?}: {} ({:?})", self.from, self.until, self.what, self.damage)
+    }
 }
 
 #[derive(Default)]
@@ -176,12 +182,12 @@ impl History {
             })
         };
         let unexplained = state.failures.iter().filter(|failure| !is_explained(failure));
-        unexplained.map(|failure| format!("{failure:?}")).collect()
+        unexplained.map(Period::to_string).collect()
     }
 
     /// Returns the faults, one on each line.
     pub(super) fn faults(&self) -> String {
-        self.lock().faults.iter().map(|fault| format!("\n{fault:?}")).collect()
+        self.lock().faults.iter().map(|fault| format!("\n{fault}")).collect()
     }
 }
 
