@@ -1,11 +1,14 @@
 //! Explains to the operator why the quorum has no leader.
 
+use std::collections::BTreeSet;
+
 use crate::quorum::health::VoterHealth;
 use crate::quorum::peers::QuorumPeers;
 use crate::quorum::protocol::VoterStatus;
+use crate::quorum::records::RaftMembership;
 
-/// The most likely reason why no leader answers.
-pub(super) async fn why_no_leader(peers: &QuorumPeers) -> String {
+/// The most likely reason why no leader answers. `membership` is the one in this node's own log.
+pub(super) async fn why_no_leader(peers: &QuorumPeers, membership: RaftMembership) -> String {
     let voters = &peers.settings.voters;
     let absent: Vec<_> =
         voters.iter().filter(|voter| peers.reachable_node(voter).is_none()).collect();
@@ -18,9 +21,14 @@ pub(super) async fn why_no_leader(peers: &QuorumPeers) -> String {
     };
     let failed = voters_with(VoterHealth::FailedStore);
     let slow = voters_with(VoterHealth::SlowDisk);
-    // A voter with a new store may have joined the group, but it gets no log without a leader.
-    let with_log = statuses.values().filter(|status| status.last_log_id.is_some()).count();
-    let with_new_store = statuses.len() - with_log;
+    // A node that has lost its store answers with a new id. It may have a log, as a learner.
+    let mut not_replaced = BTreeSet::new();
+    for (id, address) in &membership.addresses {
+        let identity = statuses.get(address).and_then(|status| status.identity.as_ref());
+        if identity.is_none_or(|identity| identity.voter == *id) {
+            not_replaced.insert(*id);
+        }
+    }
 
     if let Some(mismatch) = peers.voter_mismatch(&statuses) {
         mismatch
@@ -32,7 +40,7 @@ pub(super) async fn why_no_leader(peers: &QuorumPeers) -> String {
              spelled differently from this node's {}",
             peers.me().address
         )
-    } else if with_log > 0 && 2 * with_new_store > voters.len() {
+    } else if !membership.voters.is_empty() && !membership.is_majority(&not_replaced) {
         "most voters have new stores; if their old ones are lost, run `airside recover`".into()
     } else if !slow.is_empty() {
         format!("it has no leader, and the voters {slow:?} have slow disks")

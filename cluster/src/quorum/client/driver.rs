@@ -89,9 +89,13 @@ impl Driver {
         let events = client.take_events();
         if events.contains(&ClientEvent::StillNoLeader) {
             let peers = self.peers.clone();
+            let membership =
+                self.own_voter.as_ref().map(|voter| voter.membership()).unwrap_or_default();
             self.peers.cluster.network.platform().task_spawner().spawn(async move {
-                peers
-                    .warn(format!("entities wait for the quorum: {}", why_no_leader(&peers).await));
+                peers.warn(format!(
+                    "entities wait for the quorum: {}",
+                    why_no_leader(&peers, membership).await
+                ));
             });
         }
         if events.contains(&ClientEvent::LeaseRanOut) {

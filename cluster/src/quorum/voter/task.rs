@@ -21,7 +21,7 @@ use crate::quorum::protocol::{
     DiskReport, LeaderResponse, QuorumRequest, RaftHeader, RaftRole, VoterStatus,
 };
 use crate::quorum::raft::{RaftNode, RaftTasks};
-use crate::quorum::records::{BootstrapState, VoterIdentity};
+use crate::quorum::records::{BootstrapState, RaftMembership, VoterIdentity};
 use crate::quorum::store::VoterStore;
 
 /// This node's voter, from the start of its bootstrap on.
@@ -185,6 +185,10 @@ impl Voter {
         };
         self.store.read(|contents| contents.identity.as_ref().is_some_and(is_addressed))
             && self.peers.reachable_node(&header.from).is_some()
+    }
+
+    pub(in crate::quorum) fn membership(&self) -> RaftMembership {
+        self.store.read(|contents| contents.membership().clone())
     }
 
     pub(in crate::quorum) fn disk_report(&self) -> DiskReport {
