@@ -53,6 +53,9 @@ impl Transfer<'_> {
         unsent_welcome: Vec<u8>,
     ) -> TransferEnd {
         let ControlChannel { connection, writer, reader, decoder } = channel;
+        if self.has_system_stream {
+            connection.widen_receive_window();
+        }
         let receive_state = Arc::new(ReceiveState::new(self.link.clone(), self.epoch));
         let frame_handler = FrameHandler::new(
             receive_state.clone(),

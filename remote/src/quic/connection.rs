@@ -10,6 +10,7 @@ use bytes::Bytes;
 use quinn::{ReadError, VarInt, WriteError};
 
 use super::congestion::send_window_of;
+use super::endpoint::CONNECTION_WINDOW;
 use super::send_window::SendWindow;
 
 /// Why a connection failed or ended.
@@ -96,6 +97,11 @@ impl Connection {
         // This fails only if the stream is already closed, and then a write reports the error.
         let _ = stream.set_priority(priority as i32);
         SendStream { stream, connection: self.clone(), priority }
+    }
+
+    /// Lets the peer fill a long fast path. The peer must be one that limits its own writing.
+    pub(crate) fn widen_receive_window(&self) {
+        self.quic.set_receive_window(CONNECTION_WINDOW.into());
     }
 
     /// Returns how many bytes of the data stream may be inside QUIC at present.

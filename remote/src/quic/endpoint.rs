@@ -24,7 +24,10 @@ use crate::security::TlsConfig;
 const STREAM_WINDOW: u32 = MAX_WINDOW as u32;
 /// All three streams share this receive window. Each can fill only its own part, so the data stream
 /// never takes the room of the other two.
-const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
+pub(super) const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
+/// The receive window of a connection until its peer announces a system stream. A release 1 node
+/// writes as far ahead as this allows, and its lease renewals wait behind all that it has written.
+const INITIAL_CONNECTION_WINDOW: u32 = 512 << 10;
 /// This timeout is longer than membership takes to decide whether a silent node is down.
 const IDLE_TIMEOUT_MS: u32 = 20_000;
 const KEEP_ALIVE: Duration = Duration::from_secs(6);
@@ -112,7 +115,7 @@ fn transport_config() -> TransportConfig {
         .max_concurrent_bidi_streams(VarInt::from_u32(1))
         .max_concurrent_uni_streams(VarInt::from_u32(2))
         .stream_receive_window(STREAM_WINDOW.into())
-        .receive_window(CONNECTION_WINDOW.into())
+        .receive_window(INITIAL_CONNECTION_WINDOW.into())
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
         .mtu_discovery_config(Some(discovery))
@@ -144,5 +147,36 @@ impl Incoming {
 
     pub(crate) async fn accept(self) -> Result<Connection, ConnectionError> {
         Ok(Connection::new(self.0.accept()?.await?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use airside_core::Config;
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::security::Credentials;
+    use crate::{OsPlatform, RemoteSettings};
+
+    #[tokio::test]
+    async fn a_peer_can_write_only_as_far_ahead_as_in_release_1_until_the_window_is_widened() {
+        let settings = RemoteSettings::read(&Config::default()).unwrap();
+        let platform = OsPlatform::start(&settings).await.unwrap();
+        let [(dialer, _), (listener, address)] = [(); 2].map(|()| {
+            let socket = platform.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+            let address = socket.address().unwrap();
+            let tls = TlsConfig::new(&Credentials::Development, &address.into()).unwrap();
+            (Endpoint::new(&platform, socket, tls).unwrap(), address)
+        });
+        let accepting = async { listener.accept().await.unwrap().accept().await };
+        let (sender, receiver) = tokio::join!(dialer.dial(address, "127.0.0.1"), accepting);
+        let receiver = receiver.unwrap();
+        let mut stream = sender.unwrap().open_system().await.unwrap();
+
+        stream.write(vec![0; 512 << 10]).await.unwrap();
+        assert_eq!(stream.write(vec![0]).now_or_never(), None);
+        receiver.widen_receive_window();
+        stream.write(vec![0; 2 << 20]).await.unwrap();
     }
 }
