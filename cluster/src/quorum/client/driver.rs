@@ -17,8 +17,11 @@ use crate::quorum::ownership::{OwnershipInner, OwnershipState};
 use crate::quorum::peers::QuorumPeers;
 use crate::quorum::voter::Voter;
 
-/// The most shards that one renewal releases, so that it fits into a small `max-message-size`.
+/// The most shards that one renewal releases.
 const MAX_RELEASED: usize = 1024;
+/// A renewal releases one shard for this many bytes of a message, so that it fits into a small
+/// `max-message-size`. A fence takes 9 bytes, and the offers need the rest.
+const BYTES_PER_RELEASED: usize = 32;
 
 struct Driver {
     peers: Arc<QuorumPeers>,
@@ -36,11 +39,6 @@ pub(in crate::quorum) fn start_lease_client(
     task_spawner.spawn(Driver { peers, ownership, own_voter }.run());
 }
 
-fn host_state(state: &OwnershipInner) -> HostState {
-    let released = state.released().into_iter().take(MAX_RELEASED).collect();
-    HostState { offers: state.offers.clone(), released }
-}
-
 impl Driver {
     async fn run(self) {
         let peers = &*self.peers;
@@ -51,7 +49,7 @@ impl Driver {
             let now = self.now();
             client.handle_timeout(now);
             self.publish(&mut client);
-            let host = ownership.read(host_state);
+            let host = ownership.read(|state| self.host_state(state));
             for call in client.poll_calls(&host, &self.candidates(&client, now.instant), now) {
                 calls.push(async move {
                     let response = call_leader(peers, &call.to, call.request.clone()).await;
@@ -63,10 +61,16 @@ impl Driver {
                 Some((call, response)) = calls.next() => {
                     client.handle_response(call, response, self.now());
                 }
-                () = ownership.until(|state| (host_state(state) != host).then_some(())) => {}
+                () = ownership.until(|state| (self.host_state(state) != host).then_some(())) => {}
                 () = sleep_until(client.next_deadline(now)) => {}
             }
         }
+    }
+
+    fn host_state(&self, state: &OwnershipInner) -> HostState {
+        let limit = MAX_RELEASED.min(self.peers.part_len() / BYTES_PER_RELEASED);
+        let released = state.released().into_iter().take(limit).collect();
+        HostState { offers: state.offers.clone(), released }
     }
 
     fn now(&self) -> Now {
@@ -74,9 +78,11 @@ impl Driver {
     }
 
     /// The nodes that may be the leader. During a change of voters, the leader can be a member that
-    /// this node's list lacks, so a long search includes every member.
+    /// this node's list lacks. So a search includes the voters that the last leader has reported, and
+    /// a long search includes every member.
     fn candidates(&self, client: &LeaseClient, now: Instant) -> Vec<Address> {
         let mut candidates = self.peers.settings.voters.clone();
+        candidates.extend(client.reported_voters.iter().cloned());
         if client.is_long_without_leader(now) {
             let members = self.peers.cluster.view.members();
             candidates.extend(members.into_iter().map(|member| member.id.address));

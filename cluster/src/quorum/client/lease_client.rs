@@ -103,6 +103,9 @@ pub(super) struct LeaseClient {
     held: Option<HeldLease>,
     /// The voters' health, as the current leader has reported it.
     pub(super) voter_health: BTreeMap<Address, VoterHealth>,
+    /// The voters that the last leader has reported. During a change of voters, they include some
+    /// that this node's config lacks.
+    pub(super) reported_voters: Vec<Address>,
     events: Vec<ClientEvent>,
 }
 
@@ -120,6 +123,7 @@ impl LeaseClient {
             last_fence: 0,
             held: None,
             voter_health: BTreeMap::new(),
+            reported_voters: Vec::new(),
             events: Vec::new(),
         }
     }
@@ -279,6 +283,7 @@ impl LeaseClient {
             tracing::debug!(leader = %to, "found the quorum's leader");
             self.leader = Leader::Known(to);
         }
+        self.reported_voters = voter_health.keys().cloned().collect();
         self.voter_health = voter_health;
         if let Some(table) = table {
             self.handle_table(group, table);

@@ -68,3 +68,31 @@ fn tables_batches_and_snapshots_pass_a_small_max_message_size() {
         assert_eq!(locate(&types[3].get("x")).await.unwrap(), before);
     });
 }
+
+#[test]
+fn a_host_keeps_its_lease_when_the_new_leader_is_not_in_its_list() {
+    Simulation::run(0..4, async |sim| {
+        let props = EventLog::default().props(EntityOptions::default());
+        let leader = start_cluster(&sim, 3, 3, &props).await[0].leader().unwrap();
+        let host = Member::start_with(&sim, 3, with_voters([leader]), Some(&props)).await;
+        let before = host.locate_all(20).await;
+        sim.kill(&addr(leader));
+        sleep(secs(10)).await;
+        assert_eq!(host.locate_all(20).await, before);
+    });
+}
+
+#[test]
+fn a_large_hand_off_keeps_the_lease_with_the_smallest_max_message_size() {
+    Simulation::run([0], async |sim| {
+        let config = with_voters([0]).with("airside.remote.max-message-size", "1KiB");
+        let props = EventLog::default().props(EntityOptions::default());
+        Member::start_with(&sim, 0, config.clone(), None).await;
+        let first = Member::start_with(&sim, 1, config.clone(), Some(&props)).await;
+        let before = locate(&first.singleton).await.unwrap();
+        Member::start_with(&sim, 2, config, Some(&props)).await;
+        sleep(secs(10)).await;
+        assert_eq!(locate(&first.singleton).await.unwrap(), before);
+        assert!(first.locate_all(20).await.iter().any(|instance| instance.node == addr(2)));
+    });
+}
