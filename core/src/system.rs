@@ -156,7 +156,8 @@ impl ActorSystem {
         top_level.close();
         let stop_in_order = async {
             for child in top_level.children().iter().rev() {
-                child.local_actor().stop(StopMode::Graceful(time_until(abort_at) / 2));
+                // An actor that stays busy must leave time for the older actors to stop in order.
+                child.local_actor().stop(StopMode::Graceful(time_until(halfway) * 4 / 5));
                 child.local_actor().terminated().await;
             }
         };

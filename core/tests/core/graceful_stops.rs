@@ -185,17 +185,17 @@ async fn an_endless_pipe_delays_nothing_once_every_ask_has_ended() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_guard_delays_a_shutdown_by_half_of_its_time_and_others_still_finish() {
+async fn a_guard_delays_a_shutdown_by_two_fifths_of_its_time_and_others_still_finish() {
     let system = single_runtime_system("");
     let older = system.spawn("older", slow()).unwrap();
     let guarded = system.spawn("guarded-for-good", slow()).unwrap();
     let _guard = guarded.ask(Message::GetGuard, TIMEOUT).await.unwrap();
     let late_ask = async {
-        sleep(TIMEOUT / 2 - ms(100)).await;
+        sleep(TIMEOUT * 2 / 5 - ms(100)).await;
         ask(&older, Way::Stash).await
     };
     let (answer, took) = tokio::join!(biased; late_ask, time_shutdown(&system));
-    assert_eq!((answer.unwrap(), took), (42, TIMEOUT / 2 + ms(400)));
+    assert_eq!((answer.unwrap(), took), (42, TIMEOUT * 2 / 5 + ms(400)));
     assert_eq!(logs::count(&["WARN", "still busy", "/guarded-for-good"]), 1);
 }
 

@@ -25,6 +25,17 @@ async fn newest_actor_stops_first_and_can_still_send_to_older_actors() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_actor_that_stays_busy_still_stops_before_the_older_actors() {
+    let system = single_runtime_system("");
+    let event_log = EventLog::default();
+    system.spawn("store", event_log.worker()).unwrap();
+    let busy = system.spawn("busy", event_log.worker_stopping_in(ms(500))).unwrap();
+    busy.tell(Job::run(|ctx| std::mem::forget(ctx.keep_alive()))).unwrap();
+    assert_eq!(system.shutdown(ms(10_000)).await.aborted(), [""; 0]);
+    assert_eq!(event_log.paths_with(&Event::Stopped(StopReason::Stopped)), ["/busy", "/store"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn stuck_actors_are_aborted_and_reported_while_others_stop_normally() {
     let system = single_runtime_system("");
     let event_log = EventLog::default();
