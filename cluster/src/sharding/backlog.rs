@@ -5,6 +5,9 @@
 //! from a mailbox, but an ask that expires in a backlog is dropped. So asks can give their credit
 //! back at once, and the memory of a stuck entity is still bounded. A tell never expires, and keeps
 //! its credit.
+//!
+//! An entity that is only slow parks few asks without credit. What it has accepted must be handled
+//! within the hand-off timeout when its shard moves, whereas a sender can wait for the next owner.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -27,6 +30,9 @@ pub(super) const ASK_SHARE: usize = 128 << 10;
 /// Further asks keep their credit until they expire, so that their senders wait.
 const ENTITY_BUDGET: usize = 32 << 20;
 const NODE_BUDGET: usize = 256 << 20;
+/// The budget of an entity that has taken a parked message within `STALLED_AFTER`.
+const WORKING_ENTITY_BUDGET: usize = 256 << 10;
+const STALLED_AFTER: Duration = Duration::from_millis(500);
 /// The least time between two searches of a backlog for expired asks.
 const EXPIRY_SPACING: Duration = Duration::from_millis(50);
 
@@ -98,6 +104,8 @@ struct BacklogState<M> {
     items: VecDeque<Parked<M>>,
     /// The cost of the asks that have left this backlog, and that the entity has not taken yet.
     in_mailbox: usize,
+    /// When the backlog was created, or when the entity last made room for an item.
+    last_progress: Instant,
     /// No item needs a check for expiry before this.
     next_check: Option<Instant>,
     /// Whether the shard is being handed off, so that no further item will come.
@@ -105,6 +113,14 @@ struct BacklogState<M> {
 }
 
 impl<M> BacklogState<M> {
+    fn is_stalled(&self, now: Instant) -> bool {
+        now >= self.last_progress + STALLED_AFTER
+    }
+
+    fn entity_budget(&self, now: Instant) -> usize {
+        if self.is_stalled(now) { ENTITY_BUDGET } else { WORKING_ENTITY_BUDGET }
+    }
+
     /// An open backlog lasts until the entity has taken its asks. Otherwise the next backlog would
     /// give a stuck entity another share.
     fn is_drained(&self) -> bool {
@@ -128,7 +144,10 @@ struct ShareGuard<M> {
 
 impl<M> Drop for ShareGuard<M> {
     fn drop(&mut self) {
-        self.backlog.state.update(|state| state.in_mailbox -= self.cost);
+        self.backlog.state.update(|state| {
+            state.in_mailbox -= self.cost;
+            state.last_progress = Instant::now();
+        });
     }
 }
 
@@ -137,6 +156,7 @@ impl<M: Send + 'static> Backlog<M> {
         let state = BacklogState {
             items: VecDeque::new(),
             in_mailbox: 0,
+            last_progress: Instant::now(),
             next_check: None,
             is_closed: false,
         };
@@ -145,25 +165,50 @@ impl<M: Send + 'static> Backlog<M> {
 
     /// Adds `item`. An ask gives its credit back if the budgets have room for it.
     pub(super) fn push(&self, mut item: Parked<M>) {
-        if let Parked::Ask { envelope, info, budget } = &mut item {
-            *budget = self.reserve(info.cost);
-            if let (Some(_), Some(metadata)) = (budget, &envelope.metadata) {
-                metadata.release_credit();
-            }
+        let now = Instant::now();
+        let entity_budget = self.state.read(|state| state.entity_budget(now));
+        if let Some(credit) = self.charge_to_budgets(&mut item, entity_budget) {
+            credit.release_credit();
         }
-        let next_check = item.next_check(Instant::now());
+        let next_check = item.next_check(now);
         self.state.update(|state| {
             state.next_check = state.next_check.into_iter().chain(next_check).min();
             state.items.push_back(item);
         });
     }
 
-    fn reserve(&self, cost: usize) -> Option<BudgetGuard> {
+    /// If `item` is an ask that holds credit and the budgets have room, this counts it against them,
+    /// and returns the metadata whose credit the caller must release.
+    fn charge_to_budgets(
+        &self,
+        item: &mut Parked<M>,
+        entity_budget: usize,
+    ) -> Option<Arc<Metadata>> {
+        let Parked::Ask { envelope, info, budget: budget @ None } = item else { return None };
+        let cost = info.cost;
         let entity_before = self.entity_bytes.0.fetch_add(cost, Relaxed);
         let node_before = self.node_bytes.0.fetch_add(cost, Relaxed);
         let counters = [self.entity_bytes.clone(), self.node_bytes.clone()];
         let guard = BudgetGuard { counters, cost };
-        (entity_before < ENTITY_BUDGET && node_before < NODE_BUDGET).then_some(guard)
+        if entity_before >= entity_budget || node_before >= NODE_BUDGET {
+            return None;
+        }
+        *budget = Some(guard);
+        envelope.metadata.clone()
+    }
+
+    /// Gives back the credit of the asks that were parked before the entity counted as stalled.
+    fn release_credit_if_stalled(&self, now: Instant) {
+        let credits: Vec<_> = self.state.update(|state| {
+            if !state.is_stalled(now) {
+                return Vec::new();
+            }
+            let items = state.items.iter_mut();
+            items.filter_map(|item| self.charge_to_budgets(item, ENTITY_BUDGET)).collect()
+        });
+        for credit in credits {
+            credit.release_credit();
+        }
     }
 
     /// Waits until the first item may go to the entity, and returns true. Returns false if the
@@ -184,6 +229,9 @@ impl<M: Send + 'static> Backlog<M> {
             let item = if state.has_ready_item() { state.items.pop_front() } else { None };
             if let Some(Parked::Ask { info, .. }) = &item {
                 state.in_mailbox += info.cost;
+            }
+            if item.is_some() {
+                state.last_progress = Instant::now();
             }
             item
         })?;
@@ -208,6 +256,7 @@ impl<M: Send + 'static> Backlog<M> {
             for item in self.take_expired(Instant::now()) {
                 on_expired(item);
             }
+            self.release_credit_if_stalled(Instant::now());
             sleep(EXPIRY_SPACING).await;
         }
     }

@@ -1,6 +1,7 @@
 //! Spawning the entities of one shard.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use airside_core::internal::actors::{
     ActorControl, Lease, Spawner, UnstartedActor, lifecycle_of, spawn_config_error,
@@ -17,6 +18,8 @@ type PrepareFn<M> = dyn Fn(&str) -> Result<(ActorRef<M>, StartFn), Failure> + Se
 pub(super) struct EntitySpawner<M> {
     /// This is a closure so that the type of the actor does not spread to the shard.
     prepare: Box<PrepareFn<M>>,
+    /// This is set once an entity has been given a priority mailbox or a custom one.
+    reorders_messages: Arc<AtomicBool>,
     spawner: Spawner,
     region: Arc<dyn ActorControl>,
     lease_guard: Arc<LeaseGuard>,
@@ -32,15 +35,26 @@ impl<M: Send + 'static> EntitySpawner<M> {
         let spawner = Spawner::of(ctx).with_lease(lease_guard.clone());
         let prefix = format!("{}/", ctx.path());
         let parent = spawner.clone();
+        let reorders_messages = Arc::new(AtomicBool::new(false));
+        let reorders = reorders_messages.clone();
         let prepare = move |id: &str| {
             let unstarted = prepare_entity(&parent, [&prefix, id].concat(), &props)?;
+            if !unstarted.has_fifo_mailbox() {
+                reorders.store(true, Relaxed);
+            }
             let actor = unstarted.actor_ref();
             let parent = parent.clone();
             let props = props.clone();
             let start: StartFn = Box::new(move || drop(unstarted.start(&parent, props)));
             Ok((actor, start))
         };
-        Self { prepare: Box::new(prepare), spawner, region: lifecycle_of(ctx), lease_guard }
+        Self {
+            prepare: Box::new(prepare),
+            reorders_messages,
+            spawner,
+            region: lifecycle_of(ctx),
+            lease_guard,
+        }
     }
 
     /// Checks that entities of the type `name` can be spawned from `props`.
@@ -60,6 +74,10 @@ impl<M: Send + 'static> EntitySpawner<M> {
     /// if its path is still taken then.
     pub(super) fn prepare(&self, id: &str) -> Result<(ActorRef<M>, StartFn), Failure> {
         (self.prepare)(id)
+    }
+
+    pub(super) fn reorders_messages(&self) -> bool {
+        self.reorders_messages.load(Relaxed)
     }
 
     /// Returns whether a new entity could run.

@@ -92,6 +92,12 @@ impl<M: Send + 'static> EntityTable<M> {
         Self { spawner, state: Lock::new(state), changed: Notify::new() }
     }
 
+    /// Returns whether any entity of the shard has had a mailbox that is not FIFO.
+    #[inline]
+    pub(super) fn reorders_messages(&self) -> bool {
+        self.spawner.reorders_messages()
+    }
+
     /// Returns the instance that takes a new message for `id`, and starts one if there is none.
     /// Returns `None` if the message must be parked. `ask_cost` is `None` for a tell.
     #[inline]

@@ -54,6 +54,9 @@ impl<M: RemoteMessage> Shard<M> {
         mut envelope: Envelope<M>,
         ask: Option<AskInfo>,
     ) -> SendResult<M> {
+        // A mailbox can order only the messages that are in it. So there, an ask is treated like a
+        // tell: it goes straight in, and keeps its credit.
+        let ask = ask.filter(|_| !self.entities.reorders_messages());
         match self.entities.route(id, ask.as_ref().map(|ask| ask.cost)) {
             Ok(Some(actor)) => {
                 // The entity's share bounds the asks in its mailbox, so they need no credit.

@@ -231,6 +231,11 @@ impl<M: Send + 'static> UnstartedActor<M> {
         self.0.cell.shares_mailbox()
     }
 
+    /// Returns whether the actor takes its messages in the order of their arrival.
+    pub fn has_fifo_mailbox(&self) -> bool {
+        self.0.cell.queue().is_fifo()
+    }
+
     pub(crate) fn child_spawner(&self) -> Spawner {
         Spawner::for_children_of(&self.0.cell)
     }

@@ -64,6 +64,10 @@ impl<M: 'static> MessageBuffer<M> {
         }
     }
 
+    pub(super) fn is_fifo(&self) -> bool {
+        matches!(self, Self::Fifo(_))
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         match self {

@@ -144,6 +144,10 @@ impl<M: Send + 'static> MessageQueue<M> {
         self.len.load(Ordering::Acquire)
     }
 
+    pub(crate) fn is_fifo(&self) -> bool {
+        self.state.lock().buffer.is_fifo()
+    }
+
     pub(crate) fn is_bounded(&self) -> bool {
         self.limit.is_some()
     }

@@ -1,5 +1,6 @@
 //! Entities that are stuck or slow, and what that does to the other entities.
 
+use airside::testkit::Simulation;
 use airside::{ActorRef, Entities, ErrorKind};
 use futures_util::future::join_all;
 use tokio::time::sleep;
@@ -89,6 +90,45 @@ fn a_hand_off_waits_for_the_asks_beyond_an_entitys_share() {
         for answer in answers {
             answer.unwrap();
         }
+    });
+}
+
+#[test]
+fn a_slow_entity_accepts_no_more_asks_than_it_can_answer_in_a_hand_off() {
+    Simulation::run([0], async |sim| {
+        let props = Worker::props(None);
+        let (_, workers) = start_node(&sim, 0, None).await;
+        let (host, _) = start_node(&sim, 1, Some(&props)).await;
+        let worker = workers.get("slow");
+        get(&worker, 0, LONG).await.unwrap();
+        let slow_request = |reply| Work::GetSlowly(millis(10), "x".repeat(20_000), reply);
+        let asking = join_all((0..2_000).map(|_| worker.ask(slow_request, secs(60))));
+        let moving = async {
+            sleep(secs(3)).await;
+            let leaving = async { host.leave().await.unwrap() };
+            tokio::join!(biased; leaving, start_node(&sim, 2, Some(&props)));
+        };
+        let (answers, ()) = tokio::join!(biased; asking, moving);
+        for answer in answers {
+            answer.unwrap();
+        }
+    });
+}
+
+#[test]
+fn an_urgent_message_overtakes_large_asks_in_an_entitys_priority_mailbox() {
+    let priority = |work: &Work| i64::from(!matches!(work, Work::Numbers(_)));
+    let props = Worker::props(None).map_props(|props| props.with_priority(priority));
+    on_host_and_client(&props, async |_, workers| {
+        let worker = workers.get("busy");
+        get(&worker, 0, LONG).await.unwrap();
+        let slow_request = |reply| Work::GetSlowly(secs(1), "x".repeat(100_000), reply);
+        let asking = join_all((0..9).map(|_| worker.ask(slow_request, LONG)));
+        let urgent = async {
+            sleep(millis(500)).await;
+            worker.ask(Work::Numbers, secs(1)).await.unwrap();
+        };
+        tokio::join!(biased; asking, urgent);
     });
 }
 

@@ -22,6 +22,8 @@ pub(crate) enum Work {
     Get(String, ReplyTo<String>),
     /// Replies with the node's address from a pipe, after this delay.
     GetLater(Duration, ReplyTo<String>),
+    /// Does the same as `Get`, after it has blocked the handler for this long.
+    GetSlowly(Duration, String, ReplyTo<String>),
     /// Asks the given entity, and replies with the outcome as text.
     Ask(ActorRef<Work>, ReplyTo<String>),
     /// Blocks the handler for this long.
@@ -77,6 +79,10 @@ impl Actor for Worker {
                 sleep(delay).await;
                 Work::Get(String::new(), reply)
             }),
+            Work::GetSlowly(time, _, reply) => {
+                sleep(time).await;
+                reply.send(ctx.node().unwrap().to_owned());
+            }
             Work::Ask(other, reply) => {
                 let outcome = get(&other, 0, secs(1)).await.map_err(|error| error.kind());
                 reply.send(format!("{outcome:?}"));
