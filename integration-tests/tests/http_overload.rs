@@ -2,15 +2,20 @@
 
 use std::net::TcpListener;
 use std::sync::{Arc, Barrier};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use airside::{Actor, Config, Context, Failure, Node, Props, ReplyTo};
+use airside::{Actor, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo};
 use integration_tests::{Api, RawClient, until};
 use serde_json::json;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
-struct Job(#[expect(dead_code)] String, ReplyTo<u64>);
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Job(String, ReplyTo<u64>);
+
+impl RemoteMessage for Job {
+    const NAME: &'static str = "test.job";
+}
 
 /// An actor that takes a permit for each job, and answers with the number of jobs so far.
 struct Worker {
@@ -156,6 +161,34 @@ fn a_flood_from_clients_that_give_up_leaves_little_work_behind() {
         assert_eq!(patient.read_status(), 200);
         assert_eq!(node.metric("http_pending_bytes"), 0);
     }
+}
+
+#[test]
+fn a_flood_from_clients_that_give_up_leaves_little_work_for_an_actor_on_another_node() {
+    let worker = TestNode::start("");
+    let permits = worker.permits.clone();
+    let props = Props::new(move || Worker { permits: permits.clone(), handled: 0 });
+    let far = worker.node.system().spawn("far", props).unwrap();
+    worker.node.expose(&far);
+    let front = TestNode::start("");
+    let lookup = front.node.lookup(worker.node.address(), "/far", Duration::from_secs(60));
+    front.node.serve("stuck", &front.runtime.block_on(lookup).unwrap(), Job);
+
+    let clients: Vec<_> = (0..128).map(|_| front.post(10)).collect();
+    until("the jobs are in the mailbox", || far.depth() == 128);
+    drop(clients);
+    front.wait_for("http_connections", 1);
+    let started_at = Instant::now();
+    for _ in 0..10 {
+        let refused_before = front.metric("http_refused_total");
+        let clients: Vec<_> = (0..100).map(|_| front.post(10)).collect();
+        until("requests are refused", || front.metric("http_refused_total") > refused_before);
+        drop(clients);
+        front.wait_for("http_connections", 1);
+    }
+    assert!(far.depth() <= 128 + 1 + started_at.elapsed().as_secs() as usize, "{}", far.depth());
+    worker.unstick();
+    assert_eq!(front.post(10).read_status(), 200);
 }
 
 #[test]

@@ -1,13 +1,12 @@
 //! Sending envelopes, and reporting the messages that cannot be delivered.
 
-use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::dead_letters::DeadLetters;
 pub use crate::error::DeliveryError;
 pub use crate::reference::{
-    Envelope, Metadata, PendingInbound, Recipient, SendProgress, SendResult,
+    Envelope, Metadata, PendingInbound, Recipient, RequestGuard, SendProgress, SendResult,
 };
 use crate::{ActorRef, ActorSystem, AskError, ReplyTo};
 
@@ -27,7 +26,7 @@ pub async fn ask_holding<M: Send + 'static, T: Send + 'static>(
     actor: &ActorRef<M>,
     request: impl FnOnce(ReplyTo<T>) -> M,
     timeout: Duration,
-    guard: impl Any + Send + Sync,
+    guard: impl RequestGuard,
 ) -> Result<T, AskError> {
     actor.ask_with(request, timeout, Some(Metadata::holding(guard))).await
 }

@@ -34,7 +34,21 @@ pub struct Metadata {
     /// The deadline of a local ask, if its mailbox drops expired asks.
     pub(super) ask_deadline: Option<Instant>,
     /// A value of the sender's, which is dropped when the actor takes the message.
-    _guard: Option<Box<dyn Any + Send + Sync>>,
+    guard: Option<Box<dyn RequestGuard>>,
+}
+
+/// A value that a request holds until its actor takes it, or until it is dropped or serialized.
+pub trait RequestGuard: Send + Sync + 'static {
+    /// Is called before the drop, if the request goes on in serialized form.
+    fn on_serialized(&self);
+}
+
+impl RequestGuard for Arc<Metadata> {
+    fn on_serialized(&self) {
+        if let Some(guard) = &self.guard {
+            guard.on_serialized();
+        }
+    }
 }
 
 /// A value whose drop returns the credit of a sender on another node.
@@ -42,7 +56,7 @@ type Credit = Box<dyn Any + Send + Sync>;
 
 impl Metadata {
     const EMPTY: Self =
-        Self { credit: None, trace: None, asks: None, ask_deadline: None, _guard: None };
+        Self { credit: None, trace: None, asks: None, ask_deadline: None, guard: None };
 
     /// Creates the metadata for messages from another node, which holds their `credit`.
     pub fn from_node(credit: impl Any + Send + Sync) -> Arc<Self> {
@@ -95,15 +109,15 @@ impl Metadata {
         Arc::new(Self {
             trace: earlier.as_ref().and_then(|earlier| earlier.trace.clone()),
             ask_deadline: Some(deadline),
-            _guard: earlier.map(|earlier| Box::new(earlier) as _),
+            guard: earlier.map(|earlier| Box::new(earlier) as _),
             ..Self::EMPTY
         })
     }
 
     /// Creates the metadata for a new message that holds `guard`.
-    pub(crate) fn holding(guard: impl Any + Send + Sync) -> Arc<Self> {
+    pub(crate) fn holding(guard: impl RequestGuard) -> Arc<Self> {
         let trace = Trace::is_on().then(Trace::for_new_message);
-        Arc::new(Self { trace, _guard: Some(Box::new(guard)), ..Self::EMPTY })
+        Arc::new(Self { trace, guard: Some(Box::new(guard)), ..Self::EMPTY })
     }
 
     #[cold]

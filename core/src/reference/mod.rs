@@ -19,7 +19,7 @@ mod wire_ref;
 pub use actor_ref::{ActorRef, Stopping};
 pub(crate) use carried_asks::{SerializedAsks, WeakAsk};
 pub(crate) use envelope::Rejected;
-pub use envelope::{Envelope, Metadata, SendError, SendProgress, SendResult};
+pub use envelope::{Envelope, Metadata, RequestGuard, SendError, SendProgress, SendResult};
 pub use handle::{ActorControl, ActorHandle, ActorId, RouteeStatus, StopMode};
 pub(crate) use handle::{LocalActor, SharedMailboxLoad};
 pub use pending_inbound::PendingInbound;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::{RefResolver, RemoteMessage, RemoteTarget, SendMetadata, SerializedMessage, encode};
 use crate::error::{DeliveryError, ErrorKind};
 use crate::reference::{
-    ActorHandle, ActorRef, Envelope, Recipient, SendProgress, SendResult, WireRef, current_actor,
+    ActorHandle, ActorRef, Envelope, Recipient, RequestGuard, SendProgress, SendResult, WireRef,
+    current_actor,
 };
 
 /// A recipient that encodes each message and gives it to a [`RemoteTarget`].
@@ -41,6 +42,9 @@ fn finish_send<M: Send + 'static>(
         Err(error) => return Err(envelope.reject(error)),
         Ok(()) if serialized.reply_channels.is_empty() => {}
         Ok(()) => {
+            if let Some(metadata) = &envelope.metadata {
+                metadata.on_serialized();
+            }
             // The encoded copy carries the replies, so dropping the originals must not fail asks.
             let _ = current_actor::moving(|| drop(envelope));
         }

@@ -3,14 +3,19 @@
 //! A request counts from its head until its actor takes the message, whether or not the client is
 //! still there. Each *target*, which is a served name or one entity, may use half of each limit. So
 //! one stuck actor does not stop the requests for the others.
+//!
+//! This node does not learn when an entity or an actor on another node takes a request. Such a
+//! request stops counting when it is serialized, but it keeps its place in the target's [`Backlog`]
+//! until it or a later request is answered, or until its timeout has passed.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use airside_core::internal::delivery::RequestGuard;
 use airside_core::internal::util::{Lock, LogThrottle};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::backlog::{Backlog, TRIAL_PERIOD};
@@ -47,13 +52,14 @@ pub(super) struct Admission {
 #[derive(Default)]
 struct Pending {
     total: Usage,
-    /// A target is listed while it has a pending request.
+    /// A target is listed while a `BacklogPlace` names it.
     targets: BTreeMap<Arc<str>, Target>,
     last_number: u64,
 }
 
 struct Target {
     usage: Usage,
+    places: usize,
     backlog: Backlog,
 }
 
@@ -78,8 +84,8 @@ impl Pending {
         Ok(())
     }
 
-    fn target_of(&mut self, permit: &Permit) -> &mut Target {
-        self.targets.get_mut(&permit.target).expect("a permit keeps its target listed")
+    fn target_of(&mut self, place: &BacklogPlace) -> &mut Target {
+        self.targets.get_mut(&place.target).expect("a place keeps its target listed")
     }
 }
 
@@ -97,16 +103,19 @@ impl Admission {
         let target = Arc::<str>::from(target);
         let entry = pending.targets.entry(target.clone()).or_insert_with(|| Target {
             usage: Usage::default(),
+            places: 0,
             backlog: Backlog::new(self.limits.abandoned, Instant::now()),
         });
         if entry.backlog.is_full() {
             return Err(Overload::Abandoned);
         }
         entry.usage.requests += 1;
+        entry.places += 1;
         pending.total.requests += 1;
         pending.last_number += 1;
         self.publish(pending.total);
-        Ok(Permit { admission: self.clone(), target, number: pending.last_number, bytes: 0 })
+        let place = BacklogPlace { admission: self.clone(), target, number: pending.last_number };
+        Ok(Permit { place: Arc::new(place), serialized: Arc::default(), bytes: 0 })
     }
 
     /// Counts and logs a refusal, and returns its response.
@@ -124,80 +133,125 @@ impl Admission {
     }
 }
 
-/// One request's part of the limits. It travels with the message, and is dropped when the actor
-/// takes the message.
-pub(crate) struct Permit {
+/// One request's place in the backlog of its target.
+struct BacklogPlace {
     admission: Arc<Admission>,
     target: Arc<str>,
     number: u64,
+}
+
+impl BacklogPlace {
+    fn with_backlog<T>(&self, change: impl FnOnce(&mut Backlog) -> T) -> T {
+        change(&mut self.admission.pending.lock().target_of(self).backlog)
+    }
+}
+
+impl Drop for BacklogPlace {
+    fn drop(&mut self) {
+        let mut pending = self.admission.pending.lock();
+        let target = pending.target_of(self);
+        target.backlog.remove(self.number, Instant::now());
+        target.places -= 1;
+        if target.places == 0 {
+            pending.targets.remove(&self.target);
+        }
+    }
+}
+
+/// Holds a request's place once the request has been serialized.
+type SerializedPlace = Arc<OnceLock<Arc<BacklogPlace>>>;
+
+/// One request's part of the limits. It travels with the message, and is dropped when the actor
+/// takes the message.
+pub(crate) struct Permit {
+    place: Arc<BacklogPlace>,
+    serialized: SerializedPlace,
     bytes: usize,
 }
 
 impl Permit {
     /// Counts `bytes` more of the body.
     pub(super) fn add_bytes(&mut self, bytes: usize) -> Result<(), Overload> {
-        let mut pending = self.admission.pending.lock();
-        pending.check(&self.admission.limits, &self.target, Usage { requests: 0, bytes })?;
-        pending.target_of(self).usage.bytes += bytes;
+        let BacklogPlace { admission, target, .. } = &*self.place;
+        let mut pending = admission.pending.lock();
+        pending.check(&admission.limits, target, Usage { requests: 0, bytes })?;
+        pending.target_of(&self.place).usage.bytes += bytes;
         pending.total.bytes += bytes;
-        self.admission.publish(pending.total);
+        admission.publish(pending.total);
         self.bytes += bytes;
         Ok(())
     }
 
-    /// Waits until the request may be sent to its target, which is usually at once.
-    pub(super) async fn wait_to_send(&self) -> Result<AwaitedReply, Overload> {
-        let signal = self.with_backlog(|backlog| {
+    /// Waits until the request may be sent to its target, which is usually at once. The ask will
+    /// have at most `ask_timeout`.
+    pub(super) async fn wait_to_send(
+        &self,
+        ask_timeout: Duration,
+    ) -> Result<AwaitedReply, Overload> {
+        let place = &*self.place;
+        let signal = place.with_backlog(|backlog| {
             if backlog.is_full() {
                 return Err(Overload::Abandoned);
             }
-            Ok(backlog.push(self.number, Instant::now()))
+            Ok(backlog.push(place.number, Instant::now()))
         })?;
         if let Some(mut signal) = signal {
             while timeout(TRIAL_PERIOD, &mut signal).await.is_err() {
-                self.with_backlog(|backlog| backlog.release_held(Instant::now()));
+                place.with_backlog(|backlog| backlog.release_held(Instant::now()));
             }
         }
         Ok(AwaitedReply {
-            admission: self.admission.clone(),
-            target: self.target.clone(),
-            number: self.number,
-            is_answered: false,
+            admission: place.admission.clone(),
+            target: place.target.clone(),
+            number: place.number,
+            serialized: self.serialized.clone(),
+            ask_timeout,
+            outcome: Outcome::Abandoned,
         })
     }
+}
 
-    fn with_backlog<T>(&self, change: impl FnOnce(&mut Backlog) -> T) -> T {
-        change(&mut self.admission.pending.lock().target_of(self).backlog)
+impl RequestGuard for Permit {
+    fn on_serialized(&self) {
+        self.serialized.get_or_init(|| self.place.clone());
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut pending = self.admission.pending.lock();
-        let target = pending.target_of(self);
+        let admission = &self.place.admission;
+        let mut pending = admission.pending.lock();
+        let target = pending.target_of(&self.place);
         target.usage.requests -= 1;
         target.usage.bytes -= self.bytes;
-        target.backlog.remove(self.number, Instant::now());
-        if target.usage.requests == 0 {
-            pending.targets.remove(&self.target);
-        }
         pending.total.requests -= 1;
         pending.total.bytes -= self.bytes;
-        self.admission.publish(pending.total);
+        admission.publish(pending.total);
     }
 }
 
-/// A client's interest in a reply. If this is dropped without an answer, the request is abandoned.
+/// How a request ended for its client.
+pub(super) enum Outcome {
+    Answered,
+    /// The ask failed for another reason than its timeout.
+    Failed,
+    /// The client has hung up, or the ask has timed out.
+    Abandoned,
+}
+
+/// A client's interest in a reply. If this is dropped before `end`, the request is abandoned.
 pub(super) struct AwaitedReply {
     admission: Arc<Admission>,
     target: Arc<str>,
     number: u64,
-    is_answered: bool,
+    serialized: SerializedPlace,
+    ask_timeout: Duration,
+    outcome: Outcome,
 }
 
 impl AwaitedReply {
-    pub(super) fn answered(mut self) {
-        self.is_answered = true;
+    pub(super) fn end(mut self, outcome: Outcome) {
+        self.outcome = outcome;
     }
 }
 
@@ -205,10 +259,23 @@ impl Drop for AwaitedReply {
     fn drop(&mut self) {
         let mut pending = self.admission.pending.lock();
         let Some(target) = pending.targets.get_mut(&self.target) else { return };
-        if self.is_answered {
-            target.backlog.handle_answered(self.number, Instant::now());
-        } else {
-            target.backlog.handle_abandoned(self.number);
+        match self.outcome {
+            Outcome::Answered => target.backlog.handle_answered(self.number, Instant::now()),
+            Outcome::Failed => {}
+            Outcome::Abandoned => {
+                target.backlog.handle_abandoned(self.number);
+                // Dropping a place takes the lock, and a runtime that is ending drops the task.
+                drop(pending);
+                if let Some(place) = self.serialized.get().cloned()
+                    && let Ok(runtime) = tokio::runtime::Handle::try_current()
+                {
+                    let ask_timeout = self.ask_timeout;
+                    runtime.spawn(async move {
+                        sleep(ask_timeout).await;
+                        drop(place);
+                    });
+                }
+            }
         }
     }
 }
@@ -235,6 +302,24 @@ mod tests {
         drop(permits);
         assert!(admission.pending.lock().targets.is_empty());
         assert!(admission.admit("d", 0).is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_abandoned_request_that_was_serialized_keeps_its_place_until_its_timeout() {
+        let admission = admission();
+        let ask_timeout = Duration::from_secs(30);
+        for (outcome, keeps_place) in
+            [(Outcome::Answered, false), (Outcome::Failed, false), (Outcome::Abandoned, true)]
+        {
+            let permit = admission.admit("a", 0).unwrap();
+            let awaited = permit.wait_to_send(ask_timeout).await.unwrap();
+            permit.on_serialized();
+            drop(permit);
+            awaited.end(outcome);
+            assert_eq!(admission.pending.lock().targets.contains_key("a"), keeps_place);
+        }
+        sleep(2 * ask_timeout).await;
+        assert!(admission.pending.lock().targets.is_empty());
     }
 
     #[test]

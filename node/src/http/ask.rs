@@ -14,7 +14,7 @@ use futures_util::StreamExt;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::admission::{Overload, Permit};
+use super::admission::{Outcome, Overload, Permit};
 use super::auth;
 use super::connections::ConnectionEntry;
 use super::error_response::ErrorResponse;
@@ -107,14 +107,18 @@ async fn handle_post(
     let _asking = connection.begin_ask().ok_or_else(|| refuse(Overload::Connections))?;
     let ask_timeout = state.settings.ask_timeout;
     let held_since = Instant::now();
-    let waited = timeout(ask_timeout, permit.wait_to_send()).await;
+    let waited = timeout(ask_timeout, permit.wait_to_send(ask_timeout)).await;
     let awaited_reply = waited.unwrap_or(Err(Overload::Abandoned)).map_err(refuse)?;
     // Whole milliseconds keep the timeout readable in an error message.
     let held_for = Duration::from_millis(held_since.elapsed().as_millis() as u64);
     let ask = JsonAsk { entity_id, body, timeout: ask_timeout.saturating_sub(held_for), permit };
-    let reply = ask_on_user_runtime(state, handler, ask, trace).await?;
-    awaited_reply.answered();
-    Ok(([(header::CONTENT_TYPE, "application/json")], reply).into_response())
+    let reply = ask_on_user_runtime(state, handler, ask, trace).await;
+    awaited_reply.end(match &reply {
+        Ok(_) => Outcome::Answered,
+        Err(error) if error.status == StatusCode::GATEWAY_TIMEOUT => Outcome::Abandoned,
+        Err(_) => Outcome::Failed,
+    });
+    Ok(([(header::CONTENT_TYPE, "application/json")], reply?).into_response())
 }
 
 /// Reads the body, and counts its bytes on `permit` as they arrive.
