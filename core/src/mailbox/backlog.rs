@@ -12,7 +12,7 @@ use crate::sync::Lock;
 
 /// A send that is not on the fast path checks the mailbox if its length is a multiple of this.
 pub(crate) const BACKLOG_CHECK_STEP: usize = 64;
-/// A mailbox that is known to hold this many bytes is very large, however few messages it has.
+/// A mailbox that is estimated to hold this many bytes is very large, however few messages it has.
 const WARNING_BYTES: usize = 64 << 20;
 /// In this time, an actor is named at most once, and at most `MAX_NAMED` actors are named.
 const PERIOD: Duration = Duration::from_secs(60);
@@ -42,13 +42,13 @@ impl BacklogWarnings {
 
     pub(crate) fn check(&self, backlog: &Backlog<'_>) {
         let Backlog { actor, serial, messages, message_bytes } = *backlog;
-        let known_bytes = messages.saturating_mul(message_bytes);
-        let is_large = messages >= self.threshold || known_bytes >= WARNING_BYTES;
+        let estimated_bytes = messages.saturating_mul(message_bytes);
+        let is_large = messages >= self.threshold || estimated_bytes >= WARNING_BYTES;
         if self.threshold > 0 && is_large && self.admit(serial) {
             tracing::warn!(
                 actor,
                 messages,
-                known_bytes,
+                estimated_bytes,
                 "a mailbox has grown very large; bound it, or turn on its drop-expired-asks"
             );
         }
