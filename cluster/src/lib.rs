@@ -25,4 +25,8 @@ pub use quorum::{Recovery, StoreError, VoterHealth};
 pub use routing::{Kinds, RemoteKind};
 pub use settings::{ClusterSettings, QuorumSettings};
 #[cfg(feature = "entities")]
-pub use sharding::{Entities, Entity, EntityProps, OwnershipReport, Sharding, TypeReport};
+pub use sharding::{
+    DurableHosting, Entities, Entity, EntityMessage, EntityProps, LocalEntities, MAX_ID,
+    NoAgreement, OwnershipReport, SHARDS, SINGLETON_ID, ShardHooks, Sharding, StoreAgreement,
+    TypeReport, once_ref, shard_of,
+};

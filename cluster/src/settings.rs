@@ -44,6 +44,8 @@ pub struct QuorumSettings {
     pub data_dir: Option<PathBuf>,
     /// How long a lease lasts.
     pub lease: Duration,
+    /// If this is set, the node is its own voter, and keeps all its data in this folder.
+    pub standalone: Option<PathBuf>,
     /// Whether there are seeds besides the voters.
     pub has_seeds: bool,
 }
@@ -101,18 +103,27 @@ impl ClusterSettings {
 impl QuorumSettings {
     fn read(block: &ConfigBlock, seeds: &[Address]) -> Result<Self, ConfigError> {
         let voters = addresses(block, "voters")?;
-        if !voters.is_empty() && !cfg!(feature = "entities") {
-            let problem = "needs a program that is built with the entities feature of airside";
-            return Err(block.error("voters", problem));
+        for key in ["voters", "standalone"] {
+            if !cfg!(feature = "entities") && !block.list(key)?.is_empty() {
+                let problem = "needs a program that is built with the entities feature of airside";
+                return Err(block.error(key, problem));
+            }
         }
         if ![0, 1, 3, 5].contains(&voters.len()) {
             let problem = format!("must be 1, 3 or 5 different addresses, not {}", voters.len());
             return Err(block.error("voters", problem));
         }
+        let data_dir = block.optional_text("data-dir")?.map(PathBuf::from);
+        let standalone = block.optional_text("standalone")?.map(PathBuf::from);
+        if standalone.is_some() && (!voters.is_empty() || !seeds.is_empty() || data_dir.is_some()) {
+            let problem = "cannot be used together with seeds, voters or data-dir";
+            return Err(block.error("standalone", problem));
+        }
         Ok(Self {
             has_seeds: seeds.iter().any(|seed| !voters.contains(seed)),
             voters,
-            data_dir: block.optional_text("data-dir")?.map(PathBuf::from),
+            data_dir: data_dir.or(standalone.clone()),
+            standalone,
             lease: block.read("lease", "a duration from 1s to 1h", |_| {
                 let lease = block.period("lease").ok()?;
                 LEASE_MILLIS.contains(&u64::try_from(lease.as_millis()).ok()?).then_some(lease)

@@ -48,7 +48,7 @@ impl Cluster {
         platform: Arc<dyn Platform>,
         disk: Option<Box<dyn KvStore>>,
         system: ActorSystem,
-        settings: ClusterSettings,
+        mut settings: ClusterSettings,
         kinds: Kinds,
     ) -> Result<Self, JoinError> {
         let task_spawner = platform.task_spawner();
@@ -61,6 +61,10 @@ impl Cluster {
         )
         .await?;
         set_address(&system, network.id().address.to_string());
+        if settings.quorum.standalone.is_some() {
+            // The address is known only now, because the port may have been 0.
+            settings.quorum.voters = vec![network.id().address.clone()];
+        }
         let context = ClusterContext { network: network.clone(), view: Arc::default() };
 
         // System actors run on the network thread, so they answer even if user actors block.

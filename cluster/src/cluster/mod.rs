@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use airside_core::internal::actors::root;
 use airside_core::internal::runtime::TaskSpawner;
+use airside_core::internal::wire::RefResolver;
 use airside_core::{ActorRef, ActorSystem, Events, Group, RemoteMessage, Router, SpawnError};
 use airside_remote::Network;
 use tokio::sync::mpsc::UnboundedSender;
@@ -39,6 +40,11 @@ impl Cluster {
     /// Returns this node's transport.
     pub fn network(&self) -> &Network {
         &self.context.network
+    }
+
+    /// Returns what translates the refs in this node's messages.
+    pub fn resolver(&self) -> Arc<dyn RefResolver> {
+        self.context.resolver()
     }
 
     /// Returns this node's entities and singletons, or `None` if the config lists no voters.

@@ -43,4 +43,4 @@ pub(crate) use lease::LeaseGuard;
 pub(crate) use ownership::{OwnershipState, ShardClaim};
 pub(crate) use start::QuorumHandle;
 pub use store::{Recovery, StoreError};
-pub(crate) use table::EntityTypeSpec;
+pub(crate) use table::{EntityTypeSpec, is_durable_offer};

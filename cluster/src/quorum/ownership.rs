@@ -9,6 +9,7 @@ use airside_remote::Address;
 
 use super::health::VoterHealth;
 use super::lease::{LeaseGuard, NodeLease};
+use super::records::GroupId;
 use super::table::{EntityTypeSpec, ShardGrant, ShardTable};
 
 /// This node's copy of the shard table, its lease, and its claims on shards.
@@ -23,6 +24,8 @@ pub(crate) struct OwnershipState {
 #[derive(Default)]
 pub(super) struct OwnershipInner {
     pub(super) table: Arc<ShardTable>,
+    /// The Raft group that `table` came from. It is `None` until the first table has come.
+    pub(super) group: Option<GroupId>,
     pub(super) leader: Option<Address>,
     pub(super) voter_health: BTreeMap<Address, VoterHealth>,
     /// This node's lease. It is set only after the quorum has confirmed it, and `table` is then at
@@ -30,6 +33,8 @@ pub(super) struct OwnershipInner {
     pub(super) lease: Option<Arc<NodeLease>>,
     /// The entity types that this node offers to host.
     pub(super) offers: BTreeSet<EntityTypeSpec>,
+    /// Once this is set, the node offers nothing again.
+    is_leaving: bool,
     /// The number of `ShardClaim`s for each fence. No count is zero.
     claims: BTreeMap<u64, usize>,
     /// Increases when the table, the lease or the offers change.
@@ -102,10 +107,36 @@ impl OwnershipState {
         self.inner.until(|state| (state.revision != seen).then_some(state.revision)).await
     }
 
-    /// Changes what this node offers to host.
-    pub(crate) fn change_offers(&self, change: impl FnOnce(&mut BTreeSet<EntityTypeSpec>)) {
+    pub(crate) fn group_and_table(&self) -> (Option<u64>, Arc<ShardTable>) {
+        self.inner.read(|state| (state.group, state.table.clone()))
+    }
+
+    /// Returns the message name of the type `name`, as this node offers it or else as the quorum
+    /// has it.
+    pub(crate) fn message_of(&self, name: &str) -> Option<String> {
+        self.inner.read(|state| match state.offers.iter().find(|offer| offer.name == name) {
+            Some(offer) => Some(offer.message.clone()),
+            None => Some(state.table.types.get(name)?.message.clone()),
+        })
+    }
+
+    /// Sets whether this node offers to host the type `spec`.
+    pub(crate) fn set_offered(&self, spec: &EntityTypeSpec, is_offered: bool) {
         self.inner.update(|state| {
-            change(&mut state.offers);
+            let has_changed = if is_offered && !state.is_leaving {
+                state.offers.insert(spec.clone())
+            } else {
+                state.offers.remove(spec)
+            };
+            state.revision += u64::from(has_changed);
+        });
+    }
+
+    /// Withdraws all of this node's offers, for good.
+    pub(crate) fn withdraw_offers(&self) {
+        self.inner.update(|state| {
+            state.is_leaving = true;
+            state.offers.clear();
             state.revision += 1;
         });
     }

@@ -51,7 +51,30 @@ pub(crate) struct EntityTypeSpec {
     pub(crate) shards: u16,
 }
 
+/// In the offer of a durable type, the message name is this, the store's id, a `/` and the name
+/// that senders use. So the offer fits neither a plain type nor a type in another store.
+const DURABLE_PREFIX: &str = "airside.durable/";
+
+/// Returns whether `message` is the message name in the offer of a durable type.
+pub(crate) fn is_durable_offer(message: &str) -> bool {
+    message.starts_with(DURABLE_PREFIX)
+}
+
+impl EntityTypeSpec {
+    /// Returns the spec under which a node with the store `store_id` hosts this type durably.
+    pub(crate) fn as_durable(&self, store_id: &str) -> Self {
+        Self { message: format!("{DURABLE_PREFIX}{store_id}/{}", self.message), ..self.clone() }
+    }
+}
+
 impl TypeGrants {
+    /// Whether the entities take the messages of a sender that has `spec`.
+    pub(crate) fn accepts(&self, spec: &EntityTypeSpec) -> bool {
+        let durable = self.message.strip_prefix(DURABLE_PREFIX).and_then(|it| it.split_once('/'));
+        let message = durable.map_or(self.message.as_str(), |(_store_id, message)| message);
+        message == spec.message && self.grants.len() == usize::from(spec.shards)
+    }
+
     /// Whether `spec` has the same message type and the same number of shards.
     pub(crate) fn matches(&self, spec: &EntityTypeSpec) -> bool {
         self.message == spec.message && self.grants.len() == usize::from(spec.shards)

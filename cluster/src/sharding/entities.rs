@@ -9,9 +9,11 @@ use airside_core::internal::metrics::with_kind;
 use airside_core::internal::runtime::default_spawner;
 use airside_core::internal::util::LogThrottle;
 use airside_core::{Actor, ActorRef, ActorSystem, Props, RemoteMessage, SpawnError, Supervision};
+use airside_remote::NodeId;
 use tokio::time::{sleep, timeout};
 
 use super::entity_header::{SHARDS, SINGLETON_ID};
+use super::entity_message::EntityMessage;
 use super::entity_ref::Entities;
 use super::entity_spawner::EntitySpawner;
 use super::hooks::{NoHooks, ShardHooks};
@@ -21,10 +23,11 @@ use super::region_proxies::RegionProxies;
 use super::region_proxy::{RegionProxy, ShardingContext};
 use super::report::OwnershipReport;
 use super::shard_proxy::ShardProxy;
+use super::store_agreement::StoreAgreement;
 use crate::context::ClusterContext;
 use crate::error::JoinError;
 use crate::kv_store::KvStore;
-use crate::quorum::QuorumHandle;
+use crate::quorum::{QuorumHandle, is_durable_offer};
 use crate::receptionist::Receptionist;
 use crate::settings::ClusterSettings;
 
@@ -33,6 +36,16 @@ const LEAVING_CHECK_PERIOD: Duration = Duration::from_millis(5);
 /// At most this many stuck entities are reported in each period.
 const STUCK_WARNINGS: u64 = 10;
 const STUCK_WARNING_PERIOD: Duration = Duration::from_secs(60);
+
+/// What a durable type needs besides its props.
+pub struct DurableHosting<M> {
+    /// This is 1 for a singleton, and otherwise [`SHARDS`].
+    pub shards: u16,
+    /// The hooks that claim each shard in the store, and flush its writes.
+    pub hooks: Arc<dyn ShardHooks<M>>,
+    /// The type is offered only while the quorum agrees on the store.
+    pub agreement: Arc<StoreAgreement>,
+}
 
 /// The entities and singletons of one node, and the node's part in the quorum.
 pub struct Sharding {
@@ -88,25 +101,45 @@ impl Sharding {
         name: &str,
         props: EntityProps<A>,
     ) -> Result<Entities<A::Message>, SpawnError> {
-        self.entities_with_hooks(name, props, Arc::new(NoHooks))
+        self.host(name, SHARDS, props, Arc::new(NoHooks), None)?;
+        self.entity_refs(name)
     }
 
-    /// Does the same as `entities`, and runs `hooks` for each shard that this node is granted.
-    pub(super) fn entities_with_hooks<A: Actor<Message: RemoteMessage>>(
+    /// Offers to host the durable type `name`, if this node has the roles that `props` asks for.
+    pub fn host_durable<A: Actor<Message: EntityMessage>>(
         &self,
         name: &str,
         props: EntityProps<A>,
-        hooks: Arc<dyn ShardHooks>,
-    ) -> Result<Entities<A::Message>, SpawnError> {
-        let region = self.region_proxy::<A::Message>(name, SHARDS)?;
-        let idle_timeout = props.idle_timeout.or(self.settings.entities.idle_timeout);
-        self.start_region(
-            &region,
-            props,
-            idle_timeout.filter(|timeout| *timeout != Duration::MAX),
-            hooks,
-        )?;
-        Ok(Entities::new(region))
+        hosting: DurableHosting<A::Message>,
+    ) -> Result<(), SpawnError> {
+        self.host(name, hosting.shards, props, hosting.hooks, Some(hosting.agreement))
+    }
+
+    /// Returns the entities of the durable type `name`, which has so many `shards`.
+    pub fn durable_refs<M: RemoteMessage>(
+        &self,
+        name: &str,
+        shards: u16,
+    ) -> Result<Entities<M>, SpawnError> {
+        Ok(Entities::new(self.region_proxy::<M>(name, shards)?))
+    }
+
+    /// Returns whether the entity type `name` is known not to be durable.
+    pub fn is_plain_type(&self, name: &str) -> bool {
+        let message = self.quorum.ownership_state.message_of(name);
+        message.is_some_and(|message| !is_durable_offer(&message))
+    }
+
+    /// Returns the means to host durable types that use the store `store_id`. The caller must run
+    /// it.
+    pub fn store_agreement(&self, store_id: &str) -> StoreAgreement {
+        StoreAgreement::new(self.quorum.ownership_state.clone(), store_id)
+    }
+
+    /// Returns the node to which a shard of the entity type `name` is granted.
+    pub fn owner(&self, name: &str, shard: u16) -> Option<NodeId> {
+        let table = self.quorum.ownership_state.table();
+        table.holders.get(&table.grant(name, shard)?.lease).cloned()
     }
 
     /// Returns the singleton called `name`. This node also offers to host it, if it has the roles
@@ -116,8 +149,7 @@ impl Sharding {
         name: &str,
         props: EntityProps<A>,
     ) -> Result<ActorRef<A::Message>, SpawnError> {
-        let region = self.region_proxy::<A::Message>(name, 1)?;
-        self.start_region(&region, props, None, Arc::new(NoHooks))?;
+        self.host(name, 1, props, Arc::new(NoHooks), None)?;
         self.singleton_ref(name)
     }
 
@@ -131,41 +163,53 @@ impl Sharding {
         Ok(Entities::new(self.region_proxy::<M>(name, 1)?).get(SINGLETON_ID))
     }
 
-    fn region_proxy<M: RemoteMessage>(
+    fn region_proxy<M: EntityMessage>(
         &self,
         name: &str,
         shards: u16,
     ) -> Result<Arc<RegionProxy>, SpawnError> {
         let path = self.root.path_of(name)?;
         self.regions
-            .get_or_create(name, M::NAME, shards)
+            .get_or_create(name, M::SENT_NAME, shards)
             .map_err(|why| spawn_config_error(&path, why))
     }
 
     /// Starts the shard region and offers to host its shards, unless this node lacks a role.
-    fn start_region<A: Actor<Message: RemoteMessage>>(
+    pub(super) fn host<A: Actor<Message: EntityMessage>>(
         &self,
-        proxy: &RegionProxy,
+        name: &str,
+        shards: u16,
         entity_props: EntityProps<A>,
-        idle_timeout: Option<Duration>,
-        hooks: Arc<dyn ShardHooks>,
+        hooks: Arc<dyn ShardHooks<A::Message>>,
+        agreement: Option<Arc<StoreAgreement>>,
     ) -> Result<(), SpawnError> {
-        let EntityProps { props, roles, .. } = entity_props;
+        let proxy = self.region_proxy::<A::Message>(name, shards)?;
+        let EntityProps { props, roles, idle_timeout } = entity_props;
         if !roles.iter().all(|role| self.settings.roles.contains(role)) {
             return Ok(());
         }
+        let idle_timeout = idle_timeout
+            .or(self.settings.entities.idle_timeout)
+            .filter(|timeout| *timeout != Duration::MAX && shards > 1);
+        let spec = match &agreement {
+            Some(agreement) => proxy.spec.as_durable(agreement.store_id()),
+            None => proxy.spec.clone(),
+        };
+        let props = with_kind(props, name);
+        EntitySpawner::check(&self.root, name, &props)?;
         let context = proxy.context.clone();
-        let spec = proxy.spec.clone();
-        let props = with_kind(props, &spec.name);
-        EntitySpawner::check(&self.root, &spec.name, &props)?;
-        let hosting = Arc::new(Hosting { spec, idle_timeout, hooks });
-        let new_region = move || ShardRegion::new(context.clone(), hosting.clone(), props.clone());
+        let hosting = Arc::new(Hosting { spec, idle_timeout, hooks, agreement });
+        let new_region = {
+            let hosting = hosting.clone();
+            move || ShardRegion::new(context.clone(), hosting.clone(), props.clone())
+        };
         let region_props = Props::new(new_region).with_supervision(Supervision::stop());
-        let region = self.root.spawn_internal(&proxy.spec.name, region_props)?;
+        let region = self.root.spawn_internal(name, region_props)?;
         self.receptionist.expose(&proxy.context.cluster, &region.map(RegionEvent::Locate));
-        self.quorum.ownership_state.change_offers(|offers| {
-            offers.insert(proxy.spec.clone());
-        });
+        match &hosting.agreement {
+            Some(agreement) => agreement.add_type(hosting.spec.clone()),
+            None => self.quorum.ownership_state.set_offered(&hosting.spec, true),
+        }
         Ok(())
     }
 
@@ -196,7 +240,7 @@ impl Sharding {
     /// Hands off every shard.
     pub(crate) async fn hand_off_all(&self) {
         let ownership_state = &self.quorum.ownership_state;
-        ownership_state.change_offers(|offers| offers.clear());
+        ownership_state.withdraw_offers();
         ownership_state.wait_until_no_claims().await;
         // Without a quorum nobody can take the shards back, and the lease expires by itself.
         let _ = timeout(self.settings.quorum.lease / 2, ownership_state.wait_until_nothing_owned())

@@ -8,10 +8,11 @@
 use airside_core::internal::routing::stable_hash;
 
 /// How many shards an entity type has. A singleton has one.
-pub(super) const SHARDS: u16 = 256;
+pub const SHARDS: u16 = 256;
 /// The longest id, in bytes.
-pub(super) const MAX_ID: usize = 1024;
-pub(super) const SINGLETON_ID: &str = "singleton";
+pub const MAX_ID: usize = 1024;
+/// The id of every singleton.
+pub const SINGLETON_ID: &str = "singleton";
 
 /// What the owner of the shard is to do with the bytes after the header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,9 +21,13 @@ pub(super) enum EntityOp {
     Deliver = 0,
     /// The bytes are a `StopEntity`.
     Stop = 1,
+    /// The bytes are a length byte, that many bytes which identify the request, and a message. A
+    /// durable entity applies the request only once.
+    DeliverOnce = 2,
 }
 
-pub(super) fn shard_of(id: &str, shards: u16) -> u16 {
+/// Returns the shard of the entity `id`, whose type has so many `shards`.
+pub fn shard_of(id: &str, shards: u16) -> u16 {
     (stable_hash(id.as_bytes()) % u64::from(shards)) as u16
 }
 
@@ -43,9 +48,16 @@ pub(super) fn read(body: &[u8]) -> Option<(EntityOp, &str, &[u8])> {
     let op = match op {
         0 => EntityOp::Deliver,
         1 => EntityOp::Stop,
+        2 => EntityOp::DeliverOnce,
         _ => return None,
     };
     Some((op, str::from_utf8(id).ok()?, rest))
+}
+
+/// Splits the bytes after a `DeliverOnce` header into the request's identity and the message.
+pub(super) fn read_once(rest: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (&len, rest) = rest.split_first()?;
+    rest.split_at_checked(len.into())
 }
 
 #[cfg(test)]
@@ -64,6 +76,9 @@ mod tests {
         assert_eq!(bytes, b"\x01\x02\0ab");
         assert_eq!(read(b"\x01\x02\0abc"), Some((EntityOp::Stop, "ab", &b"c"[..])));
         assert!((0..bytes.len()).all(|len| read(&bytes[..len]).is_none()));
-        assert_eq!((read(b"\x02\0\0"), read(b"\0\x01\0\xff")), (None, None));
+        assert_eq!((read(b"\x03\0\0"), read(b"\0\x01\0\xff")), (None, None));
+        assert_eq!(read(b"\x02\0\0k"), Some((EntityOp::DeliverOnce, "", &b"k"[..])));
+        assert_eq!(read_once(b"\x01km"), Some((&b"k"[..], &b"m"[..])));
+        assert_eq!((read_once(b""), read_once(b"\x02k")), (None, None));
     }
 }

@@ -54,6 +54,18 @@ impl<M: RemoteMessage> Entities<M> {
     }
 }
 
+/// Returns a ref to the entity `id`, whose messages carry `once`. That identifies one request, so
+/// that a durable entity can apply it only once.
+pub fn once_ref<M: RemoteMessage>(entities: &Entities<M>, id: &str, once: &[u8]) -> ActorRef<M> {
+    let len = u8::try_from(once.len()).expect("a request is identified by a few hashes");
+    let mut entity = EntityRef::new(&entities.region, EntityOp::DeliverOnce, id);
+    if let Some(header) = &mut entity.header {
+        header.push(len);
+        header.extend_from_slice(once);
+    }
+    entity.into_actor_ref()
+}
+
 impl<M> Clone for Entities<M> {
     fn clone(&self) -> Self {
         Self { region: self.region.clone(), message: PhantomData }
@@ -216,7 +228,7 @@ impl ActorHandle for EntityRef {
     fn names_entity(&self, instance: &dyn ActorHandle) -> bool {
         let this_node = &self.region.context.cluster.network.id().address;
         // An entity may ask itself to stop, because its shard answers that request.
-        self.op == EntityOp::Deliver
+        self.op != EntityOp::Stop
             && *instance.path() == self.path
             && instance.node() == Some(&this_node.to_string())
     }

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use super::entity_header::{SHARDS, shard_of};
-use super::hooks::ShardHooks;
+use super::hooks::{LocalEntities, ShardHooks};
 use crate::{Cluster, ClusterSettings};
 
 const ID: &str = "a";
@@ -41,8 +41,8 @@ impl Recorder {
     }
 }
 
-impl ShardHooks for Recorder {
-    fn start(&self, shard: u16, _: u64) -> BoxFuture<'_, ()> {
+impl ShardHooks<Ping> for Recorder {
+    fn start(&self, shard: u16, _: u64, _: LocalEntities<Ping>) -> BoxFuture<'_, ()> {
         self.0.update(|steps| steps.starts += 1);
         Box::pin(self.slow_step(shard, "start hook"))
     }
@@ -97,7 +97,9 @@ async fn every_granted_shard_runs_its_hooks_before_its_first_message_and_after_i
     let entity = recorder.clone();
     let props = Props::new(move || entity.clone()).into();
     let hooks = Arc::new(recorder.clone());
-    let entities = cluster.sharding().unwrap().entities_with_hooks("t", props, hooks).unwrap();
+    let sharding = cluster.sharding().unwrap();
+    sharding.host("t", SHARDS, props, hooks, None).unwrap();
+    let entities = sharding.entity_refs("t").unwrap();
     entities.get(ID).ask(Ping, LONG).await.unwrap();
     cluster.leave(LONG).await;
 

@@ -7,12 +7,13 @@ use airside_core::internal::actors::{ActorControl, ActorHandle, StopMode};
 use airside_core::internal::delivery::{DeliveryError, Metadata, SendProgress};
 use airside_core::internal::util::Observable;
 use airside_core::internal::wire::{LocalTarget, RefResolver, SerializedMessage, decode, deliver};
-use airside_core::{ErrorKind, RemoteMessage, StopReason};
+use airside_core::{ErrorKind, StopReason};
 use airside_remote::credit_cost;
 use futures_util::future::BoxFuture;
 
 use super::backlog::AskInfo;
 use super::entity_header::{self, EntityOp};
+use super::entity_message::EntityMessage;
 use super::shard::Shard;
 
 /// Each time that this much credit has passed through an ingress, the progress of the last
@@ -28,7 +29,7 @@ pub(super) struct ShardIngress<M> {
     is_closed: Observable<bool>,
 }
 
-impl<M: RemoteMessage> ShardIngress<M> {
+impl<M: EntityMessage> ShardIngress<M> {
     pub(super) fn new(shard: Arc<Shard<M>>) -> Self {
         Self { shard, unchecked: AtomicUsize::new(0), is_closed: Observable::default() }
     }
@@ -45,7 +46,7 @@ impl<M: RemoteMessage> ShardIngress<M> {
     }
 }
 
-impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
+impl<M: EntityMessage> LocalTarget for ShardIngress<M> {
     fn lifecycle(&self) -> &dyn ActorControl {
         self
     }
@@ -59,7 +60,7 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
     }
 
     fn message_name(&self) -> &'static str {
-        M::NAME
+        M::SENT_NAME
     }
 
     fn deliver(
@@ -69,7 +70,13 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
         metadata: Arc<Metadata>,
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<Option<BoxFuture<'_, Result<(), DeliveryError>>>, DeliveryError> {
-        let Some((op, id, body)) = entity_header::read(serialized.body) else {
+        let header = entity_header::read(serialized.body).and_then(|(op, id, rest)| {
+            if op != EntityOp::DeliverOnce {
+                return Some((op, id, None, rest));
+            }
+            entity_header::read_once(rest).map(|(once, body)| (op, id, Some(once), body))
+        });
+        let Some((op, id, once, body)) = header else {
             let error =
                 DeliveryError::before_delivery(ErrorKind::Decode).because("it names no entity");
             serialized.fail(ask, &error);
@@ -78,12 +85,13 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
         let cost = credit_cost(serialized.body.len(), serialized.reply_channels.len());
         let serialized = SerializedMessage { body, ..serialized };
         match op {
-            EntityOp::Deliver => {
+            EntityOp::Deliver | EntityOp::DeliverOnce => {
                 self.count_message(id, cost);
                 // A `ReplyTo` that a tell passes on does not make it an ask, which could expire.
                 let channel = serialized.reply_channels.iter().find(|it| it.token() == ask);
                 let info = channel.map(|channel| AskInfo { channel: channel.clone(), cost });
-                deliver(serialized, ask, metadata, resolver, |envelope| {
+                let read = |serialized| M::decode(serialized, once, ask, resolver);
+                deliver(serialized, ask, metadata, read, |envelope| {
                     SendProgress::Done(self.shard.deliver(id, envelope, info))
                 })
             }
@@ -95,7 +103,7 @@ impl<M: RemoteMessage> LocalTarget for ShardIngress<M> {
     }
 }
 
-impl<M: RemoteMessage> ActorControl for ShardIngress<M> {
+impl<M: EntityMessage> ActorControl for ShardIngress<M> {
     fn path(&self) -> &Arc<str> {
         &self.shard.region_path
     }

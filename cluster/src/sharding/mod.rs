@@ -21,6 +21,7 @@
 mod backlog;
 mod entities;
 mod entity_header;
+mod entity_message;
 mod entity_ref;
 mod entity_spawner;
 mod entity_table;
@@ -46,9 +47,14 @@ mod sender_task;
 mod sender_tests;
 mod shard;
 mod shard_proxy;
+mod store_agreement;
 mod waiting;
 
-pub use entities::Sharding;
-pub use entity_ref::Entities;
+pub use entities::{DurableHosting, Sharding};
+pub use entity_header::{MAX_ID, SHARDS, SINGLETON_ID, shard_of};
+pub use entity_message::EntityMessage;
+pub use entity_ref::{Entities, once_ref};
+pub use hooks::{LocalEntities, ShardHooks};
 pub use props::{Entity, EntityProps};
 pub use report::{OwnershipReport, TypeReport};
+pub use store_agreement::{NoAgreement, StoreAgreement};

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
+use airside_core::ErrorKind;
 use airside_core::internal::actors::{ActorControl, Lease, StopMode};
 use airside_core::internal::util::Observable;
 use airside_core::internal::wire::WireRef;
-use airside_core::{ErrorKind, RemoteMessage};
 use airside_remote::NodeId;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::entity_header::SINGLETON_ID;
+use super::entity_message::EntityMessage;
 use super::hand_off_log::HandOffLog;
-use super::hooks::ShardHooks;
+use super::hooks::{LocalEntities, ShardHooks};
 use super::ingress::ShardIngress;
 use super::owner::{HandOffCause, Owner, OwnerAction, OwnerEvent, OwnerSettings};
 use super::protocol::OpenIngress;
@@ -36,7 +37,7 @@ pub(super) struct OwnerTask<M> {
     /// The shard cannot be released while this exists.
     pub(super) claim: ShardClaim,
     pub(super) shard: Arc<Shard<M>>,
-    pub(super) hooks: Arc<dyn ShardHooks>,
+    pub(super) hooks: Arc<dyn ShardHooks<M>>,
     pub(super) requests: Arc<Observable<OwnerRequests>>,
     pub(super) passivates: bool,
     pub(super) log: HandOffLog,
@@ -45,7 +46,7 @@ pub(super) struct OwnerTask<M> {
 /// The ingress of each node that sends to the shard.
 type Ingresses<M> = BTreeMap<NodeId, Arc<ShardIngress<M>>>;
 
-impl<M: RemoteMessage> OwnerTask<M> {
+impl<M: EntityMessage> OwnerTask<M> {
     /// Runs the shard until it is handed off, and then gives up the claim.
     pub(super) async fn run(&self, settings: OwnerSettings) {
         let (mut owner, first_action) = Owner::start(settings, self.log.clone());
@@ -108,7 +109,8 @@ impl<M: RemoteMessage> OwnerTask<M> {
         let fence = self.claim.lease_guard.fence();
         match action {
             OwnerAction::RunStartHook => {
-                then(self.hooks.start(self.number, fence), OwnerEvent::StartHookEnded)
+                let entities = LocalEntities(Arc::downgrade(&self.shard));
+                then(self.hooks.start(self.number, fence, entities), OwnerEvent::StartHookEnded)
             }
             OwnerAction::StartSingleton => {
                 self.start_singleton();

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use airside_core::internal::actors::Lease;
 use airside_core::internal::util::Observable;
-use airside_core::{Actor, Context, Failure, Props, RemoteMessage, StopReason};
+use airside_core::{Actor, Context, Failure, Props, StopReason};
 
+use super::entity_message::EntityMessage;
 use super::entity_spawner::EntitySpawner;
 use super::entity_table::IDLE_SWEEPS;
 use super::hand_off_log::HandOffLog;
@@ -17,6 +18,7 @@ use super::owner_task::{OwnerRequests, OwnerTask};
 use super::protocol::OpenIngress;
 use super::region_proxy::ShardingContext;
 use super::shard::Shard;
+use super::store_agreement::StoreAgreement;
 use crate::quorum::{EntityTypeSpec, LeaseGuard};
 
 /// How soon a singleton that has stopped is started again.
@@ -36,11 +38,13 @@ pub(super) enum RegionEvent {
 }
 
 /// How a node hosts one entity type.
-pub(super) struct Hosting {
+pub(super) struct Hosting<M> {
     pub(super) spec: EntityTypeSpec,
     /// This is `None` if entities are never passivated.
     pub(super) idle_timeout: Option<Duration>,
-    pub(super) hooks: Arc<dyn ShardHooks>,
+    pub(super) hooks: Arc<dyn ShardHooks<M>>,
+    /// A durable type is offered through this.
+    pub(super) agreement: Option<Arc<StoreAgreement>>,
 }
 
 /// The region's handle to the task of one shard.
@@ -60,19 +64,19 @@ impl OwnedShard {
 
 /// The actor that starts a task for each shard of one entity type that is granted to this node, and
 /// tells the task when to hand the shard off. The entities are its children.
-pub(super) struct ShardRegion<A: Actor<Message: RemoteMessage>> {
+pub(super) struct ShardRegion<A: Actor<Message: EntityMessage>> {
     context: Arc<ShardingContext>,
-    hosting: Arc<Hosting>,
+    hosting: Arc<Hosting<A::Message>>,
     props: Props<A>,
     /// A shard stays here until it is released. If it is granted to this node again before that, it
     /// starts only when its earlier entities have terminated.
     shards: BTreeMap<u16, OwnedShard>,
 }
 
-impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
+impl<A: Actor<Message: EntityMessage>> ShardRegion<A> {
     pub(super) fn new(
         context: Arc<ShardingContext>,
-        hosting: Arc<Hosting>,
+        hosting: Arc<Hosting<A::Message>>,
         props: Props<A>,
     ) -> Self {
         Self { context, hosting, props, shards: BTreeMap::new() }
@@ -101,7 +105,7 @@ impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
     }
 
     fn start_shard(&mut self, number: u16, ctx: &Context<Self>) {
-        let Hosting { spec, idle_timeout, hooks } = &*self.hosting;
+        let Hosting { spec, idle_timeout, hooks, .. } = &*self.hosting;
         let Some(claim) = self.context.ownership_state.claim(spec, number) else { return };
         let lease_guard = claim.lease_guard.clone();
         let spawner = EntitySpawner::new(ctx, self.props.clone(), lease_guard.clone());
@@ -167,7 +171,7 @@ impl<A: Actor<Message: RemoteMessage>> ShardRegion<A> {
     }
 }
 
-impl<A: Actor<Message: RemoteMessage>> Actor for ShardRegion<A> {
+impl<A: Actor<Message: EntityMessage>> Actor for ShardRegion<A> {
     type Message = RegionEvent;
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
@@ -194,15 +198,16 @@ impl<A: Actor<Message: RemoteMessage>> Actor for ShardRegion<A> {
     }
 
     async fn stopped(&mut self, _: &StopReason) {
-        self.context
-            .ownership_state
-            .change_offers(|offers| offers.retain(|spec| *spec != self.hosting.spec));
+        if let Some(agreement) = &self.hosting.agreement {
+            agreement.remove_type(&self.hosting.spec);
+        }
+        self.context.ownership_state.set_offered(&self.hosting.spec, false);
     }
 }
 
 /// A region that is aborted does not wait for its entities. The task of each shard outlives it, and
 /// keeps the claim until the shard's entities have terminated.
-impl<A: Actor<Message: RemoteMessage>> Drop for ShardRegion<A> {
+impl<A: Actor<Message: EntityMessage>> Drop for ShardRegion<A> {
     fn drop(&mut self) {
         for owned in self.shards.values_mut() {
             owned.hand_off(HandOffCause::RegionStopped);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::store_agreement::STORE_TYPE;
 use crate::quorum::{OwnershipState, VoterHealth};
 
 /// The quorum's decisions, as this node last heard of them.
@@ -30,7 +31,7 @@ impl OwnershipReport {
     pub(super) fn of(ownership_state: &OwnershipState, voters: Vec<String>) -> Self {
         let table = ownership_state.table();
         let mut types = Vec::new();
-        for (name, shards) in &table.types {
+        for (name, shards) in table.types.iter().filter(|(name, _)| *name != STORE_TYPE) {
             let mut owners = BTreeMap::new();
             let active_grants = shards.grants.iter().flatten().filter(|grant| !grant.recalled);
             for node in active_grants.filter_map(|grant| table.holders.get(&grant.lease)) {

@@ -164,7 +164,7 @@ impl SenderTask {
     fn current_grant(&self) -> Option<Grant> {
         let RegionProxy { context, spec, .. } = &*self.region;
         let table = context.ownership_state.table();
-        if !table.types.get(&spec.name)?.matches(spec) {
+        if !table.types.get(&spec.name)?.accepts(spec) {
             return None;
         }
         let grant = table.grant(&spec.name, self.shard)?;
@@ -311,7 +311,7 @@ impl SenderTask {
         match (context.ownership_state.leader(), table.types.get(&spec.name), grant) {
             (None, ..) => "the quorum has no leader that this node can reach".into(),
             (_, None, _) => format!("no node hosts {:?}", spec.name),
-            (_, Some(shards), _) if !shards.matches(spec) => format!(
+            (_, Some(shards), _) if !shards.accepts(spec) => format!(
                 "in the cluster {:?} takes {:?} in {} shards, not {:?} in {}",
                 spec.name,
                 shards.message,

@@ -8,12 +8,13 @@ use std::time::Duration;
 use airside_core::internal::actors::actor_handle;
 use airside_core::internal::delivery::{DeliveryError, Envelope, Metadata, SendResult, recipient};
 use airside_core::internal::util::Lock;
-use airside_core::{ActorRef, ErrorKind, RemoteMessage, ReplyTo};
+use airside_core::{ActorRef, ErrorKind, ReplyTo};
 use futures_util::FutureExt;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::backlog::{AskInfo, Backlog, Parked};
+use super::entity_message::EntityMessage;
 use super::entity_spawner::EntitySpawner;
 use super::entity_table::{EntityTable, shard_moved_error};
 use super::protocol::StopEntity;
@@ -37,7 +38,7 @@ pub(super) struct Shard<M> {
     checked: Lock<BTreeSet<Box<str>>>,
 }
 
-impl<M: RemoteMessage> Shard<M> {
+impl<M: EntityMessage> Shard<M> {
     pub(super) fn new(
         context: Arc<ShardingContext>,
         region_path: Arc<str>,
@@ -198,7 +199,7 @@ impl<M: RemoteMessage> Shard<M> {
 
     fn record_dead_letter(&self, id: &str, error: &DeliveryError) {
         let path = format!("{}/{id}", self.region_path);
-        self.context.dead_letters.record(&path.into(), M::NAME, error);
+        self.context.dead_letters.record(&path.into(), M::SENT_NAME, error);
     }
 
     /// Warns if messages wait for the entity `id`, and it takes none of them for some time.

@@ -15,10 +15,11 @@ pub(super) const ROOT: &str = "airside";
 pub(super) const ROOT_NAMES: [&str; 3] = ["pekko", "akka", ROOT];
 const ENV_PREFIX: &str = "AIRSIDE__";
 /// Short names of environment variables, each with the full name that it stands for.
-const SHORT_NAMES: [(&str, &str); 3] = [
+const SHORT_NAMES: [(&str, &str); 4] = [
     ("AIRSIDE_SECRET", "AIRSIDE__REMOTE__SECRET"),
     ("AIRSIDE_SECRET_FILE", "AIRSIDE__REMOTE__SECRET_FILE"),
     ("AIRSIDE_HTTP_TOKEN", "AIRSIDE__HTTP__TOKEN"),
+    ("AIRSIDE_STORE", "AIRSIDE__DURABLE__STORE"),
 ];
 
 /// Settings in four layers: the defaults, a file, the environment and overrides. A later layer wins
@@ -43,6 +44,14 @@ pub struct Config {
     overrides: ConfigTable,
 }
 
+/// Removes the excerpt of the file from a TOML error, because the line may have a password.
+fn without_excerpt(error: &str) -> String {
+    let is_excerpt = |line: &&str| {
+        line.trim_start_matches(|it: char| it == ' ' || it.is_ascii_digit()).starts_with('|')
+    };
+    error.lines().filter(|line| !is_excerpt(line)).collect::<Vec<_>>().join(": ")
+}
+
 impl Config {
     /// Reads a file and the environment. A file whose name ends in `.toml` is read as TOML, and any
     /// other file as HOCON.
@@ -56,7 +65,7 @@ impl Config {
         let text = syntax_check::read(path)?;
         let file = if path.extension().is_some_and(|ext| ext.eq_ignore_ascii_case("toml")) {
             let parsed = config::FileFormat::Toml.parse(Some(&name), &text);
-            parsed.map_err(|error| ConfigError::new(&name, error.to_string().trim_end()))?
+            parsed.map_err(|error| ConfigError::new(&name, without_excerpt(&error.to_string())))?
         } else {
             let folder = path.parent().unwrap_or(Path::new(""));
             hocon_source::parse(SourceFile { name: &name, text: &text, folder })?
@@ -73,8 +82,8 @@ impl Config {
     }
 
     /// Reads only the environment: `AIRSIDE__CLUSTER__REMOVE_AFTER` sets
-    /// `airside.cluster.remove-after`. `AIRSIDE_SECRET`, `AIRSIDE_SECRET_FILE` and
-    /// `AIRSIDE_HTTP_TOKEN` are read too.
+    /// `airside.cluster.remove-after`. `AIRSIDE_SECRET`, `AIRSIDE_SECRET_FILE`,
+    /// `AIRSIDE_HTTP_TOKEN` and `AIRSIDE_STORE` are read too.
     pub fn from_env() -> Self {
         let mut layers = Vec::new();
         for (name, value) in std::env::vars_os() {

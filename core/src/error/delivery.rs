@@ -35,6 +35,12 @@ pub enum ErrorKind {
     NotFound,
     /// A newer node gave a reason that this release does not know.
     Unknown,
+    /// A durable entity has already applied a request with this key, and has no reply to repeat.
+    AlreadyApplied,
+    /// A durable entity has already applied a different request with this key.
+    KeyReused,
+    /// A durable entity could not be loaded, or its commit was not confirmed.
+    Storage,
 }
 
 impl fmt::Display for ErrorKind {
@@ -54,6 +60,9 @@ impl fmt::Display for ErrorKind {
             Self::SelfAsk => "an actor cannot ask itself",
             Self::NotFound => "not found",
             Self::Unknown => "the peer gave an unknown reason",
+            Self::AlreadyApplied => "the request was already applied",
+            Self::KeyReused => "the key was already used for a different request",
+            Self::Storage => "storage failed",
         })
     }
 }

@@ -36,3 +36,8 @@ pub fn spawn_config_error(path: &str, reason: impl std::fmt::Display) -> SpawnEr
 pub fn lifecycle_of<A: Actor>(ctx: &Context<A>) -> Arc<dyn ActorControl> {
     ctx.lifecycle()
 }
+
+/// Returns the failure for a panic whose payload is `panic`.
+pub fn failure_from_panic(panic: Box<dyn std::any::Any + Send>) -> Failure {
+    Failure::from_panic(panic)
+}

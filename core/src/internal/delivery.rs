@@ -6,7 +6,8 @@ use std::time::Duration;
 pub use crate::dead_letters::DeadLetters;
 pub use crate::error::DeliveryError;
 pub use crate::reference::{
-    Envelope, Metadata, PendingInbound, Recipient, RequestGuard, SendProgress, SendResult,
+    Envelope, HeldReply, Metadata, PendingInbound, Recipient, RequestGuard, SendProgress,
+    SendResult, holding_replies,
 };
 use crate::{ActorRef, ActorSystem, AskError, ReplyTo};
 

@@ -94,6 +94,11 @@ fn with_actor<R>(read: impl FnOnce(&dyn LocalActor) -> R) -> Option<R> {
     Some(result)
 }
 
+/// Returns the address of the actor that runs on this thread, or 0 if there is none.
+pub(super) fn address() -> usize {
+    with_actor(|actor| std::ptr::from_ref(actor).addr()).unwrap_or(0)
+}
+
 /// Fails the asks whose replies the running actor has dropped without failing itself.
 #[inline]
 pub(crate) fn fail_replies_as_dropped() {

@@ -1,12 +1,11 @@
 //! The handler's end of an ask.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use super::current_actor;
 use super::reply_slot::ReplySlot;
-use crate::error::DeliveryError;
+use super::{current_actor, held_reply};
+use crate::wire::{ReplyChannel, SerializedMessage};
 
 /// The handle through which an actor answers an [ask](crate::ActorRef::ask).
 ///
@@ -21,11 +20,10 @@ pub(crate) enum ReplyTarget<T> {
 }
 
 /// The caller of an ask that came from another node.
-pub(crate) trait RemoteReply<T>: Any + Send + Sync {
-    fn answer(&self, value: T);
-    fn record(&self, error: DeliveryError);
-    fn is_closed(&self) -> bool;
-    fn token(&self) -> usize;
+pub(crate) trait RemoteReply<T>: Send + Sync {
+    /// Returns `None` if `value` cannot be encoded. The error is then recorded for the ask.
+    fn encode(&self, value: T) -> Option<SerializedMessage>;
+    fn channel(&self) -> &Arc<dyn ReplyChannel>;
 }
 
 impl<T: Send + 'static> ReplyTo<T> {
@@ -42,11 +40,19 @@ impl<T: Send + 'static> ReplyTo<T> {
     pub fn send(mut self, value: T) {
         current_actor::record_reply();
         match self.0.take() {
+            Some(target) if held_reply::is_holding() => held_reply::hold(target, value),
             Some(ReplyTarget::Local(slot)) => {
                 current_actor::record_answer(slot.token());
                 slot.answer(value);
             }
-            Some(ReplyTarget::Remote(channel)) => channel.answer(value),
+            Some(ReplyTarget::Remote(remote)) => {
+                let channel = remote.channel();
+                if !channel.is_closed()
+                    && let Some(reply) = remote.encode(value)
+                {
+                    channel.answer(reply);
+                }
+            }
             None => {}
         }
     }
@@ -56,7 +62,7 @@ impl<T: Send + 'static> ReplyTo<T> {
     pub fn is_closed(&self) -> bool {
         match self.target() {
             ReplyTarget::Local(slot) => slot.is_closed(),
-            ReplyTarget::Remote(channel) => channel.is_closed(),
+            ReplyTarget::Remote(remote) => remote.channel().is_closed(),
         }
     }
 }
@@ -68,7 +74,7 @@ impl<T: Send + 'static> Clone for ReplyTo<T> {
                 slot.add_copy();
                 ReplyTarget::Local(slot.clone())
             }
-            ReplyTarget::Remote(channel) => ReplyTarget::Remote(channel.clone()),
+            ReplyTarget::Remote(remote) => ReplyTarget::Remote(remote.clone()),
         })
     }
 }
@@ -80,10 +86,10 @@ impl<T: Send + 'static> Drop for ReplyTo<T> {
             Some(ReplyTarget::Local(slot)) => {
                 current_actor::reply_dropped(slot.token(), move |error| slot.drop_copy(error));
             }
-            Some(ReplyTarget::Remote(channel)) => {
-                current_actor::reply_dropped(channel.token(), move |error| {
+            Some(ReplyTarget::Remote(remote)) => {
+                current_actor::reply_dropped(remote.channel().token(), move |error| {
                     if let Some(error) = error {
-                        channel.record(error);
+                        remote.channel().record(error);
                     }
                 });
             }

@@ -17,7 +17,7 @@ const BUILT_IN: [&str; 3] =
 
 /// The root keys that the other Airside crates read. They are accepted here, so that one file can
 /// configure both a system and a node.
-const OTHER_CRATES: [&str; 3] = ["remote", "cluster", "http"];
+const OTHER_CRATES: [&str; 4] = ["remote", "cluster", "http", "durable"];
 /// Akka's root keys that are accepted, but ignored with a warning.
 const JVM_ROOT: [&str; 15] = [
     "loglevel",

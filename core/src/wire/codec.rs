@@ -66,6 +66,18 @@ pub fn decode<T: Serialize + DeserializeOwned>(
     })
 }
 
+/// Runs `work`, which encodes or decodes a value that is not a message between nodes. The value may
+/// hold the refs that `resolver` allows, but no `ReplyTo`. A panic becomes an error.
+pub fn with_refs<R>(
+    resolver: &Arc<dyn RefResolver>,
+    work: impl FnOnce() -> Result<R, String>,
+) -> Result<R, String> {
+    let mut reply_channels = Vec::new();
+    let result =
+        serde_context::enter(resolver, Codec::Cbor, &mut reply_channels, || run_user_code(work));
+    if reply_channels.is_empty() { result } else { Err("it holds a ReplyTo".to_owned()) }
+}
+
 #[cold]
 fn codec_error<T>(kind: ErrorKind, why: &str) -> DeliveryError {
     DeliveryError::before_delivery(kind).because(format_args!("{}: {why}", type_name::<T>()))

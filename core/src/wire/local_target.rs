@@ -81,25 +81,26 @@ impl<M: RemoteMessage> LocalTarget for TypedTarget<M> {
         metadata: Arc<Metadata>,
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<Option<BoxFuture<'_, Result<(), DeliveryError>>>, DeliveryError> {
-        deliver(serialized, ask, metadata, resolver, |envelope| self.actor().0.send(envelope))
+        let read = |serialized| decode(serialized, ask, resolver);
+        deliver(serialized, ask, metadata, read, |envelope| self.actor().0.send(envelope))
     }
 }
 
-/// Implements [`LocalTarget::deliver`] for a target that passes decoded messages to `send`.
+/// Implements [`LocalTarget::deliver`] for a target that decodes messages with `read`, and passes
+/// them to `send`.
 #[inline]
-pub fn deliver<'a, M: RemoteMessage>(
-    serialized: SerializedMessage<&[u8]>,
+pub fn deliver<'a, 'b, M: Send + 'static>(
+    serialized: SerializedMessage<&'b [u8]>,
     ask: usize,
     metadata: Arc<Metadata>,
-    resolver: &Arc<dyn RefResolver>,
+    read: impl FnOnce(SerializedMessage<&'b [u8]>) -> Result<M, DeliveryError>,
     send: impl FnOnce(Envelope<M>) -> SendProgress<'a, M>,
 ) -> Result<Option<BoxFuture<'a, Result<(), DeliveryError>>>, DeliveryError> {
     let metadata = match SerializedAsks::new(&serialized.reply_channels, serialized.body.len()) {
         Some(asks) => metadata.with_asks(asks),
         None => metadata,
     };
-    let envelope =
-        Envelope { message: decode(serialized, ask, resolver)?, ask, metadata: Some(metadata) };
+    let envelope = Envelope { message: read(serialized)?, ask, metadata: Some(metadata) };
     match catch_unwind(AssertUnwindSafe(|| send(envelope))).map_err(error_from_panic)? {
         SendProgress::Done(sent) => sent.map(|()| None).map_err(|rejected| rejected.discard()),
         SendProgress::Waiting(waiting) => Ok(Some(Box::pin(async {

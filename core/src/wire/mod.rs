@@ -19,7 +19,7 @@ mod serde_context;
 mod tests;
 mod transport;
 
-pub use codec::{decode, encode};
+pub use codec::{decode, encode, with_refs};
 pub use local_target::{deliver, export};
 pub use message::{Codec, RemoteMessage};
 pub use refs::resolve;

@@ -40,6 +40,7 @@ struct ExportOnSerialize<'a, M>(&'a ActorRef<M>);
 impl<M: RemoteMessage> Serialize for ExportOnSerialize<'_, M> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let resolver = serde_context::with(|it| it.resolver).map_err(ser::Error::custom)?;
+        resolver.check_ref(self.0.0.wire_ref()).map_err(ser::Error::custom)?;
         export(self.0, resolver).serialize(serializer)
     }
 }

@@ -4,7 +4,6 @@
 //! The nodes in between pass its bytes on without decoding them. So each hop can cancel or fail the
 //! ask at once.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -63,32 +62,24 @@ struct RemoteReplyTo {
 }
 
 impl<T: Serialize> RemoteReply<T> for RemoteReplyTo {
-    fn answer(&self, value: T) {
-        if self.channel.is_closed() {
-            return;
-        }
+    fn encode(&self, value: T) -> Option<SerializedMessage> {
         match encode(&value, self.codec, &[], &self.resolver) {
             Ok(serialized) => {
                 if !serialized.reply_channels.is_empty() {
                     // The encoded copy carries the `ReplyTo`s in `value`, so their asks go on.
                     let _ = current_actor::moving(|| drop(value));
                 }
-                self.channel.answer(serialized);
+                Some(serialized)
             }
-            Err(error) => self.channel.record(error.or_delivered(true)),
+            Err(error) => {
+                self.channel.record(error.or_delivered(true));
+                None
+            }
         }
     }
 
-    fn record(&self, error: DeliveryError) {
-        self.channel.record(error);
-    }
-
-    fn is_closed(&self) -> bool {
-        self.channel.is_closed()
-    }
-
-    fn token(&self) -> usize {
-        self.channel.token()
+    fn channel(&self) -> &Arc<dyn ReplyChannel> {
+        &self.channel
     }
 }
 
@@ -104,9 +95,7 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Serialize for RegisterOnS
                     slot.add_forwarded_copy();
                     Arc::new(LocalReplyChannel { slot: slot.clone(), resolver: context.resolver })
                 }
-                ReplyTarget::Remote(remote) => {
-                    (&**remote as &dyn Any).downcast_ref::<RemoteReplyTo>()?.channel.clone()
-                }
+                ReplyTarget::Remote(remote) => remote.channel().clone(),
             };
             context.reply_channels.push(channel);
             u32::try_from(context.reply_channels.len() - 1).ok()

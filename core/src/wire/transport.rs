@@ -119,6 +119,10 @@ pub trait RefResolver: Send + Sync {
     /// Makes `target` reachable from other nodes until it stops. Until then, the same
     /// `key` gives the same result.
     fn export(self: Arc<Self>, key: usize, target: Arc<dyn LocalTarget>) -> WireRef;
+    /// Returns an error if a value may not hold a ref. `wire` is `None` for a local actor's ref.
+    fn check_ref(&self, _wire: Option<&WireRef>) -> Result<(), &'static str> {
+        Ok(())
+    }
     /// Returns what `wire` stands for on this node, or why it is malformed. `name` is the
     /// `RemoteMessage::NAME` of the actor's messages.
     fn resolve(self: Arc<Self>, wire: WireRef, name: &'static str) -> Result<ResolvedRef, String>;

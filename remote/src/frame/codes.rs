@@ -13,7 +13,7 @@ const MAX_DETAIL: usize = 4096;
 
 const CODECS: [Codec; 2] = [Codec::Bincode, Codec::Cbor];
 
-const ERROR_KINDS: [ErrorKind; 14] = [
+const ERROR_KINDS: [ErrorKind; 17] = [
     ErrorKind::Unknown,
     ErrorKind::Full,
     ErrorKind::Stopped,
@@ -28,6 +28,9 @@ const ERROR_KINDS: [ErrorKind; 14] = [
     ErrorKind::Timeout,
     ErrorKind::SelfAsk,
     ErrorKind::NotFound,
+    ErrorKind::AlreadyApplied,
+    ErrorKind::KeyReused,
+    ErrorKind::Storage,
 ];
 
 /// Returns the index of `value` in `table`, or 0 if the table does not have it.

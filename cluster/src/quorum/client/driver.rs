@@ -121,7 +121,8 @@ impl Driver {
 
     fn apply(&self, state: &mut OwnershipInner, event: ClientEvent) {
         match event {
-            ClientEvent::NewTable(table) => {
+            ClientEvent::NewTable(group, table) => {
+                state.group = Some(group);
                 state.table = table;
                 state.revision += 1;
             }

@@ -49,7 +49,7 @@ pub(super) struct Call {
 /// A change that the driver must make known. It applies all pending ones together, in order.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum ClientEvent {
-    NewTable(Arc<ShardTable>),
+    NewTable(GroupId, Arc<ShardTable>),
     /// The lease is new or was extended. It lasts until the uptime `ends_at`.
     LeaseConfirmed {
         id: LeaseId,
@@ -330,7 +330,7 @@ impl LeaseClient {
         tracing::debug!(group, version = table.version, "received a new shard table");
         self.known_table = Some((group, table.version));
         self.last_fence = self.last_fence.max(table.last_fence);
-        self.events.push(ClientEvent::NewTable(table));
+        self.events.push(ClientEvent::NewTable(group, table));
     }
 
     /// The node counts the lease from before it sent the request, and makes it a tenth shorter. So

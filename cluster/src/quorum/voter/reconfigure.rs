@@ -10,6 +10,10 @@ use crate::quorum::protocol::{RaftRole, VoterStatus};
 use crate::quorum::records::{GroupId, RaftMembership, VoterAddresses, VoterId};
 
 pub(super) async fn reconfigure_loop(voter: &ActiveVoter) {
+    // A standalone node is the only voter for good, even if it restarts at another address.
+    if voter.peers.settings.standalone.is_some() {
+        return;
+    }
     loop {
         sleep(voter.peers.timing().renew_interval() / 2).await;
         if voter.role() == RaftRole::Leader

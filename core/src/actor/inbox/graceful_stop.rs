@@ -81,7 +81,8 @@ impl<M: Send + 'static> Inbox<M> {
         }
         for _ in 0..self_events.one_shot_timers() {
             let error = DeliveryError::before_delivery(ErrorKind::Stopped).because(
-                "its timer had not fired; hold ctx.keep_alive() for work that must finish",
+                "its timer had not fired; hold ctx.keep_alive() for work that must finish, or set a \
+                 reminder in a durable entity",
             );
             cell.system.dead_letters.record(&cell.path, type_name::<M>(), &error);
         }
