@@ -1,0 +1,59 @@
+//! Committing a batch.
+//!
+//! Nearly always every shard is accepted, and one statement is enough. Otherwise that statement rolls
+//! back, a second one finds out which shards are refused, and the others are written again.
+
+use std::collections::BTreeMap;
+
+use tokio_postgres::error::SqlState;
+
+use super::commit_statement;
+use super::pool::Pool;
+use super::statement::{Statement, number, optional_number, shard};
+use crate::store::commit::ShardRow;
+use crate::store::{Batch, CommitOutcome, ShardCommit, ShardHead, ShardId, StoreError};
+
+pub(super) async fn commit(pool: &Pool, batch: &Batch) -> Result<Vec<CommitOutcome>, StoreError> {
+    let mut outcomes = vec![CommitOutcome::Applied; batch.shards.len()];
+    // Every statement locks rows in the order of their keys, so no two can deadlock.
+    let mut open = Vec::from_iter(batch.shards.iter().enumerate());
+    open.sort_by_key(|(_, commit)| &commit.shard);
+    while !open.is_empty() {
+        let shards = Vec::from_iter(open.iter().map(|(_, commit)| *commit));
+        let (sql, statement) = commit_statement::build(batch.id, shards.clone());
+        match pool.commit(&sql, &statement).await? {
+            Ok(_) => break,
+            Err(error) if error.code() == Some(&SqlState::DIVISION_BY_ZERO) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let rows = lock_and_read(pool, &shards).await?;
+        open.retain(|(index, commit)| {
+            let row = rows.get(&commit.shard).copied().unwrap_or_default();
+            row.committed(batch.id, commit).map_err(|outcome| outcomes[*index] = outcome).is_ok()
+        });
+    }
+    Ok(outcomes)
+}
+
+/// Reads the rows of `shards`. Taking their locks is a write, so this waits for an earlier attempt
+/// that is still running, and for a synchronous standby to have that attempt.
+async fn lock_and_read(
+    pool: &Pool,
+    shards: &[&ShardCommit],
+) -> Result<BTreeMap<ShardId, ShardRow>, StoreError> {
+    let mut statement = Statement::default();
+    let types = statement.column(shards, |commit| &*commit.shard.entity_type);
+    let numbers = statement.column(shards, |commit| commit.shard.number);
+    let sql = format!(
+        "SELECT s.* FROM unnest({types}, {numbers}) AS r (type, shard)
+         JOIN airside_shards s USING (type, shard) ORDER BY s.type, s.shard FOR UPDATE OF s"
+    );
+    let mut rows = BTreeMap::new();
+    for row in &pool.commit(&sql, &statement).await?? {
+        let head =
+            ShardHead { version: number(row, "version")?, last_event: number(row, "last_event")? };
+        let last_batch = optional_number(row, "last_batch")?;
+        rows.insert(shard(row)?, ShardRow { fence: number(row, "fence")?, head, last_batch });
+    }
+    Ok(rows)
+}
