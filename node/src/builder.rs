@@ -1,12 +1,15 @@
 //! Builds and starts a node.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use airside_cluster::{Cluster, ClusterSettings, Kinds, KvStore, RemoteKind};
 use airside_core::{Actor, ActorSystem, Config, Extensions, Props, RemoteMessage};
 use airside_remote::{OsPlatform, Platform};
 
+#[cfg(feature = "durable")]
+use crate::durable::NodeStore;
 use crate::error::StartError;
 use crate::http::{HttpListener, HttpSettings};
 use crate::metrics::NodeMetrics;
@@ -60,12 +63,23 @@ impl NodeBuilder {
         Self { exports_metrics: true, ..self }
     }
 
+    /// Makes the node a cluster of one, which needs no other set-up for entities. It is its own voter,
+    /// and keeps the quorum's store and a SQLite store for durable entities in `folder`.
+    ///
+    /// This sets `airside.cluster.standalone`. If the config or `AIRSIDE_STORE` names a store, the
+    /// durable entities are kept there instead.
+    pub fn standalone(self, folder: impl AsRef<Path>) -> Self {
+        let config = self.config.with("airside.cluster.standalone", folder.as_ref().display());
+        Self { config, ..self }
+    }
+
     /// Starts the node on the current tokio runtime. It looks for its seeds in the background, and
     /// works alone until it finds them.
     ///
     /// # Errors
     /// Fails if the config is not valid, or if a port cannot be bound. A voter also fails if it has
-    /// no `data-dir`, or if its store is damaged, in use, or from a newer release.
+    /// no `data-dir`, or if its store is damaged, in use, or from a newer release. A node also
+    /// fails if it cannot open the store of its durable entities.
     ///
     /// # Cancel safety
     /// Dropping the future frees the ports, but may leave idle tasks until the runtime ends.
@@ -79,6 +93,10 @@ impl NodeBuilder {
     pub(crate) async fn start_unready(self) -> Result<Node, StartError> {
         let settings = ClusterSettings::read(&self.config)?;
         let listener = HttpListener::bind(HttpSettings::read(&self.config)?).await?;
+        #[cfg(feature = "durable")]
+        let store = NodeStore::open(&self.config, &settings).await?;
+        #[cfg(not(feature = "durable"))]
+        check_no_store(&self.config)?;
         let system = ActorSystem::start_with(&settings.name, self.config.clone(), self.extensions)?;
         let platform = OsPlatform::start(&settings.remote).await.map_err(|error| {
             StartError::environment(format!("cannot start the network thread: {error}"))
@@ -89,6 +107,8 @@ impl NodeBuilder {
         let node = assemble(NodeParts {
             platform: Arc::new(platform),
             kv_store: None,
+            #[cfg(feature = "durable")]
+            store,
             system,
             config: self.config,
             settings,
@@ -101,11 +121,23 @@ impl NodeBuilder {
     }
 }
 
+#[cfg(not(feature = "durable"))]
+pub(crate) fn check_no_store(config: &Config) -> Result<(), StartError> {
+    if config.get::<String>("airside.durable.store")?.is_some_and(|store| !store.is_empty()) {
+        return Err(StartError::invalid_config(
+            "airside.durable.store: needs a program that is built with the durable feature of airside",
+        ));
+    }
+    Ok(())
+}
+
 /// Everything that a real or simulated node is assembled from.
 pub(crate) struct NodeParts {
     pub(crate) platform: Arc<dyn Platform>,
     /// A simulated disk, which a voter uses in place of its `data-dir`.
     pub(crate) kv_store: Option<Box<dyn KvStore>>,
+    #[cfg(feature = "durable")]
+    pub(crate) store: Option<NodeStore>,
     pub(crate) system: ActorSystem,
     pub(crate) config: Config,
     pub(crate) settings: ClusterSettings,
@@ -115,12 +147,27 @@ pub(crate) struct NodeParts {
 
 /// Makes the actor system a cluster member. If that fails, it shuts the actor system down.
 pub(crate) async fn assemble(parts: NodeParts) -> Result<Node, StartError> {
-    let NodeParts { platform, kv_store, system, config, settings, kinds, telemetry } = parts;
+    let NodeParts {
+        platform,
+        kv_store,
+        system,
+        config,
+        settings,
+        kinds,
+        telemetry,
+        #[cfg(feature = "durable")]
+        store,
+    } = parts;
     let leave_delay = settings.leave_delay;
     let leave_timeout = settings.leave_timeout;
     match Cluster::join(platform, kv_store, system.clone(), settings, kinds).await {
         Ok(cluster) => {
-            Ok(Node::new(system, cluster, telemetry, config, leave_delay, leave_timeout))
+            let node = Node::new(system, cluster, telemetry, config, leave_delay, leave_timeout);
+            #[cfg(feature = "durable")]
+            if let Some(store) = store {
+                node.attach_store(store);
+            }
+            Ok(node)
         }
         Err(error) => {
             system.shutdown(leave_timeout).await;

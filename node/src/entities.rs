@@ -6,7 +6,7 @@ use airside_core::{Actor, ActorRef, RemoteMessage, ReplyTo, SpawnError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::http::NO_VOTERS;
+use crate::http::{JsonAsk, NO_VOTERS};
 use crate::node::Node;
 
 impl Node {
@@ -90,6 +90,8 @@ impl Node {
     }
 
     /// Answers `POST /entities/{type}/{id}` on the HTTP API, as [`serve`](Self::serve) does.
+    ///
+    /// A durable entity applies a request with an `Idempotency-Key` header only once.
     pub fn serve_entities<M, R, T>(
         &self,
         entities: &Entities<M>,
@@ -100,10 +102,26 @@ impl Node {
         T: Serialize + Send + 'static,
     {
         let handle = entities.clone();
-        self.http_registry().entities.serve(entities.name(), move |id| handle.get(id), request);
+        #[cfg(feature = "durable")]
+        let cluster = self.cluster().clone();
+        let find = move |ask: &JsonAsk| {
+            #[cfg(feature = "durable")]
+            if let Some(key) = &ask.idempotency_key
+                && cluster.sharding().is_some_and(|sharding| !sharding.is_plain_type(handle.name()))
+            {
+                return airside_durable::keyed_ref(
+                    &handle,
+                    &ask.entity_id,
+                    key.as_bytes(),
+                    Some(&ask.body),
+                );
+            }
+            handle.get(&ask.entity_id)
+        };
+        self.http_registry().entities.serve(entities.name(), find, request);
     }
 
-    fn sharding(&self, name: &str) -> Result<&Sharding, SpawnError> {
+    pub(crate) fn sharding(&self, name: &str) -> Result<&Sharding, SpawnError> {
         self.cluster().sharding().ok_or_else(|| spawn_config_error(&format!("/{name}"), NO_VOTERS))
     }
 }

@@ -49,12 +49,18 @@
 //! | Feature | What it adds |
 //! |---|---|
 //! | `entities`, on by default | `Node::entities` and `Node::singleton`, with Raft and its store |
+//! | `durable`, on by default | `Node::durable` and `Node::projection`, with the SQLite store |
+//! | `postgres` | The PostgreSQL store |
 //! | `simulator` | `testkit::Simulation`, for `dev-dependencies` |
 
+#[cfg(feature = "durable")]
+mod account;
 mod builder;
 mod cli;
 #[cfg(feature = "entities")]
 mod counter;
+#[cfg(feature = "durable")]
+mod durable;
 mod echo;
 #[cfg(feature = "entities")]
 mod entities;
@@ -75,6 +81,11 @@ pub use airside_core::{
     Resizer, Routees, Router, Rule, SendError, Shutdown, SpawnError, SpawnErrorKind, Spread,
     StashFull, StopReason, Stopping, Strategy, Supervision, Terminated, Ticket, TraceContext, Turn,
     TurnHooks,
+};
+#[cfg(feature = "durable")]
+pub use airside_durable::{
+    Durable, DurableContext, DurableEntities, DurableProps, DurableSingleton, Projection,
+    ProjectionRef, State, Stored, StoredEvent,
 };
 pub use builder::NodeBuilder;
 pub use cli::App;

@@ -11,9 +11,13 @@ use airside_core::{
     ActorRef, ActorSystem, AskError, Config, ErrorKind, Events, Group, RemoteMessage, ReplyTo,
     Router, SpawnError,
 };
+#[cfg(feature = "durable")]
+use airside_durable::DurableRuntime;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+#[cfg(feature = "durable")]
+use crate::durable::NodeStore;
 use crate::error::LeaveError;
 use crate::http::{HttpListener, HttpRegistry, HttpServer};
 use crate::metrics::NodeMetrics;
@@ -32,6 +36,10 @@ struct NodeInner {
     cluster: Arc<Cluster>,
     http_registry: Arc<HttpRegistry>,
     server: Option<HttpServer>,
+    #[cfg(feature = "durable")]
+    metrics: Option<Arc<NodeMetrics>>,
+    #[cfg(feature = "durable")]
+    durable: std::sync::OnceLock<Arc<DurableRuntime>>,
     leave_delay: Duration,
     leave_timeout: Duration,
 }
@@ -57,7 +65,7 @@ impl Node {
         let Telemetry { listener, metrics } = telemetry;
         debug_assert!(listener.is_none() || metrics.is_some(), "the HTTP server needs metrics");
         let mut server = None;
-        if let Some(metrics) = metrics {
+        if let Some(metrics) = metrics.clone() {
             tokio::spawn(metrics.clone().run_upkeep(cluster.clone()));
             if let Some(listener) = listener {
                 server = Some(listener.serve(metrics, cluster.clone(), http_registry.clone()));
@@ -69,12 +77,34 @@ impl Node {
             cluster,
             http_registry,
             server,
+            #[cfg(feature = "durable")]
+            metrics,
+            #[cfg(feature = "durable")]
+            durable: std::sync::OnceLock::new(),
             leave_delay,
             leave_timeout,
         }))
     }
 
-    pub(crate) fn cluster(&self) -> &Cluster {
+    /// Lets the node host durable entities, if it has voters.
+    #[cfg(feature = "durable")]
+    pub(crate) fn attach_store(&self, NodeStore { store, settings }: NodeStore) {
+        if let Some(runtime) =
+            DurableRuntime::new(self.system(), self.0.cluster.clone(), store, settings)
+        {
+            if let Some(metrics) = &self.0.metrics {
+                metrics.observe_durable(&runtime);
+            }
+            let _ = self.0.durable.set(runtime);
+        }
+    }
+
+    #[cfg(feature = "durable")]
+    pub(crate) fn durable_runtime(&self) -> Option<&Arc<DurableRuntime>> {
+        self.0.durable.get()
+    }
+
+    pub(crate) fn cluster(&self) -> &Arc<Cluster> {
         &self.0.cluster
     }
 

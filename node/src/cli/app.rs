@@ -58,15 +58,17 @@ impl App {
         }
     }
 
-    /// The program of the `airside` binary. It has the `demo` command, the built-in entity type
-    /// `counter`, and the built-in kind `echo`. A deployment entry that names no kind gets `echo`.
-    /// This function is not part of the stable API.
+    /// The program of the `airside` binary. It has the `demo` command, the built-in entity types
+    /// `counter` and `account`, and the built-in kind `echo`. A deployment entry that names no kind
+    /// gets `echo`. This function is not part of the stable API.
     #[doc(hidden)]
     pub fn stock() -> Self {
         let mut app = Self::new().served_kind("echo", Echo::props(), EchoMessage);
         app.program.deployer.default_kind = Some("echo");
         #[cfg(feature = "entities")]
         let app = app.on_start(crate::counter::start);
+        #[cfg(feature = "durable")]
+        let app = app.on_start(crate::account::start);
         Self { has_demo: true, ..app }
     }
 
@@ -131,6 +133,22 @@ impl App {
                 Ok(()) => ExitCode::SUCCESS,
                 Err(error) => error.report(),
             },
+            Err(error) if error.use_stderr() && error.to_string().contains('@') => {
+                let hide = |word: &str| match (word.split_once("://"), word.rsplit_once('@')) {
+                    (Some((scheme, _)), Some((_, host))) => format!("{scheme}://…@{host}"),
+                    _ => word.to_owned(),
+                };
+                // clap repeats the argument that it has refused, which may be a URL with a password.
+                eprint!(
+                    "{}",
+                    error
+                        .to_string()
+                        .split_inclusive(char::is_whitespace)
+                        .map(hide)
+                        .collect::<String>()
+                );
+                ExitCode::from(2)
+            }
             Err(error) => {
                 // clap also returns `--help` and `--version` as errors, which go to stdout.
                 let _ = error.print();
@@ -153,8 +171,10 @@ impl App {
             CliCommand::Routers(args) => client::routers(&args).await,
             CliCommand::Shards(args) => client::shards(&args).await,
             CliCommand::Recover(args) => recover::recover(&args.config()?).await,
-            CliCommand::Ask { name, entity, body, client } => {
-                client::ask(&client, &name, entity.as_deref(), body).await
+            #[cfg(feature = "durable")]
+            CliCommand::Store(args) => super::store::store(&args).await,
+            CliCommand::Ask { name, entity, key, body, client } => {
+                client::ask(&client, &name, entity.as_deref(), key, body).await
             }
         }
     }

@@ -4,11 +4,14 @@ use std::path::{Path, PathBuf};
 
 use airside_core::{Config, ConfigError};
 use airside_remote::Address;
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub(super) const DEFAULT_HTTP: &str = "127.0.0.1:8558";
 
 const DATA_DIR: &str = "airside.cluster.data-dir";
+pub(super) const STANDALONE: &str = "airside.cluster.standalone";
+pub(super) const STORE: &str = "airside.durable.store";
 
 /// A node of a distributed actor system.
 #[derive(Parser)]
@@ -58,6 +61,9 @@ pub(super) enum CliCommand {
         the others with empty folders.\nIt needs the same airside.cluster.lease as the nodes."
     )]
     Recover(RecoverArgs),
+    /// Look into the store of durable entities, and repair it
+    #[cfg(feature = "durable")]
+    Store(super::store_args::StoreArgs),
     /// Ask a router or an entity of a running node
     Ask {
         /// The router, such as jobs; or, with --entity, the entity type, such as counter
@@ -65,6 +71,9 @@ pub(super) enum CliCommand {
         /// The id of the entity
         #[arg(long, value_name = "ID")]
         entity: Option<String>,
+        /// An idempotency key, for which a durable entity applies the request only once
+        #[arg(long, requires = "entity")]
+        key: Option<String>,
         /// The request, such as '{"text": "hi"}'
         #[arg(value_name = "JSON")]
         body: String,
@@ -77,7 +86,7 @@ pub(super) enum CliCommand {
 #[derive(Args)]
 pub(super) struct ConfigArgs {
     /// Use this block of the file as the root of the config
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", global = true)]
     section: Option<String>,
     /// Override a key, in HOCON; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
@@ -109,9 +118,15 @@ pub(super) struct RunArgs {
     /// A node that votes on who owns each shard; name 1, 3 or 5, the same on every node
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     voter: Vec<Address>,
-    /// Where this node keeps its store, if it is a voter
+    /// Where this node keeps the quorum's store, if it is a voter
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
+    /// Where durable entities are stored: sqlite:PATH or postgres://… [env: AIRSIDE_STORE]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// Be a cluster of one, with the quorum's store and, without --store, a SQLite store in this folder
+    #[arg(long, value_name = "DIR", value_parser = NonEmptyStringValueParser::new())]
+    standalone: Option<String>,
     /// The TCP address of the HTTP API [default: 127.0.0.1:8558, or a free port if that is taken]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<Address>,
@@ -175,11 +190,15 @@ impl ConfigArgs {
     }
 }
 
-/// Adds quotes to the value of `assignment` if it is an address. HOCON needs them, but a shell
-/// removes the quotes that a user types.
+/// Adds quotes to the value of `assignment` if it is an address or a store. HOCON needs them, but
+/// a shell removes the quotes that a user types.
 fn quote_address(assignment: &str) -> String {
+    let is_store = |key: &str, value: &str| key.trim() == STORE && !value.contains(['"', '\\']);
     match assignment.split_once('=') {
-        Some((key, value)) if !key.contains('{') && value.trim().parse::<Address>().is_ok() => {
+        Some((key, value))
+            if is_store(key, value)
+                || !key.contains('{') && value.trim().parse::<Address>().is_ok() =>
+        {
             format!("{key}=\"{}\"", value.trim())
         }
         _ => assignment.to_owned(),
@@ -207,6 +226,8 @@ impl RunArgs {
             ("airside.remote.advertise", text(&self.advertise)),
             ("airside.http.bind", text(&self.http)),
             (DATA_DIR, self.data_dir.clone()),
+            (STORE, self.store.clone()),
+            (STANDALONE, self.standalone.clone()),
         ];
         for (key, value) in values {
             if let Some(value) = value {

@@ -50,7 +50,12 @@ pub(super) fn check(
 ) -> Result<(), CliError> {
     let ConfigReport { dispatchers, deployments, mut warnings } =
         ConfigReport::of(config, program.node.extensions.clone())?;
-    let ClusterSettings { quorum, remote, .. } = ClusterSettings::read(config)?;
+    let cluster = ClusterSettings::read(config)?;
+    #[cfg(feature = "durable")]
+    crate::durable::NodeStore::location(config, &cluster)?;
+    #[cfg(not(feature = "durable"))]
+    crate::builder::check_no_store(config)?;
+    let ClusterSettings { quorum, remote, .. } = cluster;
     if quorum.voters.contains(&remote.bind) && quorum.data_dir.is_none() {
         warnings.push(
             "airside.cluster.data-dir: this node is a voter, so it needs that or --data-dir".into(),

@@ -121,6 +121,7 @@ pub(super) async fn ask(
     args: &ClientArgs,
     name: &str,
     entity: Option<&str>,
+    key: Option<String>,
     body: String,
 ) -> Result<(), CliError> {
     if let Err(error) = serde_json::from_str::<Value>(&body) {
@@ -131,7 +132,7 @@ pub(super) async fn ask(
         Some(id) => vec!["entities", name, id],
         None => vec!["ask", name],
     };
-    let reply: Value = http_client(args)?.post(&path, body).await?;
+    let reply: Value = http_client(args)?.with_idempotency_key(key).post(&path, body).await?;
     print_line(if args.json { reply.to_string() } else { format!("{reply:#}") });
     Ok(())
 }

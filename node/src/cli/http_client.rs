@@ -20,6 +20,7 @@ const MAX_RESPONSE_BYTES: u64 = 256 << 20;
 pub(super) struct HttpClient {
     address: Address,
     token: Option<String>,
+    idempotency_key: Option<String>,
     agent: ureq::Agent,
 }
 
@@ -31,7 +32,11 @@ impl HttpClient {
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(RESPONSE_TIMEOUT));
-        Self { address, token, agent: config.build().into() }
+        Self { address, token, idempotency_key: None, agent: config.build().into() }
+    }
+
+    pub(super) fn with_idempotency_key(self, idempotency_key: Option<String>) -> Self {
+        Self { idempotency_key, ..self }
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, CliError> {
@@ -84,6 +89,9 @@ impl HttpClient {
                 let mut request = self.agent.post(url).content_type("application/json");
                 if let Some(token) = &self.token {
                     request = request.header("authorization", format!("Bearer {token}"));
+                }
+                if let Some(key) = &self.idempotency_key {
+                    request = request.header("idempotency-key", key);
                 }
                 request.send(body)
             }

@@ -12,6 +12,10 @@ mod keygen;
 mod recover;
 mod run;
 mod signals;
+#[cfg(feature = "durable")]
+mod store;
+#[cfg(feature = "durable")]
+mod store_args;
 mod table;
 
 pub use app::App;

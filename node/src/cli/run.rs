@@ -44,7 +44,11 @@ pub(super) async fn run(program: AppRegistrations, args: &RunArgs) -> Result<(),
             std::process::exit(1);
         });
     }
-    let node = NodeBuilder { config, ..node }.start_unready().await?;
+    let node = tokio::select! {
+        biased;
+        started = NodeBuilder { config, ..node }.start_unready() => started?,
+        () = signals.next() => return Ok(()),
+    };
     let serving = async {
         deployer.start(&node, &specs).map_err(StartError::invalid_config)?;
         for hook in hooks {

@@ -8,7 +8,7 @@ use airside_core::TraceContext;
 use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use tokio::task::JoinHandle;
@@ -91,6 +91,10 @@ async fn handle_post(
     };
     let traceparent = request.headers().get("traceparent");
     let trace = traceparent.and_then(|value| value.to_str().ok()?.parse().ok());
+    let idempotency_key = request.headers().get("idempotency-key").filter(|key| !key.is_empty());
+    // A clone would keep the connection's whole read buffer.
+    let idempotency_key =
+        idempotency_key.and_then(|key| HeaderValue::from_bytes(key.as_bytes()).ok());
 
     let refuse = |overload| state.admission.refuse(&path, overload);
     if !connection.may_ask() {
@@ -111,7 +115,13 @@ async fn handle_post(
     let awaited_reply = waited.unwrap_or(Err(Overload::Abandoned)).map_err(refuse)?;
     // Whole milliseconds keep the timeout readable in an error message.
     let held_for = Duration::from_millis(held_since.elapsed().as_millis() as u64);
-    let ask = JsonAsk { entity_id, body, timeout: ask_timeout.saturating_sub(held_for), permit };
+    let ask = JsonAsk {
+        entity_id,
+        idempotency_key,
+        body,
+        timeout: ask_timeout.saturating_sub(held_for),
+        permit,
+    };
     let reply = ask_on_user_runtime(state, handler, ask, trace).await;
     awaited_reply.end(match &reply {
         Ok(_) => Outcome::Answered,

@@ -27,6 +27,8 @@ impl ErrorResponse {
 impl From<AskError> for ErrorResponse {
     fn from(error: AskError) -> Self {
         let status = match (error.maybe_delivered(), error.kind()) {
+            (_, ErrorKind::KeyReused) => StatusCode::UNPROCESSABLE_ENTITY,
+            (_, ErrorKind::AlreadyApplied) => StatusCode::CONFLICT,
             (false, ErrorKind::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
             (false, _) => StatusCode::SERVICE_UNAVAILABLE,
             (true, ErrorKind::Failed | ErrorKind::ReplyDropped) => {

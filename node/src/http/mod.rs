@@ -22,5 +22,7 @@ mod state;
 #[cfg(feature = "entities")]
 pub(crate) use ask::NO_VOTERS;
 pub(crate) use registry::HttpRegistry;
+#[cfg(feature = "entities")]
+pub(crate) use registry::JsonAsk;
 pub(crate) use server::{HttpListener, HttpServer};
 pub(crate) use settings::HttpSettings;

@@ -8,7 +8,7 @@ use airside_core::internal::actors::actor_handle;
 use airside_core::internal::delivery::ask_holding;
 use airside_core::internal::util::Lock;
 use airside_core::{ActorRef, ReplyTo};
-use axum::http::StatusCode;
+use axum::http::{HeaderValue, StatusCode};
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -24,8 +24,12 @@ pub(super) type AskHandler =
 /// A request that has been admitted and read.
 pub(crate) struct JsonAsk {
     /// This is empty for a plain actor.
-    pub(super) entity_id: String,
-    pub(super) body: Vec<u8>,
+    #[cfg_attr(not(feature = "entities"), expect(dead_code))]
+    pub(crate) entity_id: String,
+    /// The `Idempotency-Key` header, unless it is missing or empty.
+    #[cfg_attr(not(feature = "durable"), expect(dead_code))]
+    pub(crate) idempotency_key: Option<HeaderValue>,
+    pub(crate) body: Vec<u8>,
     pub(super) timeout: Duration,
     pub(super) permit: Permit,
 }
@@ -82,12 +86,12 @@ impl HttpRegistry {
 }
 
 impl AskHandlers {
-    /// Adds the handler `name`. `find` returns the actor for an entity id, and `request` builds the
+    /// Adds the handler `name`. `find` returns the actor for a request, and `request` builds the
     /// message.
     pub(crate) fn serve<M, R, T>(
         &self,
         name: &str,
-        find: impl Fn(&str) -> ActorRef<M> + Send + Sync + 'static,
+        find: impl Fn(&JsonAsk) -> ActorRef<M> + Send + Sync + 'static,
         request: impl Fn(R, ReplyTo<T>) -> M + Send + Sync + 'static,
     ) where
         M: Send + 'static,
@@ -95,9 +99,8 @@ impl AskHandlers {
         T: Serialize + Send + 'static,
     {
         let request = Arc::new(request);
-        let handler: AskHandler = Arc::new(move |ask| {
-            Box::pin(ask_with_json(find(&ask.entity_id), request.clone(), ask))
-        });
+        let handler: AskHandler =
+            Arc::new(move |ask| Box::pin(ask_with_json(find(&ask), request.clone(), ask)));
         self.0.lock().insert(name.to_owned(), handler);
     }
 

@@ -7,5 +7,7 @@
 mod simulator;
 
 pub use airside_core::testkit::{Probe, system, system_with};
+#[cfg(all(feature = "simulator", feature = "durable"))]
+pub use airside_durable::StoreConditions;
 #[cfg(feature = "simulator")]
 pub use simulator::{Conditions, Simulation};

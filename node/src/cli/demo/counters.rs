@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::Deserialize;
 
-use super::POLL_INTERVAL;
+use super::{HAS_DURABLE, POLL_INTERVAL};
 use crate::cli::exit::{CliError, print_line};
 use crate::cli::http_client::HttpClient;
 use crate::reports::ShardsReport;
@@ -20,11 +20,13 @@ async fn ask(client: &HttpClient, id: &str) -> Result<CounterLocation, CliError>
     client.post(&["entities", "counter", id], "{}".into()).await
 }
 
-/// Waits until the shards are spread over `count` nodes, and none is being handed off.
-async fn wait_for_owners(client: &HttpClient, count: usize) -> Result<(), CliError> {
+/// Waits until the shards of every type are spread over `count` nodes, and none is being handed off.
+pub(super) async fn wait_for_owners(client: &HttpClient, count: usize) -> Result<(), CliError> {
     loop {
         let ShardsReport { types, .. } = client.get(&["shards"]).await?;
-        if types.iter().any(|shards| shards.owners.len() == count && shards.moving() == 0) {
+        let spread =
+            types.iter().filter(|shards| shards.owners.len() == count && shards.moving() == 0);
+        if spread.count() == if HAS_DURABLE { 2 } else { 1 } {
             return Ok(());
         }
         tokio::time::sleep(POLL_INTERVAL).await;

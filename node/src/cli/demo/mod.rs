@@ -1,5 +1,6 @@
 //! The `demo` command: five routers and entities on three real nodes, and then on two.
 
+mod accounts;
 mod chart;
 mod counters;
 mod nodes;
@@ -21,6 +22,7 @@ use crate::reports::{MembersReport, RouterReport, RoutersReport};
 const STRATEGIES: [&str; 5] =
     ["round-robin", "random", "smallest-mailbox", "broadcast", "scatter-gather"];
 const HAS_ENTITIES: bool = cfg!(feature = "entities");
+const HAS_DURABLE: bool = cfg!(feature = "durable");
 const ROUTEES: usize = 6;
 /// The demo fails after this time, so that it never hangs.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -65,6 +67,9 @@ async fn start(nodes: &mut Vec<DemoNode>, folder: &Path) -> Result<DemoCluster, 
             format!("--{}={}", if HAS_ENTITIES { "voter" } else { "seed" }, addresses.join(",")),
             format!("--data-dir={}", folder.join(number.to_string()).display()),
         ];
+        if HAS_DURABLE {
+            flags.push(format!("--store=sqlite:{}", folder.join("entities.sqlite").display()));
+        }
         if number == 1 {
             flags.extend(STRATEGIES.map(router_flag));
         }
@@ -92,6 +97,11 @@ async fn show(nodes: &mut Vec<DemoNode>, folder: &Path) -> Result<(), CliError> 
     } else {
         None
     };
+    let accounts = if HAS_DURABLE {
+        Some(accounts::show_bookings(&cluster.client, &cluster.addresses).await?)
+    } else {
+        None
+    };
 
     print_line("\nKilling node 3, without warning.");
     let killed_at = Instant::now();
@@ -104,6 +114,9 @@ async fn show(nodes: &mut Vec<DemoNode>, folder: &Path) -> Result<(), CliError> 
     cluster.show_distribution("round-robin", "600 more requests, and none fails", 600).await?;
     if let Some(id) = entity_on_node_3 {
         counters::show_move(&cluster.client, &id, &cluster.addresses, killed_at).await?;
+    }
+    if let Some(accounts) = accounts {
+        accounts::show_balances(&cluster.client, &accounts, &cluster.addresses).await?;
     }
     let MembersReport { members } = cluster.client.get(&["members"]).await?;
     let statuses: Vec<_> = members

@@ -4,6 +4,8 @@ mod conditions;
 mod network;
 mod platform;
 mod simulation;
+#[cfg(feature = "durable")]
+mod store;
 mod tasks;
 
 pub use conditions::Conditions;

@@ -55,6 +55,8 @@ pub struct Simulation {
     network: Arc<Lock<SimulatedNetwork>>,
     nodes: Arc<Lock<BTreeMap<SocketAddr, RunningNode>>>,
     disks: Arc<Lock<BTreeMap<SocketAddr, MemoryKvStore>>>,
+    #[cfg(feature = "durable")]
+    pub(super) stores: Arc<Lock<super::store::SimulatedStores>>,
 }
 
 /// The latest node that was started at an address.
@@ -86,7 +88,14 @@ impl Simulation {
             let runtime = builder.enable_time().start_paused(true).build().expect("a runtime");
             let _entered = runtime.enter();
             let network = Arc::new(Lock::new(SimulatedNetwork::new(seed)));
-            let sim = Self { seed, network, nodes: Arc::default(), disks: Arc::default() };
+            let sim = Self {
+                seed,
+                network,
+                nodes: Arc::default(),
+                disks: Arc::default(),
+                #[cfg(feature = "durable")]
+                stores: Arc::default(),
+            };
             let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(test(sim.clone()))));
             if let Err(panic) = outcome {
                 let time = sim.network.lock().started_at.elapsed();
@@ -117,7 +126,8 @@ impl Simulation {
     ///
     /// The node needs no secret, and serves no HTTP. Every dispatcher runs on the simulation's
     /// thread. To restart a node, kill it and start it again. A voter needs no `data-dir`, because
-    /// each address has a simulated disk that survives a restart.
+    /// each address has a simulated disk that survives a restart. Durable entities need no store,
+    /// because all nodes with the same `airside.durable.store`, or with none, share one in memory.
     ///
     /// # Errors
     /// Fails for the same reasons as [`NodeBuilder::start`].
@@ -133,6 +143,8 @@ impl Simulation {
         let node = assemble(NodeParts {
             platform: platform.clone(),
             kv_store: Some(disk),
+            #[cfg(feature = "durable")]
+            store: Some(self.store_for(&config)?),
             system,
             config,
             settings,

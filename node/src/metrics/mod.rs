@@ -1,5 +1,8 @@
 //! A node's metrics, recorded through the `metrics` crate.
 
+#[cfg(feature = "durable")]
+mod durable;
+
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -11,13 +14,15 @@ use metrics::{
     counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
     with_local_recorder,
 };
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
 
 use crate::reports::ShardsReport;
 
 const HANDLER_TIME: &str = "airside_handler_seconds";
 const BUCKETS: [f64; 14] =
     [1e-6, 1e-5, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0, 60.0];
+const COMMIT_ROWS: &str = "airside_commit_rows";
+const ROW_BUCKETS: [f64; 8] = [1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 16384.0];
 /// Each voter has a series for every state, because the process's own recorder would keep the last
 /// value of a series that is no longer set.
 const VOTER_HEALTH_STATES: [&str; 5] =
@@ -28,13 +33,15 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
 /// Collects a node's metrics, for `GET /metrics` and for the process's own recorder.
 pub(crate) struct NodeMetrics {
     system: ActorSystem,
-    /// This recorder keeps only the handler times. Every other metric is read again each time, so
+    /// This recorder keeps only the histograms. Every other metric is read again each time, so
     /// that a peer's series disappear when the peer does.
-    handler_times: Arc<PrometheusRecorder>,
+    histograms: Arc<PrometheusRecorder>,
     /// Whether all metrics also go to the recorder that the process has installed.
     is_exported: bool,
     /// This is empty on a node that serves no HTTP.
     http: OnceLock<Arc<HttpCounters>>,
+    #[cfg(feature = "durable")]
+    durable: OnceLock<Arc<airside_durable::DurableRuntime>>,
 }
 
 /// The numbers that the HTTP server keeps up to date.
@@ -49,9 +56,14 @@ pub(crate) struct HttpCounters {
 
 impl NodeMetrics {
     pub(crate) fn start(system: &ActorSystem, is_exported: bool) -> Self {
-        let builder = PrometheusBuilder::new().set_buckets(&BUCKETS).expect("there are buckets");
-        let handler_times = Arc::new(builder.build_recorder());
-        let recorder = handler_times.clone();
+        let builder = PrometheusBuilder::new()
+            .set_buckets(&BUCKETS)
+            .and_then(|builder| {
+                builder.set_buckets_for_metric(Matcher::Full(COMMIT_ROWS.into()), &ROW_BUCKETS)
+            })
+            .expect("there are buckets");
+        let histograms = Arc::new(builder.build_recorder());
+        let recorder = histograms.clone();
         start_metrics(
             system,
             Box::new(move |dispatcher, kind| {
@@ -72,7 +84,14 @@ impl NodeMetrics {
                 })
             }),
         );
-        Self { system: system.clone(), handler_times, is_exported, http: OnceLock::new() }
+        Self {
+            system: system.clone(),
+            histograms,
+            is_exported,
+            http: OnceLock::new(),
+            #[cfg(feature = "durable")]
+            durable: OnceLock::new(),
+        }
     }
 
     pub(crate) fn http_counters(&self) -> Arc<HttpCounters> {
@@ -89,7 +108,7 @@ impl NodeMetrics {
             let metrics = self.clone();
             let cluster = cluster.clone();
             let upkeep = move || {
-                metrics.handler_times.handle().run_upkeep();
+                metrics.histograms.handle().run_upkeep();
                 if metrics.is_exported {
                     metrics.record(&cluster);
                 }
@@ -102,16 +121,20 @@ impl NodeMetrics {
     pub(crate) fn render(&self, cluster: &Cluster) -> String {
         let recorder = PrometheusBuilder::new().build_recorder();
         with_local_recorder(&recorder, || self.record(cluster));
-        recorder.handle().render() + &self.handler_times.handle().render()
+        recorder.handle().render() + &self.histograms.handle().render()
     }
 
-    /// Records every metric except the handler times in the current recorder.
+    /// Records every metric except the histograms in the current recorder.
     fn record(&self, cluster: &Cluster) {
         self.record_actors();
         record_peers(cluster);
         record_shards(cluster);
         if let Some(counters) = self.http.get() {
             record_http(counters);
+        }
+        #[cfg(feature = "durable")]
+        if let Some(runtime) = self.durable.get() {
+            durable::record(runtime);
         }
     }
 
