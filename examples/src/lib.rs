@@ -25,6 +25,14 @@ mod deploying {}
 mod dispatchers {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/durable.md")]
+mod durable {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/projections.md")]
+mod projections {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/entities.md")]
 mod entities {}
 

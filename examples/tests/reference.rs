@@ -1,10 +1,11 @@
 //! Checks that the config reference in the manual matches the `reference.conf` files.
 
 const PAGE: &str = include_str!("../../docs/configuration.md");
-const DEFAULTS: [&str; 4] = [
+const DEFAULTS: [&str; 5] = [
     include_str!("../../core/src/reference.conf"),
     include_str!("../../remote/src/reference.conf"),
     include_str!("../../cluster/src/reference.conf"),
+    include_str!("../../durable/src/reference.conf"),
     include_str!("../../node/src/http/reference.conf"),
 ];
 
