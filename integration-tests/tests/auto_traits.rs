@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt::Debug;
 use std::time::Duration;
 
-use airside::testkit::{Conditions, Simulation};
+use airside::testkit::{Conditions, Simulation, StoreConditions};
 use airside::*;
 
 fn assert_send_sync<T: Send + Sync + Debug + 'static>() {}
@@ -16,6 +16,12 @@ async fn public_types_are_send_and_sync_and_futures_are_send() {
     assert_send_sync::<(Node, NodeBuilder, Member, Status, RemoteKind<u8>, Simulation, Conditions)>(
     );
     assert_send_sync::<(Entities<u8>, Entity, EntityProps<FnActor<u8, u8>>)>();
+    assert_send_sync::<(
+        DurableEntities<u8>,
+        DurableSingleton<u8>,
+        DurableProps<u8>,
+        StoreConditions,
+    )>();
     assert_error::<StartError>();
     assert_error::<LeaveError>();
 

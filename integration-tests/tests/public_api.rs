@@ -45,7 +45,7 @@ fn ends_path(character: char) -> bool {
 }
 
 /// Returns the public items of `airside` and `airside-core`, and the items of the types that
-/// `airside` re-exports from `airside-cluster`.
+/// `airside` re-exports from the other crates.
 fn public_items() -> BTreeSet<String> {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let rustdoc = scratch.join("rustdoc-json");
@@ -66,20 +66,23 @@ fn public_items() -> BTreeSet<String> {
     let folder = scratch.with_file_name("doc");
     let own = items_of(&folder, "airside");
     let core = items_of(&folder, "airside_core");
-    let reexports: Vec<_> = own
+    let names: Vec<_> = own
         .iter()
         .filter_map(|item| item.strip_prefix("pub use airside::"))
-        .map(|name| format!("airside_cluster::{name}"))
+        .map(|name| name.trim_start_matches("testkit::"))
         .collect();
-    let is_reexported = |item: &String| {
-        let subject = item.rsplit(" for ").next().unwrap_or(item);
-        let mut paths = subject.split(ends_path);
-        let path = paths.find(|path| path.starts_with("airside_cluster::")).unwrap_or_default();
-        reexports.iter().any(|name| path == name || path.starts_with(&format!("{name}::")))
-    };
-    let cluster = items_of(&folder, "airside_cluster").into_iter().filter(is_reexported);
+    let mut reexported = Vec::new();
+    for source in ["airside_cluster", "airside_durable"] {
+        let is_reexported = |item: &String| {
+            let subject = item.rsplit(" for ").next().unwrap_or(item);
+            let mut paths = subject.split(ends_path);
+            let path = paths.find_map(|path| path.strip_prefix(source)?.strip_prefix("::"));
+            path.and_then(|path| path.split("::").next()).is_some_and(|name| names.contains(&name))
+        };
+        reexported.extend(items_of(&folder, source).into_iter().filter(is_reexported));
+    }
     let core = core.into_iter().filter(|item| !item.contains("airside_core::internal"));
-    core.chain(cluster).chain(own.clone()).collect()
+    core.chain(reexported).chain(own.clone()).collect()
 }
 
 #[test]

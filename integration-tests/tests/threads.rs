@@ -4,7 +4,10 @@ use std::net::UdpSocket;
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use airside::{Actor, ActorRef, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo};
+use airside::{
+    Actor, ActorRef, Config, Context, Durable, DurableContext, Failure, Node, Props, RemoteMessage,
+    ReplyTo, State,
+};
 use futures_util::FutureExt;
 use integration_tests::{TIMEOUT, until};
 use serde::{Deserialize, Serialize};
@@ -113,4 +116,69 @@ fn random_datagrams_do_not_disturb_a_node() {
     let (_runtime, client) = start_node("127.0.0.1:0", &[]);
     runtime.block_on(ping(&client, &target, "/pinger"));
     assert_eq!(target.members().len(), 2);
+}
+
+#[derive(Serialize, Deserialize)]
+enum Count {
+    /// Counts, and then sets a reminder for now with one less, until nothing is left.
+    Down(u32),
+    Up,
+    Total(ReplyTo<u32>),
+}
+
+impl RemoteMessage for Count {
+    const NAME: &'static str = "test.count";
+}
+
+struct Counter;
+
+impl Durable for Counter {
+    const NAME: &'static str = "counter";
+    type Message = Count;
+    type State = u32;
+    type Event = ();
+
+    async fn handle(
+        &mut self,
+        message: Count,
+        total: &mut State<u32>,
+        ctx: &mut DurableContext<Self>,
+    ) -> Result<(), Failure> {
+        match message {
+            Count::Down(0) => {}
+            Count::Down(left) => {
+                ctx.send::<Self>("sum", Count::Up)?;
+                ctx.remind("down", Duration::ZERO, Count::Down(left - 1))?;
+            }
+            Count::Up => **total += 1,
+            Count::Total(reply) => reply.send(**total),
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 8)]
+async fn on_many_threads_every_reminder_and_stored_message_takes_effect_and_a_node_closes_its_store()
+ {
+    let folder = tempfile::tempdir().unwrap();
+    let config = Config::default().with("airside.remote.bind", "127.0.0.1:0");
+    let node = Node::builder(config).standalone(folder.path()).start().await.unwrap();
+    let counters = node.durable(|| Counter).unwrap();
+    for id in 0..200 {
+        counters.get(&id.to_string()).tell(Count::Down(50)).unwrap();
+    }
+    let sum = counters.get("sum");
+    let total = async || sum.ask(Count::Total, TIMEOUT).await.unwrap();
+    let counted = async {
+        while total().await < 10_000 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(TIMEOUT, counted).await.unwrap();
+    assert_eq!(total().await, 10_000);
+
+    node.leave().await.unwrap();
+    drop(node);
+    let log = folder.path().join("entities.sqlite-wal");
+    tokio::task::block_in_place(|| until("SQLite has removed its log", || !log.exists()));
 }

@@ -206,3 +206,30 @@ fn release_1_and_this_build_share_a_quorum_and_upgrade_without_a_failed_ask() {
     }
     eprintln!("{} entity asks and as many pool asks succeeded", load.rounds.load(Relaxed));
 }
+
+#[test]
+#[ignore = "needs AIRSIDE_RELEASE_1"]
+fn durable_entities_run_on_new_nodes_whose_voter_is_of_release_1() {
+    let (folder, address) = (tempdir().unwrap(), free_address());
+    let data_dir = folder.path().join("voter").display().to_string();
+    let voter_flags = ["--bind", &address, "--voter", &address, "--data-dir", &data_dir];
+    let voter = Process::start_command(Release::First.command(), &voter_flags);
+    let host = |file: &str| {
+        let store = format!("sqlite:{}", folder.path().join(file).display());
+        Process::start(&["--voter", &address, "--store", &store])
+    };
+    let deposit = |node: &Process| {
+        node.api.post("/entities/account/ann", &json!({"op": "deposit", "amount": 5})).1["balance"]
+            .as_u64()
+    };
+    let mut first = host("a.sqlite");
+    assert_eq!(deposit(&first), Some(5));
+    let (second, other) = (host("a.sqlite"), host("b.sqlite"));
+    until("the node with another store says so", || {
+        other.log().contains("hosts no durable entities")
+    });
+    until("two nodes own accounts", || second.api.shard_owners() == 2);
+    assert_eq!(first.stop_with(Signal::SIGTERM), Some(0));
+    assert_eq!([deposit(&second), deposit(&other)], [Some(10), Some(15)]);
+    assert!(!voter.log().contains("ERROR") && !voter.log().contains("panicked"), "{}", voter.log());
+}

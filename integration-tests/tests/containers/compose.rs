@@ -68,9 +68,23 @@ fn the_compose_file_gives_a_cluster_that_grows_and_shrinks() {
 
     let fence = |api: &Api| api.post("/entities/counter/a", &json!({})).1["fence"].as_u64();
     let before = fence(&api).unwrap();
+    let account =
+        |api: &Api, request| api.post("/entities/account/ann", &request).1["balance"].as_u64();
+    assert_eq!(account(&api, json!({"op": "deposit", "amount": 5})), Some(5));
     project.compose(&["down"]).unwrap();
     project.compose(&["up", "--detach"]).unwrap();
     let api = Api::new(&project.compose(&["port", "seed1", "8558"]).unwrap());
     until("a counter answers", || fence(&api).is_some());
     assert!(fence(&api) > Some(before), "the voters' volumes should keep the fencing number");
+    until("the account has its money", || account(&api, json!({"op": "balance"})) == Some(5));
+}
+
+#[test]
+#[ignore = "needs Docker with Compose"]
+fn the_override_file_gives_every_node_the_postgres_store() {
+    let project = Project(format!("airside-test-{:08x}", fastrand::u32(..)));
+    let files = ["--file", "docker-compose.yml", "--file", "docker-compose.postgres.yml"];
+    let merged = project.compose(&[&files[..], &["config"]].concat()).unwrap();
+    assert_eq!(merged.matches("AIRSIDE_STORE: postgres://airside").count(), 4, "{merged}");
+    assert_eq!(merged.matches("condition: service_healthy").count(), 4, "{merged}");
 }

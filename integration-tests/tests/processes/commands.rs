@@ -130,6 +130,7 @@ fn the_demo_shows_every_strategy_and_leaves_no_process() {
     for strategy in ["round-robin", "random", "smallest-mailbox", "broadcast", "scatter-gather"] {
         assert!(shown.contains(&format!("\n{strategy}: ")), "{shown}");
     }
+    assert!(shown.contains(" has 75 on node ") && shown.contains("105 in all, of 105"), "{shown}");
     let pids: Vec<_> = shown.lines().filter_map(pid_in).collect();
     assert_eq!(pids.len(), 3);
     assert!(pids.iter().all(|pid| kill(*pid, None).is_err()));

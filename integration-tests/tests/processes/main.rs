@@ -2,6 +2,7 @@
 
 mod commands;
 mod connections;
+mod durable;
 mod entities;
 mod failures;
 mod http;

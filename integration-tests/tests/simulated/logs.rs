@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::io;
 
-const FILTER: &str = "warn,openraft=off,airside_cluster=debug,airside_remote=debug";
+const FILTER: &str =
+    "warn,openraft=off,airside_cluster=debug,airside_durable=debug,airside_remote=debug";
 
 // This is `None` on the thread of a test that does not read the log.
 thread_local!(static LOG: RefCell<Option<Vec<u8>>> = const { RefCell::new(None) });

@@ -6,6 +6,7 @@ mod asks;
 mod bulk;
 mod chaos;
 mod cut_links;
+mod durable;
 mod entities;
 mod flow;
 mod harness;

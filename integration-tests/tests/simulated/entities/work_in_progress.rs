@@ -126,3 +126,13 @@ fn an_entity_that_asks_its_own_id_fails_at_once() {
         assert_eq!(ask("b").await.unwrap(), format!("Ok({:?})", addr(0)));
     });
 }
+
+#[test]
+fn a_timer_that_passivation_cancels_is_a_dead_letter() {
+    let props = Worker::props(None).with_idle_timeout(secs(1));
+    on_host_and_client(&props, async |host, workers| {
+        workers.get("a").tell(Work::After(secs(3))).unwrap();
+        sleep(secs(5)).await;
+        assert_eq!(host.system().dead_letter_count(), 1);
+    });
+}

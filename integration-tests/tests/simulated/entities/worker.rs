@@ -28,6 +28,8 @@ pub(crate) enum Work {
     Ask(ActorRef<Work>, ReplyTo<String>),
     /// Blocks the handler for this long.
     Sleep(Duration),
+    /// Starts a timer.
+    After(Duration),
     /// Remembers the number. With a `ReplyTo`, it also replies with how many it remembers.
     Push(u32, Option<ReplyTo<usize>>),
     Numbers(ReplyTo<Vec<u32>>),
@@ -87,6 +89,7 @@ impl Actor for Worker {
                 let outcome = get(&other, 0, secs(1)).await.map_err(|error| error.kind());
                 reply.send(format!("{outcome:?}"));
             }
+            Work::After(delay) => ctx.after("later", delay, Work::Push(0, None)),
             Work::Sleep(time) => sleep(time).await,
             Work::Push(number, reply) => {
                 self.numbers.push(number);

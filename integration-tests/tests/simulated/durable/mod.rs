@@ -1,0 +1,13 @@
+//! Durable entities, on the simulator's store.
+
+mod bank;
+mod cluster;
+mod commits;
+mod keys;
+mod limits;
+mod messages;
+mod projections;
+mod reminders;
+mod scripted;
+mod stores;
+mod versions;
