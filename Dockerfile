@@ -7,8 +7,11 @@ FROM scratch AS base
 # belong to the node's user.
 COPY --chown=65532:65532 docker/volume/ /secret/
 COPY --chown=65532:65532 docker/volume/ /data/
+COPY --chown=65532:65532 docker/volume/ /store/
 COPY docker/routers.conf /routers.conf
 USER 65532:65532
+# SQLite needs a folder for temporary files, and the root file system may be read-only.
+ENV SQLITE_TMPDIR=/store
 ENV AIRSIDE__REMOTE__BIND=0.0.0.0:2551 AIRSIDE__HTTP__BIND=0.0.0.0:8558
 EXPOSE 2551/udp 8558/tcp
 HEALTHCHECK --interval=2s --timeout=2s --start-period=10s CMD ["/airside", "health"]

@@ -1,5 +1,8 @@
 # A cluster of three seed nodes and any number of workers (`--scale worker=N`). The seeds run the
 # routers, and are the Raft voters. The dashboard is at http://127.0.0.1:8558.
+#
+# Durable entities are in a SQLite file on a shared volume. docker-compose.postgres.yml has them in
+# PostgreSQL.
 
 x-hardened: &hardened
   image: airside:local
@@ -15,9 +18,10 @@ x-node: &node
   stop_grace_period: 25s
   depends_on:
     secret: { condition: service_completed_successfully }
-  volumes: ["secret:/secret:ro"]
+  volumes: ["secret:/secret:ro", "store:/store"]
   environment:
     AIRSIDE_SECRET_FILE: /secret/cluster
+    AIRSIDE_STORE: sqlite:/store/entities.sqlite
     # Voters are seeds too.
     AIRSIDE__CLUSTER__VOTERS: seed1:2551,seed2:2551,seed3:2551
     # This is safe only because the ports below are published on 127.0.0.1 and nowhere else.
@@ -35,19 +39,19 @@ services:
   seed1:
     <<: *node
     command: run --config /routers.conf --role seed --advertise seed1:2551 --data-dir /data
-    volumes: ["secret:/secret:ro", "seed1:/data"]
+    volumes: ["secret:/secret:ro", "store:/store", "seed1:/data"]
     ports: ["127.0.0.1:${SEED1_PORT:-8558}:8558"]
 
   seed2:
     <<: *node
     command: run --config /routers.conf --role seed --advertise seed2:2551 --data-dir /data
-    volumes: ["secret:/secret:ro", "seed2:/data"]
+    volumes: ["secret:/secret:ro", "store:/store", "seed2:/data"]
     ports: ["127.0.0.1:${SEED2_PORT:-8559}:8558"]
 
   seed3:
     <<: *node
     command: run --config /routers.conf --role seed --advertise seed3:2551 --data-dir /data
-    volumes: ["secret:/secret:ro", "seed3:/data"]
+    volumes: ["secret:/secret:ro", "store:/store", "seed3:/data"]
     ports: ["127.0.0.1:${SEED3_PORT:-8560}:8558"]
 
   worker:
@@ -56,6 +60,7 @@ services:
 
 volumes:
   secret:
+  store:
   seed1:
   seed2:
   seed3:
