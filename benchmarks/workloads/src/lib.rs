@@ -3,6 +3,8 @@
 //! Each program takes the name of a workload, runs it once, checks that no message was lost, and
 //! prints each result as a line of `NAME NUMBER`.
 
+pub mod durable;
+
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
