@@ -87,9 +87,10 @@ fn every_kind_has_its_golden_bytes() {
 
 #[test]
 fn error_kinds_keep_their_codes_and_a_new_code_is_unknown() {
-    let names = (0..15).map(|code| format!("{:?}", error_of(code, false, String::new()).kind));
+    let names = (0..18).map(|code| format!("{:?}", error_of(code, false, String::new()).kind));
     let expected = "Unknown Full Stopped NoRoutees Unroutable Unreachable TooLarge Encode Decode \
-                    Failed ReplyDropped Timeout SelfAsk NotFound Unknown";
+                    Failed ReplyDropped Timeout SelfAsk NotFound AlreadyApplied KeyReused Storage \
+                    Unknown";
     assert_eq!(names.collect::<Vec<_>>().join(" "), expected);
 }
 
