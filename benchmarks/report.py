@@ -3,9 +3,10 @@
 # By workload, and then by system.
 Results = dict[str, dict[str, float]]
 
-SYSTEMS = ["airside", "airside-1t", "actix-1t", "actix-2t", "ractor", "kameo", "erlang", "erlang-tls", "tokio", "tokio-1t", "quinn"]
+SYSTEMS = ["airside", "airside-1t", "actix-1t", "actix-2t", "ractor", "kameo", "erlang", "erlang-tls", "erlang-pg", "erlang-pg-relay", "nats", "tokio", "tokio-1t", "quinn"]
 ON_TWO_THREADS = ["actix-2t", "ractor", "kameo", "erlang"]
 ACTOR_SYSTEMS = ["actix-1t", *ON_TWO_THREADS]
+TOPIC_PEERS = ["erlang-pg", "erlang-pg-relay", "nats"]
 MOST_IDLE_BYTES = 600
 
 # The workload, our system, the peers whose best counts, and the least ratio that is aimed at.
@@ -21,6 +22,8 @@ TARGETS = [
     ("remote-tell", "airside", ["erlang", "ractor"], 3),
     ("remote-tell", "airside", ["quinn"], 0.4),
     ("remote-p50-us", "airside", ["erlang-tls"], 1),
+    ("topic-1", "airside", TOPIC_PEERS, 2),
+    ("topic-1000", "airside", TOPIC_PEERS, 2),
 ]
 
 

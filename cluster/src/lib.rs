@@ -1,4 +1,4 @@
-//! Membership, cluster routers and entities of Airside. **Not for users:** it may change in any
+//! Membership, cluster routers, topics and entities of Airside. **Not for users:** it may change in any
 //! release. Depend on the `airside` crate.
 
 mod cluster;
@@ -15,6 +15,7 @@ mod routing;
 mod settings;
 #[cfg(feature = "entities")]
 mod sharding;
+mod topics;
 
 pub use cluster::Cluster;
 pub use error::JoinError;
@@ -29,4 +30,8 @@ pub use sharding::{
     DurableHosting, Entities, Entity, EntityMessage, EntityProps, LocalEntities, MAX_ID,
     NoAgreement, OwnershipReport, SHARDS, SINGLETON_ID, ShardHooks, Sharding, StoreAgreement,
     TypeReport, once_ref, shard_of,
+};
+pub use topics::{
+    Change, Changes, Gap, HeldPublications, Listing, Presence, PresenceGuard, Present, PubSub,
+    Publication, Subscription, Topic, TopicError, TopicErrorKind, TopicStats,
 };

@@ -24,6 +24,9 @@ pub(crate) const RECEPTIONIST_NAME: &str = "$receptionist";
 pub(crate) struct Find {
     path: String,
     reply: ReplyTo<Option<WireRef>>,
+    /// Asks for the reply to be held back until there is an actor at `path`. Release 1 ignores it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    waits: bool,
 }
 
 impl RemoteMessage for Find {
@@ -33,22 +36,60 @@ impl RemoteMessage for Find {
 
 /// The actor that answers lookups. Clones share one map of the exposed actors, by path.
 #[derive(Clone, Default)]
-pub(crate) struct Receptionist(Arc<Lock<BTreeMap<String, WireRef>>>);
+pub(crate) struct Receptionist(Arc<Lock<ReceptionistState>>);
+
+#[derive(Default)]
+struct ReceptionistState {
+    exposed: BTreeMap<String, WireRef>,
+    /// The lookups that wait for an actor, by path.
+    waiting: BTreeMap<String, Vec<ReplyTo<Option<WireRef>>>>,
+    /// How many lookups have begun to wait since the abandoned ones were last dropped.
+    new_waiting: usize,
+    /// How many lookups were still waiting then.
+    old_waiting: usize,
+}
+
+impl ReceptionistState {
+    /// Adds a waiting lookup. The cost of dropping the abandoned ones is spread over the additions.
+    fn add_waiting(&mut self, find: Find) -> Vec<ReplyTo<Option<WireRef>>> {
+        self.waiting.entry(find.path).or_default().push(find.reply);
+        self.new_waiting += 1;
+        let mut abandoned = Vec::new();
+        if self.new_waiting > self.old_waiting {
+            self.waiting.retain(|_, replies| {
+                abandoned.extend(replies.extract_if(.., |reply| reply.is_closed()));
+                !replies.is_empty()
+            });
+            self.old_waiting = self.waiting.values().map(Vec::len).sum();
+            self.new_waiting = 0;
+        }
+        abandoned
+    }
+}
 
 impl Receptionist {
     /// Exposes `actor` until it terminates.
     pub(crate) fn expose<M: RemoteMessage>(&self, cluster: &ClusterContext, actor: &ActorRef<M>) {
         let wire = export(actor, cluster.resolver());
-        let exposed = self.0.clone();
+        let state = self.0.clone();
         let actor = actor.clone();
-        let previous = exposed.lock().insert(wire.path.clone(), wire.clone());
+        let (previous, waiting) = {
+            let mut state = state.lock();
+            (
+                state.exposed.insert(wire.path.clone(), wire.clone()),
+                state.waiting.remove(&wire.path),
+            )
+        };
+        for reply in waiting.unwrap_or_default() {
+            reply.send(Some(wire.clone()));
+        }
         if previous.as_ref() == Some(&wire) {
             // The actor was exposed before, so a task already waits for it to terminate.
             return;
         }
         cluster.network.platform().task_spawner().spawn(async move {
             actor.terminated().await;
-            let mut exposed = exposed.lock();
+            let exposed = &mut state.lock().exposed;
             // A newer actor may have been exposed at the same path in the meantime.
             if exposed.get(&wire.path) == Some(&wire) {
                 exposed.remove(&wire.path);
@@ -61,8 +102,16 @@ impl Actor for Receptionist {
     type Message = Find;
 
     async fn handle(&mut self, find: Find, _: &mut Context<Self>) -> Result<(), Failure> {
-        let found = self.0.lock().get(&find.path).cloned();
-        find.reply.send(found);
+        let mut state = self.0.lock();
+        let found = state.exposed.get(&find.path).cloned();
+        if found.is_none() && find.waits {
+            let abandoned = state.add_waiting(find);
+            drop(state);
+            drop(abandoned);
+        } else {
+            drop(state);
+            find.reply.send(found);
+        }
         Ok(())
     }
 }
@@ -74,13 +123,33 @@ pub(crate) async fn find<M: RemoteMessage>(
     path: &str,
     timeout: Duration,
 ) -> Result<ActorRef<M>, AskError> {
+    ask_receptionist(cluster, node, path, false, timeout).await
+}
+
+/// Waits until `node` has exposed an actor at `path`. A node of release 1 answers at once, as it
+/// does for [`find`].
+pub(crate) async fn wait_for_actor<M: RemoteMessage>(
+    cluster: &ClusterContext,
+    node: &NodeId,
+    path: &str,
+) -> Result<ActorRef<M>, AskError> {
+    ask_receptionist(cluster, node, path, true, Duration::MAX).await
+}
+
+async fn ask_receptionist<M: RemoteMessage>(
+    cluster: &ClusterContext,
+    node: &NodeId,
+    path: &str,
+    waits: bool,
+    timeout: Duration,
+) -> Result<ActorRef<M>, AskError> {
     let not_found = |why: String| {
         let error = DeliveryError::before_delivery(ErrorKind::NotFound).because(why);
         error.attempting(format_args!("look up {}{path}", node.address))
     };
     let receptionist =
         cluster.service(node, RECEPTIONIST_EXPORT_ID, RECEPTIONIST_NAME).map_err(not_found)?;
-    match receptionist.ask(|reply| Find { path: path.to_owned(), reply }, timeout).await? {
+    match receptionist.ask(|reply| Find { path: path.to_owned(), reply, waits }, timeout).await? {
         Some(wire) => resolve(wire, cluster.resolver()).map_err(not_found),
         None => Err(not_found("its node has exposed no actor there".into())),
     }
@@ -93,6 +162,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_lookup_has_its_golden_bytes() {
-        check(Find::NAME, &Find { path: "/p".into(), reply: reply() });
+        check(Find::NAME, &Find { path: "/p".into(), reply: reply(), waits: false });
+        check("airside.find.waits", &Find { path: "/p".into(), reply: reply(), waits: true });
     }
 }

@@ -8,6 +8,8 @@ use airside_core::internal::config::ConfigBlock;
 use airside_core::{Config, ConfigError};
 use airside_remote::Address;
 
+use crate::topics::TopicSettings;
+
 /// The shortest and the longest lease.
 pub(crate) const LEASE_MILLIS: RangeInclusive<u64> = 1000..=3_600_000;
 const MAX_ROLES: usize = 64;
@@ -33,6 +35,7 @@ pub struct ClusterSettings {
     pub quorum: QuorumSettings,
     #[cfg_attr(not(feature = "entities"), expect(dead_code))]
     pub(crate) entities: ShardingSettings,
+    pub(crate) topics: TopicSettings,
 }
 
 /// The settings of the quorum.
@@ -91,6 +94,7 @@ impl ClusterSettings {
             seeds,
             quorum,
             entities: ShardingSettings::read(&block.block("entities")?)?,
+            topics: TopicSettings::read(&block.block("topics")?)?,
             roles,
             probe_period: block.read("probe-period", "a duration of 10ms or more", |_| {
                 block.period("probe-period").ok().filter(|period| period.as_millis() >= 10)

@@ -69,7 +69,7 @@ pub use mailbox::{Mailbox, Ticket};
 pub use observe::{ParseTraceContextError, TraceContext};
 
 pub use reference::{ActorRef, ReplyTo, SendError, StopReason, Stopping, Terminated};
-pub use routing::{Group, Pick, Resizer, Routees, Router, Rule, Spread, Strategy};
+pub use routing::{Group, Pick, Resizer, Routees, Router, Rule, ServiceKey, Spread, Strategy};
 pub use settings::Extensions;
 pub use system::{ActorSystem, Shutdown};
 pub use wire::{Codec, RemoteMessage};

@@ -36,6 +36,11 @@ impl<T> Observable<T> {
         result
     }
 
+    /// Makes a change that no waiter looks for, and wakes nobody.
+    pub fn modify<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+        change(&mut self.value.lock())
+    }
+
     /// Waits until `check` returns `Some` for the value.
     pub async fn until<R>(&self, mut check: impl FnMut(&T) -> Option<R>) -> R {
         wait_for(&self.changed, || self.read(&mut check)).await

@@ -53,5 +53,9 @@ mod routers {}
 mod simulator {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/topics.md")]
+mod topics {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/upgrades.md")]
 mod upgrades {}

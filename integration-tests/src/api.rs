@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::TIMEOUT;
+use crate::{EventStream, TIMEOUT};
 
 /// A client of one node's HTTP API.
 #[derive(Clone)]
@@ -56,6 +56,15 @@ impl Api {
     pub fn post(&self, path: &str, body: &Value) -> (u16, Value) {
         let (status, text) = self.post_with(path, &[], &body.to_string());
         (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+    }
+
+    /// Subscribes to the topic at `path`, and returns the events after `subscribed`.
+    #[track_caller]
+    pub fn subscribe(&self, path: &str) -> EventStream {
+        let response = self.agent.get(format!("http://{}{path}", self.address)).call().unwrap();
+        let mut events = EventStream::new(response.into_body());
+        assert_eq!(events.next().unwrap().0, "subscribed");
+        events
     }
 
     /// Sends an echo request, which must succeed. Returns the node and the routee that answered.

@@ -1,9 +1,11 @@
 //! Helpers that drive Airside nodes from outside, as processes or as containers.
 
 mod api;
+mod event_stream;
 mod raw_client;
 mod waiting;
 
 pub use api::{Api, Routee};
+pub use event_stream::EventStream;
 pub use raw_client::RawClient;
 pub use waiting::{TIMEOUT, until, within};

@@ -22,6 +22,10 @@ async fn public_types_are_send_and_sync_and_futures_are_send() {
         DurableProps<u8>,
         StoreConditions,
     )>();
+    assert_send_sync::<(Topic<u8>, Subscription<u8>, ServiceKey<u8>, Listing<u8>)>();
+    assert_send_sync::<(Presence<u8>, PresenceGuard, Changes<Present<u8>>, Change<Present<u8>>)>();
+    assert_error::<Gap>();
+    assert_error::<TopicError>();
     assert_error::<StartError>();
     assert_error::<LeaveError>();
 
@@ -29,5 +33,7 @@ async fn public_types_are_send_and_sync_and_futures_are_send() {
     assert_send((App::new().run(), builder.clone().start()));
     let node = builder.start().await.unwrap();
     assert_send((node.members_up(1, Duration::MAX), node.lookup::<u8>("", "", Duration::MAX)));
+    let (topic, presence) = (node.topic::<u8>("a"), node.presence::<u8>("a"));
+    assert_send((topic.send(0), topic.subscribe(), presence.join("a", 0), presence.list()));
     tokio::spawn(async move { node.leave().await }).await.unwrap().unwrap();
 }

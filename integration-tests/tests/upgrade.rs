@@ -233,3 +233,27 @@ fn durable_entities_run_on_new_nodes_whose_voter_is_of_release_1() {
     assert_eq!([deposit(&second), deposit(&other)], [Some(10), Some(15)]);
     assert!(!voter.log().contains("ERROR") && !voter.log().contains("panicked"), "{}", voter.log());
 }
+
+#[test]
+#[ignore = "needs AIRSIDE_RELEASE_1"]
+fn a_node_of_release_1_disturbs_neither_topics_nor_presence_nor_groups() {
+    let group = "--set=airside.actor.deployment./all { kind = echo, router = round-robin-group, \
+        routees.paths = [/jobs], cluster.enabled = on }";
+    let jobs = "--set=airside.actor.deployment./jobs { kind = echo, router = round-robin }";
+    let mut old = Process::start_command(Release::First.command(), &[group, jobs]);
+    let new = [(); 2].map(|()| Process::start(&["--seed", &old.address, group, jobs]));
+    until("each group has a routee on each node", || {
+        new.iter().chain([&old]).all(|node| node.api.routees("all").len() == 3)
+    });
+    let mut events = new[0].api.subscribe("/topics/room?as=ann");
+    let mut assert_works = |number: u8| {
+        assert_eq!(new[1].api.post("/topics/room", &json!(number)).0, 202);
+        assert_eq!(events.next(), Some(("message".to_owned(), number.to_string())));
+        assert_eq!(new[1].api.json("/topics/room/presence")["present"][0]["name"], "ann");
+    };
+    assert_works(1);
+    assert!(!old.log().contains("WARN") && !old.log().contains("ERROR"), "{}", old.log());
+    old.stop_with(Signal::SIGKILL);
+    until("the old node is removed", || new.iter().all(|node| node.api.has_members_up(2)));
+    assert_works(2);
+}

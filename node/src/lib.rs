@@ -66,21 +66,26 @@ mod echo;
 mod entities;
 mod error;
 mod http;
+mod json_message;
 mod metrics;
 mod node;
 mod reports;
 pub mod testkit;
+mod topics;
 
+pub use airside_cluster::{
+    Change, Changes, Gap, Listing, Member, Presence, PresenceGuard, Present, RemoteKind, Status,
+    Subscription, Topic, TopicError, TopicErrorKind,
+};
 #[cfg(feature = "entities")]
 pub use airside_cluster::{Entities, Entity, EntityProps};
-pub use airside_cluster::{Member, RemoteKind, Status};
 pub use airside_core::{
     Actor, ActorInfo, ActorRef, ActorSystem, AskError, Codec, Config, ConfigError, Context,
     DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, FnActor, Group,
     KeepAlive, Mailbox, Missed, ParseTraceContextError, Pick, Props, RemoteMessage, ReplyTo,
-    Resizer, Routees, Router, Rule, SendError, Shutdown, SpawnError, SpawnErrorKind, Spread,
-    StashFull, StopReason, Stopping, Strategy, Supervision, Terminated, Ticket, TraceContext, Turn,
-    TurnHooks,
+    Resizer, Routees, Router, Rule, SendError, ServiceKey, Shutdown, SpawnError, SpawnErrorKind,
+    Spread, StashFull, StopReason, Stopping, Strategy, Supervision, Terminated, Ticket,
+    TraceContext, Turn, TurnHooks,
 };
 #[cfg(feature = "durable")]
 pub use airside_durable::{

@@ -192,7 +192,8 @@ impl Node {
 
     /// Spawns a group at `/name`, whose routees are the actors that members have
     /// [exposed](Self::expose) at the group's paths. The group spans the cluster under the same
-    /// conditions as a [pool](Self::spawn_kind).
+    /// conditions as a [pool](Self::spawn_kind). The routees of a [key's group](Group::for_key) are
+    /// the actors that are [registered](Self::register) under the key, on any member.
     ///
     /// # Errors
     /// Fails for the same reasons as [`ActorSystem::spawn_group`].
@@ -207,7 +208,6 @@ impl Node {
     }
 
     /// Lets other nodes find `actor` by its path, until the actor stops.
-    #[doc(alias = "register")]
     pub fn expose<M: RemoteMessage>(&self, actor: &ActorRef<M>) {
         self.cluster().expose(actor);
     }

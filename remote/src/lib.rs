@@ -5,6 +5,7 @@
 //! stream, as `frame`s. On the other node, `inbound` delivers the message to the actor.
 
 mod address;
+mod channel;
 mod connect;
 mod frame;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -21,10 +22,12 @@ mod traffic_class;
 mod warn_limiter;
 
 pub use address::{Address, InvalidAddress, NodeId};
+pub use channel::{Channel, ChannelClosed, ChannelEvent, ChannelSender, Chunk, MAX_CHUNK};
 pub use connect::{HandshakeError, LinkLossReason, TransportEvent};
+pub use frame::{codec_code, codec_of};
 pub use link::{credit_cost, too_large};
 pub use listen::ListenError;
-pub use network::{EntityRefResolver, LinkStats, Network};
+pub use network::{EntityRefResolver, LinkStats, Network, NetworkEvents};
 pub use platform::{OsPlatform, Platform, SimulatedSocket, Socket};
 pub use security::Secret;
 pub use settings::RemoteSettings;

@@ -17,6 +17,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::timeout;
 
 use crate::address::{Address, NodeId};
+use crate::channel::ChannelEvent;
 use crate::connect::{
     HandshakeError, LocalNode, OutgoingHandshake, Transport, TransportEvent, accept_all, open_link,
 };
@@ -41,6 +42,14 @@ const LEFT: &str = "this node has left the cluster";
 pub struct Network {
     transport: Arc<Transport>,
     entity_ref_resolver: OnceLock<Weak<dyn EntityRefResolver>>,
+}
+
+/// What a node's transport reports to the layers above.
+pub struct NetworkEvents {
+    /// The events for the membership layer.
+    pub membership: UnboundedReceiver<TransportEvent>,
+    /// The events of the channels. Credit limits the chunks that are queued here.
+    pub channels: UnboundedReceiver<ChannelEvent>,
 }
 
 /// Resolves the refs of entities, which have no node address.
@@ -69,7 +78,7 @@ impl Network {
         cluster: &str,
         seeds: &[Address],
         system: &ActorSystem,
-    ) -> Result<(Arc<Self>, UnboundedReceiver<TransportEvent>), ListenError> {
+    ) -> Result<(Arc<Self>, NetworkEvents), ListenError> {
         let BoundSocket { socket, bound, advertised } =
             listen(&*platform, &settings, seeds).await?;
         let tls_error = |why| ListenError::Settings(format!("airside.remote.tls: {why}"));
@@ -77,7 +86,8 @@ impl Network {
         let endpoint = quic::Endpoint::new(&*platform, socket, tls).map_err(tls_error)?;
         let mut random = platform.seed().map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
         let local_id = NodeId { address: advertised, incarnation: random.u64(..) };
-        let (events, receiver) = unbounded_channel();
+        let (events, membership) = unbounded_channel();
+        let (channel_events, channels) = unbounded_channel();
         let task_spawner = platform.task_spawner();
         let dead_letters = dead_letters(system);
         let transport = Arc::new(Transport {
@@ -97,11 +107,12 @@ impl Network {
             task_spawner: task_spawner.clone(),
             bound,
             events,
+            channel_events,
         });
         let network =
             Arc::new(Self { transport: transport.clone(), entity_ref_resolver: OnceLock::new() });
         task_spawner.spawn(accept_all(endpoint, transport, network.clone()));
-        Ok((network, receiver))
+        Ok((network, NetworkEvents { membership, channels }))
     }
 
     /// Returns this node's address and incarnation.

@@ -4,6 +4,7 @@ mod entities;
 mod local;
 mod remote;
 mod scale;
+mod topics;
 mod variants;
 
 use std::time::Duration;
@@ -30,9 +31,12 @@ fn main() {
             "burst" => scale::burst().await,
             "entity-tell" => entities::tell(threads).await,
             "entities" => entities::million(threads).await,
-            other => match other.strip_prefix("host ") {
-                Some(voter) => entities::host(voter).await,
-                None => Err(format!("there is no workload {other}").into()),
+            "topic-1" | "topic-1000" | "topic-latency" => topics::publish(&workload, threads).await,
+            "topic-memory" => topics::memory().await,
+            other => match other.split(' ').collect::<Vec<_>>()[..] {
+                ["host", voter] => entities::host(voter).await,
+                ["subscribe", workload, seed] => topics::subscribe(workload, seed).await,
+                _ => Err(format!("there is no workload {other}").into()),
             },
         };
         outcome.unwrap();

@@ -4,6 +4,7 @@
 //! prints each result as a line of `NAME NUMBER`.
 
 pub mod durable;
+pub mod topics;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};

@@ -18,6 +18,7 @@ use crate::routing::Kinds;
 use crate::settings::ClusterSettings;
 #[cfg(feature = "entities")]
 use crate::sharding::Sharding;
+use crate::topics::PubSub;
 
 impl Cluster {
     /// Starts to listen and to look for the seeds. It returns without waiting for a seed.
@@ -90,7 +91,9 @@ impl Cluster {
         let metadata =
             NodeMetadata { roles: settings.roles.clone(), kinds: hosted_kinds, is_leaving: false };
         let view = context.view.clone();
-        let membership = MembershipTask::start(network.clone(), events, view, &settings, metadata);
+        let membership =
+            MembershipTask::start(network.clone(), events.membership, view, &settings, metadata);
+        let pubsub = PubSub::start(&context, &system, &settings, events.channels);
         Ok(Self {
             context,
             system,
@@ -98,6 +101,7 @@ impl Cluster {
             receptionist,
             hosted_routees,
             membership,
+            pubsub,
             #[cfg(feature = "entities")]
             sharding,
         })

@@ -19,6 +19,8 @@ const MAX_GOODBYE_TIME: Duration = Duration::from_secs(2);
 /// How long a node whose actors have stopped waits for its last messages to entities.
 #[cfg(feature = "entities")]
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long it then waits for its last publications to arrive.
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Cluster {
     /// Returns a future that resolves when the node has left.
@@ -51,6 +53,8 @@ impl Cluster {
             let flush_timeout = time_left().saturating_sub(goodbye_time).min(FLUSH_TIMEOUT);
             let _ = timeout(flush_timeout, sharding.flush()).await;
         }
+        let publish_timeout = time_left().saturating_sub(goodbye_time).min(PUBLISH_TIMEOUT);
+        let _ = timeout(publish_timeout, self.pubsub.finish_publishing()).await;
         let network = self.context.network.clone();
         let close_timeout = goodbye_time.min(time_left() * 9 / 10);
         let platform = self.network().platform();

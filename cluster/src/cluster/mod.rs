@@ -10,9 +10,12 @@ mod lookup;
 use std::sync::Arc;
 
 use airside_core::internal::actors::root;
+use airside_core::internal::routing::RouteeSource;
 use airside_core::internal::runtime::TaskSpawner;
 use airside_core::internal::wire::RefResolver;
-use airside_core::{ActorRef, ActorSystem, Events, Group, RemoteMessage, Router, SpawnError};
+use airside_core::{
+    ActorRef, ActorSystem, Events, Group, RemoteMessage, Router, ServiceKey, SpawnError,
+};
 use airside_remote::Network;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
@@ -20,9 +23,12 @@ use tokio::sync::oneshot;
 use crate::context::ClusterContext;
 use crate::membership::{Member, MembershipCommand};
 use crate::receptionist::Receptionist;
-use crate::routing::{ClusterGroupActor, GroupEvent, HostedRoutees, Kinds};
+use crate::routing::{
+    ClusterGroupActor, GroupEvent, HostedRoutees, KeyGroupActor, KeyGroupEvent, Kinds,
+};
 #[cfg(feature = "entities")]
 use crate::sharding::Sharding;
+use crate::topics::PubSub;
 
 /// A running member of a cluster.
 pub struct Cluster {
@@ -32,6 +38,7 @@ pub struct Cluster {
     receptionist: Receptionist,
     hosted_routees: Arc<HostedRoutees>,
     membership: UnboundedSender<MembershipCommand>,
+    pubsub: Arc<PubSub>,
     #[cfg(feature = "entities")]
     sharding: Option<Sharding>,
 }
@@ -51,6 +58,11 @@ impl Cluster {
     #[cfg(feature = "entities")]
     pub fn sharding(&self) -> Option<&Sharding> {
         self.sharding.as_ref()
+    }
+
+    /// Returns this node's part in topics, presence and discovery.
+    pub fn pubsub(&self) -> &Arc<PubSub> {
+        &self.pubsub
     }
 
     /// Returns the members, sorted by address. This node is included.
@@ -91,6 +103,13 @@ impl Cluster {
         let Some((router_config, message_ops)) = root.cluster_group(name, &group)? else {
             return self.system.spawn_group(name, group);
         };
+        if let RouteeSource::Key(key) = &router_config.routees {
+            let listing = self.pubsub.listing(&ServiceKey::named(key));
+            let new_actor =
+                |publisher, _| Ok(KeyGroupActor::new(publisher, self.context.clone(), &listing));
+            let command = KeyGroupEvent::Command;
+            return root.spawn_router(name, router_config, &message_ops, command, new_actor);
+        }
         let new_actor = |publisher, _| Ok(ClusterGroupActor::new(publisher, self.context.clone()));
         root.spawn_router(name, router_config, &message_ops, GroupEvent::Command, new_actor)
     }

@@ -58,6 +58,11 @@ impl Member {
         self.is_answering
     }
 
+    /// Returns whether another node may give this member new work.
+    pub(crate) fn takes_work(&self) -> bool {
+        self.is_answering && !self.metadata.is_leaving
+    }
+
     /// Returns the member's roles, sorted.
     pub fn roles(&self) -> &[String] {
         &self.metadata.roles

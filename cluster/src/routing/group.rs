@@ -1,5 +1,6 @@
 //! The router actor of a cluster group. It looks up each of the group's paths on each member, and
-//! publishes the actors that it finds as the routees.
+//! publishes the actors that it finds as the routees. A member that has no actor at a path answers
+//! when it gets one.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,14 +8,15 @@ use std::time::Duration;
 use airside_core::internal::routing::{RouteePublisher, RouteeSource, RouterCommand};
 use airside_core::{Actor, ActorRef, Context, Failure, RemoteMessage};
 use airside_remote::NodeId;
+use tokio::time::sleep;
 
 use crate::context::ClusterContext;
 use crate::membership::{Member, MemberSnapshot};
-use crate::receptionist::find;
+use crate::receptionist::wait_for_actor;
 
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
-/// How often a member is asked for a routee that it does not have.
-const SEARCH_PERIOD: Duration = Duration::from_millis(500);
+/// The pause after a lookup without a routee. A member of release 1 answers at once that it has
+/// none, so it is asked this often.
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// Identifies one of the group's paths on one member.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +35,6 @@ pub(crate) enum GroupEvent<M> {
         routee: Option<ActorRef<M>>,
     },
     Terminated(RouteeKey),
-    Search,
 }
 
 /// The router actor of a cluster group.
@@ -56,7 +57,7 @@ impl<M: RemoteMessage> ClusterGroupActor<M> {
     pub(crate) fn new(publisher: RouteePublisher<M>, cluster: ClusterContext) -> Self {
         let paths = match &publisher.config().routees {
             RouteeSource::Group(paths) => paths.clone(),
-            RouteeSource::Pool(_) => Vec::new(),
+            RouteeSource::Pool(_) | RouteeSource::Key(_) => Vec::new(),
         };
         Self { publisher, cluster, paths, slots: BTreeMap::new() }
     }
@@ -65,7 +66,7 @@ impl<M: RemoteMessage> ClusterGroupActor<M> {
         let mut old_slots = std::mem::take(&mut self.slots);
         for member in members {
             let is_me = self.cluster.is_me(member);
-            let is_usable = is_me || (member.is_answering && !member.metadata.is_leaving);
+            let is_usable = is_me || member.takes_work();
             if self.publisher.config().capacity_on(member.roles(), is_me) == 0 {
                 continue;
             }
@@ -94,7 +95,10 @@ impl<M: RemoteMessage> ClusterGroupActor<M> {
             let key = key.clone();
             let path = self.paths[key.path_index].clone();
             ctx.pipe(async move {
-                let routee = find(&cluster, &key.node, &path, LOOKUP_TIMEOUT).await.ok();
+                let routee = wait_for_actor(&cluster, &key.node, &path).await.ok();
+                if routee.is_none() {
+                    sleep(RETRY_PAUSE).await;
+                }
                 GroupEvent::LookedUp { key, routee }
             });
         }
@@ -114,7 +118,6 @@ impl<M: RemoteMessage> Actor for ClusterGroupActor<M> {
     type Message = GroupEvent<M>;
 
     async fn started(&mut self, ctx: &mut Context<Self>) -> Result<(), Failure> {
-        ctx.every((), SEARCH_PERIOD, || GroupEvent::Search);
         self.cluster.pipe_members(0, ctx, GroupEvent::Members);
         Ok(())
     }
@@ -130,13 +133,13 @@ impl<M: RemoteMessage> Actor for ClusterGroupActor<M> {
             }
             GroupEvent::Members(MemberSnapshot { version, members }) => {
                 self.update_members(&members, ctx);
-                self.search(ctx);
                 self.cluster.pipe_members(version, ctx, GroupEvent::Members);
             }
             GroupEvent::LookedUp { key, routee } => self.set_routee(key, routee, ctx),
             GroupEvent::Terminated(key) => self.set_routee(key, None, ctx),
-            GroupEvent::Search | GroupEvent::Command(RouterCommand::Review) => self.search(ctx),
+            GroupEvent::Command(RouterCommand::Review) => {}
         }
+        self.search(ctx);
         let usable = self.slots.values().filter(|slot| slot.is_usable);
         self.publisher.publish(usable.filter_map(|slot| slot.routee.clone()).collect());
         Ok(())

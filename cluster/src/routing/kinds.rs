@@ -174,7 +174,7 @@ impl Kinds {
             ))
         })?;
         let router_config = root.cluster_router_config(name, router)?;
-        if let RouteeSource::Group(_) = router_config.routees {
+        if let RouteeSource::Group(_) | RouteeSource::Key(_) = router_config.routees {
             return Err(config_error("its router is a group: use spawn_group".into()));
         }
         if router_config.spread.is_some() {

@@ -5,10 +5,12 @@
 mod allocation;
 mod deployer;
 mod group;
+mod key_group;
 mod kinds;
 mod node_routees;
 mod pool;
 
 pub(crate) use deployer::HostedRoutees;
 pub(crate) use group::{ClusterGroupActor, GroupEvent};
+pub(crate) use key_group::{KeyGroupActor, KeyGroupEvent};
 pub use kinds::{Kinds, RemoteKind};

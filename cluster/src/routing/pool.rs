@@ -68,7 +68,7 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
     pub(super) fn new(publisher: RouteePublisher<M>, cluster: ClusterContext, kind: &str) -> Self {
         let size = match publisher.config().routees {
             RouteeSource::Pool(size) => publisher.config().clamp(size),
-            RouteeSource::Group(_) => 0,
+            RouteeSource::Group(_) | RouteeSource::Key(_) => 0,
         };
         Self {
             publisher,

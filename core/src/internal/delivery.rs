@@ -31,3 +31,14 @@ pub async fn ask_holding<M: Send + 'static, T: Send + 'static>(
 ) -> Result<T, AskError> {
     actor.ask_with(request, timeout, Some(Metadata::holding(guard))).await
 }
+
+/// Does the same as [`ActorRef::send`]. The message holds `guard` until the actor takes it, or until
+/// it is dropped or has been serialized.
+pub async fn send_holding<M: Send + 'static>(
+    actor: &ActorRef<M>,
+    message: M,
+    guard: impl RequestGuard,
+) -> Result<(), DeliveryError> {
+    let envelope = Envelope { message, ask: 0, metadata: Some(Metadata::holding(guard)) };
+    actor.0.send(envelope).finish().await.map_err(|rejected| rejected.discard())
+}

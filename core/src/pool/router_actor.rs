@@ -93,6 +93,7 @@ impl<M: Send + 'static> RouterActor<M> {
                 router_actor.paths = paths.clone();
                 router_actor.routee_factory = None;
             }
+            RouteeSource::Key(_) => unreachable!("a group of a key spans the cluster"),
         }
         router_actor.search();
         router_actor.publish();

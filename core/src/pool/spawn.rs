@@ -79,9 +79,12 @@ impl Spawner {
         group: &Group<M>,
     ) -> Result<Option<(RouterConfig, MessageOps<M>)>, SpawnError> {
         let router_config = self.cluster_router_config(name, &group.router)?;
-        let has_paths =
-            matches!(&router_config.routees, RouteeSource::Group(paths) if !paths.is_empty());
-        if has_paths && router_config.spread.is_some() {
+        let finds_routees = match &router_config.routees {
+            RouteeSource::Group(paths) => !paths.is_empty(),
+            RouteeSource::Key(_) => true,
+            RouteeSource::Pool(_) => false,
+        };
+        if finds_routees && router_config.spread.is_some() {
             Ok(Some((router_config, group.message_ops.clone())))
         } else {
             Ok(None)

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{MessageOps, Router, Strategy};
+use super::{MessageOps, RouteeSource, Router, ServiceKey, Strategy};
 use crate::reference::ActorRef;
 
 /// A router over actors that it does not own: stopping it leaves them running.
@@ -26,6 +26,13 @@ impl<M: Send + 'static> Group<M> {
     pub fn of(strategy: Strategy, routees: impl IntoIterator<Item = ActorRef<M>>) -> Self {
         let router = Router::group(strategy, Vec::<String>::new());
         Self { refs: routees.into_iter().collect(), ..Self::new(router) }
+    }
+
+    /// Creates a group of the actors that are registered under `key`, on any node. Spawn it with
+    /// `Node::spawn_group`.
+    pub fn for_key(strategy: Strategy, key: &ServiceKey<M>) -> Self {
+        let routees = RouteeSource::Key(key.name().to_owned());
+        Self::new(Router { routing: Some((strategy, routees)), ..Router::from_config() })
     }
 
     /// Lets the router clone messages, like [`Props::cloneable`](crate::Props::cloneable).

@@ -12,6 +12,7 @@ mod router_ref;
 mod router_state;
 mod rule;
 mod rules;
+mod service_key;
 
 pub use command::{RouteeChange, RouterCommand};
 pub use group::Group;
@@ -22,3 +23,4 @@ pub use router_config::{RouteeSource, Router, RouterConfig, Spread, Strategy};
 pub(crate) use router_state::RouterState;
 pub use rule::{Pick, Routees, Rule};
 pub(crate) use rules::{RuleTypes, rule_for};
+pub use service_key::ServiceKey;

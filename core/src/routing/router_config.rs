@@ -162,6 +162,8 @@ pub enum RouteeSource {
     Pool(usize),
     /// The router looks for its routees at these paths.
     Group(Vec<String>),
+    /// The routees are the actors that are registered under the service key of this name.
+    Key(String),
 }
 
 /// The effective settings of a router, after its deployment entry is applied to its [`Router`].
@@ -199,7 +201,7 @@ impl RouterConfig {
 
     /// Returns what is invalid or contradictory in these settings, if anything.
     pub(crate) fn validate(&self) -> Option<String> {
-        let is_group = matches!(self.routees, RouteeSource::Group(_));
+        let is_group = !matches!(self.routees, RouteeSource::Pool(_));
         let is_fixed_local_pool = !is_group && self.resizer.is_none() && self.spread.is_none();
         match &self.routees {
             RouteeSource::Pool(size) if !(1..=Self::MAX_ROUTEES).contains(size) => {

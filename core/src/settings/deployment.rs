@@ -103,8 +103,15 @@ impl Deployment {
             return Ok(None);
         };
         let name = block.text("router")?;
+        if let Some(key) = routees.optional_text("key")?.filter(|_| !name.ends_with("-pool")) {
+            if !paths.is_empty() {
+                return Err(routees.error("key", "cannot be used together with routees.paths"));
+            }
+            block.warn_ignored(&["nr-of-instances"], "a group has the actors of its key", warnings);
+            return Ok(Some((strategy, RouteeSource::Key(key))));
+        }
         if name.ends_with("-group") && paths.is_empty() {
-            return Err(block.error("router", "a group needs routees.paths"));
+            return Err(block.error("router", "a group needs routees.paths or routees.key"));
         }
         if paths.is_empty() || name.ends_with("-pool") {
             block.warn_ignored(&["routees"], "a pool creates its routees", warnings);
@@ -143,10 +150,13 @@ pub(crate) fn resolve_router_config(
     // If the entry has replaced the code's pool with a group, the pool's resizer does not apply.
     let is_pool = matches!(routees, RouteeSource::Pool(_));
     let resizer_from_code = if is_pool { router.resizer.clone() } else { None };
+    // Actors can be registered under a key on any node, so such a group always spans the cluster.
+    let spread_of_key = matches!(routees, RouteeSource::Key(_)).then(Spread::default);
+    let spread = entry.and_then(|entry| entry.spread.clone()).or(router.spread.clone());
     let router_config = RouterConfig {
         virtual_nodes: entry.map_or(RouterConfig::VIRTUAL_NODES, |entry| entry.virtual_nodes),
         resizer: entry.and_then(|entry| entry.resizer.clone()).or(resizer_from_code),
-        spread: entry.and_then(|entry| entry.spread.clone()).or(router.spread.clone()),
+        spread: spread.or(spread_of_key),
         strategy,
         routees,
     };

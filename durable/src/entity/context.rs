@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use airside_cluster::{SINGLETON_ID, shard_of};
-use airside_core::{ActorRef, Failure};
+use airside_cluster::{Publication, SINGLETON_ID, shard_of};
+use airside_core::{ActorRef, Failure, RemoteMessage};
 
 use super::Durable;
 use super::definition::shard_count;
@@ -17,7 +17,7 @@ use crate::limits::{
 };
 use crate::runtime::DurableRuntime;
 use crate::shard::{Change, NewReminder, OutgoingMessage, StateChange};
-use crate::store::{MessageKey, Millis, ShardId, StoredValue};
+use crate::store::{MessageKey, Millis, ShardId};
 
 /// What the handler of a durable entity can do besides changing its state.
 ///
@@ -36,6 +36,7 @@ pub(super) struct HandlerRecord {
     /// This is `None` while the handler has only read.
     pub(super) change: Option<Box<Change>>,
     pub(super) message_key: Option<MessageKey>,
+    pub(super) publications: Vec<Publication>,
     rows: usize,
     bytes: usize,
 }
@@ -84,7 +85,7 @@ impl<D: Durable> DurableContext<D> {
         check_type_name(T::NAME)?;
         check_id(id)?;
         let value = self.runtime().codec.encode(message, T::VERSION, MAX_VALUE)?;
-        self.count_row(&value)?;
+        self.count_row(value.bytes.len())?;
         let shard =
             ShardId { entity_type: T::NAME.into(), number: shard_of(id, shard_count::<T>()) };
         self.change().sent.push(OutgoingMessage { shard, entity: id.into(), value });
@@ -140,7 +141,7 @@ impl<D: Durable> DurableContext<D> {
             return Err("a reminder can be at most 100 years away".into());
         }
         let value = self.runtime().codec.encode(message, D::VERSION, MAX_VALUE)?;
-        self.count_row(&value)?;
+        self.count_row(value.bytes.len())?;
         let delay = delay.as_nanos().div_ceil(1_000_000) as Millis;
         let due = self.runtime().client.clock.latest() + delay;
         let reminder = NewReminder { due, period: repeats.then_some(delay), value };
@@ -161,8 +162,24 @@ impl<D: Durable> DurableContext<D> {
     /// Fails for the same reasons as [`send`](Self::send).
     pub fn emit(&mut self, event: &D::Event) -> Result<(), Failure> {
         let value = self.runtime().codec.encode(event, D::VERSION, MAX_VALUE)?;
-        self.count_row(&value)?;
+        self.count_row(value.bytes.len())?;
         self.change().events.push(value);
+        Ok(())
+    }
+
+    /// Publishes `message` to the topic `topic`, once this handler's change is committed.
+    ///
+    /// The publication is not stored. If the commit is in doubt, or this node is lost, the subscribers
+    /// get a gap in its place. A reader that must miss nothing is a projection of [`emit`](Self::emit).
+    ///
+    /// # Errors
+    /// Fails at the limits of a handler, and for the same reasons as `Topic::publish`.
+    pub fn publish<M: RemoteMessage>(&mut self, topic: &str, message: &M) -> Result<(), Failure> {
+        let publication = self.runtime().cluster.pubsub().prepare(topic, message)?;
+        self.count_row(publication.size())?;
+        // Even a handler that only read needs a commit, which proves that its state is current.
+        self.change();
+        self.handler.publications.push(publication);
         Ok(())
     }
 
@@ -201,11 +218,12 @@ impl<D: Durable> DurableContext<D> {
         self.handler.change.get_or_insert_with(new)
     }
 
-    fn count_row(&mut self, value: &StoredValue) -> Result<(), Failure> {
-        let (rows, bytes) = (self.handler.rows + 1, self.handler.bytes + value.bytes.len());
+    fn count_row(&mut self, size: usize) -> Result<(), Failure> {
+        let (rows, bytes) = (self.handler.rows + 1, self.handler.bytes + size);
         if rows > MAX_HANDLER_ROWS || bytes > MAX_HANDLER_BYTES {
             let limit = format!(
-                "{MAX_HANDLER_ROWS} messages, reminders and events, of {MAX_HANDLER_BYTES} bytes in all"
+                "{MAX_HANDLER_ROWS} messages, reminders, events and publications, of \
+                 {MAX_HANDLER_BYTES} bytes in all"
             );
             return Err(format!("one handler can store at most {limit}").into());
         }

@@ -164,10 +164,14 @@ impl<D: Durable> Instance<D> {
         self.ctx.change().request = Some(request.applied(replies, expires));
     }
 
-    /// Submits the change. `replies` leave after its commit.
-    pub(super) async fn submit(&mut self, replies: HeldReplies) {
+    /// Submits the change. `replies` and the publications leave after its commit.
+    pub(super) async fn submit(&mut self, mut replies: HeldReplies) {
         let DurableContext { host, writer, handler } = &mut self.ctx;
-        writer.submit(&host.runtime, mem::take(handler).change, replies).await;
+        let HandlerRecord { change, publications, .. } = mem::take(handler);
+        if !publications.is_empty() {
+            replies.publications = Some(host.runtime.cluster.pubsub().hold(publications));
+        }
+        writer.submit(&host.runtime, change, replies).await;
     }
 }
 

@@ -37,6 +37,10 @@ pub(super) async fn run(runtime: &DurableRuntime) {
                 {
                     handle_outcome(runtime, session, commit, outcome, &mut released);
                 }
+                // Publications leave from this task, so that those of one entity keep their order.
+                for waiting in &mut released {
+                    waiting.replies.publish();
+                }
                 announce(runtime, batch, released);
             }
             Err(error) => {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use airside_cluster::HeldPublications;
 use airside_core::ErrorKind;
 use airside_core::internal::delivery::{DeliveryError, HeldReply};
 use airside_core::internal::util::Lock;
@@ -103,23 +104,33 @@ pub(crate) struct HeldReplies {
     pub(crate) received: Vec<Arc<HeldChannel>>,
     /// The replies that the handler sent, to these asks or to earlier ones.
     pub(crate) sent: Vec<HeldReply>,
+    /// What the handler published. If the asks fail, the subscribers get a gap.
+    pub(crate) publications: Option<HeldPublications>,
 }
 
 impl HeldReplies {
     pub(crate) fn new(received: Vec<Arc<HeldChannel>>) -> Self {
-        Self { received, sent: Vec::new() }
+        Self { received, sent: Vec::new(), publications: None }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.received.is_empty() && self.sent.is_empty()
     }
 
-    /// Returns the bytes of the encoded replies.
+    /// Returns the bytes of the encoded replies and publications.
     pub(crate) fn size(&self) -> usize {
-        self.sent.iter().map(HeldReply::size).sum()
+        let published = self.publications.as_ref().map_or(0, HeldPublications::size);
+        published + self.sent.iter().map(HeldReply::size).sum::<usize>()
+    }
+
+    pub(crate) fn publish(&mut self) {
+        if let Some(publications) = self.publications.take() {
+            publications.publish();
+        }
     }
 
     pub(crate) fn release(mut self) {
+        debug_assert!(self.publications.is_none(), "the committer publishes first");
         for channel in self.received.drain(..) {
             channel.open();
         }
@@ -129,6 +140,7 @@ impl HeldReplies {
     }
 
     pub(crate) fn fail(&mut self, error: &DeliveryError) {
+        self.publications = None;
         for channel in self.received.drain(..) {
             channel.fail(error);
         }

@@ -10,3 +10,4 @@ mod mistakes;
 mod observing;
 mod process;
 mod strategies;
+mod topics;

@@ -16,5 +16,6 @@ mod pools;
 mod scripted_actor;
 mod security;
 mod stuck_actors;
+mod topics;
 mod versions;
 mod watch;

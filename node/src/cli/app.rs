@@ -13,8 +13,9 @@ use super::args::{Cli, CliCommand};
 use super::deploy::RouterDeployer;
 use super::exit::CliError;
 use super::run::{AppRegistrations, run};
-use super::{check, client, demo, keygen, recover};
+use super::{check, client, demo, keygen, recover, topics};
 use crate::echo::{Echo, EchoMessage};
+use crate::json_message::JsonMessage;
 use crate::node::Node;
 
 /// A program that runs your kinds, with the same command line and HTTP API as `airside`.
@@ -60,11 +61,15 @@ impl App {
 
     /// The program of the `airside` binary. It has the `demo` command, the built-in entity types
     /// `counter` and `account`, and the built-in kind `echo`. A deployment entry that names no kind
-    /// gets `echo`. This function is not part of the stable API.
+    /// gets `echo`. It serves every topic. This function is not part of the stable API.
     #[doc(hidden)]
     pub fn stock() -> Self {
         let mut app = Self::new().served_kind("echo", Echo::props(), EchoMessage);
         app.program.deployer.default_kind = Some("echo");
+        let app = app.on_start(async |node| {
+            node.serve_topics::<JsonMessage>("");
+            Ok(())
+        });
         #[cfg(feature = "entities")]
         let app = app.on_start(crate::counter::start);
         #[cfg(feature = "durable")]
@@ -175,6 +180,12 @@ impl App {
             CliCommand::Store(args) => super::store::store(&args).await,
             CliCommand::Ask { name, entity, key, body, client } => {
                 client::ask(&client, &name, entity.as_deref(), key, body).await
+            }
+            CliCommand::Publish { topic, body, client } => {
+                topics::publish(&client, &topic, body).await
+            }
+            CliCommand::Subscribe { topic, present_as, client } => {
+                topics::subscribe(&client, &topic, present_as.as_deref()).await
             }
         }
     }

@@ -80,6 +80,28 @@ pub(super) enum CliCommand {
         #[command(flatten)]
         client: ClientArgs,
     },
+    /// Publish a message to a topic, through a running node
+    Publish {
+        /// The topic, such as room/42
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        topic: String,
+        /// The message, such as '{"text": "hi"}'
+        #[arg(value_name = "JSON", allow_negative_numbers = true)]
+        body: String,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
+    /// Print each message of a topic as a line of JSON, and each gap on standard error
+    Subscribe {
+        /// The topic, such as room/42
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        topic: String,
+        /// Be present under this name meanwhile
+        #[arg(long = "as", value_name = "WHO")]
+        present_as: Option<String>,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
 }
 
 // The flags of every command that reads a config. A doc comment here could become help text.

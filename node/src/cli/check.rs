@@ -102,6 +102,7 @@ fn summarize_router(entry: Deployment) -> Option<(String, RouterSummary)> {
     let instances = match &router_config.routees {
         RouteeSource::Pool(size) => router_config.clamp(*size),
         RouteeSource::Group(paths) => paths.len(),
+        RouteeSource::Key(_) => 0,
     };
     let strategy = router_config.strategy.to_string();
     let cluster = router_config.spread.is_some();

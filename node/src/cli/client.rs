@@ -1,7 +1,7 @@
 //! The commands that talk to a running node.
 
 use airside_core::Config;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::args::ClientArgs;
@@ -11,7 +11,7 @@ use super::table;
 use crate::http::HttpSettings;
 use crate::reports::{MembersReport, RoutersReport, ShardsReport};
 
-fn http_client(args: &ClientArgs) -> Result<HttpClient, CliError> {
+pub(super) fn http_client(args: &ClientArgs) -> Result<HttpClient, CliError> {
     Ok(HttpClient::new(args.http.clone(), HttpSettings::read(&Config::from_env())?.token))
 }
 
@@ -117,6 +117,13 @@ pub(super) async fn shards(args: &ClientArgs) -> Result<(), CliError> {
     Ok(())
 }
 
+pub(super) fn check_json(body: &str) -> Result<(), CliError> {
+    match serde_json::from_str::<IgnoredAny>(body) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(CliError::Usage(format!("the request is not JSON: {error}"))),
+    }
+}
+
 pub(super) async fn ask(
     args: &ClientArgs,
     name: &str,
@@ -124,9 +131,7 @@ pub(super) async fn ask(
     key: Option<String>,
     body: String,
 ) -> Result<(), CliError> {
-    if let Err(error) = serde_json::from_str::<Value>(&body) {
-        return Err(CliError::Usage(format!("the request is not JSON: {error}")));
-    }
+    check_json(&body)?;
     let name = name.trim_start_matches('/');
     let path = match entity {
         Some(id) => vec!["entities", name, id],

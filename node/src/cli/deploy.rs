@@ -74,7 +74,7 @@ impl RouterDeployer {
                 }
                 (kind, ..) => kind.as_deref().or(self.default_kind),
             };
-            let (Some(name), Some(kind), Some(_)) = (name, kind, &entry.router_config) else {
+            let (Some(name), Some(kind), Some(router)) = (name, kind, &entry.router_config) else {
                 continue;
             };
             if !self.kinds.contains_key(kind) {
@@ -89,7 +89,7 @@ impl RouterDeployer {
             specs.push(RouterSpec {
                 name: name.into(),
                 kind: kind.into(),
-                is_group: group_paths(entry).is_some(),
+                is_group: !matches!(router.routees, RouteeSource::Pool(_)),
                 is_exposed,
             });
         }
@@ -106,10 +106,10 @@ impl RouterDeployer {
     }
 }
 
-/// The paths of the routees, if `entry` describes a group.
+/// The paths of the routees, if `entry` describes a group with paths.
 fn group_paths(entry: &Deployment) -> Option<&[String]> {
     match &entry.router_config.as_ref()?.routees {
         RouteeSource::Group(paths) => Some(paths),
-        RouteeSource::Pool(_) => None,
+        RouteeSource::Pool(_) | RouteeSource::Key(_) => None,
     }
 }

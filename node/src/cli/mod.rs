@@ -17,5 +17,6 @@ mod store;
 #[cfg(feature = "durable")]
 mod store_args;
 mod table;
+mod topics;
 
 pub use app::App;

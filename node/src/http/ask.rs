@@ -1,7 +1,6 @@
 //! The POST routes, which ask an actor.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use airside_core::TraceContext;
@@ -31,12 +30,12 @@ pub(crate) const NO_VOTERS: &str = "entities need a quorum: set airside.cluster.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(1);
 
 /// What a POST asks.
-struct AskTarget {
+pub(super) struct AskTarget {
     /// The path of the route, which identifies the target.
-    path: String,
-    /// This is empty for a plain actor.
-    entity_id: String,
-    handler: Result<AskHandler, ErrorResponse>,
+    pub(super) path: String,
+    /// This is empty unless the target is an entity.
+    pub(super) entity_id: String,
+    pub(super) handler: Result<AskHandler, ErrorResponse>,
 }
 
 pub(super) async fn ask_actor(
@@ -72,7 +71,7 @@ pub(super) async fn ask_entity(
 
 /// Authorizes and admits a POST, and then asks its target. A failure to find the handler is
 /// reported only after the authorization, because its message lists the served names.
-async fn handle_post(
+pub(super) async fn handle_post(
     state: &HttpState,
     connection: &ConnectionEntry,
     target: AskTarget,
@@ -80,15 +79,7 @@ async fn handle_post(
 ) -> Result<Response, ErrorResponse> {
     let AskTarget { path, entity_id, handler } = target;
     auth::authorize(&state.settings, state.is_loopback, request.headers())?;
-    let handler = match handler {
-        Ok(handler) => handler,
-        Err(not_found) if state.is_ready.load(Relaxed) => return Err(not_found),
-        // The name may not have been registered yet, so the client should retry.
-        Err(_) => {
-            let message = "the node is starting or leaving";
-            return Err(ErrorResponse::new(StatusCode::SERVICE_UNAVAILABLE, message));
-        }
-    };
+    let handler = state.found(handler)?;
     let traceparent = request.headers().get("traceparent");
     let trace = traceparent.and_then(|value| value.to_str().ok()?.parse().ok());
     let idempotency_key = request.headers().get("idempotency-key").filter(|key| !key.is_empty());
@@ -180,7 +171,7 @@ async fn ask_on_user_runtime(
     }
 }
 
-struct AbortOnDrop<T>(JoinHandle<T>);
+pub(super) struct AbortOnDrop<T>(pub(super) JoinHandle<T>);
 
 impl<T> Drop for AbortOnDrop<T> {
     fn drop(&mut self) {

@@ -1,5 +1,6 @@
 //! Error responses.
 
+use airside_cluster::{TopicError, TopicErrorKind};
 use airside_core::{AskError, ErrorKind};
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -15,6 +16,10 @@ pub(crate) struct ErrorResponse {
 impl ErrorResponse {
     pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into(), closes_connection: false }
+    }
+
+    pub(super) fn bad_body(error: serde_json::Error) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"))
     }
 
     /// Refuses a request whose body may be unread, so the connection cannot carry another request.
@@ -35,6 +40,20 @@ impl From<AskError> for ErrorResponse {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
             (true, _) => StatusCode::GATEWAY_TIMEOUT,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl From<TopicError> for ErrorResponse {
+    fn from(error: TopicError) -> Self {
+        let status = match error.kind() {
+            TopicErrorKind::InvalidName => StatusCode::BAD_REQUEST,
+            TopicErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            TopicErrorKind::LimitReached | TopicErrorKind::Stopped => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error.to_string())
     }

@@ -2,7 +2,7 @@
 //!
 //! `server` starts the thread, `acceptor` accepts connections, and `connection` serves each one
 //! with `routes`. A POST goes on through `ask`, which checks `auth` and `admission`, and then runs a
-//! handler from the `registry` on the users' runtime.
+//! handler from the `registry` on the users' runtime. `topics` has the routes of topics.
 
 mod acceptor;
 mod admission;
@@ -15,14 +15,17 @@ mod dashboard;
 mod error_response;
 mod registry;
 mod routes;
+mod served_topics;
 mod server;
 mod settings;
 mod state;
+mod topics;
 
 #[cfg(feature = "entities")]
 pub(crate) use ask::NO_VOTERS;
 pub(crate) use registry::HttpRegistry;
 #[cfg(feature = "entities")]
 pub(crate) use registry::JsonAsk;
+pub(crate) use served_topics::TopicAccess;
 pub(crate) use server::{HttpListener, HttpServer};
 pub(crate) use settings::HttpSettings;

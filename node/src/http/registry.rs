@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::admission::Permit;
 use super::error_response::ErrorResponse;
+use super::served_topics::ServedTopics;
 use crate::reports::RouterReport;
 
 /// Asks a served actor, and returns the reply as JSON. It runs user code.
@@ -50,12 +51,13 @@ impl<M: Send + 'static> ListedRouter for ActorRef<M> {
     }
 }
 
-/// The routers, actors and entity types that a node has made available to its HTTP API.
+/// The routers, actors, entity types and topics that a node has made available to its HTTP API.
 #[derive(Default)]
 pub(crate) struct HttpRegistry {
     routers: Lock<BTreeMap<String, Arc<dyn ListedRouter>>>,
     pub(crate) asks: AskHandlers,
     pub(crate) entities: AskHandlers,
+    pub(crate) topics: ServedTopics,
 }
 
 /// The handlers of one POST route, by the name in the URL.
@@ -122,9 +124,7 @@ async fn ask_with_json<M: Send + 'static, R: DeserializeOwned, T: Serialize + Se
     ask: JsonAsk,
 ) -> Result<Vec<u8>, ErrorResponse> {
     let JsonAsk { body, timeout, permit, .. } = ask;
-    let value = serde_json::from_slice(&body).map_err(|error| {
-        ErrorResponse::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"))
-    })?;
+    let value = serde_json::from_slice(&body).map_err(ErrorResponse::bad_body)?;
     // The permit stops counting these bytes before the reply comes, so they must not be kept.
     drop(body);
     let reply = ask_holding(&actor, |reply| request(value, reply), timeout, permit).await?;

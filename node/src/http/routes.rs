@@ -14,6 +14,7 @@ use super::ask::{ask_actor, ask_entity};
 use super::dashboard::{self, DashboardActivity};
 use super::error_response::ErrorResponse;
 use super::state::HttpState;
+use super::topics::{get_topic, post_topic};
 use crate::reports::{MemberReport, MembersReport, RoutersReport, ShardsReport};
 
 type SharedState = State<Arc<HttpState>>;
@@ -29,6 +30,7 @@ pub(super) fn routes(state: Arc<HttpState>) -> Router {
         .route("/shards", get(shards))
         .route("/ask/{name}", post(ask_actor))
         .route("/entities/{name}/{id}", post(ask_entity))
+        .route("/topics/{*name}", get(get_topic).post(post_topic))
         .fallback(async || ErrorResponse::new(StatusCode::NOT_FOUND, "there is no such route"))
         .with_state(state)
 }

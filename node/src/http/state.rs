@@ -3,13 +3,16 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use airside_cluster::Cluster;
+use axum::http::StatusCode;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::admission::Admission;
 use super::dashboard::RecentDeadLetters;
+use super::error_response::ErrorResponse;
 use super::registry::HttpRegistry;
 use super::settings::HttpSettings;
 use crate::metrics::NodeMetrics;
@@ -51,6 +54,18 @@ impl HttpState {
             http_registry,
             slow_reports: Arc::new(Semaphore::new(MAX_SLOW_REPORTS)),
             user_runtime: Handle::current(),
+        }
+    }
+
+    /// Passes on the result of looking up a served name. While the node is not ready, a missing name
+    /// may yet be registered, so the client is told to retry.
+    pub(super) fn found<T>(&self, lookup: Result<T, ErrorResponse>) -> Result<T, ErrorResponse> {
+        match lookup {
+            Err(_) if !self.is_ready.load(Relaxed) => {
+                let message = "the node is starting or leaving";
+                Err(ErrorResponse::new(StatusCode::SERVICE_UNAVAILABLE, message))
+            }
+            lookup => lookup,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "durable")]
 mod durable;
+mod topics;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -129,6 +130,7 @@ impl NodeMetrics {
         self.record_actors();
         record_peers(cluster);
         record_shards(cluster);
+        topics::record(&cluster.pubsub().stats());
         if let Some(counters) = self.http.get() {
             record_http(counters);
         }

@@ -19,6 +19,7 @@ use super::handshake::{
 use super::transfer::{Transfer, TransferEnd};
 use super::transport::{LinkLossReason, Transport, TransportEvent};
 use crate::address::NodeId;
+use crate::channel::OpenChannels;
 use crate::frame::{Capabilities, NodeInfo};
 use crate::link::Link;
 use crate::platform::sockets_of;
@@ -85,6 +86,10 @@ impl LinkDriver {
         let max_message = limit.min(transport.settings.max_message);
         let capabilities = Capabilities(peer.capabilities);
         let epoch = link.connected(channel.connection.clone(), max_message, capabilities);
+        // The channels open first, so that a peer which sees this node as a member can rely on them.
+        let mut channels = capabilities
+            .has(Capabilities::CHANNELS)
+            .then(|| OpenChannels::new(&transport.channel_events, link.clone(), epoch));
         transport.emit(TransportEvent::Connected(link.peer.clone()));
         let end = {
             let transfer = Transfer {
@@ -105,6 +110,10 @@ impl LinkDriver {
                 end = transferring => end,
             }
         };
+        if let Some(channels) = &mut channels {
+            channels.has_left = matches!(end, TransferEnd::Goodbye);
+        }
+        drop(channels);
         match &end {
             TransferEnd::Goodbye => {
                 transport.lose(&link.peer, LinkLossReason::Left);

@@ -9,6 +9,7 @@ use airside_core::internal::wire::RefResolver;
 
 use super::handshake::ControlChannel;
 use super::transport::{Transport, TransportEvent};
+use crate::channel::{ChannelEvent, ChannelSender};
 use crate::frame::{FrameDecoder, ProtocolViolation};
 use crate::inbound::{FrameHandler, PeerEvent, ReceiveState};
 use crate::link::{ConnectionEpoch, Link};
@@ -211,11 +212,17 @@ impl StreamReader<'_> {
         class: TrafficClass,
         bytes_read: usize,
     ) -> Result<(), TransferEnd> {
-        let Transfer { transport, link, .. } = self.transfer;
+        let Transfer { transport, link, epoch, .. } = *self.transfer;
         link.traffic.received.fetch_add(bytes_read as u64, Relaxed);
         self.frame_handler.handle_frames(&mut stream.frames, class, |event| match event {
             PeerEvent::Membership(body) => {
                 transport.emit(TransportEvent::Frame(link.peer.clone(), body));
+                Ok(())
+            }
+            PeerEvent::Chunk(channel, chunk) => {
+                let connection = ChannelSender::new(link.clone(), epoch);
+                let event = ChannelEvent::Received(connection, channel, chunk);
+                let _ = transport.channel_events.send(event);
                 Ok(())
             }
             PeerEvent::Goodbye => {

@@ -10,6 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::handshake::{HandshakeError, IncomingHandshake, LocalNode};
 use crate::address::NodeId;
+use crate::channel::ChannelEvent;
 use crate::inbound::Exports;
 use crate::link::LinkRegistry;
 use crate::platform::Platform;
@@ -54,6 +55,7 @@ pub(crate) struct Transport {
     pub(crate) links: LinkRegistry<UnboundedSender<IncomingHandshake>>,
     pub(crate) exports: Arc<Exports>,
     pub(crate) events: UnboundedSender<TransportEvent>,
+    pub(crate) channel_events: UnboundedSender<ChannelEvent>,
     pub(crate) warnings: WarnLimiter,
     pub(crate) is_closed: Observable<bool>,
 }

@@ -42,11 +42,13 @@ fn truncated(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_DETAIL)].to_owned()
 }
 
-pub(crate) fn codec_code(codec: Codec) -> u8 {
+/// Returns the wire code of `codec`.
+pub fn codec_code(codec: Codec) -> u8 {
     code(&CODECS, &codec)
 }
 
-pub(crate) fn codec_of(code: u8) -> Result<Codec, DeliveryError> {
+/// Returns the codec that has the wire code `code`.
+pub fn codec_of(code: u8) -> Result<Codec, DeliveryError> {
     let unknown =
         || DeliveryError::before_delivery(ErrorKind::Decode).because("the codec is unknown");
     CODECS.get(usize::from(code)).copied().ok_or_else(unknown)

@@ -11,7 +11,7 @@ pub(crate) const MAX_ASKS: usize = 16_384;
 /// The size of the two lengths at the start of a frame.
 pub(super) const PREFIX_LEN: usize = 8;
 /// The number of variants of [`FrameHeader`].
-pub(super) const KIND_COUNT: u8 = 19;
+pub(super) const KIND_COUNT: u8 = 20;
 
 /// The kind of a frame, with its fields.
 ///
@@ -105,6 +105,10 @@ pub(crate) enum FrameHeader {
     GracefulStop {
         target: u64,
         millis: u64,
+    },
+    /// The body is the next bytes of a channel.
+    Chunk {
+        channel: u8,
     },
 }
 

@@ -16,9 +16,8 @@ mod header;
 mod tests;
 
 pub(crate) use capabilities::Capabilities;
-pub(crate) use codes::{
-    codec_code, codec_of, error_of, failed_header, stop_reason_of, terminated_header,
-};
+pub use codes::{codec_code, codec_of};
+pub(crate) use codes::{error_of, failed_header, stop_reason_of, terminated_header};
 pub(crate) use decoder::{Frame, FrameDecoder, ProtocolViolation};
 pub(crate) use header::{
     AskHeader, BodyInfo, FrameHeader, LoadReport, MAX_ASKS, MessageHeader, NodeInfo, PlainTellInfo,

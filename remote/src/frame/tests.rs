@@ -56,6 +56,7 @@ fn golden() -> [(FrameHeader, &'static str); KIND_COUNT as usize] {
         (FrameHeader::Goodbye, "10"),
         (FrameHeader::HeldCredit { targets: vec![(7, 300)] }, "11 01 07 fb2c01"),
         (FrameHeader::GracefulStop { target: 7, millis: 1000 }, "12 07 fbe803"),
+        (FrameHeader::Chunk { channel: 1 }, "13 01"),
     ]
 }
 

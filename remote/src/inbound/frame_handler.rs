@@ -15,15 +15,17 @@ use super::export::ExportItem;
 use super::exports::Exports;
 use super::reassembly::Reassembler;
 use super::receive_state::ReceiveState;
+use crate::channel::{Channel, Chunk};
 use crate::frame::{
     self, BodyInfo, Frame, FrameDecoder, FrameHeader, MessageHeader, ProtocolViolation, Substream,
 };
-use crate::link::{LINK_CAP, SYSTEM_CAP, reply_budget, too_large};
+use crate::link::{LINK_CAP, SYSTEM_CAP, credit_cost, reply_budget, too_large};
 use crate::traffic_class::TrafficClass;
 
 /// A frame that the handler passes on to its caller.
 pub(crate) enum PeerEvent {
     Membership(Vec<u8>),
+    Chunk(Channel, Chunk),
     Goodbye,
 }
 
@@ -133,6 +135,7 @@ impl FrameHandler {
             FrameHeader::UnsubscribeLoad { target } => self.receive_state.unsubscribe_load(target),
             FrameHeader::Load { target, report } => link.handle_load_report(target, report),
             FrameHeader::Membership => return Ok(Some(PeerEvent::Membership(body.to_vec()))),
+            FrameHeader::Chunk { channel } => return Ok(self.handle_chunk(channel, body)),
             FrameHeader::Goodbye => return Ok(Some(PeerEvent::Goodbye)),
             FrameHeader::Hello { .. } | FrameHeader::Welcome { .. } => {
                 return Err(ProtocolViolation::Unexpected);
@@ -247,6 +250,15 @@ impl FrameHandler {
             }
             Err(error) => channel.record(error.or_delivered(true)),
         }
+    }
+
+    /// The chunk of an unknown channel is dropped, which returns its credit.
+    fn handle_chunk(&mut self, channel: u8, body: &[u8]) -> Option<PeerEvent> {
+        self.last_was_rpc = false;
+        let cost = credit_cost(body.len(), 0);
+        let credit = self.receive_state.hold_credit(Channel::target(channel), cost);
+        let channel = Channel::from_code(channel)?;
+        Some(PeerEvent::Chunk(channel, Chunk { bytes: body.to_vec(), _credit: credit }))
     }
 
     fn set_watched(&self, target: u64, is_watched: bool) {

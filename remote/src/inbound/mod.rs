@@ -13,4 +13,4 @@ mod receive_state;
 
 pub(crate) use exports::Exports;
 pub(crate) use frame_handler::{FrameHandler, PeerEvent};
-pub(crate) use receive_state::ReceiveState;
+pub(crate) use receive_state::{CreditGuard, ReceiveState};

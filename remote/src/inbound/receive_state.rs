@@ -37,7 +37,7 @@ pub(super) struct LoadSubscription {
 }
 
 /// Returns the sender's credit for some messages when it is dropped.
-pub(super) struct CreditGuard {
+pub(crate) struct CreditGuard {
     receive_state: Arc<ReceiveState>,
     target: u64,
     bytes: usize,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::util::wait_for;
 use airside_core::internal::wire::{ReplyChannel, SendMetadata, SerializedMessage};
 use airside_core::{ErrorKind, StopReason};
 use tokio::time::Instant;
@@ -11,6 +12,7 @@ use tokio::time::Instant;
 use super::credit::credit_cost;
 use super::send_queue::{Destination, OutgoingFrame, SEGMENT_SIZE};
 use super::state::{ConnectionEpoch, Link, LinkState};
+use crate::channel::{Channel, ChannelClosed};
 use crate::frame::{
     AskHeader, BodyInfo, Capabilities, FrameHeader, LoadReport, MAX_ASKS, MessageHeader,
     PlainTellInfo, Substream, codec_code,
@@ -118,6 +120,31 @@ impl Link {
         })?;
         self.cancel_on_close(&asks, &serialized.reply_channels);
         Ok(())
+    }
+
+    /// Waits for credit, and queues a `Chunk` frame on the connection of `epoch`.
+    pub(crate) async fn send_chunk(
+        &self,
+        epoch: ConnectionEpoch,
+        channel: u8,
+        bytes: &[u8],
+    ) -> Result<(), ChannelClosed> {
+        let target = Channel::target(channel);
+        let cost = credit_cost(bytes.len(), 0);
+        let queue_if_admitted = |state: &mut LinkState| {
+            let outbound = state.outbound(TrafficClass::User);
+            if !outbound.credit.admits(target, cost, true) {
+                return None;
+            }
+            let header = FrameHeader::Chunk { channel };
+            let frame = OutgoingFrame::new(Substream::Target(target), header, bytes);
+            outbound.send_queue.push(frame, None);
+            outbound.credit.charge(target, cost);
+            Some(Ok(()))
+        };
+        let try_to_queue =
+            || self.if_epoch(epoch, queue_if_admitted).unwrap_or(Some(Err(ChannelClosed)));
+        wait_for(&self.room, try_to_queue).await
     }
 
     /// Queues the reply to the peer's `ask`, or returns why it cannot be sent.

@@ -6,6 +6,7 @@
 //! marketplace ask wallet --entity ann '{"top_up": 1000}'
 //! marketplace ask cart --entity ann '{"add": {"product": "tea", "quantity": 2}}'
 //! marketplace ask cart --entity ann '"check_out"'      # answers with the order ann-1
+//! marketplace subscribe orders/ann                     # in another terminal: live updates
 //! marketplace ask order --entity ann-1 '"pay"'
 //! marketplace ask order --entity ann-1 '"status"'
 //! marketplace store show best-sellers --standalone data
@@ -13,7 +14,8 @@
 //!
 //! The cart starts an order, which reserves each product and then waits to be paid from the
 //! customer's wallet. An order that is cancelled, or not paid in time, gives its products back. Each
-//! step is a stored message, so it takes effect exactly once, whichever node crashes.
+//! step is a stored message, so it takes effect exactly once, whichever node crashes. An order publishes
+//! each new status to its customer's topic, once that status is committed.
 
 mod best_sellers;
 mod cart;
@@ -29,7 +31,7 @@ use airside::{App, DurableEntities, Failure, Node, ProjectionRef};
 
 use crate::best_sellers::BestSellers;
 use crate::cart::{Cart, CartMessage};
-use crate::order::{Order, OrderMessage};
+use crate::order::{Order, OrderMessage, OrderUpdate};
 use crate::stock::{Stock, StockMessage};
 use crate::wallet::{Wallet, WalletMessage};
 
@@ -64,6 +66,7 @@ async fn main() -> ExitCode {
             node.serve_entities(&market.orders, OrderMessage::Request);
             node.serve_entities(&market.stock, StockMessage::Request);
             node.serve_entities(&market.wallets, WalletMessage::Request);
+            node.serve_topics_read_only::<OrderUpdate>("orders/");
             Ok(())
         })
         .run()

@@ -61,6 +61,17 @@ pub(crate) struct OrderState {
     cost: u64,
 }
 
+/// What an order publishes to `orders/CUSTOMER` when its status has changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct OrderUpdate {
+    pub order: String,
+    pub status: OrderStatus,
+}
+
+impl RemoteMessage for OrderUpdate {
+    const NAME: &'static str = "marketplace.order-update";
+}
+
 /// The event of an order that was paid.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Sold(pub Items);
@@ -80,6 +91,7 @@ impl Durable for Order {
         ctx: &mut DurableContext<Self>,
     ) -> Result<(), Failure> {
         let id = ctx.id().to_owned();
+        let status_before = order.status;
         match (message, order.status) {
             (OrderMessage::Place { customer, items }, _) => {
                 **order = OrderState {
@@ -140,6 +152,10 @@ impl Durable for Order {
             }
             (OrderMessage::Expire, _) => cancel(order, OrderStatus::Expired, ctx)?,
             (OrderMessage::SoldOut, _) => {}
+        }
+        if order.status != status_before {
+            let update = OrderUpdate { order: ctx.id().to_owned(), status: order.status };
+            ctx.publish(&format!("orders/{}", order.customer), &update)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use crate::Marketplace;
 use crate::cart::{CartMessage, CartRequest};
-use crate::order::{OrderMessage, OrderRequest, OrderStatus, TIME_TO_PAY};
+use crate::order::{OrderMessage, OrderRequest, OrderStatus, OrderUpdate, TIME_TO_PAY};
 use crate::stock::{StockMessage, StockRequest};
 use crate::wallet::{WalletMessage, WalletRequest};
 
@@ -117,5 +117,25 @@ fn no_product_and_no_cent_is_lost_while_a_node_crashes_and_the_store_fails() {
         assert_eq!([client.wallet("ann", 0).await, client.wallet("bob", 0).await], [700, 150]);
         let sold = client.market.best_sellers.view(TIMEOUT).await.unwrap();
         assert_eq!(Vec::from_iter(sold), [("cup".into(), 2), ("tea".into(), 1)]);
+    });
+}
+
+#[test]
+fn a_customer_on_another_node_sees_each_status_of_an_order() {
+    Simulation::run([0], async |sim| {
+        let client = Client { market: start(&sim, NODES[0]).await, requests: Default::default() };
+        let config = Config::default().with_list("airside.cluster.seeds", [NODES[0]]);
+        let front = sim.start(NODES[1], Node::builder(config)).await.unwrap();
+        let mut updates = front.topic::<OrderUpdate>("orders/ann").subscribe().await.unwrap();
+        client.stock("tea", 1).await;
+        client.stock("cup", 1).await;
+        client.wallet("ann", 200).await;
+        let order = client.buy("ann", 1).await;
+        for status in
+            [OrderStatus::Reserving, OrderStatus::Unpaid, OrderStatus::Charging, OrderStatus::Paid]
+        {
+            let update = updates.next().await.unwrap().unwrap();
+            assert_eq!((&update.order, update.status), (&order, status));
+        }
     });
 }

@@ -7,6 +7,7 @@ mod keys;
 mod limits;
 mod messages;
 mod projections;
+mod publications;
 mod reminders;
 mod scripted;
 mod stores;

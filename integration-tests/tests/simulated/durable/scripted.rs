@@ -25,6 +25,8 @@ pub(super) enum Step {
     CountDown(u32),
     Cancel(String),
     Emit(u32),
+    /// Publishes to the topic `numbers`.
+    Publish(u64),
     Delete,
     Sleep(u64),
     Fail,
@@ -143,6 +145,7 @@ impl Durable for Scripted {
                 }
                 Step::Cancel(name) => ctx.cancel_reminder(&name),
                 Step::Emit(number) => ctx.emit(&number)?,
+                Step::Publish(number) => ctx.publish("numbers", &number)?,
                 Step::Delete => ctx.delete(),
                 Step::Sleep(time) => sleep(millis(time)).await,
                 Step::Fail => return Err("it was told to fail".into()),

@@ -1,0 +1,101 @@
+//! Users' values in encoded form.
+
+use std::sync::Arc;
+
+use airside_core::internal::wire::{RefResolver, SerializedMessage, decode, encode};
+use airside_core::{Codec, RemoteMessage};
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::bucket::Bucket;
+use super::error::{TopicError, TopicErrorKind};
+use super::limits::{MAX_MESSAGE, check_name};
+
+/// An encoded message, details of a presence, or ref of a registered actor.
+#[derive(Clone, Debug)]
+pub(super) struct EncodedValue {
+    pub(super) codec: Codec,
+    pub(super) schema_hash: u32,
+    pub(super) body: Bytes,
+}
+
+impl EncodedValue {
+    /// Encodes `value`, which may take at most `limit` bytes.
+    pub(super) fn new<T: Serialize>(
+        value: &T,
+        codec: Codec,
+        limit: usize,
+        resolver: &Arc<dyn RefResolver>,
+    ) -> Result<Self, TopicError> {
+        let serialized = encode(value, codec, &[], resolver)
+            .map_err(|error| TopicError::new(TopicErrorKind::Encode, error.to_string()))?;
+        let type_name = std::any::type_name::<T>();
+        if !serialized.reply_channels.is_empty() {
+            let why = format!("{type_name} holds a ReplyTo, which only one receiver could use");
+            return Err(TopicError::new(TopicErrorKind::Encode, why));
+        }
+        let size = serialized.body.len();
+        if size > limit {
+            let why = format!("{type_name} takes {size} bytes, and the limit is {limit}");
+            return Err(TopicError::new(TopicErrorKind::TooLarge, why));
+        }
+        Ok(Self { codec, schema_hash: serialized.schema_hash, body: serialized.body.into() })
+    }
+
+    pub(super) fn decode<T: Serialize + DeserializeOwned>(
+        &self,
+        resolver: &Arc<dyn RefResolver>,
+    ) -> Result<T, TopicError> {
+        let serialized = SerializedMessage {
+            codec: self.codec,
+            schema_hash: self.schema_hash,
+            body: &self.body[..],
+            reply_channels: Vec::new(),
+        };
+        decode(serialized, 0, resolver)
+            .map_err(|error| TopicError::new(TopicErrorKind::Decode, error.to_string()))
+    }
+}
+
+/// The name of a topic, with its bucket.
+#[derive(Clone, Debug)]
+pub(super) struct TopicName {
+    pub(super) text: Arc<str>,
+    pub(super) bucket: Bucket,
+}
+
+impl TopicName {
+    pub(super) fn new(name: &str) -> Self {
+        Self { text: name.into(), bucket: Bucket::of(name) }
+    }
+
+    pub(super) fn check(&self) -> Result<(), TopicError> {
+        check_name("a topic", &self.text)
+    }
+}
+
+/// An encoded message, with its topic.
+#[derive(Debug)]
+pub struct Publication {
+    pub(super) topic: TopicName,
+    pub(super) message_type: &'static str,
+    pub(super) message: EncodedValue,
+}
+
+impl Publication {
+    /// Returns about how many bytes of memory the publication takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.topic.text.len() + self.message.body.len()
+    }
+
+    pub(super) fn new<M: RemoteMessage>(
+        topic: TopicName,
+        message: &M,
+        resolver: &Arc<dyn RefResolver>,
+    ) -> Result<Self, TopicError> {
+        topic.check()?;
+        let message = EncodedValue::new(message, M::CODEC, MAX_MESSAGE, resolver)?;
+        Ok(Self { topic, message_type: M::NAME, message })
+    }
+}

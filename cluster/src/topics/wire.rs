@@ -1,0 +1,138 @@
+//! The records that nodes exchange on the two channels of a connection.
+//!
+//! ```text
+//! +-------------------------+------------------+------+
+//! | length: u32, little end | header (bincode) | body |
+//! +-------------------------+------------------+------+
+//! ```
+//!
+//! The length counts the header and the body. The order of the variants and of their fields is wire
+//! format.
+
+use airside_remote::NodeId;
+use bytes::{Buf, Bytes, BytesMut};
+use serde::{Deserialize, Serialize};
+
+use super::bucket::Bucket;
+use super::directory::EntryKind;
+use super::gap::Gap;
+use super::limits::MAX_MESSAGE;
+
+const LENGTH_SIZE: usize = size_of::<u32>();
+/// A longer record is skipped.
+const MAX_RECORD: usize = MAX_MESSAGE + 1024;
+
+/// The header of a record on the channel of publications.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum PublicationHeader<'a> {
+    /// The body is a message of the topic that was named last.
+    Message { schema_hash: [u8; 4] },
+    /// Names the topic of the messages that follow.
+    Topic { name: &'a str, message_type: &'a str, codec: u8 },
+    /// The first record. It lists the buckets to which the sender has published before this
+    /// connection, and whose subscribers may therefore have missed messages.
+    Start { published: Vec<Bucket> },
+    /// From here on, the sender follows this version of the receiver's interests.
+    Follows { version: u64 },
+    /// The subscribers of these buckets may have missed messages at this point.
+    Gap { gap: Gap, buckets: Vec<Bucket> },
+    /// The last record. The sender is leaving. If `is_complete`, it has sent everything that it
+    /// has published.
+    End { is_complete: bool },
+}
+
+/// The header of a record on the channel of announcements.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum AnnouncementHeader<'a> {
+    /// The first record. It lists the nodes that answer the sender, and says whether the sender has
+    /// heard from all of its own peers since it started.
+    Hello { peers: Vec<NodeId>, is_settled: bool },
+    /// The changes to the buckets in which the sender has subscribers. The first such record of a
+    /// connection adds all of them.
+    Interests { version: u64, added: Vec<Bucket>, removed: Vec<Bucket> },
+    /// The sender follows this version of the receiver's interests.
+    Ack { version: u64 },
+    /// The sender has this directory entry. The body is the entry's value.
+    Added {
+        id: u64,
+        kind: EntryKind,
+        key: &'a str,
+        name: &'a str,
+        value_type: &'a str,
+        codec: u8,
+        schema_hash: u32,
+    },
+    /// The sender no longer has this directory entry.
+    Removed { id: u64 },
+    /// The sender has listed all the entries that it had when the connection began.
+    SnapshotEnd,
+    /// The sender has the receiver's directory entries up to this one.
+    EntryAck { id: u64 },
+    /// The sender has read the receiver's `End` record.
+    EndAck,
+}
+
+/// A record that is too long, or whose header this release cannot decode.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct UnreadableRecord;
+
+/// Appends a record to `output`.
+pub(super) fn write_record(output: &mut Vec<u8>, header: &impl Serialize, body: &[u8]) {
+    let start = output.len();
+    output.extend_from_slice(&[0; LENGTH_SIZE]);
+    bincode::serde::encode_into_std_write(header, output, bincode::config::standard())
+        .expect("a header can be written to memory");
+    output.extend_from_slice(body);
+    let length = (output.len() - start - LENGTH_SIZE) as u32;
+    output[start..start + LENGTH_SIZE].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Splits a record from a [`RecordReader`] into its header and its body.
+pub(super) fn parse_record<'a, H: Deserialize<'a>>(
+    record: &'a [u8],
+) -> Result<(H, &'a [u8]), UnreadableRecord> {
+    // Without a limit, a length in the header could make the decoder allocate any amount.
+    let config = bincode::config::standard().with_limit::<MAX_RECORD>();
+    match bincode::serde::borrow_decode_from_slice(record, config) {
+        Ok((header, used)) => Ok((header, &record[used..])),
+        Err(_) => Err(UnreadableRecord),
+    }
+}
+
+/// Collects the bytes of a channel, and cuts them into records.
+#[derive(Default)]
+pub(super) struct RecordReader {
+    buffer: BytesMut,
+    /// How many more bytes belong to a record that is too long.
+    to_skip: usize,
+}
+
+impl RecordReader {
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// Returns the next complete record, without its length. A record that is too long is returned
+    /// as an empty one, which does not parse.
+    pub(super) fn next_record(&mut self) -> Option<Bytes> {
+        let skipped = self.to_skip.min(self.buffer.len());
+        self.buffer.advance(skipped);
+        self.to_skip -= skipped;
+        if let Some(length) = self.buffer.first_chunk().map(|it| u32::from_le_bytes(*it) as usize) {
+            if length > MAX_RECORD {
+                self.buffer.advance(LENGTH_SIZE);
+                self.to_skip = length;
+                return Some(Bytes::new());
+            }
+            if self.buffer.len() >= LENGTH_SIZE + length {
+                self.buffer.advance(LENGTH_SIZE);
+                return Some(self.buffer.split_to(length).freeze());
+            }
+        }
+        if self.buffer.is_empty() {
+            // This frees the memory of a large record.
+            self.buffer = BytesMut::new();
+        }
+        None
+    }
+}

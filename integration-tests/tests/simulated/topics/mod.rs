@@ -1,0 +1,9 @@
+//! Topics, presence and discovery.
+
+mod actors;
+mod chaos;
+mod delivery;
+mod discovery;
+pub(crate) mod feed;
+mod limits;
+mod presence;
