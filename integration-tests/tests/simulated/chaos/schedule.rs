@@ -43,7 +43,12 @@ const FAULT_KINDS: [Fault; 7] = [
 
 /// Returns the seeds that `AIRSIDE_SEEDS` selects, as a count or a range. The default is 50 seeds.
 pub(crate) fn seeds() -> std::ops::Range<u64> {
-    let wanted = std::env::var("AIRSIDE_SEEDS").unwrap_or("50".into());
+    seeds_or(50)
+}
+
+/// Returns the seeds that `AIRSIDE_SEEDS` selects, or else the first `count`.
+pub(crate) fn seeds_or(count: u64) -> std::ops::Range<u64> {
+    let wanted = std::env::var("AIRSIDE_SEEDS").unwrap_or(count.to_string());
     let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
     first.parse().unwrap()..end.parse().unwrap()
 }

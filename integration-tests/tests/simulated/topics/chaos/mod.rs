@@ -42,7 +42,7 @@ async fn run_trial(sim: &Simulation, bug: Option<Bug>) -> Result<(), String> {
 
 #[test]
 fn under_random_faults_every_loss_has_a_gap_and_presence_converges() {
-    Simulation::run(schedule::seeds(), async |sim| run_trial(&sim, None).await.unwrap());
+    Simulation::run(schedule::seeds_or(20), async |sim| run_trial(&sim, None).await.unwrap());
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Tests of the public API, written as a user would use it.
+//! Tests of the public API of `airside-core`, written as a user would use it. They are not in that
+//! package, because it is optimised in dev builds, and these tests would take minutes to compile.
 //!
 //! The stress tests run at a reduced size unless `AIRSIDE_FULL_SIZE=1` is set.
 
