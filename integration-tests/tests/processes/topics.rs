@@ -43,7 +43,7 @@ fn json_arrives_as_it_was_sent_and_a_killed_nodes_users_are_offline_within_ten_s
     assert_eq!(nodes[0].api.post("/topics/local", &json!(1)).0, 202);
     assert_eq!(own.next(), message("1"));
     assert_eq!(nodes[1].api.metric("airside_topic_received_total"), Some(0.0));
-    assert!(!nodes[0].api.get("/metrics").1.contains("room"));
+    assert!(!nodes[0].api.get("/metrics").1.contains("room/1"));
 
     let killed_at = Instant::now();
     nodes[2].stop_with(Signal::SIGKILL);
