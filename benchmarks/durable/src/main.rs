@@ -26,7 +26,8 @@ const DUE_REMINDERS: u64 = 20_000;
 const TOKENS: u64 = 10_000;
 const HOPS: u32 = 10;
 
-/// A standalone node with the default settings, except that no entity is passivated.
+/// A standalone node with the default settings, except that no entity is passivated, and that there
+/// is time to stop a million of them.
 #[derive(Clone)]
 struct Host {
     node: Node,
@@ -37,6 +38,8 @@ impl Host {
     async fn start(store: &str, folder: &Path) -> Self {
         let config = Config::default()
             .with("airside.remote.bind", "127.0.0.1:0")
+            .with("airside.cluster.leave-timeout", "5m")
+            .with("airside.cluster.entities.hand-off-timeout", "2m")
             .with("airside.durable.store", store);
         let node = Node::builder(config).standalone(folder).start().await.unwrap();
         let counters =

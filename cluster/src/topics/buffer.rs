@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::{Context, Poll, Waker, ready};
+use std::vec;
 
 use airside_core::internal::util::Lock;
 use slab::Slab;
@@ -70,7 +71,7 @@ struct BufferState<T> {
 }
 
 struct Entry<T> {
-    content: Result<Arc<[T]>, Gap>,
+    content: Result<Arc<Vec<T>>, Gap>,
     bytes: usize,
     /// How many readers have yet to take this entry.
     unread: usize,
@@ -145,17 +146,17 @@ impl<T> Buffer<T> {
     }
 
     /// Adds messages whose encoded size is `encoded_size` in total. There must be at least one.
-    pub(super) fn push(&self, batch: Arc<[T]>, encoded_size: usize) -> Wakeups<T> {
+    pub(super) fn push(&self, batch: Vec<T>, encoded_size: usize) -> Wakeups<T> {
         debug_assert!(!batch.is_empty());
-        let bytes = encoded_size + size_of_val(&*batch);
-        self.push_entry(Ok(batch), bytes)
+        let bytes = encoded_size + batch.capacity() * size_of::<T>();
+        self.push_entry(Ok(Arc::new(batch)), bytes)
     }
 
     pub(super) fn push_gap(&self, gap: Gap) -> Wakeups<T> {
         self.push_entry(Err(gap), 0)
     }
 
-    fn push_entry(&self, content: Result<Arc<[T]>, Gap>, bytes: usize) -> Wakeups<T> {
+    fn push_entry(&self, content: Result<Arc<Vec<T>>, Gap>, bytes: usize) -> Wakeups<T> {
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let entry = Entry { content, bytes: bytes + size_of::<Entry<T>>(), unread: state.readers };
@@ -202,7 +203,6 @@ impl<T> Buffer<T> {
             buffer: self.clone(),
             next: state.end(),
             batch: None,
-            taken: 0,
             waker_key: None,
             first_gap: None,
         }
@@ -214,9 +214,8 @@ pub(super) struct Reader<T> {
     buffer: Arc<Buffer<T>>,
     /// The position of the next entry.
     next: u64,
-    /// The messages of the previous entry, if some are left after the first `taken`.
-    batch: Option<Arc<[T]>>,
-    taken: usize,
+    /// The messages of the previous entry, if some are left.
+    batch: Option<TakenBatch<T>>,
     /// This reader's key in `waiting`. It is valid while `next` is the end of an open buffer.
     waker_key: Option<usize>,
     /// A gap for this reader alone, which comes before the next entry.
@@ -251,7 +250,7 @@ impl<T> Reader<T> {
         (wakeups, waker)
     }
 
-    fn poll_entry(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Arc<[T]>, Gap>>> {
+    fn poll_entry(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Arc<Vec<T>>, Gap>>> {
         if let Some(gap) = self.first_gap.take() {
             return Poll::Ready(Some(Err(gap)));
         }
@@ -285,20 +284,52 @@ impl<T> Reader<T> {
     }
 }
 
+/// The messages of one entry that a reader has yet to return.
+enum TakenBatch<T> {
+    /// Other readers have the batch too, so each message is cloned.
+    Shared {
+        messages: Arc<Vec<T>>,
+        next: usize,
+    },
+    Owned(Box<vec::IntoIter<T>>),
+}
+
+impl<T: Clone> TakenBatch<T> {
+    fn new(messages: Arc<Vec<T>>) -> Self {
+        match Arc::try_unwrap(messages) {
+            Ok(messages) => Self::Owned(Box::new(messages.into_iter())),
+            Err(messages) => Self::Shared { messages, next: 0 },
+        }
+    }
+
+    /// Returns the next message, and whether it is the last.
+    #[inline]
+    fn take(&mut self) -> (T, bool) {
+        match self {
+            Self::Shared { messages, next } => {
+                *next += 1;
+                (messages[*next - 1].clone(), *next == messages.len())
+            }
+            Self::Owned(messages) => {
+                (messages.next().expect("an empty batch is not kept"), messages.len() == 0)
+            }
+        }
+    }
+}
+
 impl<T: Clone> Reader<T> {
     /// Returns the next message or gap, or `None` at the end of a closed buffer.
     #[inline]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T, Gap>>> {
-        let batch = match &self.batch {
+        let batch = match &mut self.batch {
             Some(batch) => batch,
             None => {
                 // A reader that always finds messages must still let other tasks run.
                 let task_budget = ready!(coop::poll_proceed(cx));
                 let content = ready!(self.poll_entry(cx));
                 task_budget.made_progress();
-                self.taken = 0;
                 match content {
-                    Some(Ok(batch)) => self.batch.insert(batch),
+                    Some(Ok(batch)) => self.batch.insert(TakenBatch::new(batch)),
                     Some(Err(gap)) => {
                         self.buffer.budget.gaps.fetch_add(1, Relaxed);
                         return Poll::Ready(Some(Err(gap)));
@@ -307,9 +338,8 @@ impl<T: Clone> Reader<T> {
                 }
             }
         };
-        let message = batch[self.taken].clone();
-        self.taken += 1;
-        if self.taken == batch.len() {
+        let (message, is_last) = batch.take();
+        if is_last {
             self.batch = None;
         }
         Poll::Ready(Some(Ok(message)))

@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use airside_core::Codec;
 use airside_remote::{Address, Chunk, NodeId, codec_of};
-use bytes::Bytes;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::yield_now;
 
@@ -20,7 +19,7 @@ use super::error::TopicError;
 use super::gap::Gap;
 use super::pubsub::{ConnectionId, PubSub};
 use super::subscriptions::AnyBuffer;
-use super::wire::{PublicationHeader, RecordReader, UnreadableRecord, parse_record};
+use super::wire::{PublicationHeader, RecordReader, UnreadableRecord, parse_publication};
 
 /// The task takes at most this many events, and so 128 KiB, before it lets the subscribers run.
 const EVENTS_PER_TURN: usize = 16;
@@ -62,8 +61,6 @@ struct Inbound {
     /// The version of this node's interests that the peer followed when it sent the next message.
     version: u64,
     topic: Option<InboundTopic>,
-    /// The messages of `topic` that the subscribers have not been given yet.
-    batch: Vec<EncodedValue>,
     /// Whether the peer has gone silent, the subscribers have had a gap, and nothing has come since.
     is_silence_reported: bool,
     has_ended: bool,
@@ -90,9 +87,6 @@ impl Delivery {
         while events.recv_many(&mut taken, EVENTS_PER_TURN).await > 0 {
             for event in taken.drain(..) {
                 self.handle_event(event);
-            }
-            for inbound in self.connections.values_mut() {
-                inbound.flush(&self.pubsub);
             }
             if !events.is_empty() {
                 yield_now().await;
@@ -147,7 +141,6 @@ impl Inbound {
             records: RecordReader::default(),
             version,
             topic: None,
-            batch: Vec::new(),
             is_silence_reported: false,
             has_ended: false,
         }
@@ -155,10 +148,17 @@ impl Inbound {
 
     fn handle_bytes(&mut self, bytes: &[u8], pubsub: &PubSub) {
         self.is_silence_reported = false;
-        self.records.push(bytes);
-        while let Some(record) = self.records.next_record() {
-            if self.handle_record(&record, pubsub).is_err() {
-                self.flush(pubsub);
+        let mut reader = std::mem::take(&mut self.records);
+        reader.read(bytes, |records| self.handle_records(records, pubsub));
+        self.records = reader;
+    }
+
+    /// Gives the subscribers each run of messages as one batch.
+    fn handle_records(&mut self, records: &[&[u8]], pubsub: &PubSub) {
+        let mut batch = Vec::with_capacity(records.len().min(MAX_BATCH));
+        for record in records {
+            if self.handle_record(record, &mut batch, pubsub).is_err() {
+                self.flush(&mut batch, pubsub);
                 // The record may have named a topic, so the next messages have no known topic.
                 self.topic = None;
                 let warning = format!("skipped an unreadable publication of {}", self.peer.address);
@@ -166,18 +166,24 @@ impl Inbound {
                 pubsub.report_gap_to_all(Gap::Undecodable);
             }
         }
+        self.flush(&mut batch, pubsub);
     }
 
-    fn handle_record(&mut self, record: &Bytes, pubsub: &PubSub) -> Result<(), UnreadableRecord> {
-        let (header, body) = parse_record(record)?;
-        if !matches!(header, PublicationHeader::Message { .. }) || self.batch.len() >= MAX_BATCH {
-            self.flush(pubsub);
+    fn handle_record<'a>(
+        &mut self,
+        record: &'a [u8],
+        batch: &mut Vec<EncodedValue<&'a [u8]>>,
+        pubsub: &PubSub,
+    ) -> Result<(), UnreadableRecord> {
+        let (header, body) = parse_publication(record)?;
+        if !matches!(header, PublicationHeader::Message { .. }) || batch.len() >= MAX_BATCH {
+            self.flush(batch, pubsub);
         }
         match header {
             PublicationHeader::Message { schema_hash } => {
                 let codec = self.topic.as_ref().ok_or(UnreadableRecord)?.codec;
                 let schema_hash = u32::from_le_bytes(schema_hash);
-                self.batch.push(EncodedValue { codec, schema_hash, body: record.slice_ref(body) });
+                batch.push(EncodedValue { codec, schema_hash, body });
             }
             PublicationHeader::Topic { name, message_type, codec } => {
                 self.topic = Some(InboundTopic {
@@ -200,20 +206,19 @@ impl Inbound {
         Ok(())
     }
 
-    fn flush(&mut self, pubsub: &PubSub) {
-        let Some(topic) = self.topic.as_ref().filter(|_| !self.batch.is_empty()) else { return };
-        pubsub.received.fetch_add(self.batch.len() as u64, Relaxed);
+    fn flush(&self, batch: &mut Vec<EncodedValue<&[u8]>>, pubsub: &PubSub) {
+        let Some(topic) = self.topic.as_ref().filter(|_| !batch.is_empty()) else { return };
+        pubsub.received.fetch_add(batch.len() as u64, Relaxed);
         let buffer = pubsub.subscriptions.lock().buffer_as_of(&topic.name, self.version);
         if let Some(buffer) = buffer {
             let source = self.peer.address.as_str();
-            pubsub.deliver(&*buffer, &topic.name, &topic.message_type, &self.batch, source);
+            pubsub.deliver(&*buffer, &topic.name, &topic.message_type, batch, source);
         }
-        self.batch.clear();
+        batch.clear();
     }
 
     /// Gives every subscriber a gap, because this node cannot know what the peer has published.
     fn report_out_of_reach(&mut self, pubsub: &PubSub) {
-        self.flush(pubsub);
         if !self.has_ended && !std::mem::replace(&mut self.is_silence_reported, true) {
             pubsub.report_gap_to_all(Gap::Unreachable);
         }
@@ -227,7 +232,7 @@ impl PubSub {
         buffer: &dyn AnyBuffer,
         topic: &TopicName,
         message_type: &str,
-        messages: &[EncodedValue],
+        messages: &[EncodedValue<&[u8]>],
         source: &str,
     ) {
         let delivered = if message_type == buffer.message_type() {

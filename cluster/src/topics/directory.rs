@@ -59,8 +59,9 @@ impl Entry {
         key: DirectoryKey,
         name: &str,
         value_type: &str,
-        value: EncodedValue,
+        mut value: EncodedValue,
     ) -> Self {
+        value.body.shrink_to_fit();
         let (name, value_type) = (name.into(), value_type.into());
         Self { id, key, name, value_type, value, actor: OnceLock::new() }
     }
@@ -123,7 +124,7 @@ impl Listed {
         change: fn(Arc<Entry>) -> EntryChange,
     ) -> Option<Wakeups<EntryChange>> {
         let watched = self.watched.get(&entry.key)?;
-        Some(watched.changes.push(Arc::new([change(entry.clone())]), entry.value.body.len()))
+        Some(watched.changes.push(vec![change(entry.clone())], entry.value.body.len()))
     }
 
     /// Returns the entries under `key`, ordered by node and then by age.

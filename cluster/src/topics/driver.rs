@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use airside_remote::{Channel, ChannelEvent, ChannelSender, NodeId, codec_of};
-use bytes::Bytes;
 use futures_util::future::{AbortHandle, abortable, join};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::yield_now;
@@ -91,15 +90,14 @@ impl Driver {
         match event {
             ChannelEvent::Opened(sender) => self.open(sender),
             ChannelEvent::Received(sender, channel, chunk) => {
-                let current = self.connections.get_mut(sender.peer());
+                let current = self.connections.get(sender.peer());
                 let Some(connection) = current.filter(|it| it.sender == sender) else { return };
                 match channel {
                     Channel::Publications => {
                         let _ = self.delivery.send(DeliveryEvent::Received(connection.id, chunk));
                     }
                     Channel::Announcements => {
-                        connection.announcements.push(&chunk.bytes);
-                        self.handle_announcements(sender.peer());
+                        self.handle_announcements(sender.peer(), &chunk.bytes)
                     }
                 }
             }
@@ -195,14 +193,19 @@ impl Driver {
         }
     }
 
-    fn handle_announcements(&mut self, peer: &NodeId) {
-        while let Some(connection) = self.connections.get_mut(peer)
-            && let Some(record) = connection.announcements.next_record()
-        {
-            if self.handle_announcement(peer, &record).is_err() {
-                let warning = format!("skipped an unreadable announcement of {}", peer.address);
-                self.pubsub.cluster.network.warn_throttled(warning);
+    fn handle_announcements(&mut self, peer: &NodeId, bytes: &[u8]) {
+        let Some(connection) = self.connections.get_mut(peer) else { return };
+        let mut reader = std::mem::take(&mut connection.announcements);
+        reader.read(bytes, |records| {
+            for record in records {
+                if self.handle_announcement(peer, record).is_err() {
+                    let warning = format!("skipped an unreadable announcement of {}", peer.address);
+                    self.pubsub.cluster.network.warn_throttled(warning);
+                }
             }
+        });
+        if let Some(connection) = self.connections.get_mut(peer) {
+            connection.announcements = reader;
         }
     }
 
@@ -235,7 +238,7 @@ impl Driver {
                     DirectoryKey { kind, name: key.into() },
                     name,
                     value_type,
-                    EncodedValue { codec, schema_hash, body: Bytes::copy_from_slice(body) },
+                    EncodedValue { codec, schema_hash, body: body.to_vec() },
                 );
                 let wakeups = pubsub.directory.lock().add_remote(entry);
                 drop(wakeups);

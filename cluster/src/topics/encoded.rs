@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use airside_core::internal::wire::{RefResolver, SerializedMessage, decode, encode};
 use airside_core::{Codec, RemoteMessage};
-use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -14,10 +13,10 @@ use super::limits::{MAX_MESSAGE, check_name};
 
 /// An encoded message, details of a presence, or ref of a registered actor.
 #[derive(Clone, Debug)]
-pub(super) struct EncodedValue {
+pub(super) struct EncodedValue<Body = Vec<u8>> {
     pub(super) codec: Codec,
     pub(super) schema_hash: u32,
-    pub(super) body: Bytes,
+    pub(super) body: Body,
 }
 
 impl EncodedValue {
@@ -40,9 +39,15 @@ impl EncodedValue {
             let why = format!("{type_name} takes {size} bytes, and the limit is {limit}");
             return Err(TopicError::new(TopicErrorKind::TooLarge, why));
         }
-        Ok(Self { codec, schema_hash: serialized.schema_hash, body: serialized.body.into() })
+        Ok(Self { codec, schema_hash: serialized.schema_hash, body: serialized.body })
     }
 
+    pub(super) fn borrowed(&self) -> EncodedValue<&[u8]> {
+        EncodedValue { codec: self.codec, schema_hash: self.schema_hash, body: &self.body }
+    }
+}
+
+impl<Body: AsRef<[u8]>> EncodedValue<Body> {
     pub(super) fn decode<T: Serialize + DeserializeOwned>(
         &self,
         resolver: &Arc<dyn RefResolver>,
@@ -50,7 +55,7 @@ impl EncodedValue {
         let serialized = SerializedMessage {
             codec: self.codec,
             schema_hash: self.schema_hash,
-            body: &self.body[..],
+            body: self.body.as_ref(),
             reply_channels: Vec::new(),
         };
         decode(serialized, 0, resolver)

@@ -57,7 +57,7 @@ impl HeldPublications {
             let Publication { topic, message_type, message } = publication;
             let buffer = pubsub.subscriptions.lock().buffer(&topic);
             if let Some(buffer) = buffer {
-                pubsub.deliver(&*buffer, &topic, message_type, &[message], "this node");
+                pubsub.deliver(&*buffer, &topic, message_type, &[message.borrowed()], "this node");
             }
         }
     }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::bucket::Bucket;
 use super::encoded::Publication;
 use super::gap::Gap;
-use super::wire::{PublicationHeader, write_record};
+use super::wire::{PublicationHeader, message_prefix, write_record};
 
 /// A publisher that waits for room does so while an outbox holds this many bytes.
 const FULL_FOR_WAITERS: usize = 1 << 20;
@@ -33,8 +33,6 @@ pub(super) struct Outbox {
     current_topic: Option<CurrentTopic>,
     /// The buckets whose messages are dropped until there is room for a gap.
     overflowed: BTreeSet<Bucket>,
-    /// A record is put together here. It is a field only to save allocations.
-    record: Vec<u8>,
 }
 
 struct CurrentTopic {
@@ -63,10 +61,9 @@ impl Outbox {
             unsent_version: None,
             current_topic: None,
             overflowed: BTreeSet::new(),
-            record: Vec::new(),
         };
         let published = published.iter().copied().collect();
-        outbox.write(&PublicationHeader::Start { published }, &[]);
+        outbox.write(&PublicationHeader::Start { published });
         outbox
     }
 
@@ -105,7 +102,7 @@ impl Outbox {
             return Offered::Dropped;
         }
         if let Some(version) = self.unsent_version.take() {
-            self.write(&PublicationHeader::Follows { version }, &[]);
+            self.write(&PublicationHeader::Follows { version });
         }
         let is_current = self.current_topic.as_ref().is_some_and(|current| {
             current.name == topic.text
@@ -119,12 +116,12 @@ impl Outbox {
                 message_type,
                 codec: codec_code(codec),
             };
-            self.write(&header, &[]);
+            self.write(&header);
             self.current_topic =
                 Some(CurrentTopic { name: topic.text.clone(), message_type, codec });
         }
-        let schema_hash = message.schema_hash.to_le_bytes();
-        self.write(&PublicationHeader::Message { schema_hash }, &message.body);
+        self.append(&message_prefix(message.schema_hash, &message.body));
+        self.append(&message.body);
         Offered::Queued
     }
 
@@ -136,14 +133,14 @@ impl Outbox {
         if self.bytes >= self.limit {
             self.overflowed.insert(bucket);
         } else {
-            self.write(&PublicationHeader::Gap { gap, buckets: vec![bucket] }, &[]);
+            self.write(&PublicationHeader::Gap { gap, buckets: vec![bucket] });
         }
     }
 
     /// Writes the last record.
     pub(super) fn end(&mut self, is_complete: bool) {
         self.report_overflow();
-        self.write(&PublicationHeader::End { is_complete }, &[]);
+        self.write(&PublicationHeader::End { is_complete });
     }
 
     /// Takes the next bytes to send.
@@ -160,18 +157,22 @@ impl Outbox {
     fn report_overflow(&mut self) {
         if !self.overflowed.is_empty() {
             let buckets = std::mem::take(&mut self.overflowed).into_iter().collect();
-            self.write(&PublicationHeader::Gap { gap: Gap::Overflow, buckets }, &[]);
+            self.write(&PublicationHeader::Gap { gap: Gap::Overflow, buckets });
         }
     }
 
-    fn write(&mut self, header: &PublicationHeader, body: &[u8]) {
+    fn write(&mut self, header: &PublicationHeader) {
+        let mut record = Vec::new();
+        write_record(&mut record, header, &[]);
+        self.append(&record);
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
         if self.chunks.is_empty() {
             self.last_progress = Instant::now();
         }
-        self.record.clear();
-        write_record(&mut self.record, header, body);
-        self.bytes += self.record.len();
-        let mut rest = &self.record[..];
+        self.bytes += bytes.len();
+        let mut rest = bytes;
         while !rest.is_empty() {
             match self.chunks.back_mut() {
                 Some(chunk) if chunk.len() < MAX_CHUNK => {
@@ -181,9 +182,6 @@ impl Outbox {
                 }
                 _ => self.chunks.push_back(Vec::with_capacity(MAX_CHUNK)),
             }
-        }
-        if self.record.capacity() > MAX_CHUNK {
-            self.record = Vec::new();
         }
     }
 }

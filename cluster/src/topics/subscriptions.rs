@@ -25,7 +25,7 @@ pub(super) trait AnyBuffer: Any + Send + Sync {
     /// first such error is returned.
     fn push_encoded(
         &self,
-        messages: &[EncodedValue],
+        messages: &[EncodedValue<&[u8]>],
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<(), TopicError>;
 
@@ -43,7 +43,7 @@ impl<M: RemoteMessage + Sync> AnyBuffer for Buffer<M> {
 
     fn push_encoded(
         &self,
-        messages: &[EncodedValue],
+        messages: &[EncodedValue<&[u8]>],
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<(), TopicError> {
         let mut result = Ok(());
@@ -57,7 +57,7 @@ impl<M: RemoteMessage + Sync> AnyBuffer for Buffer<M> {
                 }
                 Err(error) => {
                     if !batch.is_empty() {
-                        drop(self.push(std::mem::take(&mut batch).into(), batch_size));
+                        drop(self.push(std::mem::take(&mut batch), batch_size));
                         batch_size = 0;
                     }
                     self.report_gap(Gap::Undecodable);
@@ -66,7 +66,7 @@ impl<M: RemoteMessage + Sync> AnyBuffer for Buffer<M> {
             }
         }
         if !batch.is_empty() {
-            drop(self.push(batch.into(), batch_size));
+            drop(self.push(batch, batch_size));
         }
         result
     }

@@ -17,7 +17,8 @@ use super::directory::EntryKind;
 use super::gap::Gap;
 use super::outbox::Outbox;
 use super::wire::{
-    AnnouncementHeader, PublicationHeader, RecordReader, parse_record, write_record,
+    AnnouncementHeader, PublicationHeader, RecordReader, message_prefix, parse_publication,
+    parse_record, write_record,
 };
 use crate::settings::ClusterSettings;
 
@@ -97,13 +98,32 @@ async fn a_start_record_that_lists_every_bucket_is_cut_into_chunks_and_read_whol
     let all: BTreeSet<_> = (0..=u16::MAX).map(Bucket).collect();
     let mut outbox = Outbox::new(64 << 10, &all);
     let mut reader = RecordReader::default();
+    let mut records = Vec::new();
     while let Some(chunk) = outbox.poll_chunk() {
-        assert!(reader.next_record().is_none() && chunk.len() <= airside_remote::MAX_CHUNK);
-        reader.push(&chunk);
+        assert!(chunk.len() <= airside_remote::MAX_CHUNK);
+        reader.read(&chunk, |read| records.extend(read.iter().map(|record| record.to_vec())));
     }
-    let record = reader.next_record().unwrap();
-    let (header, _) = parse_record::<PublicationHeader>(&record).unwrap();
+    let [record] = &records[..] else { panic!("{} records", records.len()) };
+    let (header, _) = parse_publication(record).unwrap();
     assert_eq!(header, PublicationHeader::Start { published: all.into_iter().collect() });
+}
+
+#[test]
+fn a_record_that_is_too_long_is_skipped_and_the_next_one_is_read() {
+    let mut bytes = Vec::new();
+    for body in [&vec![7; 5 << 20][..], b"next"] {
+        bytes.extend(message_prefix(0x0403_0201, body).iter().chain(body));
+    }
+    let mut expected = Vec::new();
+    write_record(&mut expected, &PublicationHeader::Message { schema_hash: [1, 2, 3, 4] }, b"next");
+    for chunk_size in [1000, bytes.len()] {
+        let mut reader = RecordReader::default();
+        let mut records = Vec::new();
+        for chunk in bytes.chunks(chunk_size) {
+            reader.read(chunk, |read| records.extend(read.iter().map(|record| record.to_vec())));
+        }
+        assert_eq!(records, [&[], &expected[4..]]);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -154,11 +174,9 @@ proptest! {
     ) {
         let mut reader = RecordReader::default();
         for chunk in &chunks {
-            let _ = (parse_record::<PublicationHeader>(chunk), parse_record::<AnnouncementHeader>(chunk));
-            reader.push(chunk);
-            while let Some(record) = reader.next_record() {
-                prop_assert!(record.len() <= chunks.concat().len());
-            }
+            let _ = parse_record::<AnnouncementHeader>(chunk);
+            prop_assert_eq!(parse_publication(chunk), parse_record(chunk));
+            reader.read(chunk, |records| assert!(records.concat().len() <= chunks.concat().len()));
         }
     }
 

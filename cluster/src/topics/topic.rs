@@ -142,7 +142,7 @@ impl<M: RemoteMessage + Clone + Sync> Topic<M> {
 
 fn push<M>(buffer: Option<Arc<Buffer<M>>>, message: M, publication: &Publication) {
     if let Some(buffer) = buffer {
-        drop(buffer.push(Arc::new([message]), publication.message.body.len()));
+        drop(buffer.push(vec![message], publication.message.body.len()));
     }
 }
 

@@ -9,8 +9,7 @@
 //! The length counts the header and the body. The order of the variants and of their fields is wire
 //! format.
 
-use airside_remote::NodeId;
-use bytes::{Buf, Bytes, BytesMut};
+use airside_remote::{MAX_CHUNK, NodeId};
 use serde::{Deserialize, Serialize};
 
 use super::bucket::Bucket;
@@ -19,6 +18,8 @@ use super::gap::Gap;
 use super::limits::MAX_MESSAGE;
 
 const LENGTH_SIZE: usize = size_of::<u32>();
+/// The size of the header of a `Message` record: the number of the variant, and the schema hash.
+const MESSAGE_HEADER: usize = 5;
 /// A longer record is skipped.
 const MAX_RECORD: usize = MAX_MESSAGE + 1024;
 
@@ -99,40 +100,64 @@ pub(super) fn parse_record<'a, H: Deserialize<'a>>(
     }
 }
 
+/// Returns what precedes `body` in a `Message` record. Nearly every record is one, so this and
+/// [`parse_publication`] do by hand what bincode would do.
+pub(super) fn message_prefix(schema_hash: u32, body: &[u8]) -> [u8; LENGTH_SIZE + MESSAGE_HEADER] {
+    let [a, b, c, d] = ((MESSAGE_HEADER + body.len()) as u32).to_le_bytes();
+    let [e, f, g, h] = schema_hash.to_le_bytes();
+    [a, b, c, d, 0, e, f, g, h]
+}
+
+/// Does the same as [`parse_record`], for a record of the channel of publications.
+#[inline]
+pub(super) fn parse_publication(
+    record: &[u8],
+) -> Result<(PublicationHeader<'_>, &[u8]), UnreadableRecord> {
+    match record.split_first_chunk::<MESSAGE_HEADER>() {
+        Some(([0, schema_hash @ ..], body)) => {
+            Ok((PublicationHeader::Message { schema_hash: *schema_hash }, body))
+        }
+        _ => parse_record(record),
+    }
+}
+
 /// Collects the bytes of a channel, and cuts them into records.
 #[derive(Default)]
 pub(super) struct RecordReader {
-    buffer: BytesMut,
+    /// The beginning of a record that is not complete yet.
+    buffer: Vec<u8>,
     /// How many more bytes belong to a record that is too long.
     to_skip: usize,
 }
 
 impl RecordReader {
-    pub(super) fn push(&mut self, bytes: &[u8]) {
-        self.buffer.extend_from_slice(bytes);
-    }
-
-    /// Returns the next complete record, without its length. A record that is too long is returned
-    /// as an empty one, which does not parse.
-    pub(super) fn next_record(&mut self) -> Option<Bytes> {
-        let skipped = self.to_skip.min(self.buffer.len());
-        self.buffer.advance(skipped);
+    /// Calls `handle` with the records that `bytes` complete, each without its length. A record that
+    /// is too long is passed as an empty one, which does not parse.
+    pub(super) fn read(&mut self, bytes: &[u8], handle: impl FnOnce(&[&[u8]])) {
+        let skipped = self.to_skip.min(bytes.len());
         self.to_skip -= skipped;
-        if let Some(length) = self.buffer.first_chunk().map(|it| u32::from_le_bytes(*it) as usize) {
+        self.buffer.extend_from_slice(&bytes[skipped..]);
+        let mut records: Vec<&[u8]> = Vec::new();
+        let mut unread = &self.buffer[..];
+        while let Some((length, rest)) = unread.split_first_chunk() {
+            let length = u32::from_le_bytes(*length) as usize;
             if length > MAX_RECORD {
-                self.buffer.advance(LENGTH_SIZE);
-                self.to_skip = length;
-                return Some(Bytes::new());
-            }
-            if self.buffer.len() >= LENGTH_SIZE + length {
-                self.buffer.advance(LENGTH_SIZE);
-                return Some(self.buffer.split_to(length).freeze());
+                records.push(&[]);
+                self.to_skip = length.saturating_sub(rest.len());
+                unread = rest.get(length..).unwrap_or_default();
+            } else if let Some((record, after)) = rest.split_at_checked(length) {
+                records.push(record);
+                unread = after;
+            } else {
+                break;
             }
         }
-        if self.buffer.is_empty() {
+        handle(&records);
+        let used = self.buffer.len() - unread.len();
+        if used > 0 {
+            self.buffer.drain(..used);
             // This frees the memory of a large record.
-            self.buffer = BytesMut::new();
+            self.buffer.shrink_to(4 * MAX_CHUNK);
         }
-        None
     }
 }
