@@ -252,7 +252,8 @@ fn a_node_of_release_1_disturbs_neither_topics_nor_presence_nor_groups() {
         assert_eq!(new[1].api.json("/topics/room/presence")["present"][0]["name"], "ann");
     };
     assert_works(1);
-    assert!(!old.log().contains("WARN") && !old.log().contains("ERROR"), "{}", old.log());
+    let is_expected = |line: &str| line.contains(" INFO ") || line.contains("no cluster secret");
+    assert!(old.log().lines().all(is_expected), "{}", old.log());
     old.stop_with(Signal::SIGKILL);
     until("the old node is removed", || new.iter().all(|node| node.api.has_members_up(2)));
     assert_works(2);
