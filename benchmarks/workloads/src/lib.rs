@@ -63,13 +63,18 @@ pub fn report_rate(name: &str, count: u64, start: Instant) {
     report(name, count as f64 / start.elapsed().as_secs_f64());
 }
 
-pub fn report_round_trips(mut times: Vec<Duration>) {
+pub fn report_round_trips(times: Vec<Duration>) {
+    report_percentiles("remote", times);
+}
+
+/// Reports `NAME-p50-us` and `NAME-p99-us` of the times after the warm-up.
+fn report_percentiles(name: &str, mut times: Vec<Duration>) {
     assert_eq!(times.len(), WARM_UP + ROUND_TRIPS);
     let timed = &mut times[WARM_UP..];
     timed.sort();
     let micros = |percent: usize| timed[timed.len() * percent / 100].as_secs_f64() * 1e6;
-    report("remote-p50-us", micros(50));
-    report("remote-p99-us", micros(99));
+    report(&format!("{name}-p50-us"), micros(50));
+    report(&format!("{name}-p99-us"), micros(99));
 }
 
 /// The resident memory of this process, in bytes.

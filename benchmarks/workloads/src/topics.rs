@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::{ROUND_TRIPS, WARM_UP, report, report_rate};
+use crate::{ROUND_TRIPS, WARM_UP, report_percentiles, report_rate};
 
 pub const SUBSCRIBER_NODES: usize = 2;
 const STEPS_AHEAD: u64 = 4;
@@ -74,12 +74,7 @@ pub async fn run(workload: &str, mut publisher: impl Publisher) {
             progress.wait_for(step as u64, &mut publisher).await;
             times.push(start.elapsed());
         }
-        let timed = &mut times[WARM_UP..];
-        timed.sort();
-        for percent in [50, 99] {
-            let time = timed[timed.len() * percent / 100];
-            report(&format!("topic-p{percent}-us"), time.as_secs_f64() * 1e6);
-        }
+        report_percentiles("topic", times);
         return;
     }
     let start = Instant::now();

@@ -172,9 +172,7 @@ impl SenderTask {
         let member = context.cluster.view.member(&node.address);
         let status = match member.filter(|member| member.id == *node) {
             _ if grant.recalled => OwnerStatus::Recalled,
-            Some(member) if member.is_answering && !member.metadata.is_leaving => {
-                OwnerStatus::Ready
-            }
+            Some(member) if member.takes_work() => OwnerStatus::Ready,
             Some(member) if !member.is_answering && member.status == Status::Up => {
                 OwnerStatus::Silent
             }

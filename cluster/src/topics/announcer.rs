@@ -18,11 +18,11 @@ use super::wire::{AnnouncementHeader, write_record};
 pub(super) struct Announcer {
     id: ConnectionId,
     wake: Arc<Notify>,
-    unsent: Lock<Unsent>,
+    unsent: Lock<UnsentRecords>,
 }
 
 #[derive(Default)]
-struct Unsent {
+struct UnsentRecords {
     hello: Option<AnnouncementHeader<'static>>,
     version_ack: Option<u64>,
     entry_ack: Option<u64>,
@@ -40,7 +40,7 @@ impl Announcer {
             pubsub.peers.read(|it| (it.answering_nodes(), it.is_settled()));
         peers.retain(|other| other.address != peer.address);
         let hello = Some(AnnouncementHeader::Hello { peers, is_settled });
-        let unsent = Lock::new(Unsent { hello, ..Unsent::default() });
+        let unsent = Lock::new(UnsentRecords { hello, ..UnsentRecords::default() });
         (Arc::new(Self { id, wake, unsent }), version)
     }
 
@@ -82,7 +82,7 @@ impl Announcer {
     /// Returns the unsent acknowledgements and interests, and about one chunk of entries.
     fn next_records(&self, pubsub: &PubSub) -> Vec<u8> {
         let mut output = Vec::new();
-        let Unsent { hello, version_ack, entry_ack, end_ack } =
+        let UnsentRecords { hello, version_ack, entry_ack, end_ack } =
             std::mem::take(&mut *self.unsent.lock());
         let version_ack = version_ack.map(|version| AnnouncementHeader::Ack { version });
         let entry_ack = entry_ack.map(|id| AnnouncementHeader::EntryAck { id });

@@ -45,16 +45,16 @@ pub(super) enum DeliveryEvent {
     LateAck(Vec<Bucket>),
 }
 
-pub(super) struct Delivery {
+pub(super) struct DeliveryTask {
     pubsub: Arc<PubSub>,
-    connections: BTreeMap<ConnectionId, Inbound>,
+    connections: BTreeMap<ConnectionId, InboundPublications>,
     /// The incarnations whose connection broke. One may go on publishing while it is cut off, and if
     /// it then restarts, no `Start` record reports that.
     lost: BTreeMap<Address, u64>,
 }
 
 /// The channel of publications of one connection.
-struct Inbound {
+struct InboundPublications {
     peer: NodeId,
     announcer: Arc<Announcer>,
     records: RecordReader,
@@ -72,7 +72,7 @@ struct InboundTopic {
     codec: Codec,
 }
 
-impl Delivery {
+impl DeliveryTask {
     pub(super) fn start(pubsub: Arc<PubSub>) -> UnboundedSender<DeliveryEvent> {
         let (sender, events) = unbounded_channel();
         let executor = pubsub.executor.clone();
@@ -101,7 +101,7 @@ impl Delivery {
                 if self.lost.remove(&peer.address).is_some_and(|lost| lost != peer.incarnation) {
                     pubsub.report_gap_to_all(Gap::Unreachable);
                 }
-                self.connections.insert(id, Inbound::new(peer, version, announcer));
+                self.connections.insert(id, InboundPublications::new(peer, version, announcer));
             }
             DeliveryEvent::Received(id, chunk) => {
                 if let Some(inbound) = self.connections.get_mut(&id) {
@@ -133,7 +133,7 @@ impl Delivery {
     }
 }
 
-impl Inbound {
+impl InboundPublications {
     fn new(peer: NodeId, version: u64, announcer: Arc<Announcer>) -> Self {
         Self {
             peer,

@@ -80,7 +80,7 @@ pub(super) struct Directory {
     me: Arc<NodeId>,
     pub(super) own: OwnEntries,
     peers: BTreeMap<NodeId, PeerEntries>,
-    listed: Listed,
+    listed: ListedEntries,
     max_entries: usize,
     budget: Arc<BufferBudget>,
     is_settled: bool,
@@ -97,7 +97,7 @@ struct PeerEntries {
 
 /// The entries that users see, and the watchers of each key.
 #[derive(Default)]
-struct Listed {
+struct ListedEntries {
     entries: BTreeMap<(DirectoryKey, EntryId), Arc<Entry>>,
     watched: BTreeMap<DirectoryKey, WatchedKey>,
 }
@@ -107,7 +107,7 @@ struct WatchedKey {
     watchers: usize,
 }
 
-impl Listed {
+impl ListedEntries {
     fn add(&mut self, entry: &Arc<Entry>) -> Option<Wakeups<EntryChange>> {
         self.entries.insert((entry.key.clone(), entry.id.clone()), entry.clone());
         self.tell_watchers(entry, EntryChange::Added)
@@ -148,7 +148,7 @@ impl Directory {
             me: Arc::new(me),
             own: OwnEntries::default(),
             peers: BTreeMap::new(),
-            listed: Listed::default(),
+            listed: ListedEntries::default(),
             max_entries: settings.max_entries,
             budget: Arc::new(BufferBudget::new(settings)),
             is_settled: false,

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::debug;
 
 use super::announcer::Announcer;
-use super::delivery::{Delivery, DeliveryEvent};
+use super::delivery::{DeliveryEvent, DeliveryTask};
 use super::directory::{DirectoryKey, Entry, EntryId};
 use super::encoded::EncodedValue;
 use super::peers::DirectoryAction;
@@ -49,7 +49,7 @@ impl Driver {
     pub(super) fn start(pubsub: Arc<PubSub>, events: UnboundedReceiver<ChannelEvent>) {
         let task_spawner = pubsub.cluster.network.platform().task_spawner();
         let driver = Self {
-            delivery: Delivery::start(pubsub.clone()),
+            delivery: DeliveryTask::start(pubsub.clone()),
             pubsub,
             connections: BTreeMap::new(),
             connections_opened: 0,

@@ -43,7 +43,7 @@ struct CurrentTopic {
 
 /// What has become of a publication in one outbox.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Offered {
+pub(super) enum OfferOutcome {
     Queued,
     NotWanted,
     Dropped,
@@ -92,14 +92,14 @@ impl Outbox {
         Some(self.last_progress + STALLED_AFTER).filter(|stalled_at| *stalled_at > Instant::now())
     }
 
-    pub(super) fn offer(&mut self, publication: &Publication) -> Offered {
+    pub(super) fn offer(&mut self, publication: &Publication) -> OfferOutcome {
         let Publication { topic, message_type, message } = publication;
         if !self.wants(topic.bucket) {
-            return Offered::NotWanted;
+            return OfferOutcome::NotWanted;
         }
         if self.bytes >= self.limit || self.overflowed.contains(&topic.bucket) {
             self.overflowed.insert(topic.bucket);
-            return Offered::Dropped;
+            return OfferOutcome::Dropped;
         }
         if let Some(version) = self.unsent_version.take() {
             self.write(&PublicationHeader::Follows { version });
@@ -122,7 +122,7 @@ impl Outbox {
         }
         self.append(&message_prefix(message.schema_hash, &message.body));
         self.append(&message.body);
-        Offered::Queued
+        OfferOutcome::Queued
     }
 
     /// Tells the peer's subscribers of `bucket` that they may have missed a message.

@@ -13,11 +13,11 @@ use super::pubsub::{ConnectionId, PubSub};
 pub(super) struct OwnEntries {
     entries: BTreeMap<u64, Arc<Entry>>,
     next_serial: u64,
-    cursors: BTreeMap<ConnectionId, Cursor>,
+    cursors: BTreeMap<ConnectionId, AnnouncementCursor>,
 }
 
 /// What one connection has yet to announce. It never holds more removals than the peer has entries.
-struct Cursor {
+struct AnnouncementCursor {
     /// The entries from this serial number on have not been announced.
     next: u64,
     removals: VecDeque<Removal>,
@@ -69,7 +69,10 @@ impl OwnEntries {
     /// Starts to announce on a new connection. `wake` is notified of each change.
     pub(super) fn open(&mut self, id: ConnectionId, wake: Arc<Notify>) {
         let snapshot_end = Some(self.next_serial);
-        self.cursors.insert(id, Cursor { next: 0, removals: VecDeque::new(), snapshot_end, wake });
+        self.cursors.insert(
+            id,
+            AnnouncementCursor { next: 0, removals: VecDeque::new(), snapshot_end, wake },
+        );
     }
 
     pub(super) fn close(&mut self, id: ConnectionId) {

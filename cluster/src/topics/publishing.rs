@@ -12,7 +12,7 @@ use super::bucket::Bucket;
 use super::encoded::Publication;
 use super::error::TopicError;
 use super::gap::Gap;
-use super::outbox::{Offered, Outbox};
+use super::outbox::{OfferOutcome, Outbox};
 use super::pubsub::ConnectionId;
 
 /// The outbox of each open connection.
@@ -186,7 +186,7 @@ impl OutboxesState {
         self.published += 1;
         self.published_buckets.insert(publication.topic.bucket);
         for open in self.connections.values_mut() {
-            if open.write(|outbox| outbox.offer(publication)) == Offered::Dropped {
+            if open.write(|outbox| outbox.offer(publication)) == OfferOutcome::Dropped {
                 self.dropped += 1;
             }
         }

@@ -89,7 +89,7 @@ pub(super) struct Subscriptions {
     buckets: BTreeMap<Bucket, BucketState>,
     /// The version of this node's interests. It rises each time a bucket is added.
     version: u64,
-    unannounced: BTreeMap<ConnectionId, Unannounced>,
+    unannounced: BTreeMap<ConnectionId, UnannouncedBuckets>,
     topic_count: usize,
     subscription_count: usize,
     max_subscriptions: usize,
@@ -109,7 +109,7 @@ struct TopicState {
 }
 
 /// The buckets that were added or removed since the last announcement on one connection.
-struct Unannounced {
+struct UnannouncedBuckets {
     buckets: BTreeSet<Bucket>,
     is_first: bool,
     wake: Arc<Notify>,
@@ -218,7 +218,7 @@ impl Subscriptions {
     /// notified of each change.
     pub(super) fn open(&mut self, id: ConnectionId, wake: Arc<Notify>) -> u64 {
         let buckets = self.buckets.keys().copied().collect();
-        self.unannounced.insert(id, Unannounced { buckets, is_first: true, wake });
+        self.unannounced.insert(id, UnannouncedBuckets { buckets, is_first: true, wake });
         self.version
     }
 

@@ -59,7 +59,7 @@ pub(super) trait JsonTopics: Send + Sync {
 
 impl ServedTopics {
     pub(crate) fn serve<M: RemoteMessage + Clone + Sync>(&self, prefix: &str, access: TopicAccess) {
-        let json = Arc::new(TopicsOf::<M>(PhantomData));
+        let json = Arc::new(TypedJsonTopics::<M>(PhantomData));
         self.0.lock().insert(prefix.to_owned(), ServedPrefix { access, json });
     }
 
@@ -78,9 +78,9 @@ impl ServedTopics {
     }
 }
 
-struct TopicsOf<M>(PhantomData<fn() -> M>);
+struct TypedJsonTopics<M>(PhantomData<fn() -> M>);
 
-impl<M: RemoteMessage + Clone + Sync> JsonTopics for TopicsOf<M> {
+impl<M: RemoteMessage + Clone + Sync> JsonTopics for TypedJsonTopics<M> {
     fn publish(
         &self,
         pubsub: &Arc<PubSub>,
