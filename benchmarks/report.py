@@ -1,13 +1,23 @@
-"""Turns the results of a run into Markdown tables and a chart."""
+"""Turns the results of a run into Markdown tables and a chart.
+
+The name of a result says which table it belongs to:
+
+- `NAME` is a column of the table that compares the systems.
+- `NAME/BASE` is a variant, which is compared with `BASE/BASE`.
+- `TABLE:ROW:COLUMN` is a cell of a table that has only Airside's figures.
+"""
 
 # By workload, and then by system.
 Results = dict[str, dict[str, float]]
 
-SYSTEMS = ["airside", "airside-1t", "actix-1t", "actix-2t", "ractor", "kameo", "erlang", "erlang-tls", "erlang-pg", "erlang-pg-relay", "nats", "tokio", "tokio-1t", "quinn"]
-ON_TWO_THREADS = ["actix-2t", "ractor", "kameo", "erlang"]
+SYSTEMS = ["airside", "airside-1t", "pekko", "actix-1t", "actix-2t", "ractor", "kameo", "erlang", "erlang-tls", "erlang-pg", "erlang-pg-relay", "nats", "tokio", "tokio-1t", "quinn"]
+ON_TWO_THREADS = ["pekko", "actix-2t", "ractor", "kameo", "erlang"]
 ACTOR_SYSTEMS = ["actix-1t", *ON_TWO_THREADS]
 TOPIC_PEERS = ["erlang-pg", "erlang-pg-relay", "nats"]
-MOST_IDLE_BYTES = 600
+# The most that each cost may be.
+CEILINGS = {"idle-bytes": 600, "idle-cpu-percent": 1}
+# The least ratio of each variant to its base.
+VARIANT_FLOORS = {"metrics-on/metrics-off": 0.85, "local-entity-ask/local-ask": 0.3}
 
 # The workload, our system, the peers whose best counts, and the least ratio that is aimed at.
 TARGETS = [
@@ -16,11 +26,17 @@ TARGETS = [
     ("pingpong", "airside", ON_TWO_THREADS, 1.4),
     ("ask", "airside", ON_TWO_THREADS, 1.25),
     ("spawn", "airside", ON_TWO_THREADS, 1.25),
+    ("skynet", "airside", ON_TWO_THREADS, 1.25),
+    ("big", "airside", ON_TWO_THREADS, 1.25),
+    ("plain/plain", "airside", ["pekko"], 2),
+    ("priority/plain", "airside", ["pekko"], 2),
+    *[(f"{it}/plain", "airside", ["pekko"], 1.5) for it in ["round-robin", "random", "broadcast", "consistent-hashing", "pinned", "thread-pool"]],
+    ("100-producers/plain", "airside", ["pekko"], 1.1),
     ("pingpong", "airside-1t", ["actix-1t"], 1),
     ("ask", "airside-1t", ["actix-1t"], 0.9),
     ("remote-tell", "airside", ["erlang-tls"], 5),
     ("remote-tell", "airside", ["erlang", "ractor"], 3),
-    ("remote-tell", "airside", ["quinn"], 0.4),
+    ("remote-tell", "airside", ["quinn"], 0.5),
     ("remote-p50-us", "airside", ["erlang-tls"], 1),
     ("topic-1", "airside", TOPIC_PEERS, 2),
     ("topic-1000", "airside", TOPIC_PEERS, 2),
@@ -33,43 +49,83 @@ def short(value: float) -> str:
 
 
 def table(heads: list[str], rows: list[list[str]]) -> str:
+    if not rows:
+        return ""
     widths = [max(map(len, column)) for column in zip(heads, *rows)]
     lines = [heads, ["-" * width for width in widths], *rows]
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
 
 
-def targets(results: Results) -> list[list[str]]:
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "missed"
+
+
+def ratio_to_base(results: Results, variant: str) -> float:
+    base = variant.split("/")[1]
+    return results[variant]["airside"] / results[f"{base}/{base}"]["airside"]
+
+
+def targets(results: Results) -> str:
     rows = []
     for workload, ours, peers, floor in TARGETS:
         row = results.get(workload, {})
         speed = {it: 1 / value if workload.endswith("-us") else value for it, value in row.items()}
         if best := max((it for it in peers if it in speed), key=speed.get, default=None):
             ratio = speed[ours] / speed[best]
-            rows.append([workload, f"{ours} / {best}", f"{ratio:.2f}×", f"{floor}×", "met" if ratio >= floor else "missed"])
-    if size := results.get("idle-bytes", {}).get("airside"):
-        verdict = "met" if size <= MOST_IDLE_BYTES else "missed"
-        rows.append(["idle-bytes", "airside", f"{size:.0f}", str(MOST_IDLE_BYTES), verdict])
-    return rows
+            rows.append([workload.split("/")[0], f"{ours} / {best}", f"{ratio:.2f}×", f"{floor}×", verdict(ratio >= floor)])
+    for variant, floor in VARIANT_FLOORS.items():
+        if variant in results:
+            ratio = ratio_to_base(results, variant)
+            rows.append([*variant.split("/"), f"{ratio:.2f}×", f"{floor}×", verdict(ratio >= floor)])
+    for cost, ceiling in CEILINGS.items():
+        if cost in results:
+            value = results[cost]["airside"]
+            rows.append([cost, "", short(value), f"at most {ceiling}", verdict(value <= ceiling)])
+    return table(["Workload", "Against", "Ratio", "Target", "Result"], rows)
 
 
-def tables(results: Results, extras: dict[str, float]) -> str:
-    """An extra is called NAME/BASE, and is compared with BASE/BASE."""
-    figures = [[it, *(short(row[it]) if it in row else "" for row in results.values())] for it in SYSTEMS]
-    ratios = []
-    for key, value in extras.items():
-        name, base = key.split("/")
-        ratios.append([name, short(value), f"{value / extras[f'{base}/{base}']:.2f}× {base}"])
-    parts = [
-        (["System", *results], [row for row in figures if any(row[1:])]),
-        (["Workload", "Against the best peer", "Ratio", "Target", "Result"], targets(results)),
-        (["Airside against itself", "Figure", "Ratio"], ratios),
-    ]
-    return "\n".join(table(heads, rows) for heads, rows in parts if rows)
+def compared(results: Results) -> Results:
+    """Returns the results that several systems have, without the variants."""
+    return {name: row for name, row in results.items() if len(row) > 1 and "/" not in name}
+
+
+def systems(results: Results) -> str:
+    columns = compared(results)
+    rows = [[it, *(short(row[it]) if it in row else "" for row in columns.values())] for it in SYSTEMS]
+    return table(["System", *columns], [row for row in rows if any(row[1:])])
+
+
+def variants(results: Results) -> str:
+    rows = []
+    for variant, row in results.items():
+        if "/" in variant:
+            name, base = variant.split("/")
+            pekko = short(row["pekko"]) if "pekko" in row else ""
+            rows.append([name, short(row["airside"]), f"{ratio_to_base(results, variant):.2f}× {base}", pekko])
+    return table(["Variant", "Airside", "Ratio", "Pekko"], rows)
+
+
+def airside_tables(results: Results) -> list[str]:
+    cells: dict[str, dict[str, dict[str, str]]] = {}
+    for name, figures in results.items():
+        if ":" in name:
+            title, row, column = name.split(":")
+            cells.setdefault(title, {}).setdefault(row, {})[column] = short(figures["airside"])
+    printed = []
+    for title, rows in cells.items():
+        columns = next(iter(rows.values()))
+        printed.append(table([title, *columns], [[name, *row.values()] for name, row in rows.items()]))
+    return printed
+
+
+def tables(results: Results) -> str:
+    return "\n".join(filter(None, [systems(results), targets(results), variants(results), *airside_tables(results)]))
 
 
 def chart(results: Results) -> str:
     """A panel of bars for each workload, three to a row."""
-    width, height, line, longest = 310, 190, 18, 150
+    results = {name: row for name, row in compared(results).items() if not name.startswith("topic")}
+    width, height, line, longest = 310, 226, 18, 150
     shapes = []
     for index, (workload, row) in enumerate(results.items()):
         left, top = 10 + index % 3 * width, 24 + index // 3 * height

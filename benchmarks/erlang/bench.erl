@@ -13,6 +13,10 @@
 -define(PAYLOAD, 100).
 -define(ROUND_TRIPS, 20_000).
 -define(WARM_UP, 2000).
+-define(SKYNET_LEAVES, 1_000_000).
+-define(SKYNET_ACTORS, 1_111_111).
+-define(BIG_ACTORS, 120).
+-define(BIG_PINGS, 20_000).
 -define(OFF_HEAP, [{message_queue_data, off_heap}]).
 
 main([Workload, Transport]) ->
@@ -39,6 +43,21 @@ run("spawn", _) ->
         ?SPAWNS = lists:sum([ask(Counter) || Counter <- Counters])
     end),
     [{'idle-bytes', (resident() - Before) / ?SPAWNS} | Rate];
+run("skynet", _) ->
+    Finish = self(),
+    rate(skynet, ?SKYNET_ACTORS, fun() ->
+        spawn(fun() -> skynet(Finish, 0, ?SKYNET_LEAVES) end),
+        receive Sum -> Sum = ?SKYNET_LEAVES * (?SKYNET_LEAVES - 1) div 2 end
+    end);
+run("big", _) ->
+    Finish = self(),
+    Start = fun(Index) -> receive {neighbours, All} -> pinger(All, Index, ?BIG_PINGS, Finish) end end,
+    Pingers = [spawn(fun() -> Start(Index) end) || Index <- lists:seq(0, ?BIG_ACTORS - 1)],
+    [Pinger ! {neighbours, list_to_tuple(Pingers)} || Pinger <- Pingers],
+    rate(big, 2 * ?BIG_PINGS * ?BIG_ACTORS, fun() ->
+        [Pinger ! pong || Pinger <- Pingers],
+        times(?BIG_ACTORS, fun(_) -> receive finished -> ok end end)
+    end);
 run(Workload, Transport) ->
     {ok, Socket} = gen_tcp:listen(0, [{ip, loopback}]),
     {ok, Port} = inet:port(Socket),
@@ -122,6 +141,32 @@ runner(Next, Hops, Finish) ->
         Made -> Next ! Made + 1
     end,
     runner(Next, Hops, Finish).
+
+skynet(Parent, Number, 1) ->
+    Parent ! Number;
+skynet(Parent, First, Leaves) ->
+    Self = self(),
+    Each = Leaves div 10,
+    times(10, fun(Index) -> spawn(fun() -> skynet(Self, First + Index * Each, Each) end) end),
+    Parent ! sum_of_children(10, 0).
+
+sum_of_children(0, Total) -> Total;
+sum_of_children(Left, Total) -> receive Sum -> sum_of_children(Left - 1, Total + Sum) end.
+
+%% A ping is the sender's pid.
+pinger(All, Random, Left, Finish) ->
+    receive
+        pong when Left =:= 0 ->
+            Finish ! finished,
+            pinger(All, Random, Left, Finish);
+        pong ->
+            Next = (Random * 1309 + 13849) band 65535,
+            element(Next rem ?BIG_ACTORS + 1, All) ! self(),
+            pinger(All, Next, Left - 1, Finish);
+        Sender ->
+            Sender ! pong,
+            pinger(All, Random, Left, Finish)
+    end.
 
 times(0, _) -> ok;
 times(Count, Do) -> Do(Count - 1), times(Count - 1, Do).

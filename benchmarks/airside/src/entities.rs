@@ -1,4 +1,4 @@
-//! The workloads for entities, compared with plain remote actors.
+//! The workloads for entities, compared with plain actors.
 
 use std::net::UdpSocket;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use workloads::*;
 
 use crate::TIMEOUT;
-use crate::remote::{Sink, SinkMessage, config, flood, payload};
+use crate::remote::{Sink, SinkMessage, config, flood, node, payload};
 
 const ENTITIES: u64 = 1_000_000;
 const HOSTS: usize = 3;
@@ -27,12 +27,13 @@ impl Actor for MemoryReporter {
     }
 }
 
+fn sinks() -> EntityProps<Sink> {
+    EntityProps::from(Props::new(Sink::default)).with_idle_timeout(TIMEOUT)
+}
+
 pub async fn host(voter: &str) -> Result<(), Failure> {
-    let node = Node::builder(config().with_list("airside.cluster.voters", [voter])).start().await?;
-    node.entities(
-        "sinks",
-        EntityProps::from(Props::new(Sink::default)).with_idle_timeout(TIMEOUT),
-    )?;
+    let node = node(config().with_list("airside.cluster.voters", [voter])).await?;
+    node.entities("sinks", sinks())?;
     node.expose(&node.system().spawn("sink", Props::new(Sink::default))?);
     node.expose(&node.system().spawn("memory", Props::new(|| MemoryReporter))?);
     Server::announce(node.address()).await;
@@ -40,12 +41,15 @@ pub async fn host(voter: &str) -> Result<(), Failure> {
 }
 
 /// Starts a node that is the only voter, and `count` processes that host entities.
-async fn cluster(count: usize, threads: usize) -> Result<(Node, Vec<Server>, TempDir), Failure> {
+pub async fn cluster(
+    count: usize,
+    threads: usize,
+) -> Result<(Node, Vec<Server>, TempDir), Failure> {
     let voter = UdpSocket::bind("127.0.0.1:0")?.local_addr()?;
     let folder = tempfile::tempdir()?;
     let config = config().with("airside.remote.bind", voter);
     let config = config.with("airside.cluster.data-dir", folder.path().display());
-    let node = Node::builder(config.with_list("airside.cluster.voters", [voter])).start().await?;
+    let node = node(config.with_list("airside.cluster.voters", [voter])).await?;
     let hosts = (0..count).map(|_| Server::start(&format!("host {voter}"), threads)).collect();
     node.members_up(count + 1, TIMEOUT).await?;
     // Give the cluster time to allocate the shards.
@@ -67,6 +71,27 @@ pub async fn tell(threads: usize) -> Result<(), Failure> {
     }
     for (name, time) in ["remote-actor", "remote-entity"].iter().zip(times) {
         report(&format!("{name}/remote-actor"), REMOTE_TELLS as f64 / time.as_secs_f64());
+    }
+    Ok(())
+}
+
+/// Compares asks to an entity on the asker's own node with asks to a plain actor.
+pub async fn ask_on_this_node() -> Result<(), Failure> {
+    let (node, _, _folder) = cluster(0, 0).await?;
+    let plain = node.system().spawn("sink", Props::new(Sink::default))?;
+    let entity = node.entities("sinks", sinks())?.get("customer-1");
+    let mut rates = [Vec::new(), Vec::new()];
+    for _ in 0..5 {
+        for (rates, sink) in rates.iter_mut().zip([&plain, &entity]) {
+            let start = Instant::now();
+            for _ in 0..ASKS {
+                assert_eq!(sink.ask(SinkMessage::Total, TIMEOUT).await?, 0);
+            }
+            rates.push(ASKS as f64 / start.elapsed().as_secs_f64());
+        }
+    }
+    for (name, rates) in ["local-ask", "local-entity-ask"].iter().zip(rates) {
+        report(&format!("{name}/local-ask"), median(rates));
     }
     Ok(())
 }

@@ -60,7 +60,7 @@ impl Actor for RingActor {
     }
 }
 
-fn system() -> Result<ActorSystem, Failure> {
+pub fn system() -> Result<ActorSystem, Failure> {
     Ok(ActorSystem::start("bench", Config::default())?)
 }
 

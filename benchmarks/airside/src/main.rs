@@ -1,9 +1,15 @@
 //! The workloads on Airside.
 
+mod big;
 mod entities;
+mod idle;
+mod instrumented;
 mod local;
+mod neighbour;
+mod pool;
 mod remote;
 mod scale;
+mod skynet;
 mod topics;
 mod variants;
 
@@ -20,11 +26,18 @@ fn main() {
             "ask" => local::ask().await,
             "ring" => local::ring().await,
             "spawn" => local::spawn().await,
+            "skynet" => skynet::run().await,
+            "big" => big::run().await,
             "serve" => remote::serve().await,
             "remote-tell" => remote::tell(threads).await,
             "remote-ask" => remote::ask(threads).await,
             "variants" => variants::local().await,
-            "remote-variants" => variants::remote(threads).await,
+            "instrumented" => instrumented::compare().await,
+            "neighbour" => neighbour::latency().await,
+            "pool" => pool::asks(threads).await,
+            "idle" => idle::processor_share(threads).await,
+            "entity-ask" => entities::ask_on_this_node().await,
+            "remote-variants" => remote::variants(threads).await,
             "throughput" => variants::throughput().await,
             "scale" => scale::all().await,
             "million" => scale::million().await,
@@ -35,6 +48,7 @@ fn main() {
             "topic-memory" => topics::memory().await,
             other => match other.split(' ').collect::<Vec<_>>()[..] {
                 ["host", voter] => entities::host(voter).await,
+                ["pool-host", millis] => pool::host(millis).await,
                 ["subscribe", workload, seed] => topics::subscribe(workload, seed).await,
                 _ => Err(format!("there is no workload {other}").into()),
             },

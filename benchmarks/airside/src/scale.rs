@@ -56,7 +56,7 @@ pub async fn all() -> Result<(), Failure> {
     let system = ActorSystem::start("bench", Config::default())?;
     for size in [10, 100] {
         let pool = system.spawn("pool", counter().with_router(Router::round_robin(size)))?;
-        feed(&format!("{size}-routees/10-routees"), pool, 1).await?;
+        report(&format!("{size}-routees/10-routees"), feed(pool, 1).await?);
     }
 
     let client = Node::builder(config()).start().await?;

@@ -2,15 +2,15 @@
 
 use std::time::Instant;
 
-use airside::{ActorRef, ActorSystem, Config, Failure, Node, Props, Router, Spread, Strategy};
-use tracing_subscriber::util::SubscriberInitExt;
+use airside::{ActorRef, ActorSystem, Config, Failure, Props, Router, Strategy};
 use workloads::*;
 
 use crate::TIMEOUT;
 use crate::local::{Count, Counter, get};
-use crate::remote::{self, SinkMessage, payload};
 
 const MESSAGES: u64 = 1_000_000;
+/// A figure is the median of this many runs, as it is for Pekko.
+const RUNS: usize = 3;
 
 const DISPATCHERS: &str = "
     fork-join { executor = fork-join-executor, fork-join-executor.parallelism-max = 2 }
@@ -20,8 +20,9 @@ const DISPATCHERS: &str = "
     calling-thread.type = CallingThreadDispatcher
 ";
 
-/// Sends `MESSAGES` from `producers` tasks, and reports how fast they were handled.
-pub async fn feed(name: &str, target: ActorRef<Count>, producers: u64) -> Result<(), Failure> {
+/// Sends `MESSAGES` from `producers` tasks, and returns how fast they were handled. It then stops
+/// `target`.
+pub async fn feed(target: ActorRef<Count>, producers: u64) -> Result<f64, Failure> {
     let routees = target.routees();
     let start = Instant::now();
     let produce = |_| {
@@ -44,9 +45,9 @@ pub async fn feed(name: &str, target: ActorRef<Count>, producers: u64) -> Result
         _ => 1,
     };
     assert_eq!(sum, copies * producers * sum_below(MESSAGES / producers));
-    report_rate(name, copies * MESSAGES, start);
+    let rate = (copies * MESSAGES) as f64 / start.elapsed().as_secs_f64();
     target.stop().await;
-    Ok(())
+    Ok(rate)
 }
 
 pub fn counter() -> Props<Counter> {
@@ -75,48 +76,15 @@ pub async fn local() -> Result<(), Failure> {
     ];
     let dispatchers = ["fork-join", "thread-pool", "pinned", "balancing", "calling-thread"];
     variants.extend(dispatchers.map(|name| (name, counter().with_dispatcher(name))));
+    variants.push(("100-producers", counter()));
     for (name, props) in variants {
-        feed(&format!("{name}/plain"), system.spawn(name, props)?, 1).await?;
+        let producers = if name == "100-producers" { 100 } else { 1 };
+        let mut rates = Vec::new();
+        for _ in 0..RUNS {
+            rates.push(feed(system.spawn(name, props.clone())?, producers).await?);
+        }
+        report(&format!("{name}/plain"), median(rates));
     }
-    feed("100-producers/plain", system.spawn("many", counter())?, 100).await?;
-
-    let node =
-        Node::builder(remote::config().with("airside.http.bind", "127.0.0.1:0")).start().await?;
-    feed("metrics-on/plain", node.system().spawn("metered", counter())?, 1).await?;
-    tracing_subscriber::registry().init();
-    feed("tracing-on/plain", system.spawn("traced", counter())?, 1).await
-}
-
-/// Measures remote sends of different sizes, and a cluster pool. Rates are in bytes of payload per
-/// second.
-pub async fn remote(threads: usize) -> Result<(), Failure> {
-    let (_first, sink, node) = remote::connect(threads).await?;
-    for (name, count, size) in
-        [("100-bytes", MESSAGES, PAYLOAD), ("64-KB", 4000, 64_000), ("4-MB", 64, 4_000_000)]
-    {
-        report_rate(
-            &format!("{name}/100-bytes"),
-            count * size as u64,
-            remote::flood(&sink, count, size).await?,
-        );
-    }
-
-    let second = Server::start("serve", threads);
-    node.lookup::<SinkMessage>(&second.address, "/sink", TIMEOUT).await?;
-    node.members_up(3, TIMEOUT).await?;
-    let router = Router::round_robin(6).with_spread(Spread::default().with_max_per_node(2));
-    let pool: ActorRef<SinkMessage> = node.spawn_kind("pool", "sink", router)?;
-    pool.routees_ready(6, TIMEOUT).await?;
-    let start = Instant::now();
-    for _ in 0..MESSAGES {
-        pool.send(SinkMessage::Take(payload(PAYLOAD))).await?;
-    }
-    let mut bytes = 0;
-    for routee in pool.routees() {
-        bytes += routee.ask(SinkMessage::Total, TIMEOUT).await?;
-    }
-    assert_eq!(bytes, MESSAGES * PAYLOAD as u64);
-    report_rate("pool-on-three-nodes/100-bytes", bytes, start);
     Ok(())
 }
 

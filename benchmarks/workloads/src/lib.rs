@@ -3,7 +3,9 @@
 //! Each program takes the name of a workload, runs it once, checks that no message was lost, and
 //! prints each result as a line of `NAME NUMBER`.
 
+pub mod big;
 pub mod durable;
+pub mod skynet;
 pub mod topics;
 
 use std::io::{BufRead, BufReader};
@@ -63,12 +65,17 @@ pub fn report_rate(name: &str, count: u64, start: Instant) {
     report(name, count as f64 / start.elapsed().as_secs_f64());
 }
 
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
 pub fn report_round_trips(times: Vec<Duration>) {
     report_percentiles("remote", times);
 }
 
 /// Reports `NAME-p50-us` and `NAME-p99-us` of the times after the warm-up.
-fn report_percentiles(name: &str, mut times: Vec<Duration>) {
+pub fn report_percentiles(name: &str, mut times: Vec<Duration>) {
     assert_eq!(times.len(), WARM_UP + ROUND_TRIPS);
     let timed = &mut times[WARM_UP..];
     timed.sort();
@@ -149,6 +156,11 @@ impl Server {
         let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         Self { child, address: line.trim().to_owned() }
+    }
+
+    /// Returns the id of the child process.
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     /// Called in the child process. Prints `address`, and waits until the parent closes standard

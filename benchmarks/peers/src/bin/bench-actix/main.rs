@@ -1,5 +1,8 @@
 //! The local workloads on actix, with one arbiter or two.
 
+mod big;
+mod skynet;
+
 use std::time::Instant;
 
 use actix::prelude::*;
@@ -144,6 +147,8 @@ async fn run(workload: &str, second_arbiter: Option<&ArbiterHandle>) {
             RING_TOKENS * RING_HOPS,
             run_ring(second_arbiter, RING_ACTORS, RING_TOKENS, RING_HOPS).await,
         ),
+        "skynet" => skynet::run(second_arbiter).await,
+        "big" => big::run(second_arbiter).await,
         other => panic!("there is no workload {other}"),
     }
 }

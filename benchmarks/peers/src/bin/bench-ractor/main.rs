@@ -1,5 +1,8 @@
 //! The local workloads on ractor, with its tracing off and no timeout on a call.
 
+mod big;
+mod skynet;
+
 use std::time::Instant;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
@@ -126,6 +129,8 @@ fn main() {
                 RING_TOKENS * RING_HOPS,
                 run_ring(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
             ),
+            "skynet" => skynet::run().await,
+            "big" => big::run().await,
             other => panic!("there is no workload {other}"),
         }
     });

@@ -1,5 +1,8 @@
 //! The local workloads on kameo, with its tracing off and unbounded mailboxes.
 
+mod big;
+mod skynet;
+
 use std::time::Instant;
 
 use kameo::actor::{ActorRef, Spawn};
@@ -134,6 +137,8 @@ fn main() {
                 RING_TOKENS * RING_HOPS,
                 run_ring(RING_ACTORS, RING_TOKENS, RING_HOPS).await,
             ),
+            "skynet" => skynet::run().await,
+            "big" => big::run().await,
             other => panic!("there is no workload {other}"),
         }
     });
