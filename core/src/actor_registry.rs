@@ -3,6 +3,7 @@
 
 use std::any::Any;
 use std::borrow::Borrow;
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::capacity::shrink_target;
 use crate::error::{SpawnError, SpawnErrorKind};
 use crate::observable::wait_for;
 use crate::reference::{ActorRef, LocalActor, StopMode};
-use crate::sync::Lock;
+use crate::sync::SpinLock;
 
 /// The longest name of an actor, in bytes.
 const MAX_NAME_BYTES: usize = 255;
@@ -25,7 +26,7 @@ pub(crate) struct Children {
     /// The parent's second path for matching deployment entries, if the parent is or descends from
     /// an entity whose id contains a `/`. In that path the id is one segment.
     alias: Option<Box<str>>,
-    state: Lock<ChildrenState>,
+    state: SpinLock<ChildrenState>,
     /// Notified when the last child is released, and when a child escalates.
     changed: Notify,
 }
@@ -95,7 +96,7 @@ impl Eq for ChildEntry {}
 
 impl Children {
     pub(crate) fn new(path: Arc<str>) -> Self {
-        Self { path, alias: None, state: Lock::default(), changed: Notify::new() }
+        Self { path, alias: None, state: SpinLock::default(), changed: Notify::new() }
     }
 
     pub(crate) fn with_alias(self, alias: String) -> Self {
@@ -116,7 +117,14 @@ impl Children {
             let reason = format!("a name has 1 to {MAX_NAME_BYTES} bytes, and no \"/\"");
             return Err(SpawnError::new(SpawnErrorKind::InvalidName, &shown, reason));
         }
-        Ok([&self.path, "/", name].concat().into())
+        // The buffer is reused, so that only the result is allocated.
+        thread_local!(static BUFFER: Cell<String> = const { Cell::new(String::new()) });
+        let mut buffer = BUFFER.try_with(Cell::take).unwrap_or_default();
+        buffer.clear();
+        buffer.extend([&self.path, "/", name]);
+        let path = Arc::from(buffer.as_str());
+        let _ = BUFFER.try_with(|kept| kept.set(buffer));
+        Ok(path)
     }
 
     pub(crate) fn register(&self, child: Arc<dyn AnyActor>) -> Result<(), SpawnError> {

@@ -51,6 +51,8 @@ mod pool;
 mod reference;
 mod routing;
 mod settings;
+#[cfg(not(airside_loom))]
+mod spin_lock;
 mod sync;
 mod system;
 mod system_shared;

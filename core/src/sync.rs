@@ -3,12 +3,20 @@
 //! A panic in an actor is an ordinary event, so it must not poison the system. Code under these
 //! locks keeps its data valid at every point where it can unwind.
 
-use std::sync::{PoisonError, TryLockError};
+use std::sync::PoisonError;
+#[cfg(airside_loom)]
+use std::sync::TryLockError;
 
 #[cfg(airside_loom)]
 pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
 #[cfg(not(airside_loom))]
 pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+
+// Loom cannot explore a loop that spins, so it gets a mutex in place of the spin lock.
+#[cfg(airside_loom)]
+pub(crate) use self::{Lock as SpinLock, MutexGuard as SpinGuard};
+#[cfg(not(airside_loom))]
+pub(crate) use crate::spin_lock::{SpinGuard, SpinLock};
 
 /// A mutex that is never poisoned.
 #[derive(Debug, Default)]
@@ -27,6 +35,7 @@ impl<T> Lock<T> {
     }
 
     /// Returns `None` if the lock is held.
+    #[cfg(airside_loom)]
     pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         match self.0.try_lock() {
             Ok(guard) => Some(guard),

@@ -1,5 +1,6 @@
 //! The state that all the actors of one system share.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -18,6 +19,9 @@ use crate::sync::Lock;
 use crate::throttle::LogThrottle;
 
 /// The settings, dispatchers and services of one system.
+///
+/// The alignment puts the `Arc`'s reference count, which every spawn changes, on its own cache line.
+#[repr(align(64))]
 pub(crate) struct SystemShared {
     pub(crate) name: String,
     pub(crate) settings: SystemSettings,
@@ -98,10 +102,13 @@ impl SystemShared {
     }
 
     /// Returns the dispatcher called `name`, or the default dispatcher. It is started on first use.
-    pub(crate) fn dispatcher(&self, name: Option<&str>) -> Result<Arc<DispatcherEntry>, Failure> {
+    pub(crate) fn dispatcher(
+        &self,
+        name: Option<&str>,
+    ) -> Result<Cow<'_, Arc<DispatcherEntry>>, Failure> {
         let cached = match name {
-            Some(name) => self.started_dispatchers.lock().get(name).cloned(),
-            None => self.default_dispatcher.get().cloned(),
+            Some(name) => self.started_dispatchers.lock().get(name).cloned().map(Cow::Owned),
+            None => self.default_dispatcher.get().map(Cow::Borrowed),
         };
         if let Some(entry) = cached {
             return Ok(entry);
@@ -113,7 +120,7 @@ impl SystemShared {
             // If another thread has set it first, that thread has set the same entry.
             let _ = self.default_dispatcher.set(entry.clone());
         }
-        Ok(entry)
+        Ok(Cow::Owned(entry))
     }
 
     /// Returns the dispatcher that `block` defines. It is started on first use.

@@ -54,6 +54,10 @@ pub(super) fn read(body: &[u8]) -> Option<(EntityOp, &str, &[u8])> {
     Some((op, str::from_utf8(id).ok()?, rest))
 }
 
+pub(super) fn is_stop(body: &[u8]) -> bool {
+    body.first() == Some(&(EntityOp::Stop as u8))
+}
+
 /// Splits the bytes after a `DeliverOnce` header into the request's identity and the message.
 pub(super) fn read_once(rest: &[u8]) -> Option<(&[u8], &[u8])> {
     let (&len, rest) = rest.split_first()?;

@@ -1,15 +1,17 @@
 //! Where one node's messages enter a shard.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use airside_core::internal::actors::{ActorControl, ActorHandle, StopMode};
 use airside_core::internal::delivery::{DeliveryError, Metadata, SendProgress};
-use airside_core::internal::util::Observable;
+use airside_core::internal::util::wait_for;
 use airside_core::internal::wire::{LocalTarget, RefResolver, SerializedMessage, decode, deliver};
 use airside_core::{ErrorKind, StopReason};
 use airside_remote::credit_cost;
 use futures_util::future::BoxFuture;
+use tokio::sync::Notify;
 
 use super::backlog::AskInfo;
 use super::entity_header::{self, EntityOp};
@@ -26,17 +28,23 @@ pub(super) struct ShardIngress<M> {
     shard: Arc<Shard<M>>,
     /// The cost of the messages since the last check of progress.
     unchecked: AtomicUsize,
-    is_closed: Observable<bool>,
+    is_closed: AtomicBool,
+    closed: Notify,
 }
 
 impl<M: EntityMessage> ShardIngress<M> {
     pub(super) fn new(shard: Arc<Shard<M>>) -> Self {
-        Self { shard, unchecked: AtomicUsize::new(0), is_closed: Observable::default() }
+        Self {
+            shard,
+            unchecked: AtomicUsize::new(0),
+            is_closed: AtomicBool::new(false),
+            closed: Notify::new(),
+        }
     }
 
     #[inline]
     fn count_message(&self, id: &str, cost: usize) {
-        // Only one task delivers to an ingress, so the addition need not be atomic.
+        // The addition is not atomic. If two senders on this node race, a check only comes later.
         let mut unchecked = self.unchecked.load(Relaxed) + cost;
         if unchecked >= CHECK_PROGRESS_EVERY {
             unchecked = 0;
@@ -109,14 +117,15 @@ impl<M: EntityMessage> ActorControl for ShardIngress<M> {
     }
 
     fn is_open(&self) -> bool {
-        !self.is_closed.read(|is_closed| *is_closed)
+        !self.is_closed.load(SeqCst)
     }
 
     fn stop(&self, _: StopMode) {
-        self.is_closed.update(|is_closed| *is_closed = true);
+        self.is_closed.store(true, SeqCst);
+        self.closed.notify_waiters();
     }
 
     fn terminated(&self) -> BoxFuture<'_, StopReason> {
-        Box::pin(self.is_closed.until(|is_closed| is_closed.then_some(StopReason::Stopped)))
+        Box::pin(wait_for(&self.closed, || (!self.is_open()).then_some(StopReason::Stopped)))
     }
 }

@@ -30,6 +30,7 @@ mod hooks;
 #[cfg(test)]
 mod hooks_tests;
 mod ingress;
+mod local_ingress;
 mod owner;
 mod owner_task;
 #[cfg(test)]

@@ -3,11 +3,12 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use airside_core::internal::delivery::DeadLetters;
+use airside_core::internal::delivery::{DeadLetters, DeliveryError};
 use airside_core::internal::runtime::TaskSpawner;
 use airside_core::internal::util::{LogThrottle, Observable};
 
 use super::backlog::ParkedBytes;
+use super::entity_header;
 use super::shard_proxy::ShardProxy;
 use crate::context::ClusterContext;
 use crate::quorum::{EntityTypeSpec, OwnershipState};
@@ -18,8 +19,8 @@ pub(super) struct ShardingContext {
     pub(super) cluster: ClusterContext,
     pub(super) ownership_state: Arc<OwnershipState>,
     pub(super) settings: ShardingSettings,
-    /// This spawns on the default executor, because its tasks decode the messages for this node's
-    /// entities.
+    /// This spawns on the default executor, because its tasks decode the buffered messages for
+    /// this node's entities.
     pub(super) task_spawner: TaskSpawner,
     pub(super) dead_letters: Arc<DeadLetters>,
     pub(super) max_message: usize,
@@ -69,5 +70,12 @@ impl RegionProxy {
 
     pub(super) fn shard_proxies(&self) -> impl Iterator<Item = &Arc<ShardProxy>> {
         self.shard_proxies.iter().filter_map(OnceLock::get)
+    }
+
+    /// Records a dead letter for the entity that the header of `body` names.
+    pub(super) fn record_dead_letter(&self, body: &[u8], error: &DeliveryError) {
+        let id = entity_header::read(body).map_or("", |(_, id, _)| id);
+        let path = format!("/{}/{id}", self.spec.name);
+        self.context.dead_letters.record(&path.into(), self.message_name, error);
     }
 }

@@ -80,7 +80,7 @@ pub(super) enum SenderAction {
     /// Ask the owner for an ingress, and report `Located` or `LocateFailed`.
     Locate(ShardOwner),
     CancelLocate,
-    /// Send the buffer and all later messages through the ingress, and watch the ingress.
+    /// Send the buffer and all later messages through the ingress.
     StartSending(ShardOwner),
     /// Buffer further messages, and close the ingress after the last message that was sent.
     CloseIngress,

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::ErrorKind;
-use airside_core::internal::actors::{ActorControl, StopMode};
-use airside_core::internal::delivery::{DeliveryError, Metadata};
-use airside_core::internal::wire::{LocalTarget, RemoteTarget, ResolvedRef, SerializedMessage};
+use airside_core::internal::actors::StopMode;
+use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::wire::ResolvedRef;
 use futures_util::future::BoxFuture;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
-use super::entity_header;
 use super::hand_off_log::HandOffLog;
+use super::local_ingress::LocalIngress;
 use super::protocol::OpenIngress;
 use super::region_proxy::RegionProxy;
 use super::sender::{
-    BufferTimes, Grant, OwnerStatus, Sender, SenderAction, SenderEvent, SenderLimits, ShardOwner,
+    Grant, OwnerStatus, Sender, SenderAction, SenderEvent, SenderLimits, ShardOwner,
 };
-use super::shard_proxy::{BufferedMessage, ShardProxy, is_ingress_gone, node_left_error};
+use super::shard_proxy::{BufferedMessage, Ingress, ShardProxy, is_ingress_gone, node_left_error};
 use super::waiting::{finish, sleep_until_some};
 use crate::membership::Status;
 use crate::receptionist::find;
@@ -38,16 +38,10 @@ pub(super) struct SenderTask {
 #[derive(Default)]
 struct Connection<'a> {
     locating: Option<BoxFuture<'a, Option<ResolvedRef>>>,
-    ingress: Option<Arc<ResolvedRef>>,
-    /// Resolves when `ingress` has terminated.
+    /// An ingress on this node is closed by dropping it. Any other is kept until it has terminated.
+    ingress: Option<Ingress>,
+    /// Resolves when the ingress has terminated.
     watching: Option<BoxFuture<'static, ()>>,
-}
-
-fn lifecycle(ingress: &ResolvedRef) -> &dyn ActorControl {
-    match ingress {
-        ResolvedRef::Local(target) => target.lifecycle(),
-        ResolvedRef::Remote(remote) => &**remote,
-    }
 }
 
 impl SenderTask {
@@ -85,25 +79,19 @@ impl SenderTask {
     /// Waits for the next event, and meanwhile sends the buffered messages if the machine says so.
     async fn next_event(&self, sender: &Sender, connection: &mut Connection<'_>) -> SenderEvent {
         let ingress = connection.ingress.clone();
-        let open_ingress = ingress.as_deref().filter(|_| sender.is_sending());
-        // Every message to an owner on this node passes through the buffer without waiting there,
-        // so the machine need not hear of it.
-        let is_local = matches!(open_ingress, Some(ResolvedRef::Local(_)));
-        if is_local && sender.buffer() != BufferTimes::default() {
-            return SenderEvent::BufferChanged(BufferTimes::default());
-        }
+        let open_ingress = ingress.as_ref().filter(|_| sender.is_sending());
         tokio::select! {
             biased;
             grant = self.wait_for_other_grant(sender.grant()) => SenderEvent::GrantChanged(grant),
             located = finish(&mut connection.locating) => match located {
                 Some(ingress) => {
-                    connection.ingress = Some(Arc::new(ingress));
+                    *connection = self.connect(ingress);
                     SenderEvent::Located
                 }
                 None => SenderEvent::LocateFailed,
             },
             () = finish(&mut connection.watching) => SenderEvent::IngressTerminated,
-            times = self.shard_proxy.wait_for_other_times(sender.buffer()), if !is_local => {
+            times = self.shard_proxy.wait_for_other_times(sender.buffer()) => {
                 SenderEvent::BufferChanged(times)
             }
             () = sleep_until_some(sender.next_deadline()) => SenderEvent::Deadline,
@@ -112,6 +100,21 @@ impl SenderTask {
                 SenderEvent::Flushed
             }
         }
+    }
+
+    /// Returns the connection through an ingress that an owner has just opened.
+    fn connect(&self, opened: ResolvedRef) -> Connection<'static> {
+        let (ingress, watching): (_, BoxFuture<'static, ()>) = match opened {
+            ResolvedRef::Local(target) => (
+                Ingress::Local(Arc::new(LocalIngress::new(target.clone(), self.region.clone()))),
+                Box::pin(async move { drop(target.lifecycle().terminated().await) }),
+            ),
+            ResolvedRef::Remote(remote) => (
+                Ingress::Remote(remote.clone()),
+                Box::pin(async move { drop(remote.terminated().await) }),
+            ),
+        };
+        Connection { locating: None, ingress: Some(ingress), watching: Some(watching) }
     }
 
     fn perform<'a>(
@@ -129,21 +132,17 @@ impl SenderTask {
                 let step = format_args!("the sender sends its buffer of {count} messages");
                 HandOffLog::new(&self.region.spec.name, self.shard, owner.fence)
                     .step_with_owner(&owner.node, step);
-                if let Some(ingress) = connection.ingress.clone() {
-                    connection.watching = Some(Box::pin(async move {
-                        lifecycle(&ingress).terminated().await;
-                    }));
-                }
             }
             SenderAction::CloseIngress => {
                 self.shard_proxy.start_buffering();
-                if let Some(ingress) = &connection.ingress {
-                    lifecycle(ingress).stop(StopMode::Stop);
+                match &connection.ingress {
+                    Some(Ingress::Remote(remote)) => remote.stop(StopMode::Stop),
+                    Some(Ingress::Local(_)) | None => connection.ingress = None,
                 }
             }
             SenderAction::DropIngress(owner) => {
                 let member = cluster.view.member(&owner.node.address);
-                if let Some(ResolvedRef::Remote(remote)) = connection.ingress.as_deref()
+                if let Some(Ingress::Remote(remote)) = &connection.ingress
                     && !member.is_some_and(|member| member.is_answering)
                 {
                     remote.fail_asks("it is silent, and has lost the entity's shard");
@@ -202,9 +201,9 @@ impl SenderTask {
 
     /// Waits until the node is closing, the proxy has nothing to send, and no ask through `ingress`
     /// waits for its reply.
-    async fn wait_until_flushed(&self, ingress: Option<&ResolvedRef>) {
+    async fn wait_until_flushed(&self, ingress: Option<&Ingress>) {
         self.region.context.is_closing.until(|is_closing| is_closing.then_some(())).await;
-        let has_asks = || matches!(ingress, Some(ResolvedRef::Remote(remote)) if remote.has_asks());
+        let has_asks = || matches!(ingress, Some(Ingress::Remote(remote)) if remote.has_asks());
         while !self.shard_proxy.is_empty() || has_asks() {
             sleep(CLOSING_CHECK_PERIOD).await;
         }
@@ -224,62 +223,31 @@ impl SenderTask {
 
     /// Sends the buffered messages until the ingress is gone. If the future is dropped, every
     /// message that it has not sent is in the buffer.
-    async fn send_buffered(&self, ingress: Option<&ResolvedRef>) {
-        match ingress {
-            Some(ResolvedRef::Local(target)) => self.send_locally(&**target).await,
-            Some(ResolvedRef::Remote(remote)) => self.send_remotely(remote).await,
-            None => pending().await,
-        }
-    }
-
-    async fn send_remotely(&self, remote: &Arc<dyn RemoteTarget>) {
+    async fn send_buffered(&self, ingress: Option<&Ingress>) {
+        let Some(ingress) = ingress else { return pending().await };
         loop {
-            let mut taken = self.shard_proxy.take_buffered(Some(remote)).await;
+            let mut taken = self.shard_proxy.take_buffered(ingress).await;
             while let Some(BufferedMessage { serialized, send_metadata, .. }) = taken.front() {
-                let sent = remote.send_when_room(serialized, send_metadata).await;
-                if sent.as_ref().is_err_and(is_ingress_gone) {
-                    return;
-                }
-                if let (Some(message), Err(error)) = (taken.pop_front(), sent) {
-                    self.dead_letter(message, &error);
+                match ingress {
+                    Ingress::Local(local) if !local.is_open() => return,
+                    Ingress::Local(local) => {
+                        let message = taken.pop_front().expect("it is at the front");
+                        local.deliver(&message.serialized, &message.send_metadata, message.permit);
+                    }
+                    Ingress::Remote(remote) => {
+                        let sent = remote.send_when_room(serialized, send_metadata).await;
+                        if sent.as_ref().is_err_and(is_ingress_gone) {
+                            return;
+                        }
+                        let message = taken.pop_front().expect("it is at the front");
+                        if let Err(error) = sent {
+                            self.dead_letter(message, &error);
+                        }
+                    }
                 }
             }
             drop(taken);
             yield_now().await;
-        }
-    }
-
-    async fn send_locally(&self, target: &dyn LocalTarget) {
-        loop {
-            let mut taken = self.shard_proxy.take_buffered(None).await;
-            while target.lifecycle().is_open()
-                && let Some(message) = taken.pop_front()
-            {
-                self.deliver_locally(message, target);
-            }
-            if taken.front().is_some() {
-                return;
-            }
-            drop(taken);
-            yield_now().await;
-        }
-    }
-
-    /// Delivers `message` to an ingress on this node. Its buffer permit serves as its credit.
-    fn deliver_locally(&self, message: BufferedMessage, target: &dyn LocalTarget) {
-        let BufferedMessage {
-            serialized: SerializedMessage { codec, schema_hash, body, reply_channels },
-            send_metadata,
-            permit,
-            ..
-        } = message;
-        let metadata =
-            Metadata::from_node(permit).with_trace(&send_metadata.trace.unwrap_or_default());
-        let serialized = SerializedMessage { codec, schema_hash, body: &body[..], reply_channels };
-        let resolver = self.region.context.cluster.resolver();
-        match target.deliver(serialized, send_metadata.ask, metadata, &resolver) {
-            Ok(waiting) => debug_assert!(waiting.is_none(), "an ingress never waits"),
-            Err(error) => self.record_dead_letter(&body, &error),
         }
     }
 
@@ -328,14 +296,8 @@ impl SenderTask {
     }
 
     fn dead_letter(&self, message: BufferedMessage, error: &DeliveryError) {
-        self.record_dead_letter(&message.serialized.body, error);
+        self.region.record_dead_letter(&message.serialized.body, error);
         message.serialized.fail(message.send_metadata.ask, error);
-    }
-
-    fn record_dead_letter(&self, body: &[u8], error: &DeliveryError) {
-        let RegionProxy { spec, message_name, context, .. } = &*self.region;
-        let id = entity_header::read(body).map_or("", |(_, id, _)| id);
-        context.dead_letters.record(&format!("/{}/{id}", spec.name).into(), message_name, error);
     }
 }
 

@@ -13,6 +13,8 @@ use airside_remote::{credit_cost, too_large};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::entity_header;
+use super::local_ingress::LocalIngress;
 use super::recent_tells::RecentTells;
 use super::sender::BufferTimes;
 
@@ -20,10 +22,16 @@ use super::sender::BufferTimes;
 const MIN_EXPIRY_MARGIN: Duration = Duration::from_millis(2);
 const MAX_EXPIRY_MARGIN: Duration = Duration::from_millis(100);
 
-/// Sends this node's messages for one shard, or buffers them.
+/// The ingress that the shard's owner has opened for this node.
+#[derive(Clone)]
+pub(super) enum Ingress {
+    Local(Arc<LocalIngress>),
+    Remote(Arc<dyn RemoteTarget>),
+}
+
+/// Sends this node's messages for one shard through an ingress, or buffers them.
 ///
-/// If the owner is another node, senders use its ingress directly. If the owner is this node, every
-/// message passes through the buffer, and the `SenderTask` delivers it.
+/// If the owner is this node, a message that is in its entity's mailbox counts as buffered.
 pub(super) struct ShardProxy {
     entity_type: Box<str>,
     state: Lock<ShardProxyState>,
@@ -45,7 +53,7 @@ pub(super) struct ShardProxy {
 struct ShardProxyState {
     /// This is set only while `buffered` is empty and the task has sent all that it took from
     /// there. So a direct send never overtakes a buffered message.
-    ingress: Option<Arc<dyn RemoteTarget>>,
+    ingress: Option<Ingress>,
     buffered: VecDeque<BufferedMessage>,
     /// The times of `buffered`, and of the messages that the task has taken but not sent.
     times: BufferTimes,
@@ -209,11 +217,14 @@ impl ShardProxy {
         serialized: &SerializedMessage,
         send_metadata: &SendMetadata,
     ) -> Result<(), SendFailure> {
-        // The lock is held during a direct send. So after `start_buffering` has returned, no send
-        // is in progress, and the ingress can be closed after the last message.
         let mut state = self.state.lock();
-        if let Some(ingress) = &state.ingress {
-            debug_assert!(state.buffered.is_empty(), "a direct send would overtake the buffer");
+        debug_assert!(
+            state.ingress.is_none() || state.buffered.is_empty(),
+            "a direct send would overtake the buffer"
+        );
+        // The lock is held during a send to another node. So after `start_buffering` has returned,
+        // no such send is in progress, and the ingress can be closed after the last message.
+        if let Some(Ingress::Remote(ingress)) = &state.ingress {
             match ingress.try_send(serialized, send_metadata) {
                 Ok(()) => {
                     state.record_accepted(serialized, send_metadata);
@@ -239,11 +250,25 @@ impl ShardProxy {
             + size_of::<BufferedMessage>()) as u64;
         self.accepted.fetch_add(cost, SeqCst);
         state.record_accepted(serialized, send_metadata);
+        let permit = BufferPermit { proxy: self.clone(), cost };
+        // A stop is left to the task. It may come from the network thread, and its reply must not
+        // count as a reply of the handler that sent it.
+        if let Some(Ingress::Local(ingress)) = &state.ingress
+            && ingress.is_open()
+            && !entity_header::is_stop(&serialized.body)
+        {
+            let ingress = ingress.clone();
+            // Delivery runs user code, which may send to this shard.
+            drop(state);
+            ingress.deliver(serialized, send_metadata, permit);
+            return Ok(());
+        }
+        state.ingress = None;
         let message = BufferedMessage {
             serialized: serialized.clone(),
             send_metadata: send_metadata.clone(),
             since: Instant::now(),
-            permit: BufferPermit { proxy: self.clone(), cost },
+            permit,
         };
         let times = message.add_to(state.times);
         let must_wake = state.buffered.is_empty() || times != state.times;
@@ -286,22 +311,17 @@ impl ShardProxy {
         }
     }
 
-    /// Waits for buffered messages, and takes them all. If `ingress` is given, senders use it
-    /// directly from the moment at which the buffer is found empty.
-    pub(super) async fn take_buffered(
-        &self,
-        ingress: Option<&Arc<dyn RemoteTarget>>,
-    ) -> TakenMessages<'_> {
+    /// Waits for buffered messages, and takes them all. Senders use `ingress` directly from the
+    /// moment at which the buffer is found empty.
+    pub(super) async fn take_buffered(&self, ingress: &Ingress) -> TakenMessages<'_> {
         let take = || {
             let mut state = self.state.lock();
             if !state.buffered.is_empty() {
                 return Some(std::mem::take(&mut state.buffered));
             }
             state.times = BufferTimes::default();
-            if ingress.is_some() {
-                state.ingress = ingress.cloned();
-                self.room.notify_waiters();
-            }
+            state.ingress = Some(ingress.clone());
+            self.room.notify_waiters();
             None
         };
         TakenMessages { proxy: self, messages: wait_for(&self.arrived, take).await }
@@ -364,8 +384,10 @@ impl ShardProxy {
     /// Refuses all further messages.
     pub(super) fn close(&self) {
         let mut state = self.state.lock();
-        state.ingress = None;
+        // This may be the last reference to a shard of this node, whose drop runs user code.
+        let _ingress = state.ingress.take();
         state.is_closed = true;
+        drop(state);
         self.room.notify_waiters();
     }
 

@@ -24,8 +24,8 @@ use crate::time::deadline_after;
 
 /// Everything that an actor's task owns.
 ///
-/// `ctx` must be the last field. Dropping it tells the watchers that the actor has terminated, and
-/// by then the actor must have released everything else.
+/// `ctx` must be the last field. If the task is dropped, dropping `ctx` tells the watchers that the
+/// actor has terminated, and by then the actor must have released everything else.
 struct RunningActor<A: Actor> {
     instance: Option<A>,
     props: Props<A>,
@@ -48,8 +48,10 @@ pub(super) fn run<A: Actor>(ctx: Context<A>, props: Props<A>) -> impl Future<Out
                 receive_loop(&mut running),
             )
             .await;
-            if !Box::pin(handle_exit(&mut running, reason)).await {
-                break;
+            if let Some(reason) = Box::pin(handle_exit(&mut running, reason)).await {
+                let RunningActor { instance, props, mut ctx } = running;
+                drop((instance, props));
+                return ctx.inbox.terminate(reason);
             }
         }
     }
@@ -61,15 +63,17 @@ async fn start_instance<A: Actor>(running: &mut RunningActor<A>) -> Result<(), F
     let cell = ctx.inbox.cell.clone();
     let limit = ctx.inbox.time_limits().start;
     let mut last_failure = ctx.inbox.take_start_failure();
-    let start = async {
-        let actor = instance.insert(match props.factory() {
-            ActorFactory::Plain(make) => make(),
-            ActorFactory::Async(make) => make(ctx.path(), ctx.fence()).await?,
+    let outcome = {
+        let start = pin!(async {
+            let actor = instance.insert(match props.factory() {
+                ActorFactory::Plain(make) => make(),
+                ActorFactory::Async(make) => make(ctx.path(), ctx.fence()).await?,
+            });
+            actor.started(ctx).await
         });
-        actor.started(ctx).await
+        let start = pin!(within(limit, "start", start));
+        failing_late_asks(&cell, last_failure.as_deref_mut(), start).await
     };
-    let start = within(limit, "start", start);
-    let outcome = failing_late_asks(&cell, last_failure.as_deref_mut(), start).await;
     match outcome {
         Ok(()) => cell.set_ready(true),
         Err(_) => ctx.inbox.restore_start_failure(last_failure),
@@ -85,7 +89,7 @@ fn receive_loop<A: Actor>(
     async move {
         Box::pin(start_instance(running)).await?;
         loop {
-            if poll_fn(|cx| running.ctx.inbox.poll_next(cx)).await == NextStep::End {
+            if running.ctx.inbox.next_step().await == NextStep::End {
                 return running.ctx.inbox.outcome();
             }
             if running.ctx.inbox.begin_message() {
@@ -103,7 +107,7 @@ fn receive_loop<A: Actor>(
 }
 
 /// Calls the actor's handler with the message that is ready.
-#[inline]
+#[inline(always)]
 fn handle<A: Actor>(
     running: &mut RunningActor<A>,
 ) -> impl Future<Output = Result<(), Failure>> + Send {
@@ -111,8 +115,14 @@ fn handle<A: Actor>(
     actor.handle(running.ctx.inbox.take_message(), &mut running.ctx)
 }
 
-/// Cleans up after an instance that ended for `reason`. Returns whether the actor restarts.
-async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason) -> bool {
+/// Cleans up after an instance that ended for `reason`. Returns the reason why the actor
+/// terminates, or `None` if it restarts.
+///
+/// Every actor that stops allocates this future, so the waits that most never need are boxed.
+async fn handle_exit<A: Actor>(
+    running: &mut RunningActor<A>,
+    reason: StopReason,
+) -> Option<StopReason> {
     let RunningActor { instance, props, ctx } = running;
     let cell = ctx.inbox.cell.clone();
     let has_started = cell.has_started_instance();
@@ -140,18 +150,25 @@ async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason
     let stop_limit = ctx.inbox.time_limits().stop;
     let is_inbox_empty = ctx.inbox.is_empty();
     let mut is_hook_cancelled = false;
-    let end_instance = async {
-        stop_children(&cell).await;
-        is_hook_cancelled = run_stopped_hook(instance.take(), &cell, &reason, stop_limit).await;
-        match directive {
-            Directive::Restart(backoff) => wait_for_restart(&cell, backoff, is_inbox_empty).await,
-            Directive::Stop | Directive::Escalate => false,
-        }
+    let restarts = {
+        let end_instance = pin!(async {
+            stop_children(&cell).await;
+            is_hook_cancelled = run_stopped_hook(instance, &cell, &reason, stop_limit).await;
+            match directive {
+                Directive::Restart(backoff) => {
+                    wait_for_restart(&cell, backoff, is_inbox_empty).await
+                }
+                Directive::Stop | Directive::Escalate => false,
+            }
+        });
+        failing_late_asks(&cell, start_failure.as_deref_mut(), end_instance).await
     };
-    let restarts = failing_late_asks(&cell, start_failure.as_deref_mut(), end_instance).await;
     ctx.inbox.restore_start_failure(start_failure);
     if restarts {
-        return true;
+        return None;
+    }
+    if let Directive::Restart(_) = directive {
+        ctx.inbox.close();
     }
     if directive == Directive::Escalate
         && let Some(parent) = &ctx.inbox.parent
@@ -161,8 +178,7 @@ async fn handle_exit<A: Actor>(running: &mut RunningActor<A>, reason: StopReason
     // An abort may also have cut short the wait for the children.
     let is_cut_short = is_hook_cancelled || cell.signals.has(Signal::Abort);
     let is_killed = reason == StopReason::Stopped && is_cut_short;
-    ctx.inbox.cold().stop_reason = Some(if is_killed { StopReason::Killed } else { reason });
-    false
+    Some(if is_killed { StopReason::Killed } else { reason })
 }
 
 /// Counts and logs a failure, and returns what `supervision` decides about it.
@@ -195,7 +211,7 @@ async fn wait_for_restart<M: Send + 'static>(
     backoff: Duration,
     is_inbox_empty: bool,
 ) -> bool {
-    let mut backoff_over = pin!(sleep_until(deadline_after(backoff)));
+    let mut backoff_over = Box::pin(sleep_until(deadline_after(backoff)));
     poll_fn(|cx| {
         let has_no_messages = || is_inbox_empty && cell.queue().len() == 0;
         if !cell.is_open() && (cell.signals.has(Signal::Kill) || has_no_messages()) {
@@ -209,7 +225,7 @@ async fn wait_for_restart<M: Send + 'static>(
 /// Stops the children, and waits until they have terminated.
 ///
 /// The children stop in the same mode as the actor, even if that mode changes meanwhile. An abort
-/// ends the wait at once, and dropping the inbox then aborts the children.
+/// ends the wait at once, and terminating the inbox then aborts the children.
 async fn stop_children<M: Send + 'static>(cell: &ActorCell<M>) {
     let Some(children) = cell.children() else { return };
     let mut emptied = pin!(children.emptied());

@@ -1,6 +1,7 @@
 //! Spawning: giving a new actor its dispatcher, mailbox and name.
 
 use std::any::type_name;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::cell::ActorCell;
@@ -175,7 +176,7 @@ impl Spawner {
             .find_map(|entry| entry.dispatcher.as_deref())
             .or(options.and_then(|options| options.dispatcher.as_deref()));
         let dispatcher = match pool_entry.and_then(|entry| entry.pool_dispatcher.as_ref()) {
-            Some(block) if dispatcher_name.is_none() => system.dispatcher_in(block)?,
+            Some(block) if dispatcher_name.is_none() => Cow::Owned(system.dispatcher_in(block)?),
             _ => system.dispatcher(dispatcher_name)?,
         };
 
@@ -270,7 +271,9 @@ impl<M: Send + 'static> UnstartedActor<M> {
 
     /// Spawns the actor's task on its dispatcher.
     pub(crate) fn run<A: Actor<Message = M>>(self, props: Props<A>) {
-        let dispatch = self.0.cell.dispatch.clone();
+        // The cell is cloned, and not its context, whose count all threads would contend for.
+        let cell = self.0.cell.clone();
+        let dispatch = &cell.dispatch;
         let start = || dispatch.task_spawner.spawn(run(Context { inbox: self.0 }, props));
         if dispatch.inline { inline::run_inline(start) } else { start() }
     }

@@ -8,7 +8,7 @@ use std::any::type_name;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::mem;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -44,12 +44,11 @@ pub(super) fn start_error(kind: ErrorKind, cause: &str) -> DeliveryError {
 pub(super) async fn failing_late_asks<M: Send + 'static, R>(
     cell: &ActorCell<M>,
     failure: Option<&mut StartFailure>,
-    work: impl Future<Output = R>,
+    mut work: Pin<&mut impl Future<Output = R>>,
 ) -> R {
     let mut failing = failure
         .filter(|_| !cell.shares_mailbox())
         .map(|failure| Box::pin(failure.keep_failing_late_asks(cell)));
-    let mut work = pin!(work);
     poll_fn(|cx| {
         let polled = work.as_mut().poll(cx);
         if polled.is_pending()

@@ -20,23 +20,23 @@ use crate::time::deadline_after;
 /// Runs the `stopped` hook, and drops the instance. A panic in either does not change `reason`.
 /// Returns whether the hook was cancelled because it took too long.
 pub(super) async fn run_stopped_hook<A: Actor>(
-    instance: Option<A>,
+    instance: &mut Option<A>,
     cell: &Arc<ActorCell<A::Message>>,
     reason: &StopReason,
     limit: Option<Duration>,
 ) -> bool {
-    let Some(mut actor) = instance else { return false };
+    let Some(actor) = instance.as_mut() else { return false };
     let mut is_cancelled = false;
     let hook = async {
-        let until_killed = async {
+        let until_killed = pin!(async {
             // The hook is polled first, so a hook that does not wait sets no timer.
             let stopped = pin!(actor.stopped(reason));
-            let overdue = pin!(overdue_after_kill(cell));
+            let overdue = pin!(async { Box::pin(overdue_after_kill(cell)).await });
             match select(stopped, overdue).await {
                 Either::Left(_) => Ok(()),
                 Either::Right(_) => Err("it was cancelled at the kill-timeout".into()),
             }
-        };
+        });
         within(limit, "stop", until_killed).await.inspect_err(|_| is_cancelled = true)
     };
     if let StopReason::Failed(cause) =
@@ -44,7 +44,7 @@ pub(super) async fn run_stopped_hook<A: Actor>(
     {
         tracing::error!(actor = &*cell.path, cause, "the stopped hook failed");
     }
-    current_actor::discard(actor, 0, &ask_error_for(reason));
+    current_actor::discard(instance.take(), 0, &ask_error_for(reason));
     is_cancelled
 }
 

@@ -1,5 +1,6 @@
 //! The optional limits on how long each phase of an actor's life may take.
 
+use std::pin::Pin;
 use std::time::Duration;
 
 use tokio::time::timeout_at;
@@ -45,10 +46,11 @@ impl TimeLimits {
 pub(super) async fn within(
     limit: Option<Duration>,
     phase: &str,
-    work: impl Future<Output = Result<(), Failure>>,
+    work: Pin<&mut impl Future<Output = Result<(), Failure>>>,
 ) -> Result<(), Failure> {
     let Some(limit) = limit else { return work.await };
-    match timeout_at(deadline_after(limit), work).await {
+    // Most actors have no limit, and their futures need no room for the timer.
+    match Box::pin(timeout_at(deadline_after(limit), work)).await {
         Ok(outcome) => outcome,
         Err(_) => {
             Err(format!("its {phase} took longer than the {phase}-timeout of {limit:?}").into())

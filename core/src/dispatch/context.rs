@@ -9,7 +9,10 @@ use super::{Executor, Lease, TaskSpawner, inline};
 use crate::observe::ActorMetrics;
 
 /// Says where an actor runs, and for how long at a time. Many actors can share one context.
+///
+/// The alignment puts the `Arc`'s reference count, which every spawn changes, on its own cache line.
 #[derive(Clone)]
+#[repr(align(64))]
 pub(crate) struct DispatchContext {
     /// The name of the dispatcher.
     pub(crate) dispatcher: Arc<str>,

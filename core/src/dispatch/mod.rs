@@ -14,6 +14,7 @@ mod executor;
 pub(crate) mod inline;
 mod instance;
 mod lease;
+pub(crate) mod linger;
 mod owned_executors;
 mod runtime;
 mod settings;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 pub use crate::actor::{Spawner, UnstartedActor};
 pub use crate::dispatch::Lease;
-pub use crate::reference::{ActorControl, ActorHandle, ActorId, RouteeStatus, StopMode};
+pub use crate::reference::{
+    ActorControl, ActorHandle, ActorId, LoadWatcher, RouteeStatus, StopMode,
+};
 use crate::{Actor, ActorRef, ActorSystem, Context, Failure, Props, SpawnError};
 
 /// Returns the spawner of the top-level actors of `system`.

@@ -7,17 +7,18 @@
 //! Run with `RUSTFLAGS="--cfg airside_loom" cargo test -p airside-core --lib loom`.
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Waker};
 
 use loom::future::block_on;
+use loom::sync::atomic::{AtomicBool, Ordering};
 use loom::thread::{self, JoinHandle};
 
 use super::{
-    MailboxCell, MailboxReceiver, MessageBatch, MessageQueue, NextStep, OwnOrSharedQueue,
+    LastTake, MailboxCell, MailboxReceiver, MessageBatch, MessageQueue, NextStep, OwnOrSharedQueue,
     ReceiverParts, Signals, TakeOptions,
 };
-use crate::reference::{Envelope, StopMode};
+use crate::reference::{Envelope, LoadWatcher, StopMode};
 
 /// The state that a test actor shares with its senders.
 struct TestCell {
@@ -42,7 +43,13 @@ impl MailboxCell<u8> for TestCell {
 
     fn take_options<'a>(&self, waker: &'a Waker) -> TakeOptions<'a> {
         let may_wake_early = self.may_wake_early;
-        TakeOptions { consumer: self.id, waker, keeps_buffers: true, may_wake_early }
+        TakeOptions {
+            consumer: self.id,
+            waker,
+            keeps_buffers: true,
+            may_wake_early,
+            lingers: false,
+        }
     }
 
     fn record_batch(&self, _len: usize) {}
@@ -60,8 +67,12 @@ impl TestCell {
 
     /// Returns whether `message` was accepted on the fast path.
     fn tell_on_fast_path(&self, message: u8) -> bool {
+        self.send_on_fast_path(message, 0)
+    }
+
+    fn send_on_fast_path(&self, message: u8, ask: usize) -> bool {
         let Some(permit) = self.push_permit() else { return false };
-        self.fill_and_wake(permit, message, 0);
+        self.fill_and_wake(permit, message, ask);
         true
     }
 
@@ -76,14 +87,24 @@ impl TestCell {
 struct TestActor {
     cell: Arc<TestCell>,
     batch: MessageBatch<u8>,
-    took_last: bool,
+    last_take: LastTake,
+    lingering: Lingering,
+}
+
+/// Whether a test actor lingers when it may, and what wakes it then.
+#[derive(Clone, Copy, PartialEq)]
+enum Lingering {
+    Never,
+    WakesItself,
+    /// The actor's thread is busy for good, so only a sender can wake the actor.
+    Forever,
 }
 
 impl MailboxReceiver<u8> for TestActor {
     type Cell = TestCell;
 
     fn parts(&mut self) -> ReceiverParts<'_, u8, TestCell> {
-        ReceiverParts { cell: &self.cell, batch: &mut self.batch, took_last: &mut self.took_last }
+        ReceiverParts { cell: &self.cell, batch: &mut self.batch, last_take: &mut self.last_take }
     }
 
     fn poll_self_events(&mut self) -> Option<NextStep> {
@@ -93,12 +114,29 @@ impl MailboxReceiver<u8> for TestActor {
     fn record_mailbox_step(&mut self) {}
 
     fn before_idle(&mut self) {}
+
+    fn should_linger(&mut self) -> bool {
+        self.lingering != Lingering::Never
+    }
+
+    fn begin_lingering(&mut self, waker: &Waker) {
+        if self.lingering == Lingering::WakesItself {
+            waker.wake_by_ref();
+        }
+    }
+
+    fn end_lingering(&mut self) {}
 }
 
 impl TestActor {
     fn new(mailbox: OwnOrSharedQueue<u8>, id: u64, may_wake_early: bool) -> Self {
         let cell = TestCell { mailbox, signals: Signals::default(), id, may_wake_early };
-        Self { cell: Arc::new(cell), batch: MessageBatch::new(), took_last: false }
+        Self {
+            cell: Arc::new(cell),
+            batch: MessageBatch::new(),
+            last_take: LastTake::Nothing,
+            lingering: Lingering::Never,
+        }
     }
 
     fn with_own_queue(may_wake_early: bool) -> Self {
@@ -143,6 +181,13 @@ impl TestActor {
             assert_eq!(self.receive(1).await, [0]);
         }
         assert!(self.cell.push_permit().is_some());
+    }
+
+    /// Starts the actor, and has it catch up with a sender, so that it lingers at its next poll.
+    async fn prepare_to_linger(&mut self, lingering: Lingering) {
+        self.warm_up().await;
+        self.lingering = lingering;
+        assert!(self.last_take == LastTake::MessagesWhileRunning);
     }
 }
 
@@ -276,5 +321,71 @@ fn a_consumer_that_ends_takes_no_message_from_a_consumer_that_still_runs() {
             received.extend(running.cell.drain());
         }
         assert_eq!(received, [7]);
+    });
+}
+
+#[test]
+fn a_lingering_actor_gets_every_tell_in_order_and_then_its_stop() {
+    model_both(|may_wake_early| {
+        let mut actor = TestActor::with_own_queue(may_wake_early);
+        block_on(async {
+            actor.prepare_to_linger(Lingering::WakesItself).await;
+            let sender = actor.spawn(|cell| (1..=3).all(|message| cell.tell_on_fast_path(message)));
+            assert_eq!(actor.receive(3).await, [1, 2, 3]);
+            assert!(sender.join().unwrap());
+            let stopper = actor.spawn(|cell| cell.leave_and_signal(StopMode::Stop));
+            assert!(actor.receive(1).await.is_empty());
+            stopper.join().unwrap();
+        });
+    });
+}
+
+#[test]
+fn an_ask_or_a_message_on_the_slow_path_or_a_stop_wakes_a_lingering_actor() {
+    let senders: [fn(&TestCell); 3] = [
+        |cell| assert!(cell.tell_on_fast_path(1) && cell.send_on_fast_path(2, 7)),
+        |cell| assert!(cell.tell_on_fast_path(1) && cell.tell(2)),
+        |cell| {
+            assert!(cell.tell_on_fast_path(1) && cell.tell_on_fast_path(2));
+            cell.leave_and_signal(StopMode::Stop);
+        },
+    ];
+    for send in senders {
+        model(move || {
+            let mut actor = TestActor::with_own_queue(true);
+            block_on(async {
+                actor.prepare_to_linger(Lingering::Forever).await;
+                let sender = actor.spawn(send);
+                assert_eq!(actor.receive(2).await, [1, 2]);
+                sender.join().unwrap();
+            });
+        });
+    }
+}
+
+/// A watcher that remembers whether it was woken.
+struct TestWatcher(AtomicBool);
+
+impl LoadWatcher for TestWatcher {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+#[test]
+fn a_load_watcher_sees_a_racing_message_or_is_woken_for_it() {
+    model_both(|is_shared| {
+        let [consumer, _other] = TestActor::pair_with_shared_queue(true);
+        let mut actor = if is_shared { consumer } else { TestActor::with_own_queue(true) };
+        if !is_shared {
+            block_on(actor.warm_up());
+        }
+        let watcher = Arc::new(TestWatcher(AtomicBool::new(false)));
+        let weak: Weak<dyn LoadWatcher> = Arc::<TestWatcher>::downgrade(&watcher);
+        let sender = actor.spawn(|cell| cell.tell_on_fast_path(1) || cell.tell(1));
+        let queue = actor.cell.mailbox.queue();
+        let sleeps = queue.try_watch_load(&weak) && queue.len() == 0;
+        assert!(sender.join().unwrap());
+        assert!(!sleeps || watcher.0.load(Ordering::Relaxed));
     });
 }

@@ -5,6 +5,9 @@
 //! A sender removes that mark under the same lock, and then wakes the actor. So either the actor
 //! sees the message, or the sender sees the mark.
 //!
+//! In a flood, an actor may mark itself as lingering in place of idle. It then looks at its queue
+//! again by itself, so a tell on the fast path need not wake it. See `dispatch/linger.rs`.
+//!
 //! Signals bypass the queue. The sender of a signal sets a bit in [`Signals`], and then wakes the
 //! actor's task, whatever the task is waiting for.
 //!
@@ -30,7 +33,7 @@ pub(crate) use cell::{MailboxCell, OwnOrSharedQueue};
 pub use order::{Mailbox, Ticket};
 pub(crate) use order::{PriorityFn, PriorityMailbox};
 pub(crate) use queue::{MessageQueue, TakeOptions};
-pub(crate) use receiver::{MailboxReceiver, NextStep, ReceiverParts};
+pub(crate) use receiver::{LastTake, MailboxReceiver, NextStep, ReceiverParts};
 pub(crate) use settings::{MailboxSettings, MailboxTypes};
 pub(crate) use shared::SharedMailbox;
 pub(crate) use signals::{Signal, Signals};

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 
 use slab::Slab;
 
@@ -34,25 +35,31 @@ pub(crate) type PriorityFn<M> = std::sync::Arc<dyn Fn(&M) -> i64 + Send + Sync>;
 pub(crate) struct PriorityMailbox<M> {
     priority: PriorityFn<M>,
     levels: BTreeMap<i64, VecDeque<Ticket>>,
+    /// The memory of the level that was emptied last, so that a new level need not allocate.
+    spare_level: VecDeque<Ticket>,
 }
 
 impl<M> PriorityMailbox<M> {
     pub(crate) fn new(priority: PriorityFn<M>) -> Self {
-        Self { priority, levels: BTreeMap::new() }
+        Self { priority, levels: BTreeMap::new(), spare_level: VecDeque::new() }
     }
 }
 
 impl<M: 'static> Mailbox for PriorityMailbox<M> {
     fn push(&mut self, ticket: Ticket, message: &dyn Any) {
         let level = message.downcast_ref().map_or(0, &*self.priority);
-        self.levels.entry(level).or_default().push_back(ticket);
+        let tickets = self.levels.entry(level).or_insert_with(|| mem::take(&mut self.spare_level));
+        tickets.push_back(ticket);
     }
 
     fn pop(&mut self) -> Option<Ticket> {
         let mut level = self.levels.first_entry()?;
         let ticket = level.get_mut().pop_front();
         if level.get().is_empty() {
-            level.remove();
+            let emptied = level.remove();
+            if emptied.capacity() <= MAX_KEPT_SLOTS {
+                self.spare_level = emptied;
+            }
         }
         ticket
     }
@@ -103,7 +110,7 @@ impl<M: 'static> OrderedMessages<M> {
     /// Takes every message, without running the mailbox's code.
     pub(super) fn drain(&mut self) -> impl Iterator<Item = Envelope<M>> {
         self.len = 0;
-        std::mem::take(&mut self.waiting).into_iter().filter_map(|(_, envelope)| envelope)
+        mem::take(&mut self.waiting).into_iter().filter_map(|(_, envelope)| envelope)
     }
 
     /// Takes the messages that are `chosen`, without running the mailbox's code.
@@ -117,5 +124,20 @@ impl<M: 'static> OrderedMessages<M> {
         }
         self.len -= removed.len();
         removed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_priority_mailbox_keeps_no_level_without_messages() {
+        let mut mailbox = PriorityMailbox::<i64>::new(std::sync::Arc::new(|number| -number));
+        for number in 0..100_i64 {
+            mailbox.push(Ticket(0), &number);
+            assert!(mailbox.pop().is_some());
+            assert!(mailbox.levels.is_empty());
+        }
     }
 }

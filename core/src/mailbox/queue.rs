@@ -1,6 +1,7 @@
 //! The message queue of one actor, or of several actors that share it.
 
 use std::mem;
+use std::sync::Weak;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -10,9 +11,9 @@ use super::Mailbox;
 use super::buffer::{MessageBatch, MessageBuffer};
 use super::consumers::Consumers;
 use crate::error::{DeliveryError, ErrorKind};
-use crate::reference::{Envelope, Rejected};
+use crate::reference::{Envelope, LoadWatcher, LoadWatchers, Rejected};
 use crate::sync::atomic::{AtomicUsize, Ordering};
-use crate::sync::{Lock, MutexGuard};
+use crate::sync::{SpinGuard, SpinLock};
 
 /// The actor that a sender must wake after a push, once the queue's lock is released.
 pub(crate) enum Wakeup {
@@ -27,7 +28,7 @@ pub(crate) type PushResult<M> = Result<Wakeup, Box<Rejected<M>>>;
 
 /// The messages that wait in a mailbox, and a record of which actors are idle.
 pub(crate) struct MessageQueue<M> {
-    state: Lock<QueueState<M>>,
+    state: SpinLock<QueueState<M>>,
     /// A copy of the number of messages in `state`, which can be read without the lock.
     len: AtomicUsize,
     limit: Option<Box<CapacityLimit>>,
@@ -46,11 +47,44 @@ struct CapacityLimit {
 /// The part of a queue that its lock guards.
 struct QueueState<M> {
     buffer: MessageBuffer<M>,
-    /// Whether the next sender must wake the queue's owner. A shared queue does not use it.
-    is_idle: bool,
-    /// `Some` if the queue is shared.
-    consumers: Option<Box<Consumers>>,
+    /// A shared queue does not use this field.
+    owner: OwnerState,
+    /// `Some` while the queue is shared or watched. Such a queue has no fast path.
+    cold: Option<Box<QueueColdState>>,
     closed: bool,
+}
+
+/// The state that most queues do not have.
+#[derive(Default)]
+struct QueueColdState {
+    /// `Some` if the queue is shared.
+    consumers: Option<Consumers>,
+    /// The watchers to wake when the next message arrives.
+    load_watchers: LoadWatchers,
+}
+
+impl<M> QueueState<M> {
+    #[inline]
+    fn consumers(&mut self) -> Option<&mut Consumers> {
+        self.cold.as_mut()?.consumers.as_mut()
+    }
+
+    #[inline]
+    fn take_load_watchers(&mut self) -> Option<LoadWatchers> {
+        let load_watchers = mem::take(&mut self.cold.as_mut()?.load_watchers);
+        self.cold.take_if(|cold| cold.consumers.is_none());
+        Some(load_watchers)
+    }
+}
+
+/// Whether the next sender must wake the actor that owns a queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OwnerState {
+    /// The actor will look at the queue again without being woken.
+    Running,
+    /// The actor will look at the queue again soon. Only a tell on the fast path does not wake it.
+    Lingering,
+    Idle,
 }
 
 /// Who calls [`MessageQueue::take`], and how that actor wants to wait.
@@ -65,6 +99,8 @@ pub(crate) struct TakeOptions<'a> {
     /// Whether a sender may wake the actor while the actor still handles its last message. This
     /// allows `TakeResult::Last`.
     pub(crate) may_wake_early: bool,
+    /// Whether the actor lingers if the queue is empty, in place of going idle.
+    pub(crate) lingers: bool,
 }
 
 /// What [`MessageQueue::take`] found.
@@ -77,6 +113,8 @@ pub(super) enum TakeResult {
     Last,
     /// The queue is empty, and the actor is marked as idle.
     Nothing,
+    /// The queue is empty, and the actor must look at it again without being woken.
+    Linger,
     /// The queue is empty and closed, so no message will ever come.
     Closed,
 }
@@ -85,7 +123,7 @@ pub(super) enum TakeResult {
 ///
 /// The push cannot fail, so the sender can write the message straight into the buffer.
 pub(crate) struct PushPermit<'a, M> {
-    state: MutexGuard<'a, QueueState<M>>,
+    state: SpinGuard<'a, QueueState<M>>,
     len: &'a AtomicUsize,
 }
 
@@ -95,7 +133,14 @@ impl<M: 'static> PushPermit<'_, M> {
     pub(super) fn fill(mut self, message: M, ask: usize) -> Wakeup {
         self.state.buffer.push(Envelope { message, ask, metadata: None });
         self.len.store(self.state.buffer.len(), Ordering::Release);
-        if mem::take(&mut self.state.is_idle) { Wakeup::Owner } else { Wakeup::Nobody }
+        match self.state.owner {
+            OwnerState::Running => Wakeup::Nobody,
+            OwnerState::Lingering if ask == 0 => Wakeup::Nobody,
+            OwnerState::Lingering | OwnerState::Idle => {
+                self.state.owner = OwnerState::Running;
+                Wakeup::Owner
+            }
+        }
     }
 }
 
@@ -104,11 +149,11 @@ impl<M: Send + 'static> MessageQueue<M> {
     pub(crate) fn new(order: Option<Box<dyn Mailbox>>) -> Self {
         let state = QueueState {
             buffer: MessageBuffer::new(order),
-            is_idle: false,
-            consumers: None,
+            owner: OwnerState::Running,
+            cold: None,
             closed: false,
         };
-        Self { state: Lock::new(state), len: AtomicUsize::new(0), limit: None }
+        Self { state: SpinLock::new(state), len: AtomicUsize::new(0), limit: None }
     }
 
     pub(crate) fn bounded(self, capacity: usize, timeout: Option<Duration>) -> Self {
@@ -136,7 +181,7 @@ impl<M: Send + 'static> MessageQueue<M> {
     pub(crate) fn shared(self, first_consumer: u64, attempts_teamwork: bool) -> Self {
         let mut consumers = Consumers::new(attempts_teamwork);
         consumers.add(first_consumer);
-        self.state.lock().consumers = Some(Box::new(consumers));
+        self.state.lock().cold.get_or_insert_default().consumers = Some(consumers);
         self
     }
 
@@ -168,16 +213,15 @@ impl<M: Send + 'static> MessageQueue<M> {
         Err(envelope.reject(DeliveryError::before_delivery(kind)))
     }
 
-    /// Locks the queue for the fast path, if the queue is open, unbounded and FIFO, and its buffer
-    /// does not need to grow. It must not be called on a shared queue.
+    /// Locks the queue for the fast path, if the queue is open, unbounded and FIFO, is neither shared
+    /// nor watched, and has a buffer that does not need to grow.
     #[inline(always)]
     pub(super) fn push_permit(&self) -> Option<PushPermit<'_, M>> {
         if self.limit.is_some() {
             return None;
         }
         let state = self.state.lock();
-        debug_assert!(state.consumers.is_none(), "the fast path wakes only a queue's owner");
-        if state.closed || !state.buffer.has_spare_capacity() {
+        if state.closed || state.cold.is_some() || !state.buffer.has_spare_capacity() {
             return None;
         }
         Some(PushPermit { state, len: &self.len })
@@ -221,14 +265,37 @@ impl<M: Send + 'static> MessageQueue<M> {
             permit.forget();
         }
         self.len.store(state.buffer.len(), Ordering::Release);
-        let was_idle = mem::take(&mut state.is_idle);
-        Ok(match &mut state.consumers {
+        let owner = mem::replace(&mut state.owner, OwnerState::Running);
+        let wakeup = match state.consumers() {
             Some(consumers) => {
                 consumers.take_idle_for(addressee).map_or(Wakeup::Nobody, Wakeup::Consumer)
             }
-            None if was_idle => Wakeup::Owner,
-            None => Wakeup::Nobody,
-        })
+            None if owner == OwnerState::Running => Wakeup::Nobody,
+            None => Wakeup::Owner,
+        };
+        Self::unlock_and_wake_load_watchers(state);
+        Ok(wakeup)
+    }
+
+    /// Wakes `watcher` after the next push, unless the queue is locked. Returns whether it will.
+    pub(crate) fn try_watch_load(&self, watcher: &Weak<dyn LoadWatcher>) -> bool {
+        let Some(mut state) = self.state.try_lock() else { return false };
+        state.cold.get_or_insert_default().load_watchers.add(watcher);
+        true
+    }
+
+    /// Wakes the watchers, because the load has risen without a push.
+    pub(crate) fn wake_load_watchers(&self) {
+        Self::unlock_and_wake_load_watchers(self.state.lock());
+    }
+
+    #[inline]
+    fn unlock_and_wake_load_watchers(mut state: SpinGuard<'_, QueueState<M>>) {
+        let load_watchers = state.take_load_watchers();
+        drop(state);
+        if let Some(load_watchers) = load_watchers {
+            load_watchers.wake();
+        }
     }
 
     /// Makes room for one more message in a bounded queue. It is called when a handler starts.
@@ -252,16 +319,18 @@ impl<M: Send + 'static> MessageQueue<M> {
         record_batch: impl FnOnce(usize),
     ) -> TakeResult {
         debug_assert_eq!(batch.len(), 0, "an actor finishes one batch before it takes the next");
-        let TakeOptions { consumer, waker, keeps_buffers, may_wake_early } = options;
+        let TakeOptions { consumer, waker, keeps_buffers, may_wake_early, lingers } = options;
         let state = &mut *self.state.lock();
         if state.buffer.len() > 0 {
-            state.buffer.fill(batch, state.consumers.is_none());
+            let takes_all = state.consumers().is_none();
+            state.buffer.fill(batch, takes_all);
             record_batch(batch.len());
             self.len.store(state.buffer.len(), Ordering::Release);
-            if let Some(consumers) = &mut state.consumers {
+            state.owner = OwnerState::Running;
+            if let Some(consumers) = state.consumers() {
                 consumers.idle.remove(&consumer);
             } else if may_wake_early && keeps_buffers && state.buffer.can_skip_shrink(batch) {
-                state.is_idle = true;
+                state.owner = OwnerState::Idle;
                 return TakeResult::Last;
             }
             return TakeResult::Messages;
@@ -269,10 +338,13 @@ impl<M: Send + 'static> MessageQueue<M> {
         if state.closed {
             return TakeResult::Closed;
         }
-        if let Some(consumers) = &mut state.consumers {
+        if let Some(consumers) = state.consumers() {
             consumers.idle.insert(consumer, waker.clone());
+        } else if lingers {
+            state.owner = OwnerState::Lingering;
+            return TakeResult::Linger;
         } else {
-            state.is_idle = true;
+            state.owner = OwnerState::Idle;
         }
         state.buffer.shrink(batch, keeps_buffers);
         TakeResult::Nothing
@@ -295,7 +367,7 @@ impl<M: Send + 'static> MessageQueue<M> {
         let removed = state.buffer.remove_where(chosen);
         let left = state.buffer.len();
         self.len.store(left, Ordering::Release);
-        state.is_idle = true;
+        state.owner = OwnerState::Idle;
         drop(state);
         if let Some(limit) = &self.limit {
             limit.permits.add_permits(removed.len());
@@ -310,7 +382,7 @@ impl<M: Send + 'static> MessageQueue<M> {
     pub(crate) fn unregister_idle(&self, consumer: u64) {
         let mut state = self.state.lock();
         let has_messages = state.buffer.len() > 0;
-        let Some(consumers) = &mut state.consumers else { return };
+        let Some(consumers) = state.consumers() else { return };
         consumers.idle.remove(&consumer);
         let other = if has_messages { consumers.take_any_idle() } else { None };
         drop(state);
@@ -322,8 +394,9 @@ impl<M: Send + 'static> MessageQueue<M> {
     /// Adds `consumer` to a shared queue. Returns false if the queue has closed or is not shared.
     pub(super) fn join(&self, consumer: u64) -> bool {
         let state = &mut *self.state.lock();
-        match &mut state.consumers {
-            Some(consumers) if !state.closed => {
+        let is_open = !state.closed;
+        match state.consumers() {
+            Some(consumers) if is_open => {
                 consumers.add(consumer);
                 true
             }
@@ -344,8 +417,8 @@ impl<M: Send + 'static> MessageQueue<M> {
         true
     }
 
-    fn leave_locked(&self, mut state: MutexGuard<'_, QueueState<M>>, consumer: u64) {
-        if let Some(consumers) = &mut state.consumers {
+    fn leave_locked(&self, mut state: SpinGuard<'_, QueueState<M>>, consumer: u64) {
+        if let Some(consumers) = state.consumers() {
             consumers.accepting.remove(&consumer);
             if !consumers.accepting.is_empty() {
                 return;
@@ -361,8 +434,8 @@ impl<M: Send + 'static> MessageQueue<M> {
     /// Returns whether `consumer` has the lowest id among the consumers that accept messages.
     /// Metrics count a shared queue's messages only for that consumer.
     pub(crate) fn is_first_consumer(&self, consumer: u64) -> bool {
-        let state = self.state.lock();
-        let Some(consumers) = &state.consumers else { return false };
+        let mut state = self.state.lock();
+        let Some(consumers) = state.consumers() else { return false };
         consumers.accepting.first() == Some(&consumer)
     }
 
@@ -374,7 +447,7 @@ impl<M: Send + 'static> MessageQueue<M> {
     /// call this gets the messages that remain.
     pub(crate) fn drain(&self, consumer: u64) -> Vec<Envelope<M>> {
         let mut state = self.state.lock();
-        if let Some(consumers) = &mut state.consumers {
+        if let Some(consumers) = state.consumers() {
             consumers.draining.remove(&consumer);
             if !consumers.draining.is_empty() {
                 return Vec::new();

@@ -1,7 +1,6 @@
 //! The actor's side of the wake-up protocol: handle a message, go idle, or end.
 
-use std::mem;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use super::queue::TakeResult;
 use super::{MailboxCell, MessageBatch, Signal};
@@ -15,15 +14,30 @@ pub(crate) enum NextStep {
     End,
 }
 
+/// What an actor found when it last looked at its queue.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum LastTake {
+    /// The queue was empty, and the actor went idle.
+    #[default]
+    Nothing,
+    /// The actor took the messages that had woken it.
+    Messages,
+    /// The actor took the only message, and was marked as idle at the same time.
+    Last,
+    /// The actor took messages that had arrived while it was running, so it may linger next.
+    MessagesWhileRunning,
+    /// The queue was empty, and the actor began to linger.
+    Linger,
+}
+
 /// The fields of a [`MailboxReceiver`] that the wake-up protocol uses.
 ///
 /// They are borrowed from the receiver. A struct that owned them would add padding to every actor.
 pub(crate) struct ReceiverParts<'a, M, C> {
     pub(crate) cell: &'a C,
     pub(crate) batch: &'a mut MessageBatch<M>,
-    /// Whether the last `take` returned `TakeResult::Last`. It starts as false, and only the
-    /// protocol changes it.
-    pub(crate) took_last: &'a mut bool,
+    /// Only the protocol changes it.
+    pub(crate) last_take: &'a mut LastTake,
 }
 
 /// The state with which an actor receives messages, as far as the wake-up protocol needs it.
@@ -43,8 +57,17 @@ pub(crate) trait MailboxReceiver<M: Send + 'static> {
     /// Records that the mailbox supplied the next step while a signal was set.
     fn record_mailbox_step(&mut self);
 
-    /// Runs just before the actor goes idle.
+    /// Runs just before the actor goes idle or lingers.
     fn before_idle(&mut self);
+
+    /// Returns whether the actor should linger, now that it has caught up with a sender.
+    fn should_linger(&mut self) -> bool;
+
+    /// Makes sure that `waker`, which is that of a lingering actor, is woken soon.
+    fn begin_lingering(&mut self, waker: &Waker);
+
+    /// Runs before an actor that has lingered looks at its queue again.
+    fn end_lingering(&mut self);
 
     /// Decides what the actor does next. After `Pending`, the next message or signal wakes the
     /// task, provided that the task has awaited `Signals::attach_current_task`.
@@ -63,12 +86,13 @@ pub(crate) trait MailboxReceiver<M: Send + 'static> {
     /// Looks for a message in the batch, and then in the queue.
     #[inline(always)]
     fn poll_mailbox(&mut self, cx: &Context<'_>) -> Poll<NextStep> {
-        let ReceiverParts { cell, batch, took_last } = self.parts();
+        let ReceiverParts { cell, batch, last_take } = self.parts();
         if batch.len() > 0 {
             Poll::Ready(NextStep::Message)
-        } else if mem::take(took_last) && cell.mailbox().queue().len() == 0 {
+        } else if *last_take == LastTake::Last && cell.mailbox().queue().len() == 0 {
             // The last `take` has already marked the actor as idle, so the next sender wakes it.
             // That saves locking the queue a second time for each message.
+            *last_take = LastTake::Nothing;
             self.before_idle();
             Poll::Pending
         } else {
@@ -76,29 +100,50 @@ pub(crate) trait MailboxReceiver<M: Send + 'static> {
         }
     }
 
-    /// Locks the queue, and either fills the batch or marks the actor as idle.
+    /// Locks the queue, and either fills the batch or marks the actor as idle or lingering.
     #[inline(never)]
     fn poll_queue(&mut self, cx: &Context<'_>) -> Poll<NextStep> {
-        let ReceiverParts { cell, batch, took_last } = self.parts();
-        let options = cell.take_options(cx.waker());
-        match cell.mailbox().queue().take(batch, options, |len| cell.record_batch(len)) {
-            TakeResult::Messages => {}
-            TakeResult::Last => *took_last = true,
-            TakeResult::Closed => return Poll::Ready(NextStep::End),
-            TakeResult::Nothing => {
-                self.before_idle();
-                return Poll::Pending;
-            }
+        let previous = *self.parts().last_take;
+        if previous == LastTake::Linger {
+            self.end_lingering();
         }
-        Poll::Ready(NextStep::Message)
+        let lingers = previous == LastTake::MessagesWhileRunning
+            && self.parts().cell.mailbox().queue().len() == 0
+            && self.should_linger();
+
+        let ReceiverParts { cell, batch, last_take } = self.parts();
+        let mut options = cell.take_options(cx.waker());
+        options.may_wake_early &= matches!(previous, LastTake::Nothing | LastTake::Linger);
+        options.lingers = lingers;
+        *last_take = match cell.mailbox().queue().take(batch, options, |len| cell.record_batch(len))
+        {
+            TakeResult::Closed => return Poll::Ready(NextStep::End),
+            TakeResult::Messages if previous == LastTake::Nothing => LastTake::Messages,
+            // Lingering for a single message has gained nothing, so it is not repeated.
+            TakeResult::Messages if previous == LastTake::Linger && batch.len() == 1 => {
+                LastTake::Messages
+            }
+            TakeResult::Messages => LastTake::MessagesWhileRunning,
+            TakeResult::Last => LastTake::Last,
+            TakeResult::Linger => LastTake::Linger,
+            TakeResult::Nothing => LastTake::Nothing,
+        };
+        if batch.len() > 0 {
+            return Poll::Ready(NextStep::Message);
+        }
+        if *last_take == LastTake::Linger {
+            self.begin_lingering(cx.waker());
+        }
+        self.before_idle();
+        Poll::Pending
     }
 
     /// Serves a kill first, then the self events, and then the mailbox.
     #[inline(never)]
     fn poll_with_signals(&mut self, cx: &Context<'_>) -> Poll<NextStep> {
-        let ReceiverParts { cell, took_last, .. } = self.parts();
+        let ReceiverParts { cell, last_take, .. } = self.parts();
         // The shortcut in `poll_mailbox` reads only the length, so it would miss a closed queue.
-        *took_last = false;
+        *last_take = LastTake::Nothing;
         cell.finish_leaving();
         if cell.signals().has(Signal::Kill) {
             return Poll::Ready(NextStep::End);

@@ -15,6 +15,9 @@ use crate::sync::Lock;
 
 /// The handler of an actor's first message is timed, and after that one handler in this many.
 const TIME_ONE_IN: u64 = 64;
+/// After this many messages an actor has given a thousand samples, and is timed less often.
+const OFTEN_TIMED_MESSAGES: u64 = 65_536;
+const LATER_TIME_ONE_IN: u64 = 512;
 /// How many restart records are kept.
 const RECENT_RESTARTS: usize = 20;
 /// The most bytes of an error message that a restart record keeps.
@@ -162,7 +165,7 @@ impl ActorMetrics {
     /// Returns whether an actor's `nth` message, counting from 1, is timed.
     #[inline]
     pub(crate) fn is_timed(nth: u64) -> bool {
-        nth % TIME_ONE_IN == 1
+        nth % TIME_ONE_IN == 1 && (nth < OFTEN_TIMED_MESSAGES || nth % LATER_TIME_ONE_IN == 1)
     }
 
     /// Adds the message count of an actor that has terminated. Call this only after the actor has

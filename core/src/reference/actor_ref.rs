@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::pin::Pin;
 use std::sync::Arc;
 
-use super::{Recipient, SendError, SendProgress, StopMode, Terminated};
+use super::{Envelope, Recipient, SendError, SendProgress, SendResult, StopMode, Terminated};
 use crate::time::block_on;
 
 /// A handle to a local actor, a remote actor, a router, an entity or a test probe.
@@ -24,7 +24,16 @@ impl<M: Send + 'static> ActorRef<M> {
     /// message, unless a mapped ref has converted it.
     #[inline]
     pub fn tell(&self, message: M) -> Result<(), SendError<M>> {
-        self.0.tell_unwrapped(message).map_err(|rejected| SendError::new(self, *rejected))
+        self.0.tell_unwrapped(message, 0).map_err(|rejected| SendError::new(self, *rejected))
+    }
+
+    /// Passes `envelope` on without waiting. One without metadata can take a mailbox's fast path.
+    #[inline(always)]
+    pub(crate) fn tell_envelope(&self, envelope: Envelope<M>) -> SendResult<M> {
+        match envelope {
+            Envelope { message, ask, metadata: None } => self.0.tell_unwrapped(message, ask),
+            envelope => self.0.tell(envelope),
+        }
     }
 
     /// Sends `message`, and waits for room if there is none.

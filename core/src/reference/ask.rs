@@ -49,13 +49,16 @@ impl<M: Send + 'static> ActorRef<M> {
         let mut request = Some(request);
         let mut pending = None;
         // The ask begins inside the first poll, because the reply slot needs the task's waker.
-        poll_fn(move |cx| match (request.take(), &mut pending) {
-            (Some(request), _) => pending
-                .insert(self.begin_ask(request, timeout, metadata.take(), cx)?)
-                .poll_first(self, cx),
-            (None, Some(pending)) => pending.poll(self, cx),
-            (None, None) => unreachable!("an ask that failed to begin is not polled again"),
-        })
+        poll_fn(
+            #[inline(always)]
+            move |cx| match (request.take(), &mut pending) {
+                (Some(request), _) => pending
+                    .insert(self.begin_ask(request, timeout, metadata.take(), cx)?)
+                    .poll_first(self, cx),
+                (None, Some(pending)) => pending.poll(self, cx),
+                (None, None) => unreachable!("an ask that failed to begin is not polled again"),
+            },
+        )
     }
 
     /// Creates the reply slot, builds the request and starts to send it.

@@ -2,18 +2,18 @@
 //!
 //! An actor cannot see the `ReplyTo` inside a message. It has only the token in the envelope, and
 //! looks the token up here. A counted reference in each envelope would do the same, but would cost
-//! every ask two atomic additions. This table costs it three stores to memory that only the
-//! caller's thread writes.
+//! every ask two atomic additions. This table costs it one lock, which other threads seldom take.
 //!
 //! Entries are reused and never freed, so the table is as large as the most asks that were ever in
-//! progress at once, at 16 bytes each.
+//! progress at once, at 32 bytes each.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use tokio::time::Instant;
+
+use crate::sync::SpinLock;
 
 /// From its lowest bit up, a token consists of this bit, the entry's index, and a count of the
 /// entry's uses. The token of an ask from another node is an address, so it never has this bit.
@@ -28,17 +28,15 @@ const BATCH: usize = 64;
 static CHUNKS: [OnceLock<Box<[Entry]>>; INDEX_BITS as usize] =
     [const { OnceLock::new() }; INDEX_BITS as usize];
 static SHARED_FREE_LIST: Mutex<Vec<&Entry>> = Mutex::new(Vec::new());
-/// Deadlines are stored as nanoseconds after this instant. A paused clock may be before it.
-static EPOCH: LazyLock<Instant> = LazyLock::new(|| std::time::Instant::now().into());
 
 thread_local! {
     static FREE_LIST: RefCell<FreeList> = const { RefCell::new(FreeList(Vec::new())) };
 }
 
-/// One place in the table. Only the [`WaitingAsk`] that holds it writes to it.
+/// One place in the table. Only the [`WaitingAsk`] that holds it changes its values.
 struct Entry {
     token: AtomicUsize,
-    deadline: AtomicI64,
+    deadline: SpinLock<Option<Instant>>,
 }
 
 /// The free entries of one thread.
@@ -86,7 +84,7 @@ fn add_chunk() -> &'static [Entry] {
     let number = CHUNKS.iter().position(|chunk| chunk.get().is_none());
     let number = number.expect("memory runs out before the indexes do");
     let entry =
-        |index: usize| Entry { token: AtomicUsize::new(index << 1), deadline: AtomicI64::new(0) };
+        |index: usize| Entry { token: AtomicUsize::new(index << 1), deadline: SpinLock::new(None) };
     CHUNKS[number].get_or_init(|| (1 << number..2 << number).map(entry).collect())
 }
 
@@ -99,12 +97,7 @@ impl WaitingAsk {
         // A thread that is ending may already have dropped its list.
         let entry = FREE_LIST.try_with(|free| free.borrow_mut().pop());
         let entry = entry.unwrap_or_else(|_| FreeList(Vec::new()).pop());
-        let nanos = |span: Duration| i64::try_from(span.as_nanos()).unwrap_or(i64::MAX);
-        let since_epoch = match deadline.checked_duration_since(*EPOCH) {
-            Some(after) => nanos(after),
-            None => -nanos(*EPOCH - deadline),
-        };
-        entry.deadline.store(since_epoch, Ordering::Release);
+        *entry.deadline.lock() = Some(deadline);
         entry.token.store(entry.token.load(Ordering::Relaxed) | WAITING, Ordering::Release);
         Self(entry)
     }
@@ -141,14 +134,15 @@ pub(super) fn is_waiting(token: usize) -> bool {
 
 /// Returns the deadline of the ask `token`, if its caller is in this process and is waiting.
 pub(super) fn deadline(token: usize) -> Option<Instant> {
-    let since_epoch = find(token)?.deadline.load(Ordering::Acquire);
-    let span = Duration::from_nanos(since_epoch.unsigned_abs());
+    let deadline = *find(token)?.deadline.lock();
     // If the ask has ended meanwhile, the deadline may be that of the entry's next ask.
-    is_waiting(token).then(|| if since_epoch < 0 { *EPOCH - span } else { *EPOCH + span })
+    deadline.filter(|_| is_waiting(token))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]

@@ -26,6 +26,11 @@ impl WeakAsk {
             Self::Serialized(channel) => channel.upgrade().is_some_and(|open| !open.is_closed()),
         }
     }
+
+    #[inline]
+    pub(super) fn has_channel(&self, channel: &Arc<dyn ReplyChannel>) -> bool {
+        matches!(self, Self::Serialized(own) if std::ptr::addr_eq(own.as_ptr(), Arc::as_ptr(channel)))
+    }
 }
 
 /// The asks of a message that was serialized. The usual single ask needs no allocation.

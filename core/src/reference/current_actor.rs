@@ -135,12 +135,12 @@ pub(crate) fn hold_taken_ask() {
     }
 }
 
-/// Records that the local ask `token` is answered. Its caller may not have seen the answer yet.
+/// Forgets the ask that the running actor has taken, if `is_answered` returns true for it. Its
+/// caller may not have seen the answer yet.
 #[inline]
-pub(super) fn record_answer(token: usize) {
-    THREAD_STATE.with(|state| match state.taken_ask.take() {
-        Some(WeakAsk::Local(taken)) if taken == token => {}
-        other => state.taken_ask.set(other),
+pub(super) fn record_answer(is_answered: impl FnOnce(&WeakAsk) -> bool) {
+    THREAD_STATE.with(|state| {
+        state.taken_ask.set(state.taken_ask.take().filter(|taken| !is_answered(taken)));
     });
 }
 

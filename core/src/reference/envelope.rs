@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::{SerializedAsks, current_actor};
 use crate::error::{DeliveryError, ErrorKind};
 use crate::observe::{Trace, TraceContext};
-use crate::sync::Lock;
+use crate::sync::{Lock, SpinLock};
 
 /// A message, together with the ask and the metadata that belong to it.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub struct Envelope<M> {
 /// The flow-control credit and the trace that a message holds until its actor takes it.
 pub struct Metadata {
     /// `Some` if the message came from another node, even after its credit was released.
-    credit: Option<Lock<Option<Credit>>>,
+    credit: Option<SpinLock<Option<Credit>>>,
     pub(crate) trace: Option<Trace>,
     /// The asks in the message, if it was serialized.
     pub(crate) asks: Option<SerializedAsks>,
@@ -60,7 +60,7 @@ impl Metadata {
 
     /// Creates the metadata for messages from another node, which holds their `credit`.
     pub fn from_node(credit: impl Any + Send + Sync) -> Arc<Self> {
-        Arc::new(Self { credit: Some(Lock::new(Some(Box::new(credit)))), ..Self::EMPTY })
+        Arc::new(Self { credit: Some(SpinLock::new(Some(Box::new(credit)))), ..Self::EMPTY })
     }
 
     /// Returns the credit to the sender now, although the actor has not taken the message.
@@ -86,7 +86,7 @@ impl Metadata {
             return self;
         };
         let trace = Some(Trace::entering(context, tracing::Span::none()));
-        Arc::new(Self { credit: Some(Lock::new(Some(Box::new(self)))), trace, ..Self::EMPTY })
+        Arc::new(Self { credit: Some(SpinLock::new(Some(Box::new(self)))), trace, ..Self::EMPTY })
     }
 
     /// Returns this metadata, which is that of a message from another node, with `asks` added.
@@ -97,7 +97,7 @@ impl Metadata {
         }
         let trace = self.trace.clone();
         Arc::new(Self {
-            credit: Some(Lock::new(Some(Box::new(self)))),
+            credit: Some(SpinLock::new(Some(Box::new(self)))),
             trace,
             asks: Some(asks),
             ..Self::EMPTY

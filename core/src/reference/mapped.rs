@@ -1,11 +1,13 @@
 //! A ref that converts messages and passes them to another ref.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
 
-use super::{ActorHandle, ActorId, ActorRef, Envelope, Recipient, SendProgress, SendResult};
+use super::{
+    ActorHandle, ActorId, ActorRef, Envelope, LoadWatcher, Recipient, SendProgress, SendResult,
+};
 use crate::error::{DeliveryError, ErrorKind};
 
 /// The recipient behind the result of [`ActorRef::map`].
@@ -73,6 +75,10 @@ where
 
     fn load(&self) -> usize {
         self.target.0.load()
+    }
+
+    fn watch_load(&self, watcher: &Weak<dyn LoadWatcher>) -> bool {
+        self.target.0.watch_load(watcher)
     }
 
     fn passes_through(&self, router: ActorId) -> bool {

@@ -9,6 +9,7 @@ pub(crate) mod current_actor;
 mod envelope;
 mod handle;
 mod held_reply;
+mod load_watcher;
 mod mapped;
 mod pending_inbound;
 mod recipient;
@@ -24,6 +25,8 @@ pub use envelope::{Envelope, Metadata, RequestGuard, SendError, SendProgress, Se
 pub use handle::{ActorControl, ActorHandle, ActorId, RouteeStatus, StopMode};
 pub(crate) use handle::{LocalActor, SharedMailboxLoad};
 pub use held_reply::{HeldReply, holding_replies};
+pub use load_watcher::LoadWatcher;
+pub(crate) use load_watcher::LoadWatchers;
 pub use pending_inbound::PendingInbound;
 pub use recipient::Recipient;
 pub use reply::ReplyTo;

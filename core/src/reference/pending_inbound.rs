@@ -1,8 +1,11 @@
 //! Messages that have reached a node, but are not yet decoded and in their mailbox.
 
 use std::collections::VecDeque;
+use std::mem;
+use std::sync::Weak;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::{LoadWatcher, LoadWatchers};
 use crate::observable::Observable;
 
 /// Tracks the messages for one actor from their arrival on the node until they are in its mailbox.
@@ -22,17 +25,27 @@ struct InboundBatches {
     arrived: u64,
     /// The numbers of the batches that are not yet delivered, in ascending order.
     undelivered: VecDeque<u64>,
+    /// The watchers to wake when the next batch arrives.
+    load_watchers: LoadWatchers,
 }
 
 impl PendingInbound {
     /// Records that a batch of `count` messages has arrived, and returns the batch's number.
     pub fn arrived(&self, count: usize) -> u64 {
         self.undecoded.fetch_add(count, Ordering::Relaxed);
-        self.batches.update(|batches| {
+        // A flush waits only for earlier batches, so no waiter needs to be woken.
+        let (number, load_watchers) = self.batches.modify(|batches| {
             batches.arrived += 1;
             batches.undelivered.push_back(batches.arrived);
-            batches.arrived
-        })
+            (batches.arrived, mem::take(&mut batches.load_watchers))
+        });
+        load_watchers.wake();
+        number
+    }
+
+    /// Wakes `watcher` when the next batch arrives.
+    pub(crate) fn watch_load(&self, watcher: &Weak<dyn LoadWatcher>) {
+        self.batches.modify(|batches| batches.load_watchers.add(watcher));
     }
 
     /// Records that one message is about to go to the mailbox, which counts it from then on.

@@ -1,9 +1,10 @@
 //! The trait for the target of a ref: a local actor, a router, a remote actor or a probe.
 
 use std::any::Any;
+use std::sync::Weak;
 use std::time::Duration;
 
-use super::{ActorHandle, ActorId, Envelope, SendProgress, SendResult, WireRef};
+use super::{ActorHandle, ActorId, Envelope, LoadWatcher, SendProgress, SendResult, WireRef};
 
 /// The target of an `ActorRef<M>`, which accepts messages of type `M`.
 pub trait Recipient<M>: Any + Send + Sync {
@@ -12,8 +13,8 @@ pub trait Recipient<M>: Any + Send + Sync {
 
     /// Like `tell`, for a message that has no envelope yet. A mailbox can then build the envelope
     /// in place. That is faster, because copying an envelope that was just written stalls the CPU.
-    fn tell_unwrapped(&self, message: M) -> SendResult<M> {
-        self.tell(Envelope::new(message))
+    fn tell_unwrapped(&self, message: M, ask: usize) -> SendResult<M> {
+        self.tell(Envelope { ask, ..Envelope::new(message) })
     }
 
     /// Like `tell`, but waits for room.
@@ -41,6 +42,14 @@ pub trait Recipient<M>: Any + Send + Sync {
     /// A caller can send its next request before the handler that replied has returned. Subtracting
     /// one makes a router prefer that routee to a routee that is still working on its reply.
     fn load(&self) -> usize;
+
+    /// Registers `watcher` for the next time that the load rises. The caller must read the load
+    /// after this call. Returns false if the caller has to poll the load instead.
+    ///
+    /// This never waits for a lock that user code may hold.
+    fn watch_load(&self, _watcher: &Weak<dyn LoadWatcher>) -> bool {
+        false
+    }
 
     /// Returns whether a message to this recipient can pass through the router `router`.
     fn passes_through(&self, _router: ActorId) -> bool {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::reply_slot::ReplySlot;
-use super::{current_actor, held_reply};
+use super::{WeakAsk, current_actor, held_reply};
 use crate::wire::{ReplyChannel, SerializedMessage};
 
 /// The handle through which an actor answers an [ask](crate::ActorRef::ask).
@@ -42,7 +42,9 @@ impl<T: Send + 'static> ReplyTo<T> {
         match self.0.take() {
             Some(target) if held_reply::is_holding() => held_reply::hold(target, value),
             Some(ReplyTarget::Local(slot)) => {
-                current_actor::record_answer(slot.token());
+                current_actor::record_answer(
+                    |ask| matches!(ask, WeakAsk::Local(token) if *token == slot.token()),
+                );
                 slot.answer(value);
             }
             Some(ReplyTarget::Remote(remote)) => {
@@ -50,6 +52,7 @@ impl<T: Send + 'static> ReplyTo<T> {
                 if !channel.is_closed()
                     && let Some(reply) = remote.encode(value)
                 {
+                    current_actor::record_answer(|ask| ask.has_channel(channel));
                     channel.answer(reply);
                 }
             }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use tokio::time::Instant;
 
 use crate::error::{DeliveryError, ErrorKind};
-use crate::sync::Lock;
+use crate::sync::SpinLock;
 
 /// A reply from another node that is not yet decoded. The asking task decodes it, so that the
 /// network thread runs no user code.
@@ -15,7 +15,7 @@ type EncodedReply<T> = Box<dyn FnOnce() -> Result<T, DeliveryError> + Send>;
 
 /// Holds the reply to one ask, or the reason why there is none, until the asking task takes it.
 pub(crate) struct ReplySlot<T> {
-    state: Lock<SlotState<T>>,
+    state: SpinLock<SlotState<T>>,
     pub(crate) deadline: Instant,
     token: usize,
 }
@@ -23,6 +23,8 @@ pub(crate) struct ReplySlot<T> {
 /// The part of a [`ReplySlot`] that its lock guards.
 struct SlotState<T> {
     value: Option<T>,
+    /// The oldest reply that has not been decoded.
+    encoded: Option<EncodedReply<T>>,
     waker: Option<Waker>,
     /// How many `ReplyTo`s could still answer.
     copies: u32,
@@ -33,17 +35,18 @@ struct SlotState<T> {
     cold: Option<Box<SlotColdState<T>>>,
 }
 
-/// The state that a successful local ask never needs. It is allocated on first use.
+/// The state that a successful ask with one reply never needs. It is allocated on first use.
 struct SlotColdState<T> {
     error: Option<DeliveryError>,
-    encoded: VecDeque<EncodedReply<T>>,
+    /// The encoded replies that have come while `SlotState::encoded` was taken.
+    later_encoded: VecDeque<EncodedReply<T>>,
     on_close: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl<T> SlotState<T> {
     fn cold(&mut self) -> &mut SlotColdState<T> {
         let empty =
-            || SlotColdState { error: None, encoded: VecDeque::new(), on_close: Vec::new() };
+            || SlotColdState { error: None, later_encoded: VecDeque::new(), on_close: Vec::new() };
         self.cold.get_or_insert_with(|| Box::new(empty()))
     }
 
@@ -59,13 +62,14 @@ impl<T> ReplySlot<T> {
     pub(super) fn new(token: usize, deadline: Instant, waker: Waker) -> Arc<Self> {
         let state = SlotState {
             value: None,
+            encoded: None,
             waker: Some(waker),
             copies: 1,
             copied: false,
             closed: false,
             cold: None,
         };
-        Arc::new(Self { state: Lock::new(state), deadline, token })
+        Arc::new(Self { state: SpinLock::new(state), deadline, token })
     }
 
     /// Returns a number that distinguishes this ask from every other ask in progress.
@@ -128,7 +132,10 @@ impl<T> ReplySlot<T> {
     /// and another copy of the request may still be answered.
     pub(crate) fn answer_encoded(&self, decode: EncodedReply<T>) {
         self.change(|state| {
-            state.cold().encoded.push_back(decode);
+            match state.encoded {
+                None => state.encoded = Some(decode),
+                Some(_) => state.cold().later_encoded.push_back(decode),
+            }
             true
         });
     }
@@ -152,6 +159,7 @@ impl<T> ReplySlot<T> {
         // These are dropped after the lock is released, because a reply's `Drop` is user code.
         let cold = state.cold.take();
         let _value = state.value.take();
+        let _encoded = state.encoded.take();
         let _waker = state.waker.take();
         drop(state);
         if let Some(hooks) = cold.map(|cold| cold.on_close) {
@@ -200,7 +208,8 @@ impl<T> ReplyReceiver<T> {
     #[inline]
     pub(super) fn take_local_reply(&mut self) -> Option<T> {
         let mut state = self.slot.state.lock();
-        let value = if state.cold.is_none() { state.value.take() } else { None };
+        let is_plain = state.cold.is_none() && state.encoded.is_none();
+        let value = if is_plain { state.value.take() } else { None };
         self.is_finished = value.is_some();
         value
     }
@@ -208,7 +217,8 @@ impl<T> ReplyReceiver<T> {
     pub(super) fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<T, DeliveryError>> {
         loop {
             let mut state = self.slot.state.lock();
-            if let Some(decode) = state.cold.as_mut().and_then(|cold| cold.encoded.pop_front()) {
+            if let Some(decode) = state.encoded.take() {
+                state.encoded = state.cold.as_mut().and_then(|cold| cold.later_encoded.pop_front());
                 // Decoding runs user code, so it must not hold the lock.
                 drop(state);
                 match decode() {

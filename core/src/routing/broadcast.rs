@@ -1,59 +1,99 @@
 //! Sending a copy of one message to every routee.
 
 use std::any::type_name;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 
 use super::RouterState;
-use super::rule::RouteeList;
-use crate::reference::{ActorRef, Envelope, SendResult};
+use crate::reference::{ActorRef, Envelope, Rejected, SendProgress, SendResult};
+
+/// What has become of the copies of one message so far.
+struct CopyResults<M> {
+    is_any_accepted: bool,
+    /// Each rejection comes with the path of its routee.
+    rejections: Vec<(Arc<str>, Box<Rejected<M>>)>,
+}
+
+impl<M: Send + 'static> CopyResults<M> {
+    fn new() -> Self {
+        Self { is_any_accepted: false, rejections: Vec::new() }
+    }
+
+    #[inline]
+    fn add(&mut self, routee: &ActorRef<M>, sent: SendResult<M>) {
+        match sent {
+            Ok(()) => self.is_any_accepted = true,
+            Err(rejected) => {
+                self.rejections.push((routee.0.actor_handle().path().clone(), rejected))
+            }
+        }
+    }
+}
 
 impl<M: Send + 'static> RouterState<M> {
     /// Sends a copy to each routee without waiting.
+    #[inline]
     pub(super) fn tell_all(
         &self,
-        list: &RouteeList<M>,
+        routees: &[ActorRef<M>],
         envelope: Envelope<M>,
         clone: fn(&M) -> M,
     ) -> SendResult<M> {
-        let copies = copies(&list.refs, envelope, clone);
-        self.combine_results(copies.map(|(routee, copy)| (routee, routee.0.tell(copy))))
+        let mut results = CopyResults::new();
+        for_each_copy(routees, envelope, clone, |routee, copy| {
+            results.add(routee, routee.tell_envelope(copy));
+        });
+        self.combine(results)
     }
 
-    /// Sends a copy to each routee, and waits for room at all of them concurrently.
-    pub(super) async fn send_to_all(
+    /// Sends a copy to each routee, and waits concurrently for room at those that are full.
+    #[inline]
+    pub(super) fn send_to_all(
         &self,
-        routees: Vec<ActorRef<M>>,
+        routees: &[ActorRef<M>],
         envelope: Envelope<M>,
         clone: fn(&M) -> M,
-    ) -> SendResult<M> {
-        let sends: Vec<_> = copies(&routees, envelope, clone)
-            .map(|(routee, copy)| routee.0.send(copy).finish())
-            .collect();
-        self.combine_results(routees.iter().zip(join_all(sends).await))
+    ) -> SendProgress<'_, M> {
+        let mut results = CopyResults::new();
+        let mut unsent = Vec::new();
+        for_each_copy(routees, envelope, clone, |routee, copy| {
+            if !routee.0.may_tell_first() {
+                return unsent.push((routee.clone(), copy));
+            }
+            match routee.tell_envelope(copy).map_err(Rejected::retry) {
+                Ok(()) => results.add(routee, Ok(())),
+                Err(Ok(copy)) => unsent.push((routee.clone(), copy)),
+                Err(Err(rejected)) => results.add(routee, Err(rejected)),
+            }
+        });
+        if unsent.is_empty() {
+            return SendProgress::Done(self.combine(results));
+        }
+        SendProgress::Waiting(Box::pin(async move {
+            let sends = unsent.into_iter().map(|(routee, copy)| async move {
+                let sent = routee.0.send(copy).finish().await;
+                (routee, sent)
+            });
+            for (routee, sent) in join_all(sends).await {
+                results.add(&routee, sent);
+            }
+            self.combine(results)
+        }))
     }
 
     /// Combines the results for all copies into the result of the broadcast.
     ///
     /// If any routee accepted its copy, the broadcast succeeds and the rejected copies become dead
     /// letters. Otherwise the last rejection is returned to the sender.
-    fn combine_results<'a>(
-        &self,
-        results: impl Iterator<Item = (&'a ActorRef<M>, SendResult<M>)>,
-    ) -> SendResult<M> {
-        let mut accepted = false;
-        let mut rejections = Vec::new();
-        for (routee, sent) in results {
-            match sent {
-                Ok(()) => accepted = true,
-                Err(rejected) => rejections.push((routee, rejected)),
-            }
-        }
-        let returned = if accepted { None } else { rejections.pop() };
-        for (routee, rejected) in rejections {
+    #[inline]
+    fn combine(&self, results: CopyResults<M>) -> SendResult<M> {
+        let CopyResults { is_any_accepted, mut rejections } = results;
+        let returned = if is_any_accepted { None } else { rejections.pop() };
+        for (path, rejected) in rejections {
             let error = rejected.discard();
-            if accepted {
-                self.dead_letters.record(routee.0.actor_handle().path(), type_name::<M>(), &error);
+            if is_any_accepted {
+                self.dead_letters.record(&path, type_name::<M>(), &error);
             }
         }
         match returned {
@@ -63,25 +103,18 @@ impl<M: Send + 'static> RouterState<M> {
     }
 }
 
-/// Pairs each routee with a copy of `envelope`. The last routee gets the original.
-fn copies<M>(
+/// Calls `send` with each routee and a copy of `envelope`. The last routee gets the original.
+#[inline(always)]
+fn for_each_copy<M>(
     routees: &[ActorRef<M>],
     envelope: Envelope<M>,
     clone: fn(&M) -> M,
-) -> impl Iterator<Item = (&ActorRef<M>, Envelope<M>)> {
-    debug_assert!(
-        !routees.is_empty(),
-        "`check_routable` rejects a message if there are no routees"
-    );
-    let mut original = Some(envelope);
-    routees.iter().enumerate().filter_map(move |(index, routee)| {
-        let is_last = index + 1 == routees.len();
-        let copy = if is_last {
-            original.take()?
-        } else {
-            let Envelope { message, ask, metadata } = original.as_ref()?;
-            Envelope { message: clone(message), ask: *ask, metadata: metadata.clone() }
-        };
-        Some((routee, copy))
-    })
+    mut send: impl FnMut(&ActorRef<M>, Envelope<M>),
+) {
+    let (last, others) = routees.split_last().expect("`check_routable` has found routees");
+    for routee in others {
+        let Envelope { message, ask, metadata } = &envelope;
+        send(routee, Envelope { message: clone(message), ask: *ask, metadata: metadata.clone() });
+    }
+    send(last, envelope);
 }

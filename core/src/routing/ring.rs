@@ -10,7 +10,9 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
 }
 
 /// A consistent hash ring, on which each routee has many points (virtual nodes).
-pub struct HashRing(hashring::HashRing<VirtualNode>);
+///
+/// The points are boxed, so that the array which a lookup searches fits in the processor's cache.
+pub struct HashRing(hashring::HashRing<Box<VirtualNode>>);
 
 /// One of a routee's points on the ring.
 struct VirtualNode {
@@ -41,7 +43,8 @@ impl HashRing {
         let mut nodes = Vec::new();
         for (routee, name) in names.enumerate() {
             for point in 0..points {
-                nodes.push(VirtualNode { name: format!("{name}#{point}").into(), routee });
+                nodes
+                    .push(Box::new(VirtualNode { name: format!("{name}#{point}").into(), routee }));
             }
         }
         let mut ring = hashring::HashRing::new();

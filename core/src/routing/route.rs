@@ -1,5 +1,6 @@
 //! Routing one message: picking a routee, and picking again if that routee is gone.
 
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -8,7 +9,8 @@ use super::rule::RouteeList;
 use super::{Pick, Routees, RouterState, Strategy};
 use crate::error::{DeliveryError, ErrorKind};
 use crate::reference::{
-    ActorHandle, ActorId, ActorRef, Envelope, LocalActor, Recipient, SendProgress, SendResult,
+    ActorHandle, ActorId, ActorRef, Envelope, LoadWatcher, LocalActor, Recipient, SendProgress,
+    SendResult,
 };
 
 /// A rule's [`Pick`], after it has been checked against the list of routees.
@@ -31,6 +33,7 @@ impl<M: Send + 'static> RouterState<M> {
     }
 
     /// Asks the rule which routees of `list` get `message`.
+    #[inline(always)]
     fn pick<'a>(
         &self,
         list: &'a RouteeList<M>,
@@ -49,6 +52,7 @@ impl<M: Send + 'static> RouterState<M> {
 
     /// Picks routees and calls `deliver` with them. If they turn out to be stopped or unreachable,
     /// it picks again, a limited number of times.
+    #[inline(always)]
     fn route(
         &self,
         mut envelope: Envelope<M>,
@@ -58,16 +62,16 @@ impl<M: Send + 'static> RouterState<M> {
         let mut attempts = 0;
         loop {
             let list = self.list.load();
-            let rejected = match self.pick(&list, &envelope.message) {
-                Ok(picked) => match deliver(&list, picked, envelope) {
-                    Ok(()) => return Ok(()),
-                    Err(rejected) => rejected,
-                },
+            let picked = match self.pick(&list, &envelope.message) {
+                Ok(picked) => picked,
                 Err(error) => return Err(envelope.reject(error)),
             };
+            let has_tried_all = matches!(picked, PickedRoutees::All(_));
+            let Err(rejected) = deliver(&list, picked, envelope) else { return Ok(()) };
             // With this many attempts, a random rule nearly always finds the last live routee.
             attempts += 1;
-            if attempts > 8 * list.refs.len().min(64) {
+            let is_hopeless = has_tried_all && Arc::ptr_eq(&list, &self.list.load());
+            if is_hopeless || attempts > 8 * list.refs.len().min(64) {
                 return Err(rejected);
             }
             envelope = rejected.reroute()?;
@@ -90,26 +94,29 @@ impl<M: Send + 'static> RouterState<M> {
 }
 
 impl<M: Send + 'static> Recipient<M> for RouterState<M> {
+    #[inline]
     fn tell(&self, envelope: Envelope<M>) -> SendResult<M> {
         self.route(envelope, |list, picked, envelope| match picked {
-            PickedRoutees::One(routee) => routee.0.tell(envelope),
-            PickedRoutees::All(clone) => self.tell_all(list, envelope, clone),
+            PickedRoutees::One(routee) => routee.tell_envelope(envelope),
+            PickedRoutees::All(clone) => self.tell_all(&list.refs, envelope, clone),
         })
     }
 
+    #[inline]
     fn send(&self, envelope: Envelope<M>) -> SendProgress<'_, M> {
         let mut waiting: Option<BoxFuture<'_, SendResult<M>>> = None;
         let sent = self.route(envelope, |list, picked, envelope| {
             waiting = Some(match picked {
                 PickedRoutees::One(routee) if routee.0.may_tell_first() => {
                     // Trying `tell` first saves the allocation of a future when there is room.
-                    let Err(rejected) = routee.0.tell(envelope) else { return Ok(()) };
+                    let Err(rejected) = routee.tell_envelope(envelope) else { return Ok(()) };
                     Box::pin(self.send_to_one(routee.clone(), rejected.retry()?))
                 }
                 PickedRoutees::One(routee) => Box::pin(self.send_to_one(routee.clone(), envelope)),
-                PickedRoutees::All(clone) => {
-                    Box::pin(self.send_to_all(list.refs.clone(), envelope, clone))
-                }
+                PickedRoutees::All(clone) => match self.send_to_all(&list.refs, envelope, clone) {
+                    SendProgress::Done(sent) => return sent,
+                    SendProgress::Waiting(waiting) => waiting,
+                },
             });
             Ok(())
         });
@@ -143,6 +150,11 @@ impl<M: Send + 'static> Recipient<M> for RouterState<M> {
             };
         }
         2 * depth
+    }
+
+    fn watch_load(&self, watcher: &Weak<dyn LoadWatcher>) -> bool {
+        self.load_watchers.lock().add(watcher);
+        self.list.load().refs.iter().all(|routee| routee.0.watch_load(watcher))
     }
 
     fn passes_through(&self, router: ActorId) -> bool {

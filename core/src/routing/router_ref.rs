@@ -43,7 +43,7 @@ impl<M: Send + 'static> ActorRef<M> {
         let list = router.list.load_full();
         let envelope = Envelope::new(message);
         let sent = match router.check_routable(&list) {
-            Ok(()) => router.tell_all(&list, envelope, M::clone),
+            Ok(()) => router.tell_all(&list.refs, envelope, M::clone),
             Err(error) => Err(envelope.reject(error)),
         };
         sent.map_err(|rejected| SendError::new(self, *rejected))

@@ -1,6 +1,7 @@
 //! The state of a running router: its rule and its current routees.
 
 use std::any::Any;
+use std::mem;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,7 +13,8 @@ use super::rule::RouteeList;
 use super::{MessageOps, Resizer, RouterCommand, RouterConfig, Rule};
 use crate::actor_registry::{AnyActor, Children};
 use crate::dead_letters::DeadLetters;
-use crate::reference::{ActorRef, LocalActor, Recipient};
+use crate::reference::{ActorRef, LoadWatchers, LocalActor, Recipient};
+use crate::sync::Lock;
 
 /// A router whose routees include routers holds this lock while it checks for cycles and replaces
 /// its list, so that two routers cannot add each other at the same time.
@@ -29,6 +31,8 @@ pub(crate) struct RouterState<M> {
     pub(super) list: ArcSwap<RouteeList<M>>,
     /// Wakes its waiters each time that `list` is replaced.
     pub(super) changed: Notify,
+    /// The watchers to wake when `list` is replaced, because they do not watch the new routees.
+    pub(super) load_watchers: Lock<LoadWatchers>,
     pub(super) router_actor: ActorRef<RouterCommand<M>>,
     router_config: RouterConfig,
     pub(super) rule: Box<dyn Rule>,
@@ -53,6 +57,7 @@ impl<M: Send + 'static> RouterState<M> {
         Self {
             list: ArcSwap::from_pointee(RouteeList::new(Vec::new(), router_config.virtual_nodes)),
             changed: Notify::new(),
+            load_watchers: Lock::default(),
             router_actor,
             children,
             router_config,
@@ -85,7 +90,10 @@ impl<M: Send + 'static> RouterState<M> {
                 }
             }
             self.list.store(Arc::new(RouteeList::new(routees, self.router_config.virtual_nodes)));
+            drop(cycle_guard);
             self.changed.notify_waiters();
+            let load_watchers = mem::take(&mut *self.load_watchers.lock());
+            load_watchers.wake();
         }
     }
 

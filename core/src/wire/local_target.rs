@@ -1,7 +1,7 @@
 //! A local ref, as the target of messages from other nodes.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -11,7 +11,8 @@ use super::{LocalTarget, RefResolver, RemoteMessage, SerializedMessage, decode};
 use crate::dispatch::inline::is_network_thread;
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::reference::{
-    ActorControl, ActorHandle, ActorRef, Envelope, Metadata, SendProgress, SerializedAsks, WireRef,
+    ActorControl, ActorHandle, ActorRef, Envelope, LoadWatcher, Metadata, SendProgress,
+    SerializedAsks, WireRef,
 };
 
 /// The [`LocalTarget`] that decodes messages as `M` and sends them to a local ref.
@@ -68,6 +69,10 @@ impl<M: RemoteMessage> LocalTarget for TypedTarget<M> {
 
     fn load(&self) -> usize {
         self.actor().0.load()
+    }
+
+    fn watch_load(&self, watcher: &Weak<dyn LoadWatcher>) -> bool {
+        self.actor().0.watch_load(watcher)
     }
 
     fn message_name(&self) -> &'static str {

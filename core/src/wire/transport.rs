@@ -1,14 +1,14 @@
 //! The interface between typed refs and replies, and a transport that knows only bytes.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::Codec;
 use crate::error::DeliveryError;
-use crate::reference::{ActorControl, ActorHandle, Metadata, WireRef};
+use crate::reference::{ActorControl, ActorHandle, LoadWatcher, Metadata, WireRef};
 
 /// An encoded message or reply.
 #[derive(Clone)]
@@ -69,6 +69,10 @@ pub trait LocalTarget: Any + Send + Sync {
     fn actor_handle(&self) -> Option<&dyn ActorHandle>;
     /// Returns the load, as [`Recipient::load`](crate::reference::Recipient::load) defines it.
     fn load(&self) -> usize;
+    /// Does the same as [`Recipient::watch_load`](crate::reference::Recipient::watch_load).
+    fn watch_load(&self, _watcher: &Weak<dyn LoadWatcher>) -> bool {
+        false
+    }
     /// Returns the `RemoteMessage::NAME` of the target's messages.
     fn message_name(&self) -> &'static str;
     /// Decodes `serialized` and sends it to the target. This runs user code.

@@ -23,6 +23,7 @@ mod dispatcher;
 mod executors;
 mod extensions;
 mod failure_under_load;
+mod floods;
 mod graceful_stops;
 mod groups;
 mod large_mailboxes;

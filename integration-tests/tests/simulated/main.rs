@@ -10,6 +10,7 @@ mod durable;
 mod entities;
 mod flow;
 mod harness;
+mod load_reports;
 mod logs;
 mod membership;
 mod pools;

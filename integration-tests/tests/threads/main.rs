@@ -1,5 +1,7 @@
 //! Nodes in this process, on real threads and sockets.
 
+mod local_entities;
+
 use std::net::UdpSocket;
 use std::sync::{Arc, Barrier};
 use std::time::Duration;

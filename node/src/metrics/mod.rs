@@ -71,7 +71,7 @@ impl NodeMetrics {
                 let register = || {
                     describe_histogram!(
                         HANDLER_TIME,
-                        "Time in a handler, for each actor's first message and one in 64"
+                        "Time in a handler, for a sample of each actor's messages"
                     );
                     histogram!(HANDLER_TIME, &labels(dispatcher, kind))
                 };

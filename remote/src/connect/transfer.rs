@@ -72,7 +72,7 @@ impl Transfer<'_> {
             result = self.write_messages(&connection) => result,
             result = stream_reader.run(&connection, reader, decoder) => result,
             result = self.read_datagrams(&connection) => result,
-            () = receive_state.report_periodically() => pending().await,
+            () = receive_state.report_changes() => pending().await,
         };
         end
     }

@@ -1,7 +1,6 @@
 //! Collects consecutive messages for one target into a batch, on the network thread.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use airside_core::Codec;
 use airside_core::internal::wire::RefResolver;
@@ -154,7 +153,7 @@ impl BatchBuilder {
         // Creating the batch has added its messages to the actor's load. They count as received
         // only after that, so that a load report cannot miss them.
         if let Some(subscription) = load_subscription {
-            subscription.received.fetch_add(count, Ordering::Release);
+            receive_state.count_received(&subscription, count);
         }
         if let Some((batch, export)) = delivery {
             export.push(ExportItem::Messages(batch), resolver);

@@ -1,12 +1,15 @@
 //! Sends credit refunds and load reports to the peer of one connection.
+//!
+//! The load of an actor is read only while the actor has work. An idle actor costs nothing, because
+//! its next message wakes the subscription.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use airside_core::internal::actors::ActorHandle;
+use airside_core::internal::actors::{ActorHandle, LoadWatcher};
 use airside_core::internal::util::{Lock, wait_for};
 use airside_core::internal::wire::LocalTarget;
 
@@ -23,14 +26,17 @@ pub(crate) struct ReceiveState {
     /// The cost of the messages that have arrived on this connection and still hold their credit.
     held_credit: AtomicUsize,
     load_subscriptions: Lock<BTreeMap<u64, Arc<LoadSubscription>>>,
+    /// The targets of the subscriptions whose load may differ from their last report.
+    changed_loads: Lock<BTreeSet<u64>>,
 }
 
 /// The peer's subscription to the load of one local actor.
 pub(super) struct LoadSubscription {
+    receive_state: Weak<ReceiveState>,
     target: u64,
     local_target: Arc<dyn LocalTarget>,
     /// The number of messages for the actor that have arrived since the peer subscribed.
-    pub(super) received: AtomicU64,
+    received: AtomicU64,
     /// This lock is held while a report is built and queued, so that reports are queued in the
     /// order in which they were built.
     last_report: Lock<Option<LoadReport>>,
@@ -45,7 +51,13 @@ pub(crate) struct CreditGuard {
 
 impl ReceiveState {
     pub(crate) fn new(link: Arc<Link>, epoch: ConnectionEpoch) -> Self {
-        Self { link, epoch, held_credit: AtomicUsize::new(0), load_subscriptions: Lock::default() }
+        Self {
+            link,
+            epoch,
+            held_credit: AtomicUsize::new(0),
+            load_subscriptions: Lock::default(),
+            changed_loads: Lock::default(),
+        }
     }
 
     pub(super) fn held_credit(&self) -> usize {
@@ -59,8 +71,13 @@ impl ReceiveState {
         CreditGuard { receive_state: self.clone(), target, bytes }
     }
 
-    pub(super) fn subscribe_load(&self, target: u64, local_target: Arc<dyn LocalTarget>) {
+    pub(super) fn subscribe_load(
+        self: &Arc<Self>,
+        target: u64,
+        local_target: Arc<dyn LocalTarget>,
+    ) {
         let subscription = Arc::new(LoadSubscription {
+            receive_state: Arc::downgrade(self),
             target,
             local_target,
             received: AtomicU64::new(0),
@@ -68,7 +85,23 @@ impl ReceiveState {
         });
         self.report(&subscription);
         self.load_subscriptions.lock().insert(target, subscription);
-        self.link.has_reports.notify_waiters();
+        self.mark_changed(target);
+    }
+
+    /// Records that `count` messages have arrived, and are reflected in the actor's load.
+    pub(super) fn count_received(&self, subscription: &LoadSubscription, count: u64) {
+        subscription.received.fetch_add(count, Ordering::Release);
+        self.mark_changed(subscription.target);
+    }
+
+    fn mark_changed(&self, target: u64) {
+        let mut changed_loads = self.changed_loads.lock();
+        let was_empty = changed_loads.is_empty();
+        changed_loads.insert(target);
+        drop(changed_loads);
+        if was_empty {
+            self.link.has_reports.notify_waiters();
+        }
     }
 
     pub(super) fn unsubscribe_load(&self, target: u64) {
@@ -80,8 +113,8 @@ impl ReceiveState {
         self.load_subscriptions.lock().get(&target).cloned()
     }
 
-    /// Reports the load of one actor, if it has changed.
-    pub(super) fn report(&self, subscription: &LoadSubscription) {
+    /// Reports the load of one actor, if it has changed. Returns that load.
+    pub(super) fn report(&self, subscription: &LoadSubscription) -> u64 {
         let mut last_report = subscription.last_report.lock();
         // A message counts toward the load before it counts as received. Reading `received` first
         // may count a message twice for a moment, but it never misses a message.
@@ -98,19 +131,28 @@ impl ReceiveState {
                 FrameHeader::Load { target: subscription.target, report },
             );
         }
+        load
     }
 
     /// Sends the pending refunds and the changed loads once in each `REPORT_PERIOD`. It sleeps
-    /// while there are no refunds and no subscriptions.
-    pub(crate) async fn report_periodically(&self) {
+    /// while there are none.
+    pub(crate) async fn report_changes(&self) {
         loop {
-            let has_work = || self.link.has_refunds() || !self.load_subscriptions.lock().is_empty();
+            let has_work = || self.link.has_refunds() || !self.changed_loads.lock().is_empty();
             wait_for(&self.link.has_reports, || has_work().then_some(())).await;
             tokio::time::sleep(REPORT_PERIOD).await;
             self.link.send_refunds();
-            let subscriptions: Vec<_> = self.load_subscriptions.lock().values().cloned().collect();
-            for subscription in &subscriptions {
-                self.report(subscription);
+            let changed_loads = mem::take(&mut *self.changed_loads.lock());
+            for target in changed_loads {
+                let Some(subscription) = self.load_subscription(target) else { continue };
+                let local_target = &subscription.local_target;
+                // The watch begins before the report reads the load, so that no rise is missed.
+                let watcher: Weak<dyn LoadWatcher> =
+                    Arc::<LoadSubscription>::downgrade(&subscription);
+                let is_watched = local_target.load() == 0 && local_target.watch_load(&watcher);
+                if self.report(&subscription) > 0 || !is_watched {
+                    self.mark_changed(target);
+                }
             }
         }
     }
@@ -119,6 +161,14 @@ impl ReceiveState {
     /// connection, does not keep their actors alive.
     pub(super) fn clear_load_subscriptions(&self) {
         let _removed = mem::take(&mut *self.load_subscriptions.lock());
+    }
+}
+
+impl LoadWatcher for LoadSubscription {
+    fn wake(self: Arc<Self>) {
+        if let Some(receive_state) = self.receive_state.upgrade() {
+            receive_state.mark_changed(self.target);
+        }
     }
 }
 

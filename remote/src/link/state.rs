@@ -29,8 +29,7 @@ pub(crate) struct Link {
     /// reset, and when a target is told to stop.
     pub(super) room: Notify,
     pub(super) receive_credit: Lock<ReceiveCredit>,
-    /// Wakes the task that sends periodic reports, when there is a first pending refund or a new
-    /// load subscription.
+    /// Wakes the task that sends reports, when there is a first pending refund or changed load.
     pub(crate) has_reports: Notify,
     pub(super) next_ask: AtomicU64,
     /// The lower of the two nodes' limits, once the peer's is known.

@@ -1,6 +1,7 @@
 //! The part of an actor cell that is allocated only when it is first needed.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tokio::sync::Notify;
 
@@ -13,8 +14,8 @@ use crate::reference::{PendingInbound, StopReason};
 /// The fields of an actor cell that most idle actors do not need.
 #[derive(Default)]
 pub(super) struct CellColdState {
-    /// `Some` once the actor has terminated.
-    pub(super) stop_reason: Option<StopReason>,
+    /// Why the actor has terminated, unless it has simply stopped.
+    stop_reason: Option<StopReason>,
     /// Wakes the tasks that wait for the actor to start or to terminate.
     changed: Option<Arc<Notify>>,
     pub(super) children: Option<Arc<Children>>,
@@ -46,12 +47,17 @@ impl<M: Send + 'static> ActorCell<M> {
     }
 
     pub(super) fn stop_reason(&self) -> Option<StopReason> {
-        self.read_cold(|cold| cold.stop_reason.clone())
+        let reason =
+            || self.read_cold(|cold| cold.stop_reason.clone()).unwrap_or(StopReason::Stopped);
+        self.has_terminated.load(Ordering::Acquire).then(reason)
     }
 
     /// Marks the actor as terminated, and wakes its watchers.
     pub(in crate::actor) fn set_stop_reason(&self, reason: StopReason) {
-        self.cold.lock().get_or_insert_default().stop_reason = Some(reason);
+        if reason != StopReason::Stopped {
+            self.cold.lock().get_or_insert_default().stop_reason = Some(reason);
+        }
+        self.has_terminated.store(true, Ordering::Release);
         self.notify_waiters();
     }
 

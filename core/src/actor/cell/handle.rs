@@ -79,7 +79,7 @@ impl<M: Send + 'static> LocalActor for ActorCell<M> {
     }
 
     fn has_terminated(&self) -> bool {
-        self.read_cold(|cold| Some(cold.stop_reason.is_some())).unwrap_or(false)
+        self.has_terminated.load(Ordering::Acquire)
     }
 
     fn shared_mailbox_load(&self) -> Option<SharedMailboxLoad> {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use self::cold_state::CellColdState;
 use crate::dispatch::DispatchContext;
 use crate::mailbox::{MessageQueue, OwnOrSharedQueue, Signals};
-use crate::sync::Lock;
+use crate::sync::SpinLock;
 use crate::system_shared::SystemShared;
 
 /// The state that a local actor shares with its refs.
@@ -25,7 +25,7 @@ pub(super) struct ActorCell<M> {
     pub(super) serial: u64,
     pub(super) system: Arc<SystemShared>,
     pub(super) dispatch: Arc<DispatchContext>,
-    cold: Lock<Option<Box<CellColdState>>>,
+    cold: SpinLock<Option<Box<CellColdState>>>,
     pub(super) signals: Signals,
     /// How many messages from the mailbox the actor has begun to handle.
     handled: AtomicU64,
@@ -37,6 +37,8 @@ pub(super) struct ActorCell<M> {
     /// Whether any instance has been ready. It is set before `cold` is locked to notify the
     /// waiters, so a waiter that registers later sees it.
     has_started: AtomicBool,
+    /// Like `has_started`, it is set before the waiters are notified.
+    has_terminated: AtomicBool,
     /// Whether the actor is an instance of an entity.
     pub(super) is_entity: bool,
 }
@@ -55,12 +57,13 @@ impl<M: Send + 'static> ActorCell<M> {
             serial,
             system,
             dispatch,
-            cold: Lock::new(None),
+            cold: SpinLock::new(None),
             signals: Signals::default(),
             handled: AtomicU64::new(0),
             in_flight: AtomicU32::new(0),
             ready: AtomicBool::new(false),
             has_started: AtomicBool::new(false),
+            has_terminated: AtomicBool::new(false),
             is_entity: false,
         }
     }

@@ -1,6 +1,6 @@
 //! Sending a message to a local actor, and waking the actor.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
 use super::ActorCell;
@@ -8,7 +8,10 @@ use crate::dispatch::inline;
 use crate::mailbox::{
     BACKLOG_CHECK_STEP, Backlog, MailboxCell, OwnOrSharedQueue, Signal, Signals, TakeOptions,
 };
-use crate::reference::{ActorHandle, Envelope, Recipient, RouteeStatus, SendProgress, SendResult};
+use crate::reference::{
+    ActorHandle, Envelope, LoadWatcher, LocalActor, Recipient, RouteeStatus, SendProgress,
+    SendResult,
+};
 
 /// An actor keeps small buffers between messages once it has handled this many messages. Most
 /// actors that have handled fewer stay idle for good, and there may be millions of them.
@@ -38,6 +41,7 @@ impl<M: Send + 'static> MailboxCell<M> for ActorCell<M> {
             keeps_buffers: self.handled() >= KEEP_BUFFERS_AFTER,
             // On an executor other than tokio, a needless wake-up would be a turn that users see.
             may_wake_early: self.dispatch.watched,
+            lingers: false,
         }
     }
 
@@ -75,9 +79,11 @@ impl<M: Send + 'static> Recipient<M> for ActorCell<M> {
         self.push_and_wake(envelope)
     }
 
-    fn tell_unwrapped(&self, message: M) -> SendResult<M> {
-        let Some(permit) = self.push_permit() else { return self.tell(Envelope::new(message)) };
-        self.fill_and_wake(permit, message, 0);
+    fn tell_unwrapped(&self, message: M, ask: usize) -> SendResult<M> {
+        let Some(permit) = self.push_permit() else {
+            return self.tell(Envelope { ask, ..Envelope::new(message) });
+        };
+        self.fill_and_wake(permit, message, ask);
         Ok(())
     }
 
@@ -111,6 +117,11 @@ impl<M: Send + 'static> Recipient<M> for ActorCell<M> {
         let undecoded = self.read_cold(|cold| Some(cold.pending_inbound.as_ref()?.undecoded()));
         let queued = undecoded.unwrap_or_default() + self.queue().len();
         2 * queued + self.in_flight()
+    }
+
+    fn watch_load(&self, watcher: &Weak<dyn LoadWatcher>) -> bool {
+        self.pending_inbound().watch_load(watcher);
+        self.queue().try_watch_load(watcher)
     }
 }
 

@@ -9,7 +9,9 @@ use crate::actor::start_failure::{StartFailure, start_error};
 use crate::actor_registry::AnyActor;
 use crate::error::{DeliveryError, ErrorKind};
 use crate::mailbox::MailboxCell;
-use crate::reference::{ActorControl, Envelope, RouteeStatus, StopMode, StopReason, current_actor};
+use crate::reference::{
+    ActorControl, Envelope, LocalActor, RouteeStatus, StopMode, StopReason, current_actor,
+};
 
 impl<M: Send + 'static> Inbox<M> {
     /// Cancels the instance's timers, pipes and watches, and unstashes its messages for the next
@@ -64,12 +66,9 @@ impl<M: Send + 'static> Inbox<M> {
         }
         cell.set_in_flight(0, false);
     }
-}
 
-impl<M: Send + 'static> Drop for Inbox<M> {
-    fn drop(&mut self) {
-        self.close();
-        let stop_reason = self.cold.as_mut().and_then(|cold| cold.stop_reason.take());
+    /// Frees the actor's name and thread, and tells its watchers. The inbox must be closed.
+    pub(in crate::actor) fn terminate(&mut self, reason: StopReason) {
         let cell = &self.cell;
         if let Some(children) = cell.children() {
             children.close();
@@ -84,8 +83,17 @@ impl<M: Send + 'static> Drop for Inbox<M> {
         if let Some(metrics) = &cell.dispatch.metrics {
             metrics.record_stopped(cell.handled());
         }
-        // Watchers are told last, so that they find the actor's name free. There is no reason if
-        // the run loop did not finish.
-        cell.set_stop_reason(stop_reason.unwrap_or(StopReason::Killed));
+        // Watchers are told last, so that they find the actor's name free.
+        cell.set_stop_reason(reason);
+    }
+}
+
+impl<M: Send + 'static> Drop for Inbox<M> {
+    fn drop(&mut self) {
+        // This happens if the actor never ran, or if its executor has dropped its task.
+        if !self.cell.has_terminated() {
+            self.close();
+            self.terminate(StopReason::Killed);
+        }
     }
 }

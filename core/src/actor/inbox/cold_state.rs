@@ -16,7 +16,6 @@ use crate::actor::supervision::ConsecutiveFailures;
 use crate::actor::work_in_progress::WorkInProgress;
 use crate::error::Failure;
 use crate::mailbox::{MailboxSettings, Signal};
-use crate::reference::StopReason;
 
 /// The fields of an inbox that most actors never use.
 pub(in crate::actor) struct InboxColdState<M> {
@@ -35,8 +34,6 @@ pub(in crate::actor) struct InboxColdState<M> {
     pub(in crate::actor) consecutive_failures: Option<ConsecutiveFailures>,
     /// A failure that a child has escalated, which ends the instance.
     pub(super) escalated_failure: Option<Failure>,
-    /// The reason that watchers get when the inbox is dropped.
-    pub(in crate::actor) stop_reason: Option<StopReason>,
     /// A copy of the cell's pointer, once the actor has had a pipe or a stash.
     pub(super) work: Option<Arc<WorkInProgress>>,
     /// Wakes an actor that waits in a graceful stop.
@@ -57,7 +54,6 @@ impl<M> InboxColdState<M> {
             turn_began: None,
             consecutive_failures: None,
             escalated_failure: None,
-            stop_reason: None,
             work: None,
             grace_timer: None,
             time_limits: None,

@@ -20,11 +20,11 @@ use self::cold_state::InboxColdState;
 use super::TimeLimits;
 use super::cell::ActorCell;
 use crate::actor_registry::Children;
-use crate::mailbox::MessageBatch;
+use crate::mailbox::{LastTake, MessageBatch};
 
 /// The receiving side of an actor's cell.
 ///
-/// Dropping the inbox terminates the actor for the outside world, even if its task was cancelled.
+/// If the actor's task is cancelled, dropping the inbox terminates the actor for the outside world.
 /// Every idle actor has an inbox, so the small fields are kept flat, where they need no padding.
 pub(super) struct Inbox<M: Send + 'static> {
     pub(super) cell: Arc<ActorCell<M>>,
@@ -41,8 +41,7 @@ pub(super) struct Inbox<M: Send + 'static> {
     has_limits: bool,
     /// Whether the next message is a self event or was unstashed, and so is not from the queue.
     is_self_event: bool,
-    /// See `ReceiverParts::took_last`.
-    took_last: bool,
+    last_take: LastTake,
 }
 
 impl<M: Send + 'static> Inbox<M> {
@@ -59,7 +58,7 @@ impl<M: Send + 'static> Inbox<M> {
                 || dispatch.lease.is_some()
                 || cell.queue().drops_expired_asks(),
             is_self_event: false,
-            took_last: false,
+            last_take: LastTake::Nothing,
             cell,
         };
         if stash_capacity.is_some() {

@@ -5,24 +5,42 @@
 
 use std::any::type_name;
 use std::mem;
-use std::task::{Context, Poll};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
 
 use tokio::time::Instant;
 
 use super::Inbox;
 use crate::actor::cell::ActorCell;
-use crate::dispatch::inline;
+use crate::dispatch::{inline, linger};
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::mailbox::{MailboxReceiver, NextStep, ReceiverParts, Signal};
 use crate::reference::{
     ActorControl, Envelope, LocalActor, SerializedAsks, StopMode, WeakAsk, current_actor,
 };
 
+/// The future of [`Inbox::next_step`]. Unlike that of `poll_fn`, its `poll` is always inlined.
+struct NextStepFuture<'a, M: Send + 'static>(&'a mut Inbox<M>);
+
+impl<M: Send + 'static> Future for NextStepFuture<'_, M> {
+    type Output = NextStep;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextStep> {
+        self.0.poll_next(cx)
+    }
+}
+
 impl<M: Send + 'static> Inbox<M> {
     /// Waits for the actor's next step. After `Message`, the caller gets the message from
     /// [`take_message`](Self::take_message). After `End`, it calls [`outcome`](Self::outcome).
     #[inline(always)]
-    pub(in crate::actor) fn poll_next(&mut self, cx: &Context<'_>) -> Poll<NextStep> {
+    pub(in crate::actor) fn next_step(&mut self) -> impl Future<Output = NextStep> + Send {
+        NextStepFuture(self)
+    }
+
+    #[inline(always)]
+    fn poll_next(&mut self, cx: &Context<'_>) -> Poll<NextStep> {
         loop {
             let next = match self.poll_receive(cx) {
                 Poll::Ready(NextStep::End) => self.poll_end(cx),
@@ -66,15 +84,15 @@ impl<M: Send + 'static> Inbox<M> {
 
     /// Takes the message that is ready. Dropping the rest of its envelope returns the credit of a
     /// sender on another node.
-    #[inline]
+    #[inline(always)]
     pub(in crate::actor) fn take_message(&mut self) -> M {
-        let envelope = self.batch.front().expect("a message is ready");
+        let envelope = self.batch.pop().expect("a message is ready");
         match envelope.serialized_asks() {
             Some(asks) => self.take_serialized_asks(asks),
             None if envelope.ask != 0 => current_actor::take_ask(WeakAsk::Local(envelope.ask)),
             None => {}
         }
-        self.batch.pop().expect("a message is ready").message
+        envelope.message
     }
 
     #[inline(never)]
@@ -133,7 +151,7 @@ impl<M: Send + 'static> MailboxReceiver<M> for Inbox<M> {
 
     #[inline(always)]
     fn parts(&mut self) -> ReceiverParts<'_, M, ActorCell<M>> {
-        ReceiverParts { cell: &self.cell, batch: &mut self.batch, took_last: &mut self.took_last }
+        ReceiverParts { cell: &self.cell, batch: &mut self.batch, last_take: &mut self.last_take }
     }
 
     #[inline]
@@ -146,6 +164,7 @@ impl<M: Send + 'static> MailboxReceiver<M> for Inbox<M> {
                 // The message counts as load before its pipe stops counting as work in progress,
                 // so that the actor never looks idle in between.
                 self.cell.set_in_flight(self.batch.len(), false);
+                self.cell.queue().wake_load_watchers();
                 self.publish_work();
                 Some(NextStep::Message)
             }
@@ -173,5 +192,17 @@ impl<M: Send + 'static> MailboxReceiver<M> for Inbox<M> {
             current_actor::fail_replies_as_dropped();
             inline::run_next_inline();
         }
+    }
+
+    fn should_linger(&mut self) -> bool {
+        self.cell.dispatch.steals_work && linger::should_linger()
+    }
+
+    fn begin_lingering(&mut self, waker: &Waker) {
+        linger::begin(waker);
+    }
+
+    fn end_lingering(&mut self) {
+        linger::end(|| self.cell.queue().len() > 0);
     }
 }

@@ -47,13 +47,11 @@ impl<M: Send + 'static> Inbox<M> {
     }
 
     #[cold]
-    pub(in crate::actor) fn instrumentation(&self) -> HandlerInstrumentation<M> {
-        let trace = self.trace().cloned();
+    pub(in crate::actor) fn instrumentation(&self) -> HandlerInstrumentation {
         let is_timed = self.is_timed(self.cell.handled());
         HandlerInstrumentation {
-            cell: self.cell.clone(),
-            trace,
-            is_timed,
+            trace: self.trace().map(|trace| (trace.clone(), self.cell.path.clone())),
+            metrics: self.cell.dispatch.metrics.as_ref().filter(|_| is_timed).cloned(),
             limit: self.time_limits().handler,
         }
     }

@@ -356,3 +356,17 @@ fn a_singleton_starts_without_a_message_keeps_its_state_and_applies_a_key_once()
         );
     });
 }
+
+#[test]
+fn a_handler_can_wait_for_the_stop_of_another_entity_on_its_node() {
+    Simulation::run([0], async |sim| {
+        let cluster = DurableCluster::start(&sim, 1).await;
+        cluster.numbers("other").await;
+        // From the second time on, the ingress is open and the entity has no instance.
+        for _ in 0..3 {
+            let began = tokio::time::Instant::now();
+            cluster.ask("stopper", [Step::Stop(cluster.entities.get("other"))]).await.unwrap();
+            assert!(began.elapsed() < secs(1));
+        }
+    });
+}

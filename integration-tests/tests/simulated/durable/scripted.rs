@@ -42,6 +42,8 @@ pub(super) enum Step {
     AnswerKeptReply,
     /// Tells the entity behind the ref.
     Tell(ActorRef<Script>, Vec<Step>),
+    /// Stops the entity behind the ref, and waits for that.
+    Stop(ActorRef<Script>),
     /// Stores a message for this entity that holds the ask's `ReplyTo`.
     StoreReply,
     /// Makes the state a value that can be encoded, but not decoded.
@@ -167,6 +169,7 @@ impl Durable for Scripted {
                 Step::Tell(entity, steps) => {
                     entity.tell(Script(steps, None)).map_err(|error| error.to_string())?
                 }
+                Step::Stop(entity) => drop(entity.stop().await),
                 Step::StoreReply => ctx.send::<Self>("other", Script(Vec::new(), reply.take()))?,
                 Step::Spoil => state.spoiled = Some(()),
             }
