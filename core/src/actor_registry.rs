@@ -4,10 +4,10 @@
 use std::any::Any;
 use std::borrow::Borrow;
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use tokio::sync::Notify;
 
 use crate::capacity::shrink_target;
@@ -18,6 +18,8 @@ use crate::sync::SpinLock;
 
 /// The longest name of an actor, in bytes.
 const MAX_NAME_BYTES: usize = 255;
+/// How many children a visit takes each time that it holds the lock.
+const VISIT_STEP: usize = 256;
 
 /// The children of one actor, or the top-level actors of a system.
 pub(crate) struct Children {
@@ -34,7 +36,8 @@ pub(crate) struct Children {
 /// The part of [`Children`] that its lock guards.
 #[derive(Default)]
 struct ChildrenState {
-    children: HashSet<ChildEntry>,
+    /// The set has indexes, so that a visit can take a few children at a time.
+    children: IndexSet<ChildEntry>,
     /// Whether new children are refused.
     closed: bool,
     /// The cause of the first escalated failure that the parent has not taken yet.
@@ -47,6 +50,9 @@ pub(crate) trait AnyActor: Send + Sync {
 
     /// Returns the actor's set of children, if that set has been created.
     fn children(&self) -> Option<Arc<Children>>;
+
+    /// Puts the actor on the monitor's list. A router has no code that could be stuck.
+    fn start_monitoring(self: Arc<Self>) {}
 
     /// Stores the actor's ref in `slot`, if `slot` is an `Option<ActorRef<M>>` for the actor's
     /// message type `M`.
@@ -64,6 +70,10 @@ impl ChildEntry {
 
     pub(crate) fn children(&self) -> Option<Arc<Children>> {
         self.0.children()
+    }
+
+    pub(crate) fn start_monitoring(&self) {
+        self.0.clone().start_monitoring();
     }
 
     /// Returns the child's ref, if the child takes messages of type `M`.
@@ -143,7 +153,7 @@ impl Children {
     /// Frees the name of a child that has terminated.
     pub(crate) fn release(&self, path: &str) {
         let mut state = self.state.lock();
-        let child = state.children.take(path);
+        let child = state.children.swap_take(path);
         let remaining = state.children.len();
         if let Some(capacity) = shrink_target(remaining, state.children.capacity()) {
             state.children.shrink_to(capacity);
@@ -171,6 +181,14 @@ impl Children {
         child.children()?.find(path)
     }
 
+    /// Does the same as `find`, but also finds an entity whose id holds a `/`, and its descendants.
+    pub(crate) fn find_any(&self, path: &str) -> Option<ChildEntry> {
+        let name_start = self.path.len() + 1;
+        let mut ends = path.match_indices('/').map(|(end, _)| end).filter(|end| *end >= name_start);
+        self.child(path)
+            .or_else(|| ends.find_map(|end| self.child(&path[..end])?.children()?.find_any(path)))
+    }
+
     /// Returns the children, oldest first.
     pub(crate) fn children(&self) -> Vec<ChildEntry> {
         let mut children: Vec<_> = self.state.lock().children.iter().cloned().collect();
@@ -192,12 +210,27 @@ impl Children {
     }
 
     /// Calls `visitor` with each descendant, in no particular order and with no lock held.
-    pub(crate) fn visit(&self, visitor: &mut dyn FnMut(&dyn LocalActor)) {
-        let mut unvisited: Vec<_> = self.state.lock().children.iter().cloned().collect();
-        while let Some(child) = unvisited.pop() {
-            visitor(child.local_actor());
-            if let Some(grandchildren) = child.children() {
-                unvisited.extend(grandchildren.state.lock().children.iter().cloned());
+    ///
+    /// It holds up no spawn, however many children there are. While other actors terminate, it may
+    /// miss a few of their siblings.
+    pub(crate) fn visit(&self, visitor: &mut dyn FnMut(&ChildEntry)) {
+        let mut unvisited = Vec::new();
+        self.visit_children(visitor, &mut unvisited);
+        while let Some(children) = unvisited.pop() {
+            children.visit_children(visitor, &mut unvisited);
+        }
+    }
+
+    fn visit_children(&self, visitor: &mut dyn FnMut(&ChildEntry), unvisited: &mut Vec<Arc<Self>>) {
+        let count = self.state.lock().children.len();
+        for first in (0..count).step_by(VISIT_STEP) {
+            let state = self.state.lock();
+            let rest = state.children.get_range(first..).unwrap_or_default();
+            let step: Vec<_> = rest.iter().take(VISIT_STEP).cloned().collect();
+            drop(state);
+            for child in &step {
+                visitor(child);
+                unvisited.extend(child.children());
             }
         }
     }

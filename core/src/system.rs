@@ -1,7 +1,7 @@
 //! The actor system: starting it, spawning top-level actors, and shutting it down.
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout, timeout_at};
@@ -70,10 +70,8 @@ impl ActorSystem {
         }
         let checked = report.dispatchers.into_keys().collect();
         let system = Arc::new(SystemShared::new(name, settings, checked, dispatchers, seed)?);
-        let limit = system.settings.blocked_warning_after;
-        if limit.as_millis() > 0 && !system.dispatchers.is_single_runtime() {
-            let weak = Arc::downgrade(&system);
-            system.watchdog.start(limit, move |serial| warn_of_blocking(&weak, serial));
+        if !system.dispatchers.is_single_runtime() {
+            start_watchdog(&system);
         }
         Ok(Self(Spawner { children: system.root.clone(), system, lease: None }))
     }
@@ -169,6 +167,7 @@ impl ActorSystem {
             }
         }
         self.shared().watchdog.stop();
+        self.shared().monitor.set_running(false);
         self.shared().dispatchers.shutdown();
         Shutdown { aborted }
     }
@@ -188,17 +187,38 @@ impl ActorSystem {
     }
 }
 
-/// Logs that the actor `serial` is blocking its thread, if the actor still exists.
-fn warn_of_blocking(system: &Weak<SystemShared>, serial: u64) {
-    let Some(system) = system.upgrade() else { return };
-    let actors = system.root.descendants();
-    if let Some(actor) = actors.iter().find(|actor| actor.local_actor().id().serial == serial) {
-        tracing::warn!(
-            actor = &**actor.local_actor().path(),
-            longer_than = ?system.settings.blocked_warning_after,
-            "an actor is blocking a shared dispatcher; give it a thread-pool or pinned one"
-        );
+/// Starts the thread that looks for blocking and stuck actors, unless both warnings are off.
+fn start_watchdog(system: &Arc<SystemShared>) {
+    let SystemSettings { blocked_warning_after, stuck_warning_after, .. } = system.settings;
+    let warns_of_blocking = blocked_warning_after.as_millis() > 0;
+    let limit = if warns_of_blocking { blocked_warning_after } else { stuck_warning_after };
+    if limit.as_millis() == 0 {
+        return;
     }
+    let weak = Arc::downgrade(system);
+    let has_started = system.watchdog.start(limit, move |blocking| {
+        let Some(system) = weak.upgrade() else { return };
+        if !blocking.new.is_empty() {
+            system.root.visit(&mut |actor| {
+                if blocking.new.contains(&actor.local_actor().id().serial) {
+                    actor.start_monitoring();
+                    if warns_of_blocking {
+                        warn_of_blocking(actor.local_actor().path(), limit);
+                    }
+                }
+            });
+        }
+        system.monitor.check(&blocking.all);
+    });
+    system.monitor.set_running(has_started);
+}
+
+fn warn_of_blocking(actor: &str, longer_than: Duration) {
+    tracing::warn!(
+        actor,
+        ?longer_than,
+        "an actor is blocking a shared dispatcher; give it a thread-pool or pinned one"
+    );
 }
 
 impl fmt::Debug for ActorSystem {

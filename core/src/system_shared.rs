@@ -13,7 +13,7 @@ use crate::dispatch::watchdog::Watchdog;
 use crate::dispatch::{DispatchContext, DispatcherInstance, Dispatchers};
 use crate::error::Failure;
 use crate::mailbox::{BacklogWarnings, MailboxSettings, SharedMailbox};
-use crate::observe::MetricsRegistry;
+use crate::observe::{ActorMonitor, MetricsRegistry};
 use crate::settings::{DispatcherSpec, SystemSettings};
 use crate::sync::Lock;
 use crate::throttle::LogThrottle;
@@ -32,6 +32,7 @@ pub(crate) struct SystemShared {
     pub(crate) slow_stop_log: LogThrottle,
     pub(crate) backlog_warnings: BacklogWarnings,
     pub(crate) watchdog: Watchdog,
+    pub(crate) monitor: ActorMonitor,
     pub(crate) metrics: MetricsRegistry,
     /// The address of the node. The network sets it, so a local system has none.
     pub(crate) address: OnceLock<String>,
@@ -77,6 +78,7 @@ impl SystemShared {
             slow_stop_log: LogThrottle::new(20, Duration::from_secs(60)),
             backlog_warnings: BacklogWarnings::new(settings.mailbox_warning_size),
             watchdog: Watchdog::default(),
+            monitor: ActorMonitor::new(settings.stuck_warning_after),
             metrics: MetricsRegistry::default(),
             address: OnceLock::new(),
             internal: Arc::new(internal.map_err(|failure| config_error(failure.to_string()))?),

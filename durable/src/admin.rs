@@ -202,7 +202,7 @@ pub(crate) async fn read_projection_lags(
 }
 
 fn read_json(stored: &StoredValue) -> Option<Json> {
-    ciborium::from_reader(&stored.bytes[..]).ok().map(to_json)
+    ciborium::from_reader(stored.cbor()).ok().map(to_json)
 }
 
 /// JSON has only texts as keys, so any other key is written as its own JSON.

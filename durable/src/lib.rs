@@ -15,6 +15,7 @@ mod runtime;
 mod settings;
 mod shard;
 mod store;
+mod traced_value;
 mod value;
 
 pub use admin::{

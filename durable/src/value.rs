@@ -27,7 +27,7 @@ impl Stored<'_> {
     /// # Errors
     /// Fails if the value is not a `T`, or has a field that `T` would drop.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        Ok(from_cbor(&self.value.bytes)?)
+        Ok(from_cbor(self.value.cbor())?)
     }
 }
 
@@ -95,7 +95,7 @@ impl ValueCodec {
             if version > newest {
                 Err(format!("this node reads versions up to {newest}"))
             } else if version == versions.written {
-                from_cbor(&value.bytes)
+                from_cbor(value.cbor())
             } else {
                 upgrade(Stored { value }).map_err(|failure| failure.to_string())
             }

@@ -51,6 +51,7 @@
 //! | `entities`, on by default | `Node::entities` and `Node::singleton`, with Raft and its store |
 //! | `durable`, on by default | `Node::durable` and `Node::projection`, with the SQLite store |
 //! | `postgres` | The PostgreSQL store |
+//! | `opentelemetry` | Traces for OpenTelemetry, which `App` exports as the `OTEL_*` variables say |
 //! | `simulator` | `testkit::Simulation`, for `dev-dependencies` |
 
 #[cfg(feature = "durable")]
@@ -66,6 +67,7 @@ mod echo;
 mod entities;
 mod error;
 mod http;
+mod inspect;
 mod json_message;
 mod metrics;
 mod node;

@@ -20,6 +20,7 @@ use serde::de::DeserializeOwned;
 use crate::durable::NodeStore;
 use crate::error::LeaveError;
 use crate::http::{HttpListener, HttpRegistry, HttpServer};
+use crate::inspect::{ProblemSources, start_inspector};
 use crate::metrics::NodeMetrics;
 
 /// An actor system that is a member of a cluster.
@@ -40,6 +41,8 @@ struct NodeInner {
     metrics: Option<Arc<NodeMetrics>>,
     #[cfg(feature = "durable")]
     durable: std::sync::OnceLock<Arc<DurableRuntime>>,
+    #[cfg(feature = "durable")]
+    problem_sources: Arc<ProblemSources>,
     leave_delay: Duration,
     leave_timeout: Duration,
 }
@@ -64,10 +67,13 @@ impl Node {
         let http_registry = Arc::<HttpRegistry>::default();
         let Telemetry { listener, metrics } = telemetry;
         debug_assert!(listener.is_none() || metrics.is_some(), "the HTTP server needs metrics");
+        let problem_sources = ProblemSources::new(system.clone(), cluster.clone());
+        start_inspector(problem_sources.clone());
         let mut server = None;
         if let Some(metrics) = metrics.clone() {
             tokio::spawn(metrics.clone().run_upkeep(cluster.clone()));
             if let Some(listener) = listener {
+                let _ = problem_sources.http.set(metrics.http_counters());
                 server = Some(listener.serve(metrics, cluster.clone(), http_registry.clone()));
             }
         }
@@ -81,6 +87,8 @@ impl Node {
             metrics,
             #[cfg(feature = "durable")]
             durable: std::sync::OnceLock::new(),
+            #[cfg(feature = "durable")]
+            problem_sources,
             leave_delay,
             leave_timeout,
         }))
@@ -95,6 +103,7 @@ impl Node {
             if let Some(metrics) = &self.0.metrics {
                 metrics.observe_durable(&runtime);
             }
+            let _ = self.0.problem_sources.durable.set(Arc::downgrade(&runtime));
             let _ = self.0.durable.set(runtime);
         }
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use airside_cluster::{Cluster, Member};
 use airside_core::ActorRef;
 use airside_core::internal::actors::actor_handle;
+use airside_core::internal::inspection::{Activity, ActorReport};
 use serde::{Deserialize, Serialize};
 
 /// The body of `GET /members`.
@@ -138,4 +139,70 @@ impl TypeShards {
     pub(crate) fn moving(&self) -> usize {
         self.shards.saturating_sub(self.owners.values().sum())
     }
+}
+
+/// The body of `GET /actors`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ActorsReport {
+    pub(crate) actors: Vec<ActorRow>,
+    pub(crate) unanswered: Vec<UnansweredMember>,
+}
+
+/// One actor. Nodes also send it to each other, so its names are wire format.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ActorRow {
+    pub(crate) path: String,
+    pub(crate) node: String,
+    pub(crate) kind: String,
+    pub(crate) depth: u64,
+    pub(crate) handled: u64,
+    /// How long the actor has been in `activity`.
+    pub(crate) busy_ms: u64,
+    /// `handler`, `start` or `stop`.
+    pub(crate) activity: Option<String>,
+    /// The target of an ask that the actor waits for.
+    pub(crate) waits_for: Option<String>,
+}
+
+impl ActorRow {
+    pub(crate) fn new(report: &ActorReport, node: &str) -> Self {
+        let name = |activity| match activity {
+            Activity::Start => "start",
+            Activity::Handler => "handler",
+            Activity::Stop => "stop",
+        };
+        Self {
+            path: report.path.clone(),
+            node: node.to_owned(),
+            kind: report.kind.clone(),
+            depth: report.depth as u64,
+            handled: report.handled,
+            busy_ms: report.busy.as_millis() as u64,
+            activity: report.activity.map(|activity| name(activity).to_owned()),
+            waits_for: report.waits_for.clone(),
+        }
+    }
+}
+
+/// A member that a report leaves out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct UnansweredMember {
+    pub(crate) node: String,
+    pub(crate) reason: String,
+}
+
+/// The body of `POST /actors/kill`. A row of `GET /actors` is a valid one.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct KillRequest {
+    pub(crate) node: Option<String>,
+    pub(crate) path: String,
+}
+
+/// The answer to `POST /actors/kill`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct KillReport {
+    pub(crate) node: String,
+    pub(crate) path: String,
+    #[serde(rename = "terminated")]
+    pub(crate) has_terminated: bool,
 }

@@ -97,6 +97,7 @@ impl Cluster {
         Ok(Self {
             context,
             system,
+            system_actors,
             kinds,
             receptionist,
             hosted_routees,

@@ -3,13 +3,14 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use airside_core::internal::actors::root;
 use airside_core::internal::delivery::DeliveryError;
-use airside_core::{ActorRef, AskError, ErrorKind, RemoteMessage};
+use airside_core::{Actor, ActorRef, AskError, ErrorKind, Props, RemoteMessage, SpawnError};
 use airside_remote::{Address, NodeId};
 use tokio::time::{sleep, timeout};
 
 use super::{Cluster, run_on};
-use crate::membership::{MembershipCommand, discover};
+use crate::membership::{Member, MembershipCommand, discover};
 use crate::receptionist::find;
 
 /// The pause before a lookup tries again, when the node cannot be reached.
@@ -19,6 +20,27 @@ impl Cluster {
     /// Lets peers look `actor` up by its path.
     pub fn expose<M: RemoteMessage>(&self, actor: &ActorRef<M>) {
         self.receptionist.expose(&self.context, actor);
+    }
+
+    /// Spawns and exposes an actor that runs on the network thread, so that it answers even if the
+    /// users' actors block all their threads. It must neither block nor run user code.
+    pub fn spawn_system_actor<A: Actor, M: RemoteMessage>(
+        &self,
+        name: &str,
+        props: Props<A>,
+        to_message: fn(M) -> A::Message,
+    ) -> Result<(), SpawnError> {
+        self.expose(&root(&self.system_actors).spawn_internal(name, props)?.map(to_message));
+        Ok(())
+    }
+
+    /// Returns the actor that `member` has exposed at `path`. It tries only once.
+    pub async fn find_on<M: RemoteMessage>(
+        &self,
+        member: &Member,
+        path: &str,
+    ) -> Result<ActorRef<M>, AskError> {
+        find(&self.context, &member.id, path, Duration::MAX).await
     }
 
     /// Returns the actor that the node at `address` has exposed at `path`. While the node cannot be

@@ -34,6 +34,8 @@ use crate::topics::PubSub;
 pub struct Cluster {
     context: ClusterContext,
     system: ActorSystem,
+    /// The actors that run on the network thread.
+    system_actors: ActorSystem,
     kinds: Kinds,
     receptionist: Receptionist,
     hosted_routees: Arc<HostedRoutees>,

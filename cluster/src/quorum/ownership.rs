@@ -27,6 +27,8 @@ pub(super) struct OwnershipInner {
     /// The Raft group that `table` came from. It is `None` until the first table has come.
     pub(super) group: Option<GroupId>,
     pub(super) leader: Option<Address>,
+    /// Whether a leader answers, and this node, if it is a voter, votes and has caught up.
+    pub(super) has_joined: bool,
     pub(super) voter_health: BTreeMap<Address, VoterHealth>,
     /// This node's lease. It is set only after the quorum has confirmed it, and `table` is then at
     /// least as new as that confirmation.
@@ -90,6 +92,10 @@ impl OwnershipState {
     /// The leader that last answered this node, unless a call to it has failed since.
     pub(crate) fn leader(&self) -> Option<Address> {
         self.inner.read(|state| state.leader.clone())
+    }
+
+    pub(crate) fn has_joined(&self) -> bool {
+        self.inner.read(|state| state.has_joined)
     }
 
     /// The health of the voters, as the leader has reported it or as this node sees it.

@@ -218,6 +218,11 @@ impl Sharding {
         self.quorum.ownership_state.leader().map(String::from)
     }
 
+    /// Returns whether a leader answers, and this node, if it is a voter, votes and has caught up.
+    pub fn has_joined_quorum(&self) -> bool {
+        self.quorum.ownership_state.has_joined()
+    }
+
     /// Reports which nodes own the shards of each entity type.
     pub fn ownership(&self) -> OwnershipReport {
         let voters = self.settings.quorum.voters.iter().map(ToString::to_string);

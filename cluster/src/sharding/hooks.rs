@@ -26,11 +26,11 @@ pub trait ShardHooks<M>: Send + Sync {
 pub struct LocalEntities<M>(pub(super) Weak<Shard<M>>);
 
 impl<M: EntityMessage> LocalEntities<M> {
-    /// Sends `message` to the entity `id` without encoding it. If the shard is being handed off,
-    /// the message is dropped.
+    /// Sends `message` to the entity `id` without encoding it, and without a trace. If the shard is
+    /// being handed off, the message is dropped.
     pub fn tell(&self, id: &str, message: M) {
         if let Some(shard) = self.0.upgrade() {
-            let _ = shard.deliver(id, Envelope::new(message), None);
+            let _ = shard.deliver(id, Envelope { message, ask: 0, metadata: None }, None);
         }
     }
 }

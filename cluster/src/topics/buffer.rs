@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::{Context, Poll, Waker, ready};
 use std::vec;
 
+use airside_core::internal::trace::TraceParent;
 use airside_core::internal::util::Lock;
 use slab::Slab;
 use tokio::sync::Notify;
@@ -70,8 +71,14 @@ struct BufferState<T> {
     is_closed: bool,
 }
 
+/// Messages that were pushed together.
+struct Batch<T> {
+    messages: Vec<T>,
+    trace: Option<Box<TraceParent>>,
+}
+
 struct Entry<T> {
-    content: Result<Arc<Vec<T>>, Gap>,
+    content: Result<Arc<Batch<T>>, Gap>,
     bytes: usize,
     /// How many readers have yet to take this entry.
     unread: usize,
@@ -79,7 +86,7 @@ struct Entry<T> {
 
 impl<T> Entry<T> {
     fn messages(&self) -> usize {
-        self.content.as_ref().map_or(1, |batch| batch.len())
+        self.content.as_ref().map_or(1, |batch| batch.messages.len())
     }
 }
 
@@ -147,16 +154,26 @@ impl<T> Buffer<T> {
 
     /// Adds messages whose encoded size is `encoded_size` in total. There must be at least one.
     pub(super) fn push(&self, batch: Vec<T>, encoded_size: usize) -> Wakeups<T> {
-        debug_assert!(!batch.is_empty());
-        let bytes = encoded_size + batch.capacity() * size_of::<T>();
-        self.push_entry(Ok(Arc::new(batch)), bytes)
+        self.push_traced(batch, encoded_size, None)
+    }
+
+    /// Does the same as `push`, for messages that may have been published in a trace.
+    pub(super) fn push_traced(
+        &self,
+        messages: Vec<T>,
+        encoded_size: usize,
+        trace: Option<TraceParent>,
+    ) -> Wakeups<T> {
+        debug_assert!(!messages.is_empty());
+        let bytes = encoded_size + messages.capacity() * size_of::<T>();
+        self.push_entry(Ok(Arc::new(Batch { messages, trace: trace.map(Box::new) })), bytes)
     }
 
     pub(super) fn push_gap(&self, gap: Gap) -> Wakeups<T> {
         self.push_entry(Err(gap), 0)
     }
 
-    fn push_entry(&self, content: Result<Arc<Vec<T>>, Gap>, bytes: usize) -> Wakeups<T> {
+    fn push_entry(&self, content: Result<Arc<Batch<T>>, Gap>, bytes: usize) -> Wakeups<T> {
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let entry = Entry { content, bytes: bytes + size_of::<Entry<T>>(), unread: state.readers };
@@ -250,7 +267,7 @@ impl<T> Reader<T> {
         (wakeups, waker)
     }
 
-    fn poll_entry(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Arc<Vec<T>>, Gap>>> {
+    fn poll_entry(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Arc<Batch<T>>, Gap>>> {
         if let Some(gap) = self.first_gap.take() {
             return Poll::Ready(Some(Err(gap)));
         }
@@ -288,17 +305,17 @@ impl<T> Reader<T> {
 enum TakenBatch<T> {
     /// Other readers have the batch too, so each message is cloned.
     Shared {
-        messages: Arc<Vec<T>>,
+        batch: Arc<Batch<T>>,
         next: usize,
     },
     Owned(Box<vec::IntoIter<T>>),
 }
 
 impl<T: Clone> TakenBatch<T> {
-    fn new(messages: Arc<Vec<T>>) -> Self {
-        match Arc::try_unwrap(messages) {
-            Ok(messages) => Self::Owned(Box::new(messages.into_iter())),
-            Err(messages) => Self::Shared { messages, next: 0 },
+    fn new(batch: Arc<Batch<T>>) -> Self {
+        match Arc::try_unwrap(batch) {
+            Ok(batch) => Self::Owned(Box::new(batch.messages.into_iter())),
+            Err(batch) => Self::Shared { batch, next: 0 },
         }
     }
 
@@ -306,9 +323,9 @@ impl<T: Clone> TakenBatch<T> {
     #[inline]
     fn take(&mut self) -> (T, bool) {
         match self {
-            Self::Shared { messages, next } => {
+            Self::Shared { batch, next } => {
                 *next += 1;
-                (messages[*next - 1].clone(), *next == messages.len())
+                (batch.messages[*next - 1].clone(), *next == batch.messages.len())
             }
             Self::Owned(messages) => {
                 (messages.next().expect("an empty batch is not kept"), messages.len() == 0)
@@ -321,6 +338,16 @@ impl<T: Clone> Reader<T> {
     /// Returns the next message or gap, or `None` at the end of a closed buffer.
     #[inline]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T, Gap>>> {
+        self.poll_traced(cx, |_| {})
+    }
+
+    /// Does the same as `poll_next`, and calls `on_trace` if the message was published in a trace.
+    #[inline]
+    pub(super) fn poll_traced(
+        &mut self,
+        cx: &mut Context<'_>,
+        on_trace: impl FnOnce(&TraceParent),
+    ) -> Poll<Option<Result<T, Gap>>> {
         let batch = match &mut self.batch {
             Some(batch) => batch,
             None => {
@@ -329,7 +356,12 @@ impl<T: Clone> Reader<T> {
                 let content = ready!(self.poll_entry(cx));
                 task_budget.made_progress();
                 match content {
-                    Some(Ok(batch)) => self.batch.insert(TakenBatch::new(batch)),
+                    Some(Ok(batch)) => {
+                        if let Some(trace) = &batch.trace {
+                            on_trace(trace);
+                        }
+                        self.batch.insert(TakenBatch::new(batch))
+                    }
                     Some(Err(gap)) => {
                         self.buffer.budget.gaps.fetch_add(1, Relaxed);
                         return Poll::Ready(Some(Err(gap)));

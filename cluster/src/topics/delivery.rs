@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use airside_core::Codec;
+use airside_core::internal::trace::TraceParent;
 use airside_remote::{Address, Chunk, NodeId, codec_of};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::yield_now;
 
 use super::announcer::Announcer;
 use super::bucket::Bucket;
-use super::encoded::{EncodedValue, TopicName};
+use super::encoded::{EncodedBatch, EncodedValue, TopicName};
 use super::error::TopicError;
 use super::gap::Gap;
 use super::pubsub::{ConnectionId, PubSub};
@@ -61,6 +62,8 @@ struct InboundPublications {
     /// The version of this node's interests that the peer followed when it sent the next message.
     version: u64,
     topic: Option<InboundTopic>,
+    /// The trace of the next message.
+    trace: Option<TraceParent>,
     /// Whether the peer has gone silent, the subscribers have had a gap, and nothing has come since.
     is_silence_reported: bool,
     has_ended: bool,
@@ -141,6 +144,7 @@ impl InboundPublications {
             records: RecordReader::default(),
             version,
             topic: None,
+            trace: None,
             is_silence_reported: false,
             has_ended: false,
         }
@@ -161,6 +165,7 @@ impl InboundPublications {
                 self.flush(&mut batch, pubsub);
                 // The record may have named a topic, so the next messages have no known topic.
                 self.topic = None;
+                self.trace = None;
                 let warning = format!("skipped an unreadable publication of {}", self.peer.address);
                 pubsub.cluster.network.warn_throttled(warning);
                 pubsub.report_gap_to_all(Gap::Undecodable);
@@ -184,7 +189,11 @@ impl InboundPublications {
                 let codec = self.topic.as_ref().ok_or(UnreadableRecord)?.codec;
                 let schema_hash = u32::from_le_bytes(schema_hash);
                 batch.push(EncodedValue { codec, schema_hash, body });
+                if self.trace.is_some() {
+                    self.flush(batch, pubsub);
+                }
             }
+            PublicationHeader::Trace => self.trace = TraceParent::from_bytes(body),
             PublicationHeader::Topic { name, message_type, codec } => {
                 self.topic = Some(InboundTopic {
                     name: TopicName::new(name),
@@ -206,13 +215,20 @@ impl InboundPublications {
         Ok(())
     }
 
-    fn flush(&self, batch: &mut Vec<EncodedValue<&[u8]>>, pubsub: &PubSub) {
+    fn flush(&mut self, batch: &mut Vec<EncodedValue<&[u8]>>, pubsub: &PubSub) {
         let Some(topic) = self.topic.as_ref().filter(|_| !batch.is_empty()) else { return };
+        let trace = self.trace.take();
         pubsub.received.fetch_add(batch.len() as u64, Relaxed);
         let buffer = pubsub.subscriptions.lock().buffer_as_of(&topic.name, self.version);
         if let Some(buffer) = buffer {
             let source = self.peer.address.as_str();
-            pubsub.deliver(&*buffer, &topic.name, &topic.message_type, batch, source);
+            pubsub.deliver(
+                &*buffer,
+                &topic.name,
+                &topic.message_type,
+                EncodedBatch { messages: batch, trace },
+                source,
+            );
         }
         batch.clear();
     }
@@ -232,11 +248,11 @@ impl PubSub {
         buffer: &dyn AnyBuffer,
         topic: &TopicName,
         message_type: &str,
-        messages: &[EncodedValue<&[u8]>],
+        batch: EncodedBatch<'_>,
         source: &str,
     ) {
         let delivered = if message_type == buffer.message_type() {
-            buffer.push_encoded(messages, &self.resolver)
+            buffer.push_encoded(batch, &self.resolver)
         } else {
             buffer.report_gap(Gap::WrongType);
             Err(TopicError::wrong_type("topic", &topic.text, buffer.message_type(), message_type))

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use airside_core::internal::trace::{TraceParent, current_parent};
 use airside_core::internal::wire::{RefResolver, SerializedMessage, decode, encode};
 use airside_core::{Codec, RemoteMessage};
 use serde::Serialize;
@@ -63,6 +64,13 @@ impl<Body: AsRef<[u8]>> EncodedValue<Body> {
     }
 }
 
+/// Consecutive messages of one topic.
+pub(super) struct EncodedBatch<'a> {
+    pub(super) messages: &'a [EncodedValue<&'a [u8]>],
+    /// A traced message is alone in its batch.
+    pub(super) trace: Option<TraceParent>,
+}
+
 /// The name of a topic, with its bucket.
 #[derive(Clone, Debug)]
 pub(super) struct TopicName {
@@ -86,6 +94,7 @@ pub struct Publication {
     pub(super) topic: TopicName,
     pub(super) message_type: &'static str,
     pub(super) message: EncodedValue,
+    pub(super) trace: Option<TraceParent>,
 }
 
 impl Publication {
@@ -101,6 +110,6 @@ impl Publication {
     ) -> Result<Self, TopicError> {
         topic.check()?;
         let message = EncodedValue::new(message, M::CODEC, MAX_MESSAGE, resolver)?;
-        Ok(Self { topic, message_type: M::NAME, message })
+        Ok(Self { topic, message_type: M::NAME, message, trace: current_parent() })
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use airside_core::ActorRef;
 use airside_core::internal::delivery::{RequestGuard, send_holding};
+use airside_core::internal::trace::continuing;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
@@ -36,10 +37,10 @@ pub(super) async fn forward<M: Clone, A: Send + 'static>(
     let window = Arc::new(Semaphore::new(WINDOW));
     let mut owed_gap = None;
     while let Ok(permit) = window.clone().acquire_owned().await {
-        let item = match owed_gap.take() {
-            Some(gap) => Err(gap),
-            None => match subscription.next().await {
-                Some(item) => item,
+        let (item, trace) = match owed_gap.take() {
+            Some(gap) => (Err(gap), None),
+            None => match subscription.next_traced().await {
+                Some(next) => next,
                 None => return,
             },
         };
@@ -49,7 +50,12 @@ pub(super) async fn forward<M: Clone, A: Send + 'static>(
             owed_gap = gap.is_none().then_some(Gap::Undecodable);
             continue;
         };
-        if send_holding(&actor, message, WindowPermit { _permit: permit }).await.is_err() {
+        let sending = send_holding(&actor, message, WindowPermit { _permit: permit });
+        let sent = match trace {
+            Some(trace) => Box::pin(continuing(trace, sending)).await,
+            None => sending.await,
+        };
+        if sent.is_err() {
             owed_gap = gap.or(Some(Gap::Lagged));
             sleep(RETRY_PAUSE).await;
         }

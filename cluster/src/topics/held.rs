@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use airside_core::RemoteMessage;
 
-use super::encoded::{Publication, TopicName};
+use super::encoded::{EncodedBatch, Publication, TopicName};
 use super::error::TopicError;
 use super::gap::Gap;
 use super::pubsub::PubSub;
@@ -54,10 +54,11 @@ impl HeldPublications {
             // This fails only on a node that is leaving. Its `End` record was marked incomplete,
             // because this value existed, so the other nodes give their subscribers a gap.
             let _ = pubsub.outboxes.publish(&publication);
-            let Publication { topic, message_type, message } = publication;
+            let Publication { topic, message_type, message, trace } = publication;
             let buffer = pubsub.subscriptions.lock().buffer(&topic);
             if let Some(buffer) = buffer {
-                pubsub.deliver(&*buffer, &topic, message_type, &[message.borrowed()], "this node");
+                let batch = EncodedBatch { messages: &[message.borrowed()], trace };
+                pubsub.deliver(&*buffer, &topic, message_type, batch, "this node");
             }
         }
     }

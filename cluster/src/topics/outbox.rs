@@ -93,7 +93,7 @@ impl Outbox {
     }
 
     pub(super) fn offer(&mut self, publication: &Publication) -> OfferOutcome {
-        let Publication { topic, message_type, message } = publication;
+        let Publication { topic, message_type, message, trace } = publication;
         if !self.wants(topic.bucket) {
             return OfferOutcome::NotWanted;
         }
@@ -119,6 +119,11 @@ impl Outbox {
             self.write(&header);
             self.current_topic =
                 Some(CurrentTopic { name: topic.text.clone(), message_type, codec });
+        }
+        if let Some(trace) = trace {
+            let mut record = Vec::new();
+            write_record(&mut record, &PublicationHeader::Trace, &trace.to_bytes());
+            self.append(&record);
         }
         self.append(&message_prefix(message.schema_hash, &message.body));
         self.append(&message.body);

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::bucket::Bucket;
 use super::buffer::{Buffer, BufferBudget};
-use super::encoded::{EncodedValue, TopicName};
+use super::encoded::{EncodedBatch, TopicName};
 use super::error::TopicError;
 use super::gap::Gap;
 use super::pubsub::ConnectionId;
@@ -25,7 +25,7 @@ pub(super) trait AnyBuffer: Any + Send + Sync {
     /// first such error is returned.
     fn push_encoded(
         &self,
-        messages: &[EncodedValue<&[u8]>],
+        encoded: EncodedBatch<'_>,
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<(), TopicError>;
 
@@ -43,9 +43,10 @@ impl<M: RemoteMessage + Sync> AnyBuffer for Buffer<M> {
 
     fn push_encoded(
         &self,
-        messages: &[EncodedValue<&[u8]>],
+        encoded: EncodedBatch<'_>,
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<(), TopicError> {
+        let EncodedBatch { messages, trace } = encoded;
         let mut result = Ok(());
         let mut batch = Vec::with_capacity(messages.len());
         let mut batch_size = 0;
@@ -66,7 +67,7 @@ impl<M: RemoteMessage + Sync> AnyBuffer for Buffer<M> {
             }
         }
         if !batch.is_empty() {
-            drop(self.push(batch, batch_size));
+            drop(self.push_traced(batch, batch_size, trace));
         }
         result
     }

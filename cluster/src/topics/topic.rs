@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use airside_core::internal::trace::TraceParent;
 use airside_core::{ActorRef, RemoteMessage};
 use futures_util::Stream;
 use tokio::task::coop;
@@ -55,7 +56,7 @@ impl<M: RemoteMessage + Clone + Sync> Topic<M> {
         let publication = Publication::new(self.name.clone(), &message, &self.pubsub.resolver)?;
         let buffer = self.local_buffer()?;
         self.pubsub.outboxes.publish(&publication)?;
-        push(buffer, message, &publication);
+        push(buffer, message, publication);
         Ok(())
     }
 
@@ -76,7 +77,7 @@ impl<M: RemoteMessage + Clone + Sync> Topic<M> {
         self.pubsub.wait_until_joined().await;
         let buffer = self.local_buffer()?;
         self.pubsub.outboxes.publish_when_ready(&publication).await?;
-        push(buffer, message, &publication);
+        push(buffer, message, publication);
         Ok(())
     }
 
@@ -140,9 +141,9 @@ impl<M: RemoteMessage + Clone + Sync> Topic<M> {
     }
 }
 
-fn push<M>(buffer: Option<Arc<Buffer<M>>>, message: M, publication: &Publication) {
+fn push<M>(buffer: Option<Arc<Buffer<M>>>, message: M, publication: Publication) {
     if let Some(buffer) = buffer {
-        drop(buffer.push(vec![message], publication.message.body.len()));
+        drop(buffer.push_traced(vec![message], publication.message.body.len(), publication.trace));
     }
 }
 
@@ -172,6 +173,13 @@ impl<M: Clone> Subscription<M> {
     /// Dropping the future loses nothing.
     pub async fn next(&mut self) -> Option<Result<M, Gap>> {
         poll_fn(|cx| self.reader.poll_next(cx)).await
+    }
+
+    /// Does the same as `next`, and also returns the trace of the message's publisher.
+    pub(super) async fn next_traced(&mut self) -> Option<(Result<M, Gap>, Option<TraceParent>)> {
+        let mut trace = None;
+        let item = poll_fn(|cx| self.reader.poll_traced(cx, |it| trace = Some(it.clone()))).await?;
+        Some((item, trace))
     }
 }
 

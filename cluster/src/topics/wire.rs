@@ -40,6 +40,8 @@ pub(super) enum PublicationHeader<'a> {
     /// The last record. The sender is leaving. If `is_complete`, it has sent everything that it
     /// has published.
     End { is_complete: bool },
+    /// The body is the encoded `TraceParent` of the next message.
+    Trace,
 }
 
 /// The header of a record on the channel of announcements.

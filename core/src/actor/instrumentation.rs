@@ -6,22 +6,22 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::cell::ActorCell;
 use super::time_limits::within;
 use crate::error::Failure;
-use crate::observe::{ActorMetrics, Trace};
+use crate::observe::{ActorMetrics, Trace, TracedHandler};
+use crate::reference::{ActorHandle, LocalActor};
 
 /// The tracing, timing and time limit for one call of a handler.
-///
-/// It does not hold the actor's cell, whose reference count shares a cache line with the mailbox.
-pub(super) struct HandlerInstrumentation {
-    /// The message's trace, and the actor's path.
-    pub(super) trace: Option<(Trace, Arc<str>)>,
+pub(super) struct HandlerInstrumentation<M> {
+    /// Only a traced handler holds the cell, whose reference count is in the mailbox's cache line.
+    pub(super) trace: Option<(Trace, Arc<ActorCell<M>>)>,
     /// `Some` if the handler is timed.
     pub(super) metrics: Option<Arc<ActorMetrics>>,
     pub(super) limit: Option<Duration>,
 }
 
-impl HandlerInstrumentation {
+impl<M: Send + 'static> HandlerInstrumentation<M> {
     pub(super) async fn instrument(
         self,
         handler: impl Future<Output = Result<(), Failure>>,
@@ -31,7 +31,12 @@ impl HandlerInstrumentation {
         let handler = within(limit, "handler", handler);
         let began = Instant::now();
         let outcome = match trace {
-            Some((trace, path)) => trace.run_handler(&path, handler).await,
+            Some((trace, cell)) => {
+                let actor =
+                    TracedHandler { path: &cell.path, kind: cell.kind(), node: cell.node() };
+                // The box keeps the future of a handler that is only timed small.
+                Box::pin(trace.run_handler(actor, handler)).await
+            }
             None => handler.await,
         };
         if let Some(metrics) = metrics {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::cell::ActorCell;
+use super::cell::{ActorCell, Phase};
 use super::props::ActorFactory;
 use super::start_failure::failing_late_asks;
 use super::stopped_hook::run_stopped_hook;
@@ -61,6 +61,7 @@ pub(super) fn run<A: Actor>(ctx: Context<A>, props: Props<A>) -> impl Future<Out
 async fn start_instance<A: Actor>(running: &mut RunningActor<A>) -> Result<(), Failure> {
     let RunningActor { instance, props, ctx } = running;
     let cell = ctx.inbox.cell.clone();
+    cell.set_phase(Phase::Starting);
     let limit = ctx.inbox.time_limits().start;
     let mut last_failure = ctx.inbox.take_start_failure();
     let outcome = {
@@ -75,7 +76,7 @@ async fn start_instance<A: Actor>(running: &mut RunningActor<A>) -> Result<(), F
         failing_late_asks(&cell, last_failure.as_deref_mut(), start).await
     };
     match outcome {
-        Ok(()) => cell.set_ready(true),
+        Ok(()) => cell.set_phase(Phase::Ready),
         Err(_) => ctx.inbox.restore_start_failure(last_failure),
     }
     outcome
@@ -125,8 +126,8 @@ async fn handle_exit<A: Actor>(
 ) -> Option<StopReason> {
     let RunningActor { instance, props, ctx } = running;
     let cell = ctx.inbox.cell.clone();
-    let has_started = cell.has_started_instance();
-    cell.set_ready(false);
+    let has_started = cell.phase() == Phase::Ready;
+    cell.set_phase(Phase::WithoutInstance);
 
     let mut directive = Directive::Stop;
     if let StopReason::Failed(cause) = &reason {
@@ -143,7 +144,11 @@ async fn handle_exit<A: Actor>(
     }
 
     match directive {
-        Directive::Restart(_) => ctx.inbox.reset_for_restart(&ask_error_for(&reason)),
+        Directive::Restart(_) => {
+            ctx.inbox.reset_for_restart(&ask_error_for(&reason));
+            // This ends the last activity, and the mailbox may grow until the next instance runs.
+            cell.monitor();
+        }
         Directive::Stop | Directive::Escalate => ctx.inbox.close(),
     }
     let mut start_failure = ctx.inbox.take_start_failure();

@@ -10,7 +10,7 @@ use futures_util::future::{Either, select};
 use tokio::time::sleep_until;
 
 use super::Actor;
-use super::cell::ActorCell;
+use super::cell::{ActorCell, Phase};
 use super::supervised::{SupervisedFuture, ask_error_for};
 use super::time_limits::within;
 use crate::mailbox::Signal;
@@ -26,6 +26,7 @@ pub(super) async fn run_stopped_hook<A: Actor>(
     limit: Option<Duration>,
 ) -> bool {
     let Some(actor) = instance.as_mut() else { return false };
+    cell.set_phase(Phase::Stopping);
     let mut is_cancelled = false;
     let hook = async {
         let until_killed = pin!(async {
@@ -45,6 +46,7 @@ pub(super) async fn run_stopped_hook<A: Actor>(
         tracing::error!(actor = &*cell.path, cause, "the stopped hook failed");
     }
     current_actor::discard(instance.take(), 0, &ask_error_for(reason));
+    cell.set_phase(Phase::WithoutInstance);
     is_cancelled
 }
 

@@ -51,6 +51,8 @@ where
         let DispatchContext { watched: is_watched, steals_work, .. } = *cell.dispatch;
         if is_watched {
             cell.system.watchdog.begin_turn(cell.serial);
+        } else if cell.dispatch.may_block() {
+            cell.monitor();
         }
         let (polled, cell) =
             current_actor::as_actor(Some(cell), || poll_once(this.work, cx, is_cancelled));
@@ -58,6 +60,9 @@ where
         let cell = this.cell.insert(cell.downcast().expect(CELL_RETURNED));
         if is_watched {
             Watchdog::end_turn();
+        }
+        if polled.is_pending() && cell.activity_id().is_some() {
+            cell.monitor();
         }
         if steals_work && polled.is_pending() {
             budget::spend_all(cx);

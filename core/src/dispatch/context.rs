@@ -40,6 +40,12 @@ impl DispatchContext {
         self.lease.as_ref().is_some_and(|lease| !lease.is_valid())
     }
 
+    /// Returns whether the actor runs on threads that it may block, and that no watchdog checks.
+    #[inline]
+    pub(crate) fn may_block(&self) -> bool {
+        matches!(self.task_spawner, TaskSpawner::Turns { .. }) && !self.inline
+    }
+
     /// Yields the thread, so that other actors and tasks can run.
     pub(crate) async fn end_turn(&self) {
         if !matches!(self.task_spawner, TaskSpawner::Turns { .. }) {

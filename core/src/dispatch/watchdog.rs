@@ -11,8 +11,17 @@ use std::time::Duration;
 
 use crate::sync::Lock;
 
-/// How many times the watchdog checks the workers within the time limit.
+/// How many times the watchdog checks the workers within the time limit, at least.
 const CHECKS_PER_LIMIT: u32 = 2;
+const LONGEST_PERIOD: Duration = Duration::from_millis(500);
+
+/// The serials of the actors whose present turn has reached the time limit.
+#[derive(Default)]
+pub(crate) struct BlockingActors {
+    pub(crate) all: Vec<u64>,
+    /// The turns of these actors have reached the limit since the last check.
+    pub(crate) new: Vec<u64>,
+}
 
 /// What one worker thread is doing. Only that thread writes to its status.
 #[derive(Default)]
@@ -58,25 +67,30 @@ pub(crate) struct Watchdog {
 }
 
 impl Watchdog {
-    /// Starts the watchdog thread. For each turn that runs for at least `limit`, the thread calls
-    /// `report` once, with the serial of the actor.
-    pub(crate) fn start(&self, limit: Duration, report: impl Fn(u64) + Send + 'static) {
+    /// Starts the watchdog thread, which calls `report` after each check for turns that have run for
+    /// `limit`. Returns whether the thread has started.
+    pub(crate) fn start(
+        &self,
+        limit: Duration,
+        report: impl Fn(BlockingActors) + Send + 'static,
+    ) -> bool {
         let (running, stopped) = channel();
         let workers = self.workers.clone();
+        let period = LONGEST_PERIOD.min(limit / CHECKS_PER_LIMIT);
+        let checks = limit.div_duration_f64(period).round() as u32;
         let watch = move || {
-            while stopped.recv_timeout(limit / CHECKS_PER_LIMIT) == Err(RecvTimeoutError::Timeout) {
-                for serial in find_blocked_actors(&workers) {
-                    report(serial);
-                }
+            while stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
+                report(find_blocking_actors(&workers, checks));
             }
         };
         match std::thread::Builder::new().name("airside-watchdog".into()).spawn(watch) {
             Ok(_) => *self.running.lock() = Some(running),
             Err(error) => tracing::warn!(
                 %error,
-                "cannot start the watchdog thread; blocking handlers will not be reported"
+                "cannot start the watchdog thread; stuck actors will not be reported"
             ),
         }
+        self.running.lock().is_some()
     }
 
     pub(crate) fn stop(&self) {
@@ -121,10 +135,10 @@ impl Watchdog {
     }
 }
 
-/// Checks every worker once, and forgets the threads that have exited. Returns the serials of the
-/// actors whose turn has just reached the time limit.
-fn find_blocked_actors(workers: &Workers) -> Vec<u64> {
-    let mut blocked = Vec::new();
+/// Checks every worker once, and forgets the threads that have exited. A turn has reached the time
+/// limit when it has lasted for so many `checks`.
+fn find_blocking_actors(workers: &Workers, checks: u32) -> BlockingActors {
+    let mut blocking = BlockingActors::default();
     workers.lock().retain_mut(|worker| {
         let Some(status) = worker.status.upgrade() else { return false };
         let actor = status.actor.load(Relaxed);
@@ -137,11 +151,13 @@ fn find_blocked_actors(workers: &Workers) -> Vec<u64> {
             worker.checks_in_same_turn = 0;
         }
         worker.turns_seen = turns;
-        // Testing for equality reports each blocked turn only once.
-        if worker.checks_in_same_turn == CHECKS_PER_LIMIT {
-            blocked.push(actor);
+        if worker.checks_in_same_turn >= checks {
+            blocking.all.push(actor);
+        }
+        if worker.checks_in_same_turn == checks {
+            blocking.new.push(actor);
         }
         true
     });
-    blocked
+    blocking
 }

@@ -11,7 +11,10 @@ pub fn start_metrics(system: &ActorSystem, histograms: HistogramFactory) {
 /// Returns the current metrics of `system`. This visits every actor.
 pub fn read_metrics(system: &ActorSystem) -> Vec<MetricsSnapshot> {
     let top_level = &system.root().children;
-    system.shared().metrics.read(|add| top_level.visit(&mut |actor| actor.read_metrics(add)))
+    system
+        .shared()
+        .metrics
+        .read(|add| top_level.visit(&mut |actor| actor.local_actor().read_metrics(add)))
 }
 
 /// Returns the most recent restarts of actors that have metrics, newest first.

@@ -4,8 +4,10 @@
 pub mod actors;
 pub mod config;
 pub mod delivery;
+pub mod inspection;
 pub mod metrics;
 pub mod routing;
 pub mod runtime;
+pub mod trace;
 pub mod util;
 pub mod wire;

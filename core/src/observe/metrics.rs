@@ -41,7 +41,7 @@ pub(crate) struct MetricsRegistry {
 /// The shared counts of one kind of actor on one dispatcher.
 pub struct ActorMetrics {
     dispatcher: Arc<str>,
-    kind: Arc<str>,
+    pub(crate) kind: Arc<str>,
     /// How many messages were handled by actors that have terminated.
     stopped_messages: AtomicU64,
     /// The highest message count that has been reported. A read can miss an actor that terminates

@@ -4,17 +4,40 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::pin::pin;
 
+use tracing::field::Empty;
 use tracing::level_filters::LevelFilter;
 use tracing::{Instrument, Level, Span};
 
-use super::TraceContext;
+#[cfg(feature = "opentelemetry")]
+use super::opentelemetry::{context_of, set_parent};
+use super::{TraceContext, TraceParent};
 
-const TARGET: &str = "airside::trace";
+/// The `tracing` target whose debug level turns traces on.
+pub const TRACE_TARGET: &str = "airside::trace";
+
+#[cfg(not(feature = "opentelemetry"))]
+fn set_parent(_: &Span, _: &TraceParent) {}
+
+#[cfg(not(feature = "opentelemetry"))]
+fn context_of(_: &Span) -> Option<TraceParent> {
+    None
+}
+
+/// The actor whose handler gets a span.
+#[derive(Clone, Copy)]
+pub(crate) struct TracedHandler<'a> {
+    pub(crate) path: &'a str,
+    pub(crate) kind: &'a str,
+    pub(crate) node: Option<&'a str>,
+}
 
 /// The trace context that a message carries, with the local spans that it relates to.
+///
+/// If OpenTelemetry knows the sender's span, `parent` alone names it. A span that a message held
+/// would not end before the message is handled, and its duration would be wrong.
 #[derive(Clone)]
 pub(crate) struct Trace {
-    pub(crate) context: TraceContext,
+    pub(crate) parent: TraceParent,
     /// The span in which the trace entered this node's actors. It is the parent of every handler's
     /// span. A span keeps its parent open, so nesting each handler's span under its sender's span
     /// would keep an endless chain of spans open.
@@ -35,41 +58,86 @@ impl Trace {
     pub(crate) fn is_on() -> bool {
         #[cold]
         fn is_wanted() -> bool {
-            tracing::span_enabled!(target: TARGET, Level::DEBUG)
+            tracing::span_enabled!(target: TRACE_TARGET, Level::DEBUG)
         }
         LevelFilter::current() >= Level::DEBUG && is_wanted()
     }
 
-    /// Returns the trace for a message that is sent now: the current trace, or else a new one.
-    pub(crate) fn for_new_message() -> Self {
-        let current = CURRENT.try_with(|current| current.borrow().clone()).ok().flatten();
-        current.unwrap_or_else(|| Self::entering(TraceContext::root(), Span::current()))
+    /// Returns the trace that this thread is in. A program's own span may be the innermost.
+    pub(crate) fn current() -> Option<Self> {
+        let scoped = CURRENT.try_with(|current| current.borrow().clone()).ok().flatten();
+        // A span of another trace was entered outside the scope, so the scope wins over it.
+        let is_in_scope = |parent: &TraceParent| {
+            scoped.as_ref().is_none_or(|it| it.parent.context.trace_id == parent.context.trace_id)
+        };
+        match context_of(&Span::current()).filter(is_in_scope) {
+            Some(parent) => Some(Self::entering(parent, Span::none())),
+            None => scoped,
+        }
     }
 
-    /// Creates the trace for a `context` that enters this node's actors in the span `origin`.
-    pub(crate) fn entering(context: TraceContext, origin: Span) -> Self {
-        Self { context, origin, cause: Span::none() }
+    /// Returns the trace for a message that is sent now: the current trace, or else a new one.
+    pub(crate) fn for_new_message() -> Self {
+        Self::current().unwrap_or_else(|| Self::entering(TraceParent::root(), Span::current()))
+    }
+
+    /// Creates the trace for a `parent` that enters this node's actors in the span `origin`.
+    pub(crate) fn entering(parent: TraceParent, origin: Span) -> Self {
+        Self { parent, origin, cause: Span::none() }
     }
 
     /// Runs the `handler` of the message that carried this trace, in a span of its own.
-    pub(crate) async fn run_handler<F: Future>(self, actor: &str, handler: F) -> F::Output {
-        let context = self.context.child();
+    pub(crate) async fn run_handler<F: Future>(
+        self,
+        actor: TracedHandler<'_>,
+        handler: F,
+    ) -> F::Output {
         let span = tracing::debug_span!(
-            target: TARGET,
+            target: TRACE_TARGET,
             parent: &self.origin,
             "message",
-            actor,
-            trace_id = hex::encode(context.trace_id),
-            span_id = hex::encode(context.span_id),
-            parent_id = hex::encode(self.context.span_id),
+            actor = actor.path,
+            node = actor.node,
+            otel.name = actor.kind,
+            otel.kind = "consumer",
+            trace_id = Empty,
+            span_id = Empty,
+            parent_id = Empty,
         );
+        if !self.parent.is_root {
+            set_parent(&span, &self.parent);
+        }
         span.follows_from(&self.cause);
-        span.in_scope(|| tracing::debug!(target: TARGET, "handling"));
-        Self { context, cause: span.clone(), ..self }.scope(handler).instrument(span).await
+        let sender_id = self.parent.context.span_id;
+        let trace = match context_of(&span) {
+            Some(own) => Self::entering(own, Span::none()),
+            None => Self { parent: self.parent.child(), origin: self.origin, cause: span.clone() },
+        };
+        span.record("trace_id", hex::encode(trace.parent.context.trace_id));
+        span.record("span_id", hex::encode(trace.parent.context.span_id));
+        span.record("parent_id", hex::encode(sender_id));
+        span.in_scope(|| tracing::debug!(target: TRACE_TARGET, "handling"));
+        trace.scope(handler).instrument(span).await
+    }
+
+    /// Runs `work`, which serves a request that came with `parent`. Only OpenTelemetry uses `span`.
+    pub(crate) async fn serve<F: Future>(
+        span: Span,
+        parent: Option<TraceParent>,
+        work: F,
+    ) -> F::Output {
+        if let Some(parent) = &parent {
+            set_parent(&span, parent);
+        }
+        match (context_of(&span), parent) {
+            (Some(own), _) => Self::entering(own, Span::none()).scope(work).instrument(span).await,
+            (None, Some(parent)) => Self::entering(parent, Span::current()).scope(work).await,
+            (None, None) => work.await,
+        }
     }
 
     /// Runs `work`, and makes this trace the current one during each poll.
-    async fn scope<F: Future>(self, work: F) -> F::Output {
+    pub(crate) async fn scope<F: Future>(self, work: F) -> F::Output {
         /// Swaps the previous trace back into `CURRENT` when dropped, even if `work` panics.
         struct RestoreTrace<'a>(&'a mut Option<Trace>);
         impl Drop for RestoreTrace<'_> {
@@ -92,11 +160,11 @@ impl TraceContext {
     /// Returns the context of the running handler or [`scope`](Self::scope), so that you can pass
     /// it on to other services.
     pub fn current() -> Option<Self> {
-        CURRENT.with_borrow(|current| current.as_ref().map(|trace| trace.context))
+        Trace::current().map(|trace| trace.parent.context)
     }
 
     /// Runs `work`, so that the messages which it sends continue this trace.
     pub async fn scope<F: Future>(self, work: F) -> F::Output {
-        Trace::entering(self, Span::current()).scope(work).await
+        Trace::entering(TraceParent::new(self, ""), Span::current()).scope(work).await
     }
 }

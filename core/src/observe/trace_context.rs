@@ -18,7 +18,7 @@ use std::str::FromStr;
 pub struct TraceContext {
     pub(super) trace_id: [u8; 16],
     pub(super) span_id: [u8; 8],
-    flags: u8,
+    pub(super) flags: u8,
 }
 
 /// The error for text that is not a valid `traceparent` header.
@@ -29,6 +29,8 @@ pub struct ParseTraceContextError;
 
 impl TraceContext {
     const SAMPLED: u8 = 1;
+    /// The length of the wire format.
+    pub(super) const BYTES: usize = 25;
 
     /// Starts a new trace, with random ids.
     pub(super) fn root() -> Self {
@@ -42,12 +44,12 @@ impl TraceContext {
     }
 
     /// Returns the wire format: the trace id, the span id and the flags.
-    pub(crate) fn to_bytes(self) -> Vec<u8> {
+    pub(super) fn to_bytes(self) -> Vec<u8> {
         [&self.trace_id[..], &self.span_id, &[self.flags]].concat()
     }
 
     /// Reads the wire format. Returns `None` if `bytes` is too short, or if an id is all zeros.
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+    pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (&trace_id, rest) = bytes.split_first_chunk()?;
         let (&span_id, rest) = rest.split_first_chunk()?;
         let flags = *rest.first()?;

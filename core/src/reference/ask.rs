@@ -88,6 +88,7 @@ impl<M: Send + 'static> ActorRef<M> {
             SendProgress::Done(Err(rejected)) => return Err(rejected.discard().asking(self)),
             SendProgress::Waiting(sending) => Some(sending),
         };
+        current_actor::record_ask(ask, self);
         Ok(PendingAsk {
             receiver,
             timer: AskTimeout::default(),

@@ -13,8 +13,9 @@ use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::{ActorHandle, LocalActor, WeakAsk};
+use super::{ActorHandle, ActorRef, LocalActor, WeakAsk};
 use crate::error::{DeliveryError, ErrorKind};
+use crate::observe::AwaitedAsk;
 
 type CurrentActor = Option<Arc<dyn LocalActor>>;
 /// Reports to an ask that one of its `ReplyTo`s was dropped, and why.
@@ -152,6 +153,12 @@ pub(super) fn is_running<'a>(actor: impl FnOnce() -> &'a dyn ActorHandle) -> boo
         std::ptr::addr_eq(running, actor) || (running.is_entity() && actor.names_entity(running))
     };
     with_actor(is_same) == Some(true)
+}
+
+/// Records that the running actor, if there is one, has made the ask `token` of `target`.
+#[inline]
+pub(super) fn record_ask<M: Send + 'static>(token: usize, target: &ActorRef<M>) {
+    with_actor(|actor| actor.record_ask(AwaitedAsk { token, target: Arc::new(target.clone()) }));
 }
 
 /// Records that the running actor, if there is one, has sent a reply.

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{SerializedAsks, current_actor};
 use crate::error::{DeliveryError, ErrorKind};
-use crate::observe::{Trace, TraceContext};
+use crate::observe::{Trace, TraceParent};
 use crate::sync::{Lock, SpinLock};
 
 /// A message, together with the ask and the metadata that belong to it.
@@ -82,10 +82,10 @@ impl Metadata {
     /// Returns this metadata with the trace context `bytes` added. Returns it unchanged if the
     /// context is malformed or tracing is off.
     pub fn with_trace(self: Arc<Self>, bytes: &[u8]) -> Arc<Self> {
-        let Some(context) = TraceContext::from_bytes(bytes).filter(|_| Trace::is_on()) else {
+        let Some(parent) = TraceParent::from_bytes(bytes).filter(|_| Trace::is_on()) else {
             return self;
         };
-        let trace = Some(Trace::entering(context, tracing::Span::none()));
+        let trace = Some(Trace::entering(parent, tracing::Span::none()));
         Arc::new(Self { credit: Some(SpinLock::new(Some(Box::new(self)))), trace, ..Self::EMPTY })
     }
 
@@ -140,7 +140,7 @@ impl<M> Envelope<M> {
     /// Returns the message's trace context, encoded for another node.
     #[inline]
     pub(crate) fn trace_bytes(&self) -> Option<Vec<u8>> {
-        Some(self.metadata.as_ref()?.trace.as_ref()?.context.to_bytes())
+        Some(self.metadata.as_ref()?.trace.as_ref()?.parent.to_bytes())
     }
 
     pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> Envelope<N> {

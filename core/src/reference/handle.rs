@@ -15,7 +15,7 @@ use futures_util::future::BoxFuture;
 
 use super::{PendingInbound, StopReason, WeakAsk};
 use crate::dispatch::TaskSpawner;
-use crate::observe::ActorMetrics;
+use crate::observe::{ActorMetrics, AwaitedAsk, CurrentActivity};
 
 /// Something that takes messages until it is stopped, and that can be watched.
 pub trait ActorControl: Any + Send + Sync {
@@ -103,6 +103,25 @@ pub trait LocalActor: ActorHandle {
 
     /// Returns whether the actor is an instance of an entity. An entity's children are not.
     fn is_entity(&self) -> bool;
+
+    /// Returns whether this is one of Airside's own actors.
+    fn is_internal(&self) -> bool;
+
+    /// Returns the kind in the actor's metrics, or without metrics the type of its messages.
+    fn kind(&self) -> &str;
+
+    /// Returns how many messages are queued or being handled.
+    fn depth(&self) -> usize;
+
+    /// Records that the actor's running code has made `ask`.
+    fn record_ask(&self, ask: AwaitedAsk);
+
+    /// Returns the user code that the actor is in, if it has been seen there.
+    fn current_activity(&self) -> Option<CurrentActivity>;
+
+    /// Looks at the actor for the monitor. Returns false if the actor has no work, and must be taken
+    /// off the monitor's list.
+    fn observe_work(&self) -> bool;
 }
 
 impl dyn ActorHandle {

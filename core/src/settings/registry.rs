@@ -66,6 +66,7 @@ pub(crate) struct SystemSettings {
     pub(crate) deployments: Vec<Deployment>,
     pub(crate) default_mailbox: MailboxSettings,
     pub(crate) blocked_warning_after: Duration,
+    pub(crate) stuck_warning_after: Duration,
     pub(crate) stopped_warning_after: Duration,
     pub(crate) kill_timeout: Duration,
     pub(crate) routee_stop_grace: Duration,
@@ -107,6 +108,7 @@ impl SystemSettings {
         Ok(Self {
             default_mailbox: read_mailbox(&actor.block("default-mailbox")?, &extensions)?,
             blocked_warning_after: actor.duration("blocked-warning-after")?,
+            stuck_warning_after: actor.duration("stuck-warning-after")?,
             stopped_warning_after: actor.duration("stopped-warning-after")?,
             kill_timeout: actor.duration("kill-timeout")?,
             routee_stop_grace: actor.duration("routee-stop-grace")?,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::internal::delivery::DeliveryError;
+use airside_core::internal::trace::handling;
 use airside_core::{Actor, Context, ErrorKind, Failure, RemoteMessage};
 
 use super::Durable;
@@ -40,10 +41,14 @@ impl<D: Durable> Actor for DurableActor<D> {
     }
 
     // The work is boxed, so that an idle entity does not keep room for it.
-    async fn handle(&mut self, input: Self::Message, _: &mut Context<Self>) -> Result<(), Failure> {
+    async fn handle(
+        &mut self,
+        input: Self::Message,
+        ctx: &mut Context<Self>,
+    ) -> Result<(), Failure> {
         match input {
             Input::Sent(sent) => Box::pin(self.handle_sent(sent)).await,
-            Input::Stored(token) => Box::pin(self.handle_stored(token)).await,
+            Input::Stored(token) => Box::pin(self.handle_stored(token, ctx)).await,
             Input::Load => {
                 let _ = self.instance().await;
                 Ok(())
@@ -107,7 +112,11 @@ impl<D: Durable> DurableActor<D> {
         Ok(())
     }
 
-    async fn handle_stored(&mut self, mut token: DeliveryToken) -> Result<(), Failure> {
+    async fn handle_stored(
+        &mut self,
+        mut token: DeliveryToken,
+        ctx: &mut Context<Self>,
+    ) -> Result<(), Failure> {
         let runtime = self.host.runtime.clone();
         let Ok(instance) = self.instance().await else {
             token.postpone();
@@ -144,7 +153,9 @@ impl<D: Durable> DurableActor<D> {
         };
         instance.consume(&item);
         let mut replies = HeldReplies::default();
-        if let Err(failure) = instance.run(Some(message), &mut replies).await {
+        let running = instance.run(Some(message), &mut replies);
+        let trace = item.value().trace();
+        if let Err(failure) = handling(trace, ctx.path(), D::NAME, ctx.node(), running).await {
             replies.fail(&DeliveryError::after_delivery(ErrorKind::Failed).because(&failure));
             token.fail(failure.to_string());
             return Err(failure);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use airside_cluster::{Publication, SINGLETON_ID, shard_of};
+use airside_core::internal::trace::current_parent;
 use airside_core::{ActorRef, Failure, RemoteMessage};
 
 use super::Durable;
@@ -88,6 +89,7 @@ impl<D: Durable> DurableContext<D> {
         self.count_row(value.bytes.len())?;
         let shard =
             ShardId { entity_type: T::NAME.into(), number: shard_of(id, shard_count::<T>()) };
+        let value = value.with_trace(current_parent());
         self.change().sent.push(OutgoingMessage { shard, entity: id.into(), value });
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::mem;
 use std::time::Duration;
 
 use airside_core::ActorRef;
+use airside_core::internal::trace::unsampled;
 use airside_core::internal::util::Lock;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -57,7 +58,7 @@ pub(super) async fn run<P: Projection>(
         shards.rotate_left(first);
         let poll = |reply| ProjectionMessage::Poll { shards: shards.clone(), limit, reply };
         // There is no timeout, because a second poll would only queue behind a slow one.
-        match projection.ask(poll, Duration::MAX).await {
+        match unsampled(projection.ask(poll, Duration::MAX)).await {
             Ok(unfinished) => {
                 unread.shards.lock().extend(unfinished);
                 limit = MAX_EVENTS.min(limit * 2);

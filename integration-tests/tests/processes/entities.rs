@@ -234,3 +234,29 @@ fn quorum_configuration_mistakes_have_clear_errors() {
     assert!(refusal.starts_with("404"), "{refusal}");
     assert!(refusal.contains("--voter"), "{refusal}");
 }
+
+#[test]
+fn a_voter_reports_that_it_has_joined_only_when_the_next_one_may_be_stopped() {
+    let mut voters = Voters::start();
+    for index in 0..3 {
+        assert_eq!(voters.nodes[index].stop_with(Signal::SIGTERM), Some(0));
+        // The second voter comes back with an empty disk. Without its vote, the quorum would have no
+        // majority once the third has stopped.
+        if index == 1 {
+            fs::remove_dir_all(voters.data_dir(index)).unwrap();
+        }
+        voters.nodes[index] = voters.node(index);
+        until("the voter has joined", || voters.nodes[index].api.get("/health/quorum").0 == 200);
+    }
+    voters.nodes[0].stop_with(Signal::SIGKILL);
+    let last = &voters.nodes[2].api.clone();
+    until("entities answer with two voters", || (0..20).all(|id| increment(last, id).is_ok()));
+    until("the lost voter is named", || {
+        last.get("/dashboard/problems").1.contains(&format!("voter {}", voters.addresses[0]))
+    });
+
+    voters.nodes[1].stop_with(Signal::SIGKILL);
+    until("the last voter has no quorum", || last.get("/health/quorum").0 == 503);
+    until("that is named", || last.get("/dashboard/problems").1.contains("No leader"));
+    assert_eq!(last.get("/health/ready").0, 200);
+}

@@ -1,5 +1,6 @@
 //! The `airside` binary, as real processes on loopback.
 
+mod actors;
 mod commands;
 mod connections;
 mod durable;
@@ -11,3 +12,4 @@ mod observing;
 mod process;
 mod strategies;
 mod topics;
+mod traces;

@@ -113,8 +113,9 @@ fn render_dashboard(node: &Process) -> String {
 fn the_dashboard_shows_names_as_text_and_drops_a_killed_node() {
     let (mut nodes, seeds) = cluster(3, &[&pool_flag("jobs", "round-robin", 6), "--role", MARKUP]);
     until("there are six routees", || nodes[0].api.routees("jobs").len() == 6);
-    let counts =
-        |page: &str| ["card member", "class=\"routee\""].map(|text| page.matches(text).count());
+    let counts = |page: &str| {
+        ["class=\"member\"", "class=\"routee\""].map(|text| page.matches(text).count())
+    };
     let page = render_dashboard(&nodes[0]);
     assert_eq!(counts(&page), [3, 6], "{page}");
     assert!(page.contains("default-dispatcher"), "{page}");
@@ -128,4 +129,29 @@ fn the_dashboard_shows_names_as_text_and_drops_a_killed_node() {
     let page = render_dashboard(&nodes[0]);
     assert_eq!(counts(&page), [2, 4], "{page}");
     assert!(!page.contains(&seeds[2]), "{page}");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_dashboard_opens_with_a_stuck_actor_and_shows_charts_and_an_entity_id_as_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let node = Process::start(&[
+        "--standalone",
+        folder.path().to_str().unwrap(),
+        "--set=airside.actor.stuck-warning-after=1s",
+        "--set=airside.actor.deployment./jobs.router=random",
+    ]);
+    let ask = ["ask", "counter", "--entity", MARKUP, "{}", "--http", &node.api.address];
+    until("the entity answers", || run_to_end(&mut airside(&ask)).0 == 0);
+    assert!(render_dashboard(&node).contains("No member reports a problem."));
+
+    let api = node.api.clone();
+    std::thread::spawn(move || api.post("/ask/jobs", &serde_json::json!({"sleep_ms": 600_000})));
+    until("the actor is stuck", || node.api.get("/dashboard/problems").1.contains("stuck"));
+    until("there is a history", || node.api.json("/dashboard/activity")["history"][0].is_object());
+    let page = render_dashboard(&node);
+    assert!(page.contains("is stuck: its handler has run for"), "{page}");
+    assert!(page.contains("<path d=\"M"), "{page}");
+    assert!(page.contains("/counter/&lt;script&gt;alert"), "{page}");
+    assert!(!page.contains("<img"));
 }

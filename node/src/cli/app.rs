@@ -13,7 +13,7 @@ use super::args::{Cli, CliCommand};
 use super::deploy::RouterDeployer;
 use super::exit::CliError;
 use super::run::{AppRegistrations, run};
-use super::{check, client, demo, keygen, recover, topics};
+use super::{actors, check, client, demo, keygen, recover, topics};
 use crate::echo::{Echo, EchoMessage};
 use crate::json_message::JsonMessage;
 use crate::node::Node;
@@ -175,6 +175,10 @@ impl App {
             CliCommand::Members(args) => client::members(&args).await,
             CliCommand::Routers(args) => client::routers(&args).await,
             CliCommand::Shards(args) => client::shards(&args).await,
+            CliCommand::Top(args) => actors::top(&args).await,
+            CliCommand::Kill { path, node, client } => {
+                actors::kill(&client, node.map(String::from), path).await
+            }
             CliCommand::Recover(args) => recover::recover(&args.config()?).await,
             #[cfg(feature = "durable")]
             CliCommand::Store(args) => super::store::store(&args).await,

@@ -7,6 +7,8 @@ use airside_remote::Address;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::inspect::ActorSort;
+
 pub(super) const DEFAULT_HTTP: &str = "127.0.0.1:8558";
 
 const DATA_DIR: &str = "airside.cluster.data-dir";
@@ -55,6 +57,19 @@ pub(super) enum CliCommand {
     Routers(ClientArgs),
     /// Show the quorum's leader, and who owns the shards of each entity type
     Shards(ClientArgs),
+    /// Show the busiest actors of the whole cluster, and refresh the list every second
+    Top(TopArgs),
+    /// Kill an actor on any node: cancel its handler, and drop its mailbox
+    Kill {
+        /// The actor's path, as `top` shows it
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        path: String,
+        /// The actor's node [default: the only member that has an actor at that path]
+        #[arg(long, value_name = "HOST:PORT")]
+        node: Option<Address>,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
     /// Begin a new quorum from one voter, after most voters have lost their stores
     #[command(
         after_help = "Stop every voter first. Run this for one of them, start it, and start \
@@ -170,6 +185,21 @@ pub(super) struct RecoverArgs {
     /// The voter's folder, which may be empty
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct TopArgs {
+    /// The order of the actors
+    #[arg(long, default_value = "busy")]
+    pub(super) sort: ActorSort,
+    /// How many actors to show, up to 1000
+    #[arg(long, default_value_t = 20)]
+    pub(super) limit: usize,
+    /// Print the list once, as it is when the output is not a terminal
+    #[arg(long)]
+    pub(super) once: bool,
+    #[command(flatten)]
+    pub(super) client: ClientArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

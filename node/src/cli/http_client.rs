@@ -46,6 +46,17 @@ impl HttpClient {
         self.call(path, None).await
     }
 
+    /// Sends a GET that needs the token.
+    pub(super) async fn get_private<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<T, CliError> {
+        let request =
+            self.authorized(self.agent.get(self.url(path))).query_pairs(query.iter().copied());
+        self.read_json(self.send(move || request.call()).await?).await
+    }
+
     pub(super) async fn post<T: DeserializeOwned>(
         &self,
         path: &[&str],

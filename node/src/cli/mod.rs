@@ -1,5 +1,6 @@
 //! The command line. Only this module installs a logger, handles signals and chooses exit codes.
 
+mod actors;
 mod app;
 mod args;
 mod check;
@@ -9,6 +10,9 @@ mod deploy;
 mod exit;
 mod http_client;
 mod keygen;
+mod logging;
+#[cfg_attr(not(feature = "opentelemetry"), path = "no_otlp.rs")]
+mod otlp;
 mod recover;
 mod run;
 mod signals;

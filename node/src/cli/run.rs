@@ -1,17 +1,19 @@
 //! The `run` command.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
+use airside_cluster::ClusterSettings;
 use airside_core::internal::config::ConfigReport;
 use airside_core::{Config, Failure};
 use futures_util::future::BoxFuture;
-use tracing_subscriber::EnvFilter;
 
-use super::args::{DEFAULT_HTTP, LogFormat, RunArgs};
-use super::deploy::RouterDeployer;
+use super::args::{DEFAULT_HTTP, RunArgs};
+use super::deploy::{RouterDeployer, RouterSpec};
 use super::exit::{CliError, print_line};
+use super::logging::install_logger;
+use super::otlp::TraceExport;
 use super::signals::ShutdownSignals;
 use crate::builder::NodeBuilder;
 use crate::error::StartError;
@@ -32,11 +34,37 @@ pub(super) struct AppRegistrations {
 }
 
 pub(super) async fn run(program: AppRegistrations, args: &RunArgs) -> Result<(), CliError> {
-    let AppRegistrations { node, deployer, hooks } = program;
     let config = with_default_http(args.config()?)?;
-    let specs =
-        deployer.router_specs(&ConfigReport::deployments(&config, node.extensions.clone())?)?;
-    install_logger(args.log_format);
+    let entries = ConfigReport::deployments(&config, program.node.extensions.clone())?;
+    let specs = program.deployer.router_specs(&entries)?;
+    let traces = TraceExport::from_env(&ClusterSettings::read(&config)?.name)?;
+    let is_installed = install_logger(args.log_format, traces.as_ref().map(TraceExport::layer));
+    if traces.is_some() && !is_installed {
+        tracing::warn!(
+            "the OTEL variables start no export, because the program has its own subscriber"
+        );
+    }
+    if !cfg!(feature = "opentelemetry") && std::env::var_os("OTEL_EXPORTER_OTLP_ENDPOINT").is_some()
+    {
+        tracing::warn!(
+            "no traces are exported: this program is built without the opentelemetry feature"
+        );
+    }
+    let outcome = run_node(program, config, &specs, args).await;
+    if let Some(traces) = traces {
+        traces.finish().await;
+    }
+    outcome
+}
+
+/// Starts the node with its routers and hooks, and has it leave at a signal.
+async fn run_node(
+    program: AppRegistrations,
+    config: Config,
+    specs: &[RouterSpec],
+    args: &RunArgs,
+) -> Result<(), CliError> {
+    let AppRegistrations { node, deployer, hooks } = program;
     let mut signals = ShutdownSignals::listen()?;
     if args.exit_with_stdin {
         std::thread::spawn(|| {
@@ -50,7 +78,7 @@ pub(super) async fn run(program: AppRegistrations, args: &RunArgs) -> Result<(),
         () = signals.next() => return Ok(()),
     };
     let serving = async {
-        deployer.start(&node, &specs).map_err(StartError::invalid_config)?;
+        deployer.start(&node, specs).map_err(StartError::invalid_config)?;
         for hook in hooks {
             hook(node.clone()).await.map_err(CliError::failed)?;
         }
@@ -88,20 +116,4 @@ fn with_default_http(config: Config) -> Result<Config, CliError> {
     }
     let is_free = TcpListener::bind(DEFAULT_HTTP).is_ok();
     Ok(config.with("airside.http.bind", if is_free { DEFAULT_HTTP } else { "127.0.0.1:0" }))
-}
-
-/// Installs the logger, unless the program has already installed its own.
-fn install_logger(format: LogFormat) {
-    // openraft logs every failed call, so its log is off. The node logs the cause once instead.
-    let directives =
-        std::env::var("RUST_LOG").ok().filter(|directives| !directives.trim().is_empty());
-    let filter =
-        EnvFilter::new(format!("openraft=off,{}", directives.as_deref().unwrap_or("info")));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    let _ = match format {
-        LogFormat::Text => {
-            logger.with_ansi(io::stderr().is_terminal()).with_target(false).try_init()
-        }
-        LogFormat::Json => logger.json().try_init(),
-    };
 }

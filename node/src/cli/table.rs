@@ -24,7 +24,7 @@ pub(super) fn print<const N: usize>(
     }
 }
 
-fn escape_control_characters(text: &str) -> String {
+pub(super) fn escape_control_characters(text: &str) -> String {
     let mut escaped = String::new();
     for character in text.chars() {
         if character.is_control() {

@@ -1,17 +1,20 @@
 //! The POST routes, which ask an actor.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use airside_core::TraceContext;
+use airside_core::internal::trace::{TRACE_TARGET, TraceParent, serving};
 use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
+use tracing::Span;
+use tracing::field::Empty;
 
 use super::admission::{Outcome, Overload, Permit};
 use super::auth;
@@ -69,9 +72,48 @@ pub(super) async fn ask_entity(
     handle_post(&state, &connection, target, request).await
 }
 
+/// Answers a POST, and records its time and outcome for the dashboard.
+pub(super) async fn handle_post(
+    state: &HttpState,
+    connection: &ConnectionEntry,
+    target: AskTarget,
+    request: Request,
+) -> Result<Response, ErrorResponse> {
+    let began = Instant::now();
+    let response = admit_and_ask(state, connection, target, request).await;
+    let history = &state.metrics.history;
+    history.request_times.record(began.elapsed());
+    if response.as_ref().is_err_and(|error| error.status.is_server_error()) {
+        history.failed_requests.fetch_add(1, Relaxed);
+    }
+    response
+}
+
+/// Reads the `traceparent` and `tracestate` headers. The state may be split over several headers.
+fn trace_parent(headers: &HeaderMap) -> Option<TraceParent> {
+    let context = headers.get("traceparent")?.to_str().ok()?.parse().ok()?;
+    let states = headers.get_all("tracestate").iter().filter_map(|value| value.to_str().ok());
+    Some(TraceParent::new(context, &states.collect::<Vec<_>>().join(",")))
+}
+
+/// Returns the span of a request. Its name has no entity id and no topic, of which there are many.
+fn request_span(state: &HttpState, path: &str) -> Span {
+    let segments = if path.starts_with("/topics/") { 2 } else { 3 };
+    tracing::debug_span!(
+        target: TRACE_TARGET,
+        parent: None,
+        "request",
+        otel.name = format!("POST {}", path.split('/').take(segments).collect::<Vec<_>>().join("/")),
+        otel.kind = "server",
+        otel.status_code = Empty,
+        url.path = path,
+        node = state.cluster.network().id().address.as_str(),
+    )
+}
+
 /// Authorizes and admits a POST, and then asks its target. A failure to find the handler is
 /// reported only after the authorization, because its message lists the served names.
-pub(super) async fn handle_post(
+async fn admit_and_ask(
     state: &HttpState,
     connection: &ConnectionEntry,
     target: AskTarget,
@@ -80,8 +122,7 @@ pub(super) async fn handle_post(
     let AskTarget { path, entity_id, handler } = target;
     auth::authorize(&state.settings, state.is_loopback, request.headers())?;
     let handler = state.found(handler)?;
-    let traceparent = request.headers().get("traceparent");
-    let trace = traceparent.and_then(|value| value.to_str().ok()?.parse().ok());
+    let trace = trace_parent(request.headers());
     let idempotency_key = request.headers().get("idempotency-key").filter(|key| !key.is_empty());
     // A clone would keep the connection's whole read buffer.
     let idempotency_key =
@@ -113,7 +154,7 @@ pub(super) async fn handle_post(
         timeout: ask_timeout.saturating_sub(held_for),
         permit,
     };
-    let reply = ask_on_user_runtime(state, handler, ask, trace).await;
+    let reply = ask_on_user_runtime(state, handler, ask, request_span(state, &path), trace).await;
     awaited_reply.end(match &reply {
         Ok(_) => Outcome::Answered,
         Err(error) if error.status == StatusCode::GATEWAY_TIMEOUT => Outcome::Abandoned,
@@ -150,14 +191,16 @@ async fn ask_on_user_runtime(
     state: &HttpState,
     handler: AskHandler,
     ask: JsonAsk,
-    trace: Option<TraceContext>,
+    span: Span,
+    trace: Option<TraceParent>,
 ) -> Result<Vec<u8>, ErrorResponse> {
     let limit = ask.timeout.saturating_add(TIMEOUT_GRACE);
     let mut task = AbortOnDrop(state.user_runtime.spawn(async move {
-        match trace {
-            Some(trace) => TraceContext::scope(trace, handler(ask)).await,
-            None => handler(ask).await,
+        let reply = serving(span.clone(), trace, async { handler(ask).await }).await;
+        if reply.as_ref().is_err_and(|error| error.status.is_server_error()) {
+            span.record("otel.status_code", "error");
         }
+        reply
     }));
     match timeout(limit, &mut task.0).await {
         Ok(Ok(reply)) => reply,

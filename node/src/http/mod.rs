@@ -2,9 +2,11 @@
 //!
 //! `server` starts the thread, `acceptor` accepts connections, and `connection` serves each one
 //! with `routes`. A POST goes on through `ask`, which checks `auth` and `admission`, and then runs a
-//! handler from the `registry` on the users' runtime. `topics` has the routes of topics.
+//! handler from the `registry` on the users' runtime. `topics` and `actors` have the routes of those
+//! names.
 
 mod acceptor;
+mod actors;
 mod admission;
 mod ask;
 mod auth;

@@ -10,6 +10,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
 
+use super::actors::{kill, list_actors};
 use super::ask::{ask_actor, ask_entity};
 use super::dashboard::{self, DashboardActivity};
 use super::error_response::ErrorResponse;
@@ -22,9 +23,13 @@ type SharedState = State<Arc<HttpState>>;
 pub(super) fn routes(state: Arc<HttpState>) -> Router {
     dashboard::files()
         .route("/dashboard/activity", get(activity))
+        .route("/dashboard/problems", get(dashboard::problems))
         .route("/metrics", get(metrics))
         .route("/health/live", get(live))
         .route("/health/ready", get(ready))
+        .route("/health/quorum", get(quorum))
+        .route("/actors", get(list_actors))
+        .route("/actors/kill", post(kill))
         .route("/members", get(members))
         .route("/routers", get(routers))
         .route("/shards", get(shards))
@@ -53,6 +58,15 @@ async fn ready(State(state): SharedState) -> impl IntoResponse {
     health(state.is_ready.load(Relaxed), "ready", "starting or leaving")
 }
 
+/// A rolling restart waits for this before it stops the next voter.
+async fn quorum(State(state): SharedState) -> impl IntoResponse {
+    #[cfg(feature = "entities")]
+    let has_joined = state.cluster.sharding().is_none_or(|sharding| sharding.has_joined_quorum());
+    #[cfg(not(feature = "entities"))]
+    let has_joined = true;
+    health(has_joined && state.is_ready.load(Relaxed), "joined", "not ready, or not in the quorum")
+}
+
 async fn members(State(state): SharedState) -> Json<MembersReport> {
     let own_address = state.cluster.network().id().address.as_str();
     let members = state.cluster.members();
@@ -75,10 +89,8 @@ async fn metrics(State(state): SharedState) -> Result<impl IntoResponse, ErrorRe
 }
 
 async fn activity(State(state): SharedState) -> Result<Json<DashboardActivity>, ErrorResponse> {
-    slow_report(state, |state| {
-        Json(DashboardActivity::new(state.metrics.system(), &state.dead_letters))
-    })
-    .await
+    slow_report(state, |state| Json(DashboardActivity::new(&state.metrics, &state.dead_letters)))
+        .await
 }
 
 /// Makes a report that visits actors, on a blocking thread. It takes long on a node with many

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::admission::Admission;
-use super::dashboard::RecentDeadLetters;
+use super::dashboard::{RecentDeadLetters, RecentProblems};
 use super::error_response::ErrorResponse;
 use super::registry::HttpRegistry;
 use super::settings::HttpSettings;
@@ -26,6 +26,7 @@ pub(super) struct HttpState {
     pub(super) is_ready: AtomicBool,
     pub(super) metrics: Arc<NodeMetrics>,
     pub(super) dead_letters: Arc<RecentDeadLetters>,
+    pub(super) problems: RecentProblems,
     pub(super) cluster: Arc<Cluster>,
     pub(super) http_registry: Arc<HttpRegistry>,
     pub(super) admission: Arc<Admission>,
@@ -50,6 +51,7 @@ impl HttpState {
             is_ready: AtomicBool::new(false),
             metrics,
             dead_letters: Arc::default(),
+            problems: RecentProblems::default(),
             cluster,
             http_registry,
             slow_reports: Arc::new(Semaphore::new(MAX_SLOW_REPORTS)),

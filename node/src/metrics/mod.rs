@@ -2,21 +2,26 @@
 
 #[cfg(feature = "durable")]
 mod durable;
+mod history;
 mod topics;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use airside_cluster::{Cluster, Status};
 use airside_core::ActorSystem;
+use airside_core::internal::inspection::actor_findings;
 use airside_core::internal::metrics::{read_metrics, start_metrics};
+use airside_core::internal::util::Lock;
 use metrics::{
     counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
     with_local_recorder,
 };
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
 
+use self::history::History;
+pub(crate) use self::history::HistoryPoint;
 use crate::reports::ShardsReport;
 
 const HANDLER_TIME: &str = "airside_handler_seconds";
@@ -30,6 +35,8 @@ const VOTER_HEALTH_STATES: [&str; 5] =
     ["healthy", "slow disk", "failed store", "not answering", "unknown"];
 /// How often samples are added to the histogram's buckets, and metrics are exported.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
+/// The HTTP server counts as overloaded for this long after it has turned a client away.
+const OVERLOADED_FOR: Duration = Duration::from_secs(30);
 
 /// Collects a node's metrics, for `GET /metrics` and for the process's own recorder.
 pub(crate) struct NodeMetrics {
@@ -39,6 +46,7 @@ pub(crate) struct NodeMetrics {
     histograms: Arc<PrometheusRecorder>,
     /// Whether all metrics also go to the recorder that the process has installed.
     is_exported: bool,
+    pub(crate) history: Arc<History>,
     /// This is empty on a node that serves no HTTP.
     http: OnceLock<Arc<HttpCounters>>,
     #[cfg(feature = "durable")]
@@ -53,6 +61,20 @@ pub(crate) struct HttpCounters {
     pub(crate) pending_requests: AtomicUsize,
     pub(crate) pending_bytes: AtomicUsize,
     pub(crate) refused: AtomicU64,
+    /// The sum of `evicted` and `refused` at the last upkeep, and when it was seen to rise.
+    turned_away: Lock<(u64, Option<Instant>)>,
+}
+
+impl HttpCounters {
+    /// Returns whether the server has lately refused a request or evicted a connection.
+    pub(crate) fn is_overloaded(&self) -> bool {
+        let total = self.evicted.load(Relaxed) + self.refused.load(Relaxed);
+        let (known, rose_at) = &mut *self.turned_away.lock();
+        if std::mem::replace(known, total) < total {
+            *rose_at = Some(Instant::now());
+        }
+        rose_at.is_some_and(|at| at.elapsed() < OVERLOADED_FOR)
+    }
 }
 
 impl NodeMetrics {
@@ -65,6 +87,8 @@ impl NodeMetrics {
             .expect("there are buckets");
         let histograms = Arc::new(builder.build_recorder());
         let recorder = histograms.clone();
+        let history = Arc::<History>::default();
+        let shared_history = history.clone();
         start_metrics(
             system,
             Box::new(move |dispatcher, kind| {
@@ -77,7 +101,9 @@ impl NodeMetrics {
                 };
                 let own = with_local_recorder(&*recorder, register);
                 let exported = is_exported.then(register);
+                let history = shared_history.clone();
                 Box::new(move |time| {
+                    history.handler_times.record(time);
                     own.record(time);
                     if let Some(exported) = &exported {
                         exported.record(time);
@@ -89,6 +115,7 @@ impl NodeMetrics {
             system: system.clone(),
             histograms,
             is_exported,
+            history,
             http: OnceLock::new(),
             #[cfg(feature = "durable")]
             durable: OnceLock::new(),
@@ -110,6 +137,11 @@ impl NodeMetrics {
             let cluster = cluster.clone();
             let upkeep = move || {
                 metrics.histograms.handle().run_upkeep();
+                if let Some(counters) = metrics.http.get() {
+                    metrics.history.sample(&metrics.system);
+                    // The call notes when the overload was, for a dashboard that is opened later.
+                    counters.is_overloaded();
+                }
                 if metrics.is_exported {
                     metrics.record(&cluster);
                 }
@@ -128,6 +160,7 @@ impl NodeMetrics {
     /// Records every metric except the histograms in the current recorder.
     fn record(&self, cluster: &Cluster) {
         self.record_actors();
+        self.record_findings();
         record_peers(cluster);
         record_shards(cluster);
         topics::record(&cluster.pubsub().stats());
@@ -137,6 +170,30 @@ impl NodeMetrics {
         #[cfg(feature = "durable")]
         if let Some(runtime) = self.durable.get() {
             durable::record(runtime);
+        }
+    }
+
+    fn record_findings(&self) {
+        let findings = actor_findings(&self.system);
+        for (name, description, count) in [
+            (
+                "airside_stuck_actors",
+                "Actors whose handler or hook has run for too long",
+                findings.stuck.count,
+            ),
+            ("airside_deadlocked_actors", "Actors in a cycle of asks", findings.deadlocked),
+            (
+                "airside_blocking_actors",
+                "Actors that block a shared thread",
+                findings.blocking.count,
+            ),
+            (
+                "airside_growing_mailboxes",
+                "Actors whose mailbox keeps growing",
+                findings.growing.count,
+            ),
+        ] {
+            set_gauge(name, description, &[], count as f64);
         }
     }
 

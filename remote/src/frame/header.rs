@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use airside_core::internal::trace::TraceParent;
 use serde::{Deserialize, Serialize};
 
 use crate::address::NodeId;
@@ -135,15 +136,31 @@ pub(crate) struct MessageHeader {
 
 impl MessageHeader {
     /// The key of a trace context: a W3C trace id, span id and flags.
-    pub(crate) const TRACE: u8 = 0;
+    const TRACE: u8 = 0;
     const TRACE_LEN: usize = 25;
+    /// The key of the rest of a `TraceParent`. Release 1 accepts no longer value under `TRACE`.
+    const TRACE_REST: u8 = 1;
 
-    /// Returns the trace context in `headers`, or an empty vector if there is none. A value of any
-    /// other length is ignored, because headers cost no credit and must not hold on to much memory.
+    /// Returns the headers that carry an encoded `TraceParent`.
+    pub(crate) fn for_trace(trace: &[u8]) -> Vec<Self> {
+        let (context, rest) = trace.split_at(Self::TRACE_LEN.min(trace.len()));
+        let mut headers = vec![Self { key: Self::TRACE, value: context.to_vec() }];
+        if !rest.is_empty() {
+            headers.push(Self { key: Self::TRACE_REST, value: rest.to_vec() });
+        }
+        headers
+    }
+
+    /// Returns the encoded `TraceParent` in `headers`, or an empty vector if there is none. A value
+    /// that is too long is ignored, because headers cost no credit and must not hold much memory.
     pub(crate) fn trace_in(headers: Vec<Self>) -> Vec<u8> {
-        let is_trace =
-            |header: &Self| header.key == Self::TRACE && header.value.len() == Self::TRACE_LEN;
-        headers.into_iter().find(is_trace).map(|header| header.value).unwrap_or_default()
+        let value_of =
+            |key| headers.iter().find(|header| header.key == key).map(|it| &it.value[..]);
+        let Some(context) = value_of(Self::TRACE).filter(|it| it.len() == Self::TRACE_LEN) else {
+            return Vec::new();
+        };
+        let fits = |rest: &&[u8]| context.len() + rest.len() <= TraceParent::MAX_BYTES;
+        [context, value_of(Self::TRACE_REST).filter(fits).unwrap_or_default()].concat()
     }
 }
 

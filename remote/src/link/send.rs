@@ -104,10 +104,8 @@ impl Link {
         let OutboundMessage { target, destination, serialized, send_metadata, .. } = message;
         let body_info = self.body_info_for(serialized, send_metadata.ask);
         let asks = body_info.asks.clone();
-        let headers = match &send_metadata.trace {
-            Some(trace) => vec![MessageHeader { key: MessageHeader::TRACE, value: trace.clone() }],
-            None => Vec::new(),
-        };
+        let headers =
+            send_metadata.trace.as_deref().map(MessageHeader::for_trace).unwrap_or_default();
         let header = FrameHeader::Message { target, body_info, headers };
         let frame = OutgoingFrame::new(Substream::Target(target), header, &serialized.body);
         self.change(|state| {

@@ -110,7 +110,9 @@ impl Driver {
             );
         }
         let voter_health = self.voter_health(client);
+        let has_joined = client.leader().is_some() && self.has_own_voter_joined();
         self.ownership.inner.update(|state| {
+            state.has_joined = has_joined;
             state.leader = client.leader().cloned();
             state.voter_health = voter_health;
             for event in events {
@@ -140,6 +142,16 @@ impl Driver {
             // An entity checks the lease before it does any work. This stops the idle ones too.
             ClientEvent::LeaseRanOut | ClientEvent::LeaseDropped => state.give_up_lease(),
             ClientEvent::StillNoLeader => {}
+        }
+    }
+
+    /// Returns true on a node that is not listed as a voter.
+    fn has_own_voter_joined(&self) -> bool {
+        let is_listed = self.peers.settings.voters.contains(&self.peers.me().address);
+        let version = self.ownership.inner.read(|state| state.group.map(|_| state.table.version));
+        match self.own_voter.as_ref().filter(|_| is_listed) {
+            Some(voter) => version.is_some_and(|version| voter.has_joined(version)),
+            None => true,
         }
     }
 

@@ -191,6 +191,15 @@ impl Voter {
         self.store.read(|contents| contents.membership().clone())
     }
 
+    /// Returns whether this voter votes in a group that has a leader, and has applied the shard
+    /// table up to `table_version`.
+    pub(in crate::quorum) fn has_joined(&self, table_version: u64) -> bool {
+        let Some(active) = self.active.lock().clone() else { return false };
+        let version = active.raft.applied.read(|applied| applied.state_machine.table.version);
+        let has_leader = active.role() == RaftRole::Leader || active.recent_leader().is_some();
+        has_leader && version >= table_version && self.membership().has_voter(active.id)
+    }
+
     pub(in crate::quorum) fn disk_report(&self) -> DiskReport {
         DiskReport::of(&self.store.disk_state())
     }

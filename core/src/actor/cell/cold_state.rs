@@ -9,6 +9,7 @@ use super::ActorCell;
 use crate::actor::work_in_progress::WorkInProgress;
 use crate::actor_registry::Children;
 use crate::observable::wait_for;
+use crate::observe::ActivityRecord;
 use crate::reference::{PendingInbound, StopReason};
 
 /// The fields of an actor cell that most idle actors do not need.
@@ -21,6 +22,23 @@ pub(super) struct CellColdState {
     pub(super) children: Option<Arc<Children>>,
     pub(super) pending_inbound: Option<Arc<PendingInbound>>,
     work: Option<Arc<WorkInProgress>>,
+    pub(super) activity: Option<Box<ActivityRecord>>,
+}
+
+impl CellColdState {
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(
+            self,
+            Self {
+                stop_reason: None,
+                changed: None,
+                children: None,
+                pending_inbound: None,
+                work: None,
+                activity: None
+            }
+        )
+    }
 }
 
 impl<M: Send + 'static> ActorCell<M> {
@@ -59,6 +77,8 @@ impl<M: Send + 'static> ActorCell<M> {
         }
         self.has_terminated.store(true, Ordering::Release);
         self.notify_waiters();
+        // The record may hold the ref of an actor whose record holds this actor's ref.
+        let _record = self.cold.lock().as_mut().and_then(|cold| cold.activity.take());
     }
 
     pub(in crate::actor) fn children_or_init(&self) -> Arc<Children> {

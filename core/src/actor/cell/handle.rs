@@ -1,17 +1,17 @@
 //! What the rest of the system can do with a local actor without knowing its message type.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use super::ActorCell;
+use super::{ActorCell, Phase};
 use crate::actor_registry::{AnyActor, Children};
 use crate::dispatch::TaskSpawner;
 use crate::mailbox::{MailboxCell, OwnOrSharedQueue, Signal};
-use crate::observe::ActorMetrics;
+use crate::observe::{ActorMetrics, AwaitedAsk, CurrentActivity};
 use crate::reference::{
     ActorControl, ActorHandle, ActorId, ActorRef, LocalActor, PendingInbound, Recipient,
     RouteeStatus, SharedMailboxLoad, StopMode, StopReason, WeakAsk,
@@ -62,7 +62,7 @@ impl<M: Send + 'static> ActorHandle for ActorCell<M> {
 
 impl<M: Send + 'static> RouteeStatus for ActorCell<M> {
     fn is_ready(&self) -> bool {
-        self.is_open() && self.ready.load(Ordering::Acquire)
+        self.is_open() && self.phase() == Phase::Ready
     }
 
     fn handled(&self) -> u64 {
@@ -95,7 +95,7 @@ impl<M: Send + 'static> LocalActor for ActorCell<M> {
         let is_counted_elsewhere =
             self.shares_mailbox() && !self.queue().is_first_consumer(self.serial);
         let counted_elsewhere = if is_counted_elsewhere { self.queue().len() } else { 0 };
-        let depth = self.load().div_ceil(2).saturating_sub(counted_elsewhere);
+        let depth = self.depth().saturating_sub(counted_elsewhere);
         add(metrics, depth as u64, self.handled());
     }
 
@@ -140,6 +140,30 @@ impl<M: Send + 'static> LocalActor for ActorCell<M> {
     fn is_entity(&self) -> bool {
         self.is_entity
     }
+
+    fn is_internal(&self) -> bool {
+        Arc::ptr_eq(&self.dispatch.dispatcher, &self.system.internal.dispatcher)
+    }
+
+    fn kind(&self) -> &str {
+        self.dispatch.metrics.as_ref().map_or(type_name::<M>(), |metrics| &metrics.kind)
+    }
+
+    fn depth(&self) -> usize {
+        self.load().div_ceil(2)
+    }
+
+    fn record_ask(&self, ask: AwaitedAsk) {
+        self.add_awaited_ask(ask);
+    }
+
+    fn current_activity(&self) -> Option<CurrentActivity> {
+        self.describe_activity()
+    }
+
+    fn observe_work(&self) -> bool {
+        self.observe_or_release()
+    }
 }
 
 impl<M: Send + 'static> AnyActor for ActorCell<M> {
@@ -149,6 +173,10 @@ impl<M: Send + 'static> AnyActor for ActorCell<M> {
 
     fn children(&self) -> Option<Arc<Children>> {
         self.read_cold(|cold| cold.children.clone())
+    }
+
+    fn start_monitoring(self: Arc<Self>) {
+        self.monitor();
     }
 
     fn put_ref(self: Arc<Self>, slot: &mut dyn Any) {

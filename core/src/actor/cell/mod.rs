@@ -1,17 +1,33 @@
 //! The actor cell: the part of a local actor that its refs share.
 
+mod activity;
 mod cold_state;
 mod handle;
 mod sending;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 use self::cold_state::CellColdState;
 use crate::dispatch::DispatchContext;
 use crate::mailbox::{MessageQueue, OwnOrSharedQueue, Signals};
 use crate::sync::SpinLock;
 use crate::system_shared::SystemShared;
+
+/// The bit of `ActorCell::in_flight` that is set while a handler runs.
+const HANDLER_RUNS: u32 = 1 << 31;
+
+/// How far an actor's present instance has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// The actor has not run yet, waits for its children or its restart, or has terminated.
+    WithoutInstance,
+    /// The factory or the `started` hook runs.
+    Starting,
+    Ready,
+    /// The `stopped` hook runs.
+    Stopping,
+}
 
 /// The state that a local actor shares with its refs.
 ///
@@ -30,10 +46,11 @@ pub(super) struct ActorCell<M> {
     /// How many messages from the mailbox the actor has begun to handle.
     handled: AtomicU64,
     /// The part of the load that has left the queue. Each message in the batch counts 2. The
-    /// running handler counts 2, or 1 after it has replied. Only the actor writes this field.
+    /// running handler counts 2, or 1 after it has replied. `HANDLER_RUNS` is added to the sum.
+    /// Only the actor writes this field.
     in_flight: AtomicU32,
-    /// Whether an instance has finished its `started` hook and has not ended yet.
-    ready: AtomicBool,
+    /// A [`Phase`].
+    phase: AtomicU8,
     /// Whether any instance has been ready. It is set before `cold` is locked to notify the
     /// waiters, so a waiter that registers later sees it.
     has_started: AtomicBool,
@@ -61,7 +78,7 @@ impl<M: Send + 'static> ActorCell<M> {
             signals: Signals::default(),
             handled: AtomicU64::new(0),
             in_flight: AtomicU32::new(0),
-            ready: AtomicBool::new(false),
+            phase: AtomicU8::new(Phase::WithoutInstance as u8),
             has_started: AtomicBool::new(false),
             has_terminated: AtomicBool::new(false),
             is_entity: false,
@@ -77,11 +94,6 @@ impl<M: Send + 'static> ActorCell<M> {
         self.mailbox.is_shared()
     }
 
-    /// Returns whether this is one of Airside's own actors.
-    pub(super) fn is_internal(&self) -> bool {
-        Arc::ptr_eq(&self.dispatch.dispatcher, &self.system.internal.dispatcher)
-    }
-
     /// Returns the fencing number of the lease that the actor runs under.
     pub(super) fn fence(&self) -> Option<u64> {
         self.dispatch.lease.as_ref().map(|lease| lease.fence())
@@ -90,11 +102,12 @@ impl<M: Send + 'static> ActorCell<M> {
     /// Publishes that `batched` messages wait in the batch, and whether a handler is running.
     #[inline]
     pub(super) fn set_in_flight(&self, batched: usize, running: bool) {
-        self.in_flight.store(2 * (batched as u32 + u32::from(running)), Ordering::Release);
+        let handler = if running { HANDLER_RUNS + 2 } else { 0 };
+        self.in_flight.store(2 * batched as u32 + handler, Ordering::Release);
     }
 
     fn in_flight(&self) -> usize {
-        self.in_flight.load(Ordering::Acquire) as usize
+        (self.in_flight.load(Ordering::Acquire) & !HANDLER_RUNS) as usize
     }
 
     /// Counts one more handled message, and returns the new count.
@@ -106,14 +119,19 @@ impl<M: Send + 'static> ActorCell<M> {
         handled
     }
 
-    /// Returns whether the current instance has finished its `started` hook.
-    pub(super) fn has_started_instance(&self) -> bool {
-        self.ready.load(Ordering::Acquire)
+    #[inline]
+    pub(super) fn phase(&self) -> Phase {
+        match self.phase.load(Ordering::Acquire) {
+            phase if phase == Phase::Ready as u8 => Phase::Ready,
+            phase if phase == Phase::Starting as u8 => Phase::Starting,
+            phase if phase == Phase::Stopping as u8 => Phase::Stopping,
+            _ => Phase::WithoutInstance,
+        }
     }
 
-    pub(super) fn set_ready(&self, ready: bool) {
-        self.ready.store(ready, Ordering::Release);
-        if ready {
+    pub(super) fn set_phase(&self, phase: Phase) {
+        self.phase.store(phase as u8, Ordering::Release);
+        if phase == Phase::Ready {
             self.has_started.store(true, Ordering::Release);
             self.notify_waiters();
         }

@@ -165,6 +165,7 @@ impl<M: Send + 'static> MailboxReceiver<M> for Inbox<M> {
                 // so that the actor never looks idle in between.
                 self.cell.set_in_flight(self.batch.len(), false);
                 self.cell.queue().wake_load_watchers();
+                self.cell.end_activity();
                 self.publish_work();
                 Some(NextStep::Message)
             }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::Inbox;
 use crate::actor::instrumentation::HandlerInstrumentation;
 use crate::observe::{ActorMetrics, Trace};
-use crate::reference::RouteeStatus;
+use crate::reference::{LocalActor, RouteeStatus};
 
 impl<M: Send + 'static> Inbox<M> {
     /// Counts the message that is ready as running. Returns whether its handler must be timed,
@@ -40,17 +40,17 @@ impl<M: Send + 'static> Inbox<M> {
         ActorMetrics::is_timed(nth) && self.cell.dispatch.metrics.is_some()
     }
 
-    /// Returns the trace of the message that is ready.
+    /// Returns the trace of the message that is ready. Airside's own actors are not traced.
     #[inline]
     fn trace(&self) -> Option<&Trace> {
-        self.batch.front()?.metadata.as_ref()?.trace.as_ref()
+        self.batch.front()?.metadata.as_ref()?.trace.as_ref().filter(|_| !self.cell.is_internal())
     }
 
     #[cold]
-    pub(in crate::actor) fn instrumentation(&self) -> HandlerInstrumentation {
+    pub(in crate::actor) fn instrumentation(&self) -> HandlerInstrumentation<M> {
         let is_timed = self.is_timed(self.cell.handled());
         HandlerInstrumentation {
-            trace: self.trace().map(|trace| (trace.clone(), self.cell.path.clone())),
+            trace: self.trace().map(|trace| (trace.clone(), self.cell.clone())),
             metrics: self.cell.dispatch.metrics.as_ref().filter(|_| is_timed).cloned(),
             limit: self.time_limits().handler,
         }
@@ -69,6 +69,7 @@ impl<M: Send + 'static> Inbox<M> {
         if is_turn_over {
             self.reset_turn();
             self.cell.set_in_flight(self.batch.len(), false);
+            self.cell.monitor();
         }
         is_turn_over
     }

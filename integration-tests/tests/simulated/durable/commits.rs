@@ -365,7 +365,7 @@ fn a_handler_can_wait_for_the_stop_of_another_entity_on_its_node() {
         // From the second time on, the ingress is open and the entity has no instance.
         for _ in 0..3 {
             let began = tokio::time::Instant::now();
-            cluster.ask("stopper", [Step::Stop(cluster.entities.get("other"))]).await.unwrap();
+            cluster.ask("stopper", [Stop(cluster.entities.get("other"))]).await.unwrap();
             assert!(began.elapsed() < secs(1));
         }
     });

@@ -1,17 +1,21 @@
-//! The dashboard page at `/`, and the activity report that it polls. That report is not a stable
-//! API.
+//! The dashboard page at `/`, and the reports that it polls. Those are not a stable API.
+
+mod problems;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use airside_core::internal::metrics::{read_metrics, recent_restarts};
 use airside_core::internal::util::Lock;
-use airside_core::{ActorSystem, DeadLetter, Events};
+use airside_core::{DeadLetter, Events};
 use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 use serde::Serialize;
 use tokio::time::Instant;
+
+pub(super) use self::problems::{RecentProblems, problems};
+use crate::metrics::{HistoryPoint, NodeMetrics};
 
 const MAX_DEAD_LETTERS: usize = 20;
 /// The page may load only the node's own files, and may not have inline scripts. So text from a
@@ -23,6 +27,10 @@ pub(super) fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
         ("/", "text/html; charset=utf-8", include_str!("index.html")),
         ("/dashboard/page.css", "text/css; charset=utf-8", include_str!("page.css")),
         ("/dashboard/page.js", "text/javascript; charset=utf-8", include_str!("page.js")),
+        ("/dashboard/elements.js", "text/javascript; charset=utf-8", include_str!("elements.js")),
+        ("/dashboard/charts.js", "text/javascript; charset=utf-8", include_str!("charts.js")),
+        ("/dashboard/cluster.js", "text/javascript; charset=utf-8", include_str!("cluster.js")),
+        ("/dashboard/routers.js", "text/javascript; charset=utf-8", include_str!("routers.js")),
     ];
     let mut routes = Router::new();
     for (path, content_type, text) in files {
@@ -59,6 +67,7 @@ pub(super) struct DashboardActivity {
     dead_letter_count: u64,
     dead_letters: Vec<Incident>,
     restarts: Vec<Incident>,
+    history: Vec<HistoryPoint>,
 }
 
 /// The totals of all actors on one dispatcher.
@@ -85,7 +94,8 @@ impl Incident {
 
 impl DashboardActivity {
     /// This visits every actor, so it can be slow.
-    pub(super) fn new(system: &ActorSystem, dead_letters: &RecentDeadLetters) -> Self {
+    pub(super) fn new(metrics: &NodeMetrics, dead_letters: &RecentDeadLetters) -> Self {
+        let system = metrics.system();
         let mut dispatchers = BTreeMap::<_, DispatcherLoad>::new();
         for snapshot in read_metrics(system) {
             let load = dispatchers.entry(snapshot.dispatcher).or_default();
@@ -101,6 +111,7 @@ impl DashboardActivity {
         Self {
             cluster: system.name().to_owned(),
             dispatchers,
+            history: metrics.history.points(),
             dead_letter_count: system.dead_letter_count(),
             dead_letters: dead_letters.0.lock().iter().map(dead_letter_incident).collect(),
             restarts: restarts

@@ -1,5 +1,9 @@
 //! The metrics, traces and logs that the library gives to a program that embeds it.
 
+mod own_subscriber;
+mod stuck_actors;
+mod topic_traces;
+
 use std::sync::LazyLock;
 
 use airside::{
