@@ -137,7 +137,7 @@ impl<P: Projection> ProjectionEntity<P> {
         let mut positions = vec![0; source_shards::<P>().into()];
         for range in ranges {
             if range.first_number() > 1 && !P::SKIPS_TRIMMED_EVENTS {
-                return Ok(Err(trimmed::<P>()));
+                return Ok(Err(trimmed_events_error::<P>()));
             }
             if let Some(position) = positions.get_mut(usize::from(range.shard)) {
                 *position = range.first_number() - 1;
@@ -167,6 +167,7 @@ impl<P: Projection> ProjectionEntity<P> {
         ctx.change().positions.push(Position { projection: P::NAME.into(), source, number });
     }
 
+    /// Applies up to `limit` new events of `shards`, and returns the shards that may have more.
     async fn poll(
         &mut self,
         shards: Vec<u16>,
@@ -186,7 +187,7 @@ impl<P: Projection> ProjectionEntity<P> {
             entity_type: P::Source::NAME.into(),
             cursors: shards.into_iter().filter_map(cursor).collect(),
         };
-        // The client has logged the error, which is no failure of the projection.
+        // An error of the store is not a failure of the projection, and the client has logged it.
         let Ok(rows) = ctx.runtime().client.call(|store| store.scan_events(scan.clone())).await
         else {
             return Ok(Vec::new());
@@ -203,7 +204,8 @@ impl<P: Projection> ProjectionEntity<P> {
                 limit -= 1;
                 self.apply(row, state, ctx).await?;
             }
-            if self.positions[usize::from(*shard)] >= *first {
+            let has_advanced = self.positions[usize::from(*shard)] >= *first;
+            if has_advanced {
                 self.store_position(*shard, ctx);
             }
             if !is_complete {
@@ -220,29 +222,32 @@ impl<P: Projection> ProjectionEntity<P> {
         ctx: &mut DurableContext<Self>,
     ) -> Result<(), Failure> {
         let EventRow { shard, number, entity, time, value } = row;
-        let position = usize::from(shard.number);
-        if number != self.positions[position] + 1 && !P::SKIPS_TRIMMED_EVENTS {
-            return Err(trimmed::<P>().into());
+        let index = usize::from(shard.number);
+        if number != self.positions[index] + 1 && !P::SKIPS_TRIMMED_EVENTS {
+            return Err(trimmed_events_error::<P>().into());
         }
-        let place = |why: &dyn std::fmt::Display| {
+        let describe = |why: &dyn std::fmt::Display| {
             format!("event {number} of shard {}: {why}", shard.number)
         };
         let event =
             ctx.runtime().codec.decode(&value, versions::<P::Source>(), P::Source::upgrade_event);
         let event = StoredEvent {
-            event: event.map_err(|why| place(&why))?,
+            event: event.map_err(|why| describe(&why))?,
             id: entity.to_string(),
             time: SystemTime::UNIX_EPOCH + Duration::from_millis(time),
             shard: shard.number,
             number,
         };
-        self.projection.apply(event, &mut state.view).await.map_err(|failure| place(&failure))?;
-        self.positions[position] = number;
+        self.projection
+            .apply(event, &mut state.view)
+            .await
+            .map_err(|failure| describe(&failure))?;
+        self.positions[index] = number;
         Ok(())
     }
 }
 
-fn trimmed<P: Projection>() -> String {
+fn trimmed_events_error<P: Projection>() -> String {
     format!(
         "some events of {:?} have been trimmed, so the view of {:?} would be incomplete; set \
          SKIPS_TRIMMED_EVENTS to accept that",

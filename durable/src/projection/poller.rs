@@ -53,7 +53,7 @@ pub(super) async fn run<P: Projection>(
             let _ = timeout_at(next_poll, unread.added.notified()).await;
             continue;
         }
-        // A poll may end before the last shards, so each shard is first in turn.
+        // A poll may end before the last shards. The order rotates, so that no shard starves.
         let first = round % shards.len();
         shards.rotate_left(first);
         let poll = |reply| ProjectionMessage::Poll { shards: shards.clone(), limit, reply };

@@ -19,17 +19,18 @@ pub(super) async fn run(runtime: &DurableRuntime) {
         if shards.is_empty() {
             continue;
         }
-        let heads = claim(runtime, &shards).await;
+        let results: Vec<Result<ShardHead, String>> = match claim(runtime, &shards).await {
+            Ok(heads) => {
+                heads.into_iter().map(|head| head.ok_or_else(|| HIGHER_FENCE.to_owned())).collect()
+            }
+            Err(why) => vec![Err(why); shards.len()],
+        };
         let mut has_failed = false;
-        for (index, shard) in shards.into_iter().enumerate() {
-            match heads
-                .as_ref()
-                .map_err(String::as_str)
-                .and_then(|heads| heads[index].ok_or(HIGHER_FENCE))
-            {
+        for (shard, result) in shards.into_iter().zip(results) {
+            match result {
                 Ok(head) => shard.handle_claim(head),
                 Err(why) => {
-                    shard.handle_failed_claim(why);
+                    shard.handle_failed_claim(&why);
                     runtime.unclaimed.push(shard);
                     has_failed = true;
                 }
@@ -41,12 +42,13 @@ pub(super) async fn run(runtime: &DurableRuntime) {
     }
 }
 
+/// Returns the counters of each shard, or `None` for a shard whose row has a higher fence.
 async fn claim(
     runtime: &DurableRuntime,
     shards: &[Arc<OwnedShard>],
 ) -> Result<Vec<Option<ShardHead>>, String> {
     let group = runtime.agreement.group().map_err(|error| error.to_string())?;
-    // No handler runs before a claim, so every handler has a clock.
+    // No handler runs before a claim, so reading the store's clock here makes it known to them all.
     runtime.client.read_clock().await.map_err(|error| error.to_string())?;
     let claims =
         shards.iter().map(|shard| ShardClaim { shard: shard.id.clone(), fence: shard.fence });

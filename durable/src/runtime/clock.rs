@@ -31,13 +31,14 @@ impl Reading {
 }
 
 impl StoreClock {
-    /// Uses `reading` from now on, unless it is far less exact than the last one, and agrees with it.
+    /// Uses `reading` from now on, unless it adds nothing: that is, unless its range of possible
+    /// times contains the range of the current reading.
     pub(super) fn set(&self, reading: Reading) {
         let mut current = self.0.lock();
-        let is_useless = current.is_some_and(|current| {
+        let adds_nothing = current.is_some_and(|current| {
             reading.earliest() <= current.earliest() && current.latest() <= reading.latest()
         });
-        if !is_useless {
+        if !adds_nothing {
             *current = Some(reading);
         }
     }

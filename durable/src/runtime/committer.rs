@@ -12,10 +12,11 @@ use super::client::RETRY_PAUSE;
 use crate::shard::{BatchSize, ShardSession, WaitingReplies};
 use crate::store::{Batch, CommitOutcome, ShardCommit, StoreError};
 
+/// The committer itself sends the replies of a batch that has at most this many handlers.
 const MAX_INLINE_REPLIES: usize = 32;
 
 pub(super) async fn run(runtime: &DurableRuntime) {
-    // The incarnation is random, so no other node counts through the same ids.
+    // Batch ids count up from a random start, so no other node uses the same ids.
     let mut id = runtime.cluster.network().id().incarnation.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     loop {
         runtime.uncommitted.wait_for_item().await;
@@ -58,19 +59,20 @@ pub(super) async fn run(runtime: &DurableRuntime) {
 fn announce(runtime: &DurableRuntime, batch: Arc<Batch>, released: Vec<WaitingReplies>) {
     let is_large = released.len() > MAX_INLINE_REPLIES;
     let nudges = runtime.nudges.clone();
-    let announce = move || {
+    let send_all = move || {
         nudges.announce(&batch);
         for waiting in released {
             waiting.replies.release();
         }
     };
     if is_large {
-        runtime.task_spawner.spawn(async { announce() });
+        runtime.task_spawner.spawn(async { send_all() });
     } else {
-        announce();
+        send_all();
     }
 }
 
+/// Builds the next batch. Returns its sessions and their commits, in the same order.
 fn gather(runtime: &DurableRuntime) -> (Vec<Arc<ShardSession>>, Vec<ShardCommit>) {
     let mut size = BatchSize::default();
     let (mut sessions, mut commits) = (Vec::new(), Vec::new());
@@ -87,7 +89,7 @@ fn gather(runtime: &DurableRuntime) -> (Vec<Arc<ShardSession>>, Vec<ShardCommit>
 }
 
 /// Sends `batch` until the store answers, or the timeout has passed. Only a write can settle whether
-/// an earlier attempt has taken effect: a read may say no, just before it does.
+/// an earlier attempt has taken effect, because that attempt may still be applied just after a read.
 async fn commit(
     runtime: &DurableRuntime,
     batch: &Arc<Batch>,
@@ -125,7 +127,8 @@ fn handle_outcome(
     }
 }
 
-/// The next claim raises the shard's version, so a commit that is in doubt cannot land after it.
+/// Ends `session`, and has its shard claimed again. That claim raises the shard's version, so a
+/// commit that is in doubt cannot be applied after it.
 fn end_session(runtime: &DurableRuntime, session: &ShardSession, why: &str) {
     if let Some(shard) = session.owner.upgrade()
         && shard.end_session(why)

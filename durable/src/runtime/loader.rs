@@ -12,6 +12,7 @@ const MAX_KEYS: usize = 1024;
 type Answer<V> = oneshot::Sender<Result<Option<V>, StoreError>>;
 type ReadFn<K, V> = fn(&dyn Store, Vec<K>) -> StoreFuture<'_, Vec<Option<V>>>;
 
+/// Collects the reads of single rows of one table, and makes them in batches.
 pub(crate) struct Loader<K, V> {
     waiting: WorkQueue<(K, Answer<V>)>,
     read: ReadFn<K, V>,
@@ -45,12 +46,13 @@ impl<K: Clone, V> Loader<K, V> {
                     }
                 }
                 Err(error) => {
-                    // Smaller calls get past a row that is damaged, and past a timeout that many
-                    // large rows have caused.
+                    // The next call is smaller. That isolates a damaged row, and avoids a timeout
+                    // that many large rows have caused.
                     limit = requests.len().div_ceil(4);
-                    let is_final = requests.len() == 1 && matches!(error, StoreError::Damaged(_));
+                    let is_row_damaged =
+                        requests.len() == 1 && matches!(error, StoreError::Damaged(_));
                     for (key, answer) in requests {
-                        if is_final {
+                        if is_row_damaged {
                             let _ = answer.send(Err(error.clone()));
                         } else {
                             self.waiting.push((key, answer));

@@ -11,7 +11,7 @@ use crate::shard::HostedType;
 use crate::store::{Millis, ROWS_PER_CALL, StoreError};
 
 const PERIOD: Duration = Duration::from_secs(10);
-/// A stored message that has waited this long is reported, once in this time.
+/// A stored message that has waited this long causes a warning, which is repeated at this interval.
 const LONG_WAIT: Duration = Duration::from_secs(60);
 /// The most events that one call deletes.
 const EVENTS_PER_CALL: u64 = 8192;
@@ -55,7 +55,8 @@ async fn measure(runtime: &DurableRuntime) -> Result<(), StoreError> {
     let mut backlogs = client.call(|store| Box::pin(read_backlogs(store, now))).await?;
     let projections = client.call(|store| Box::pin(read_projection_lags(store))).await?;
     let mut report = runtime.report.lock();
-    // A metric that is no longer set would keep its last value.
+    // A type without a backlog is reported with zeros, or else its metrics would keep their last
+    // values.
     let earlier = report.backlogs.iter().map(|backlog| backlog.entity_type.clone());
     let hosted = runtime.hosted_types().into_iter().map(|hosted| hosted.name.to_string());
     for entity_type in earlier.chain(hosted).collect::<BTreeSet<_>>() {
@@ -88,11 +89,12 @@ fn warn_of_backlogs(runtime: &DurableRuntime) {
 async fn delete_expired(runtime: &DurableRuntime) -> Result<(), StoreError> {
     let client = &runtime.client;
     let hosted_types = runtime.hosted_types();
-    // Keys belong to no shard. The owners of the first shards delete them, so few nodes compete.
-    if hosted_types
+    // Idempotency keys belong to no shard. Only a node that owns shard 0 of some type deletes them,
+    // so that few nodes compete.
+    let owns_a_first_shard = hosted_types
         .iter()
-        .any(|hosted| hosted.shard(0).is_some_and(|shard| shard.session().is_some()))
-    {
+        .any(|hosted| hosted.shard(0).is_some_and(|shard| shard.session().is_some()));
+    if owns_a_first_shard {
         let now = client.clock.earliest();
         while client.call(|store| store.expire_requests(now)).await? == ROWS_PER_CALL {}
     }
@@ -121,7 +123,7 @@ async fn trim_events(
     if !runtime.nudges.projections_of(&hosted.name).into_iter().all(has_started) {
         return Ok(false);
     }
-    let mut up_to = Vec::new();
+    let mut deletable = Vec::new();
     for range in client.call(|store| store.event_ranges(hosted.name.clone())).await? {
         let of_shard = positions.iter().filter(|position| position.source.number == range.shard);
         let handled = of_shard.map(|position| position.number).min().unwrap_or(range.last);
@@ -130,16 +132,16 @@ async fn trim_events(
             && first <= handled
             && hosted.shard(range.shard).is_some()
         {
-            up_to.push((range.shard, first, handled));
+            deletable.push((range.shard, first, handled));
         }
     }
-    if up_to.is_empty() {
+    if deletable.is_empty() {
         return Ok(false);
     }
-    let share = EVENTS_PER_CALL / up_to.len() as u64;
-    let up_to = up_to
+    let events_per_shard = EVENTS_PER_CALL / deletable.len() as u64;
+    let up_to = deletable
         .into_iter()
-        .map(|(shard, first, handled)| (shard, handled.min(first + share)))
+        .map(|(shard, first, handled)| (shard, handled.min(first + events_per_shard)))
         .collect();
     client.call(|store| store.delete_events(hosted.name.clone(), up_to, before)).await?;
     Ok(true)

@@ -1,4 +1,13 @@
 //! The tasks through which all durable entities of a node use the store.
+//!
+//! | Task | Job |
+//! |---|---|
+//! | `claimer` | claims the shards that the quorum has granted |
+//! | `committer` | writes the changes of all shards, in batches |
+//! | `loader` | reads states and idempotency keys, in batches |
+//! | `scanner` | reads the stored messages and due reminders of one type |
+//! | `nudge` | tells the owners of shards and projections that they have new rows |
+//! | `maintenance` | reads the store's clock, deletes what has expired, and measures backlogs |
 
 mod claimer;
 mod client;
@@ -33,7 +42,7 @@ use crate::value::ValueCodec;
 
 /// When a node has this many bytes of uncommitted changes and held replies, its entities wait.
 const MAX_UNCOMMITTED_BYTES: u32 = 64 << 20;
-const WARNINGS: u64 = 10;
+const WARNINGS_PER_PERIOD: u64 = 10;
 const WARNING_PERIOD: Duration = Duration::from_secs(60);
 
 /// Is called after each commit, with its duration and its number of rows.
@@ -46,7 +55,9 @@ pub struct DurableRuntime {
     pub(crate) client: StoreClient,
     pub(crate) codec: ValueCodec,
     pub(crate) agreement: Arc<StoreAgreement>,
+    /// The shards that wait for the claimer.
     pub(crate) unclaimed: WorkQueue<Arc<OwnedShard>>,
+    /// The sessions whose changes wait for the committer.
     pub(crate) uncommitted: WorkQueue<Arc<ShardSession>>,
     pub(crate) states: Loader<StateKey, StoredValue>,
     pub(crate) requests: Loader<Hash, AppliedRequest>,
@@ -56,6 +67,7 @@ pub struct DurableRuntime {
     pub(crate) warnings: LogThrottle,
     system: ActorSystem,
     task_spawner: TaskSpawner,
+    /// Has one permit for each byte of `MAX_UNCOMMITTED_BYTES` that is not in use.
     room: Arc<Semaphore>,
     /// The tasks start with the first type, so a node that hosts none never calls the store.
     hosted_types: Lock<Vec<Arc<HostedType>>>,
@@ -83,7 +95,7 @@ impl DurableRuntime {
             requests: Loader::new(|store, keys| store.look_up_requests(keys)),
             nudges: Arc::default(),
             dead_letters: dead_letters(system),
-            warnings: LogThrottle::new(WARNINGS, WARNING_PERIOD),
+            warnings: LogThrottle::new(WARNINGS_PER_PERIOD, WARNING_PERIOD),
             system: system.clone(),
             task_spawner: default_spawner(system),
             room: Arc::new(Semaphore::new(MAX_UNCOMMITTED_BYTES as usize)),

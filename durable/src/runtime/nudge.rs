@@ -141,7 +141,8 @@ pub(super) async fn run(runtime: &DurableRuntime) {
 fn nudges_by_node(runtime: &DurableRuntime, new_rows: Vec<NewRows>) -> BTreeMap<NodeId, Nudge> {
     let mut nudges = BTreeMap::<NodeId, Nudge>::new();
     let sharding = runtime.sharding();
-    let (mut messages, mut events) = (BTreeSet::new(), BTreeMap::<TypeName, BTreeSet<u16>>::new());
+    let mut messages = BTreeSet::new();
+    let mut events = BTreeMap::<TypeName, BTreeSet<u16>>::new();
     for rows in new_rows {
         messages.extend(rows.messages);
         for ShardId { entity_type, number } in rows.events {
@@ -150,29 +151,24 @@ fn nudges_by_node(runtime: &DurableRuntime, new_rows: Vec<NewRows>) -> BTreeMap<
     }
     for ShardId { entity_type, number } in messages {
         if let Some(owner) = sharding.owner(&entity_type, number) {
-            nudges
-                .entry(owner)
-                .or_default()
-                .messages
-                .entry(entity_type.to_string())
-                .or_default()
-                .push(number);
+            let nudge = nudges.entry(owner).or_default();
+            nudge.messages.entry(entity_type.to_string()).or_default().push(number);
         }
     }
     for (source, shards) in events {
         for projection in runtime.nudges.projections_of(&source) {
+            // A projection is a singleton, so it has only shard 0.
             if let Some(owner) = sharding.owner(&projection, 0) {
-                nudges
-                    .entry(owner)
-                    .or_default()
-                    .events
-                    .insert(projection.to_string(), shards.iter().copied().collect());
+                let nudge = nudges.entry(owner).or_default();
+                nudge.events.insert(projection.to_string(), shards.iter().copied().collect());
             }
         }
     }
     nudges
 }
 
+/// Sends `nudge` to the receiver on `node`. `receivers` caches the lookups of those actors, and
+/// forgets a lookup that has failed or whose node is no longer a member.
 fn send(
     runtime: &DurableRuntime,
     receivers: &mut BTreeMap<NodeId, Lookup>,
@@ -197,7 +193,7 @@ fn send(
         async move { cluster.lookup(&address, &path, LOOKUP_TIMEOUT).await.ok() }.boxed().shared()
     });
     let is_usable = match lookup.peek() {
-        // A receiver that has no room has been nudged enough.
+        // A full receiver is still alive. The nudge is lost, which the next poll makes up for.
         Some(Some(receiver)) => match receiver.tell(nudge) {
             Ok(()) => true,
             Err(error) => error.kind() == airside_core::ErrorKind::Full,

@@ -23,7 +23,7 @@ pub(super) async fn run(runtime: &DurableRuntime, hosted: &HostedType) {
             next_poll = now + runtime.settings.poll_interval;
         }
         let mut sessions = hosted.sessions();
-        // A page that is full leaves out the last shards, so each shard is first in turn.
+        // A full page leaves out the last shards. The order rotates, so that no shard starves.
         let first = round % sessions.len().max(1);
         sessions.rotate_left(first);
         if is_poll && !has_room(&sessions) {
@@ -45,10 +45,14 @@ pub(super) async fn run(runtime: &DurableRuntime, hosted: &HostedType) {
                 let request = queue.begin_scan(now, store_time);
                 let (resume_at, next_due) = queue.next_deadline();
                 let due_at = next_due.map(|due| deadline_after(clock.until(due)));
-                wake_at = resume_at.into_iter().chain(due_at).fold(wake_at, Instant::min);
+                for deadline in [resume_at, due_at].into_iter().flatten() {
+                    wake_at = wake_at.min(deadline);
+                }
                 request
             });
-            requests.extend(request.flatten().map(|request| (session, request)));
+            if let Some(request) = request.flatten() {
+                requests.push((session, request));
+            }
         }
         if requests.is_empty() {
             let _ = timeout_at(wake_at, hosted.scanner.notified()).await;
@@ -109,8 +113,9 @@ async fn scan(
     };
     let (message_pages, reminder_pages) = tokio::try_join!(biased; read_messages, read_reminders)?;
 
-    let (mut message_pages, mut reminder_pages) =
-        (message_pages.into_iter(), reminder_pages.into_iter());
+    // Each list has a page only for the shards that have asked for that kind of row.
+    let mut message_pages = message_pages.into_iter();
+    let mut reminder_pages = reminder_pages.into_iter();
     let mut results = Vec::new();
     for (_, request) in requests {
         let messages = request.messages.as_ref().and_then(|_| message_pages.next());
