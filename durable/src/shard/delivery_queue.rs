@@ -65,8 +65,9 @@ pub(crate) struct DeliveryQueue {
     entities: BTreeMap<EntityId, EntityQueue>,
     /// The size of all queued items.
     bytes: usize,
-    /// The entities that get nothing at present, and when each goes on.
+    /// The entities to which nothing is delivered at present.
     paused: BTreeSet<EntityId>,
+    /// When the pause of each of those entities ends.
     resume_times: BTreeSet<(Instant, EntityId)>,
     failures: BTreeMap<MessageKey, Failures>,
     /// Where the current pass over the shard's messages goes on.
@@ -127,9 +128,12 @@ impl DeliveryQueue {
         }
     }
 
+    /// Requests another pass over these kinds of rows, from their beginning.
     fn rescan(&mut self, left_in_store: LeftInStore) {
         self.may_have_messages |= left_in_store.messages;
-        self.expect_reminder(left_in_store.reminders.then_some(0));
+        if left_in_store.reminders {
+            self.expect_reminder(Some(0));
+        }
     }
 
     /// Returns what to scan, if anything. `end_scan` must follow.
@@ -207,6 +211,7 @@ impl DeliveryQueue {
         }
     }
 
+    /// Moves `next_due` back to `due`, if that is earlier.
     fn expect_reminder(&mut self, due: Option<Millis>) {
         self.next_due = self.next_due.into_iter().chain(due).min();
     }
@@ -229,7 +234,7 @@ impl DeliveryQueue {
         let Some(queue) = self.entities.get_mut(entity) else { return false };
         let has_token = queue.has_items();
         queue.has_token = has_token;
-        self.tidy(entity);
+        self.remove_if_unused(entity);
         has_token
     }
 
@@ -263,7 +268,7 @@ impl DeliveryQueue {
         queue.left_in_store = LeftInStore::default();
         self.paused.insert(entity.clone());
         self.resume_times.insert((until, entity.clone()));
-        self.tidy(entity);
+        self.remove_if_unused(entity);
     }
 
     /// Notes the rows that `change` writes or deletes, and drops the queued reminders among them.
@@ -271,14 +276,19 @@ impl DeliveryQueue {
     pub(super) fn handle_change(&mut self, change: &Change) -> Option<ChangedRows> {
         let is_deletion = change.state == StateChange::Deleted;
         let mut rows: Vec<_> = change.reminders.keys().cloned().map(RowName::Reminder).collect();
-        rows.extend(is_deletion.then_some(RowName::AllReminders));
-        rows.extend(change.handled.clone().map(RowName::Message));
+        if is_deletion {
+            rows.push(RowName::AllReminders);
+        }
+        if let Some(key) = &change.handled {
+            rows.push(RowName::Message(key.clone()));
+        }
         if rows.is_empty() {
             return None;
         }
         let queue = self.entities.entry(change.entity.clone()).or_default();
-        // The change has the running item's row, and keeps it known. If that ended only in `finish`,
-        // a scan after a quick commit could skip a reminder that the handler has set again.
+        // The running item ends here, and `rows` keeps its row known until the commit. If the item
+        // ran until `finish`, a scan after a quick commit could skip a reminder that the handler has
+        // set again.
         if let Some(key) = queue.end_running() {
             self.failures.remove(&key);
         }
@@ -299,21 +309,22 @@ impl DeliveryQueue {
     /// Notes that the commit of a change has been confirmed.
     pub(super) fn handle_commit(&mut self, changed: ChangedRows) {
         if self.is_scanning {
-            return self.committed_during_scan.push(changed);
+            self.committed_during_scan.push(changed);
+            return;
         }
         self.expect_reminder(changed.first_due);
         if let Some(queue) = self.entities.get_mut(&changed.entity) {
             for row in changed.rows {
                 queue.forget(row);
             }
-            let wanted = queue.take_wanted();
-            self.rescan(wanted);
+            let kinds = queue.take_kinds_to_rescan();
+            self.rescan(kinds);
         }
-        self.tidy(&changed.entity);
+        self.remove_if_unused(&changed.entity);
     }
 
     /// Removes the entity's queue if nothing refers to it.
-    fn tidy(&mut self, entity: &EntityId) {
+    fn remove_if_unused(&mut self, entity: &EntityId) {
         if let Entry::Occupied(queue) = self.entities.entry(entity.clone())
             && queue.get().is_unused()
         {

@@ -72,7 +72,8 @@ impl DeliveryToken {
     }
 }
 
-/// The entity was killed. That counts as an attempt only if it had taken the item.
+/// A token is dropped unused if its entity is killed or refuses it. That counts as a failed attempt
+/// only if the entity had taken the item.
 impl Drop for DeliveryToken {
     fn drop(&mut self) {
         if !self.is_used_up {

@@ -18,12 +18,13 @@ pub(super) struct LeftInStore {
     pub(super) reminders: bool,
 }
 
+/// Whether the entity has taken an item between two calls of `shrink_if_stuck`.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Progress {
     #[default]
     Made,
     NoneSinceLastCheck,
-    /// The queue takes no item until the entity takes one.
+    /// The queue accepts no further item until the entity takes one.
     Stuck,
 }
 
@@ -32,12 +33,13 @@ pub(super) struct EntityQueue {
     items: VecDeque<StoredItem>,
     message_bytes: usize,
     reminder_bytes: usize,
-    /// The known rows. Each counts its copy in `items` or `running`, and each change to it.
+    /// The known rows, each with a reference count: one for its copy in `items` or `running`, and one
+    /// for each uncommitted change to it.
     known: BTreeMap<RowName, u32>,
     /// The row that the entity is handling.
     running: Option<(RowName, MessageKey)>,
     progress: Progress,
-    /// Whether a token is on its way to the entity, or in its hands.
+    /// Whether a token has been sent to the entity, and is not yet used up.
     pub(super) has_token: bool,
     pub(super) left_in_store: LeftInStore,
 }
@@ -61,7 +63,8 @@ impl EntityQueue {
 
     pub(super) fn forget(&mut self, row: RowName) {
         let Entry::Occupied(mut count) = self.known.entry(row) else {
-            return debug_assert!(false, "only a known row is forgotten");
+            debug_assert!(false, "only a known row is forgotten");
+            return;
         };
         *count.get_mut() -= 1;
         if *count.get() == 0 {
@@ -79,11 +82,16 @@ impl EntityQueue {
         }
     }
 
+    fn subtract_bytes(&mut self, item: &StoredItem) {
+        let (bytes, _) = self.counters(item);
+        *bytes -= item.size();
+    }
+
     /// Queues `item`, unless it is known or there is no room. Returns whether it did.
     pub(super) fn add(&mut self, item: StoredItem) -> bool {
         let row = item.row();
         let is_reminder = matches!(row, RowName::Reminder(_));
-        if self.knows(&row) || is_reminder && self.knows(&RowName::AllReminders) {
+        if self.knows(&row) || (is_reminder && self.knows(&RowName::AllReminders)) {
             return false;
         }
         let is_stuck = self.progress == Progress::Stuck;
@@ -103,7 +111,7 @@ impl EntityQueue {
         debug_assert!(self.has_token && self.running.is_none());
         self.progress = Progress::Made;
         let item = self.items.pop_front()?;
-        *self.counters(&item).0 -= item.size();
+        self.subtract_bytes(&item);
         self.running = Some((item.row(), item.key()));
         Some(item)
     }
@@ -126,7 +134,7 @@ impl EntityQueue {
         for item in mem::take(&mut self.items) {
             if is_dropped(&item) {
                 size += item.size();
-                *self.counters(&item).0 -= item.size();
+                self.subtract_bytes(&item);
                 self.forget(item.row());
             } else {
                 self.items.push_back(item);
@@ -147,12 +155,16 @@ impl EntityQueue {
         }
         self.progress = Progress::Stuck;
         self.left_in_store = LeftInStore { messages: true, reminders: true };
-        let mut keeps_next = self.running.is_none();
-        self.drop_items(|_| !mem::take(&mut keeps_next))
+        let kept = if self.running.is_none() { 1 } else { 0 };
+        let mut seen = 0;
+        self.drop_items(|_| {
+            seen += 1;
+            seen > kept
+        })
     }
 
     /// Returns the kinds of rows that were left in the store, and of which the queue has run out.
-    pub(super) fn take_wanted(&mut self) -> LeftInStore {
+    pub(super) fn take_kinds_to_rescan(&mut self) -> LeftInStore {
         LeftInStore {
             messages: self.message_bytes == 0 && mem::take(&mut self.left_in_store.messages),
             reminders: self.reminder_bytes == 0 && mem::take(&mut self.left_in_store.reminders),

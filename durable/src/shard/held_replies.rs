@@ -113,6 +113,7 @@ impl HeldReplies {
         Self { received, sent: Vec::new(), publications: None }
     }
 
+    /// Returns whether no ask waits. Publications do not count.
     pub(crate) fn is_empty(&self) -> bool {
         self.received.is_empty() && self.sent.is_empty()
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use airside_core::internal::util::Lock;
 use tokio::sync::Notify;
 
-use super::owned::{DeliverFn, OwnedShard, ShardLinks};
+use super::owned::{DeliverFn, OwnedShard, ShardContext};
 use super::session::ShardSession;
 use crate::store::{ShardId, TypeName};
 
@@ -41,12 +41,15 @@ impl HostedType {
         }
     }
 
-    /// Adds a shard that has been granted. The caller must have it claimed.
+    /// Adds a shard that has been granted. The caller must put it in the claimer's queue.
     pub(crate) fn add_shard(&self, number: u16, fence: u64, deliver: DeliverFn) -> Arc<OwnedShard> {
         let id = ShardId { entity_type: self.name.clone(), number };
-        let links =
-            ShardLinks { deliver, scanner: self.scanner.clone(), max_attempts: self.max_attempts };
-        let shard = Arc::new(OwnedShard::new(id, fence, links));
+        let context = ShardContext {
+            deliver,
+            scanner: self.scanner.clone(),
+            max_attempts: self.max_attempts,
+        };
+        let shard = Arc::new(OwnedShard::new(id, fence, context));
         let previous = self.shards.lock().insert(number, shard.clone());
         debug_assert!(previous.is_none(), "a shard is removed before it is granted again");
         shard

@@ -14,7 +14,7 @@ use crate::store::{ShardHead, ShardId};
 pub(super) type DeliverFn = Box<dyn Fn(&str, DeliveryToken) + Send + Sync>;
 
 /// What all sessions of a shard share.
-pub(super) struct ShardLinks {
+pub(super) struct ShardContext {
     pub(super) deliver: DeliverFn,
     /// Wakes the scanner of the shard's type.
     pub(super) scanner: Arc<Notify>,
@@ -25,12 +25,12 @@ pub(super) struct ShardLinks {
 pub(crate) struct OwnedShard {
     pub(crate) id: ShardId,
     pub(crate) fence: u64,
-    pub(super) links: Arc<ShardLinks>,
+    pub(super) context: Arc<ShardContext>,
     claim: Observable<ClaimState>,
 }
 
 enum ClaimState {
-    /// The claimer has the shard.
+    /// The shard is in the claimer's queue, or its claim is in progress.
     Claiming {
         /// The highest version that the store has confirmed to this node.
         known_version: u64,
@@ -42,9 +42,9 @@ enum ClaimState {
 }
 
 impl OwnedShard {
-    pub(super) fn new(id: ShardId, fence: u64, links: ShardLinks) -> Self {
+    pub(super) fn new(id: ShardId, fence: u64, context: ShardContext) -> Self {
         let claim = Observable::new(ClaimState::Claiming { known_version: 0, last_error: None });
-        Self { id, fence, links: Arc::new(links), claim }
+        Self { id, fence, context: Arc::new(context), claim }
     }
 
     pub(crate) fn session(&self) -> Option<Arc<ShardSession>> {
@@ -87,6 +87,7 @@ impl OwnedShard {
     /// Begins a session, with the counters that a claim has returned.
     pub(crate) fn handle_claim(self: &Arc<Self>, head: ShardHead) {
         let lost_version = self.claim.update(|claim| match *claim {
+            // A claim raises the version, so a version that has not risen means lost commits.
             ClaimState::Claiming { known_version, .. } if head.version <= known_version => {
                 Some(known_version)
             }
@@ -99,7 +100,7 @@ impl OwnedShard {
         });
         match lost_version {
             Some(known_version) => self.handle_lost_commits(known_version, head.version - 1),
-            None => self.links.scanner.notify_one(),
+            None => self.context.scanner.notify_one(),
         }
     }
 

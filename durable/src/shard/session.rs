@@ -13,7 +13,7 @@ use super::change::{BatchSize, Change};
 use super::delivery_queue::{ChangedRows, DeliveryQueue, ScanResult};
 use super::delivery_token::DeliveryToken;
 use super::held_replies::HeldReplies;
-use super::owned::{OwnedShard, ShardLinks};
+use super::owned::{OwnedShard, ShardContext};
 use crate::store::{EntityId, ShardCommit, ShardHead, ShardId};
 
 /// The changes of a session are numbered from 1, and are committed in that order.
@@ -24,7 +24,7 @@ pub(crate) struct ShardSession {
     pub(crate) shard: ShardId,
     pub(crate) owner: Weak<OwnedShard>,
     fence: u64,
-    links: Arc<ShardLinks>,
+    context: Arc<ShardContext>,
     /// The error says why the session has ended.
     state: Lock<Result<SessionState, Arc<str>>>,
     /// Notified after each commit, and at the end.
@@ -38,7 +38,7 @@ struct SessionState {
     /// The changes after `committed`. The first `in_flight` of them are being committed.
     pending: VecDeque<PendingChange>,
     in_flight: usize,
-    /// Whether the committer has this session, in its queue or in its batch.
+    /// Whether this session is in the committer's queue or in its batch.
     is_queued: bool,
     /// The last change of each entity whose instance ended before that change was committed.
     ended_instances: BTreeMap<EntityId, ChangeNumber>,
@@ -59,7 +59,7 @@ pub(crate) struct WaitingReplies {
     _room: OwnedSemaphorePermit,
 }
 
-/// What a handler leaves behind.
+/// The change and the replies of a handler that has returned.
 pub(crate) struct Submission {
     /// This is `None` if the handler only read.
     pub(crate) change: Option<Box<Change>>,
@@ -98,7 +98,7 @@ impl ShardSession {
             shard: owner.id.clone(),
             owner: Arc::downgrade(owner),
             fence: owner.fence,
-            links: owner.links.clone(),
+            context: owner.context.clone(),
             state: Lock::new(Ok(state)),
             settled: Notify::new(),
         }
@@ -115,7 +115,8 @@ impl ShardSession {
         self.state.lock().is_err()
     }
 
-    /// Fails if the session has ended, whatever became of the change.
+    /// Returns whether the change `number` is committed. Fails if the session has ended, whether or
+    /// not the change was committed before that.
     pub(crate) fn is_committed(&self, number: ChangeNumber) -> Result<bool, DeliveryError> {
         self.with_state(|state| number <= state.committed)
     }
@@ -170,9 +171,9 @@ impl ShardSession {
         };
         let Some(change) = change else {
             if after > state.committed {
-                state.pending[(after - state.committed - 1) as usize]
-                    .waiting
-                    .push(WaitingReplies { replies, _room: room });
+                // The handler has read an uncommitted state, so its replies wait for that change.
+                let index = (after - state.committed - 1) as usize;
+                state.pending[index].waiting.push(WaitingReplies { replies, _room: room });
             } else {
                 drop(guard);
                 replies.release();
@@ -183,7 +184,8 @@ impl ShardSession {
         let waiting = vec![WaitingReplies { replies, _room: room }];
         state.pending.push_back(PendingChange { change: Some(change), changed_rows, waiting });
         let number = state.committed + state.pending.len() as u64;
-        Ok(Submitted { number, needs_commit: !mem::replace(&mut state.is_queued, true) })
+        let was_queued = mem::replace(&mut state.is_queued, true);
+        Ok(Submitted { number, needs_commit: !was_queued })
     }
 
     /// Moves queued changes into a commit, until the batch is full. `confirm_commit` or the end of
@@ -239,7 +241,9 @@ impl ShardSession {
     pub(super) fn end(&self, why: &str) -> Option<u64> {
         let ended = {
             let mut state = self.state.lock();
-            state.as_ref().ok()?;
+            if state.is_err() {
+                return None;
+            }
             mem::replace(&mut *state, Err(why.into())).ok()?
         };
         let error = not_confirmed(why);
@@ -266,14 +270,14 @@ impl ShardSession {
 
     /// No lock may be held, because a token that is refused locks the session when it is dropped.
     pub(super) fn send_token(self: &Arc<Self>, entity: EntityId) {
-        (self.links.deliver)(&entity.clone(), DeliveryToken::new(self.clone(), entity));
+        (self.context.deliver)(&entity.clone(), DeliveryToken::new(self.clone(), entity));
     }
 
     pub(super) fn wake_scanner(&self) {
-        self.links.scanner.notify_one();
+        self.context.scanner.notify_one();
     }
 
     pub(super) fn max_attempts(&self) -> u32 {
-        self.links.max_attempts
+        self.context.max_attempts
     }
 }
