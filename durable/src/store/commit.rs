@@ -107,13 +107,18 @@ pub(super) struct ShardRow {
 
 impl ShardRow {
     /// Returns the row after a claim with `fence`, or `None` if the claim is refused.
-    pub(super) fn claimed(self, fence: u64) -> Option<Self> {
+    pub(super) fn after_claim(self, fence: u64) -> Option<Self> {
         let head = ShardHead { version: self.head.version + 1, ..self.head };
         (fence >= self.fence).then_some(Self { fence, head, ..self })
     }
 
-    /// Returns the row after `commit`. If nothing is to be written, the error is the outcome.
-    pub(super) fn committed(self, batch: u64, commit: &ShardCommit) -> Result<Self, CommitOutcome> {
+    /// Returns the row after `commit`. If nothing must be written, because the commit is refused or
+    /// is a repeat, the error is the outcome to report.
+    pub(super) fn after_commit(
+        self,
+        batch: u64,
+        commit: &ShardCommit,
+    ) -> Result<Self, CommitOutcome> {
         if self.fence == commit.fence && self.head.version == commit.expected_version {
             Ok(Self { fence: self.fence, head: commit.head, last_batch: Some(batch) })
         } else if self.last_batch == Some(batch) {

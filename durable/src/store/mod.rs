@@ -1,8 +1,8 @@
 //! Where durable entities are kept: one narrow trait, and its three implementations.
 //!
-//! Each shard has a row with a fence and a version. A *claim* raises both, and a *commit* is applied
-//! only if it names the current fence and version. So a shard has one writer, whatever the clocks
-//! do. docs/stored-format.md describes the tables.
+//! Each shard has a row with a fence and a version. A *claim* stores its fence and raises the
+//! version, and a *commit* is applied only if it names the current fence and version. So a shard has
+//! one writer, whatever the clocks do. docs/stored-format.md describes the tables.
 
 mod commit;
 mod error;

@@ -32,17 +32,17 @@ impl Default for StoreConditions {
 
 /// What happens to one call.
 pub(super) struct CallPlan {
-    pub(super) fate: Fate,
+    pub(super) outcome: CallOutcome,
     pub(super) to_store: Duration,
     pub(super) to_caller: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum CallOutcome {
     Answered,
     Failed,
     AnswerLost,
-    /// The caller gets an error, and the call takes effect so much later.
+    /// The caller gets an error, and the call takes effect after this delay.
     Late(Duration),
 }
 
@@ -72,16 +72,16 @@ impl StoreConditions {
         let spread = self.most_latency - self.least_latency;
         let latency = self.least_latency + part_of(spread, random);
         let to_store = part_of(latency, random);
-        let fate = if random.f64() < self.failures {
-            Fate::Failed
+        let outcome = if random.f64() < self.failures {
+            CallOutcome::Failed
         } else if random.f64() < self.lost_answers {
-            Fate::AnswerLost
+            CallOutcome::AnswerLost
         } else if random.f64() < self.late_calls {
-            Fate::Late(part_of(self.most_lateness, random))
+            CallOutcome::Late(part_of(self.most_lateness, random))
         } else {
-            Fate::Answered
+            CallOutcome::Answered
         };
-        CallPlan { fate, to_store, to_caller: latency - to_store }
+        CallPlan { outcome, to_store, to_caller: latency - to_store }
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use airside_core::internal::util::Lock;
 pub use conditions::StoreConditions;
-use conditions::{CallPlan, Fate};
+use conditions::{CallOutcome, CallPlan};
 use tables::Tables;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
@@ -73,7 +73,7 @@ impl MemoryStore {
         &self,
         work: impl FnOnce(&mut MemoryState) -> Result<T, StoreError> + Send + 'static,
     ) -> StoreFuture<'_, T> {
-        let CallPlan { fate, to_store, to_caller } = {
+        let CallPlan { outcome, to_store, to_caller } = {
             let MemoryState { conditions, random, .. } = &mut *self.state.lock();
             conditions.plan_call(random)
         };
@@ -81,16 +81,16 @@ impl MemoryStore {
         let (answer, answered) = oneshot::channel();
         tokio::spawn(async move {
             sleep(to_store).await;
-            match fate {
-                Fate::Answered | Fate::AnswerLost => {
+            match outcome {
+                CallOutcome::Answered | CallOutcome::AnswerLost => {
                     let result = work(&mut state.lock());
                     sleep(to_caller).await;
-                    if fate == Fate::Answered {
+                    if outcome == CallOutcome::Answered {
                         let _ = answer.send(result);
                     }
                 }
-                Fate::Failed => {}
-                Fate::Late(delay) => {
+                CallOutcome::Failed => {}
+                CallOutcome::Late(delay) => {
                     drop(answer);
                     sleep(delay).await;
                     let _ = work(&mut state.lock());

@@ -93,13 +93,13 @@ impl Tables {
 
     pub(super) fn claim(&mut self, claim: ShardClaim) -> Option<ShardHead> {
         let row = &mut self.shard_mut(&claim.shard).row;
-        *row = row.claimed(claim.fence)?;
+        *row = row.after_claim(claim.fence)?;
         Some(row.head)
     }
 
     pub(super) fn commit(&mut self, batch: u64, commit: &ShardCommit) -> CommitOutcome {
         let shard = self.shard_mut(&commit.shard);
-        match shard.row.committed(batch, commit) {
+        match shard.row.after_commit(batch, commit) {
             Ok(row) => shard.row = row,
             Err(outcome) => return outcome,
         }

@@ -16,20 +16,27 @@ use crate::store::{Batch, CommitOutcome, ShardCommit, ShardHead, ShardId, StoreE
 pub(super) async fn commit(pool: &Pool, batch: &Batch) -> Result<Vec<CommitOutcome>, StoreError> {
     let mut outcomes = vec![CommitOutcome::Applied; batch.shards.len()];
     // Every statement locks rows in the order of their keys, so no two can deadlock.
-    let mut open = Vec::from_iter(batch.shards.iter().enumerate());
-    open.sort_by_key(|(_, commit)| &commit.shard);
-    while !open.is_empty() {
-        let shards = Vec::from_iter(open.iter().map(|(_, commit)| *commit));
+    let mut undecided = Vec::from_iter(batch.shards.iter().enumerate());
+    undecided.sort_by_key(|(_, commit)| &commit.shard);
+    while !undecided.is_empty() {
+        let shards = Vec::from_iter(undecided.iter().map(|(_, commit)| *commit));
         let (sql, statement) = commit_statement::build(batch.id, shards.clone());
         match pool.commit(&sql, &statement).await? {
             Ok(_) => break,
+            // This is how the statement reports that the row of some shard does not match.
             Err(error) if error.code() == Some(&SqlState::DIVISION_BY_ZERO) => {}
             Err(error) => return Err(error.into()),
         }
         let rows = lock_and_read(pool, &shards).await?;
-        open.retain(|(index, commit)| {
+        undecided.retain(|(index, commit)| {
             let row = rows.get(&commit.shard).copied().unwrap_or_default();
-            row.committed(batch.id, commit).map_err(|outcome| outcomes[*index] = outcome).is_ok()
+            match row.after_commit(batch.id, commit) {
+                Ok(_) => true,
+                Err(outcome) => {
+                    outcomes[*index] = outcome;
+                    false
+                }
+            }
         });
     }
     Ok(outcomes)

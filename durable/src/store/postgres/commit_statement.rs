@@ -7,7 +7,7 @@
 //! would be planned from statistics, which are always wrong for a table that is used as a queue.
 
 use super::statement::Statement;
-use crate::store::{Message, ShardCommit};
+use crate::store::{Message, MessageKey, ShardCommit, StoredValue};
 
 /// A row of the batch, with the shard that writes it.
 struct BatchRow<'a, R> {
@@ -19,6 +19,27 @@ impl<'a, R> BatchRow<'a, R> {
     fn entity_type(&self) -> &'a str {
         &self.commit.shard.entity_type
     }
+}
+
+struct WrittenState<'a> {
+    entity: &'a str,
+    state: &'a StoredValue,
+}
+
+struct DeletedReminder<'a> {
+    entity: &'a str,
+    name: &'a str,
+}
+
+/// A message, or a dead letter if it has a `cause`.
+struct WrittenMessage<'a> {
+    message: &'a Message,
+    cause: Option<&'a str>,
+}
+
+struct HandledMessage<'a> {
+    entity: &'a str,
+    key: &'a MessageKey,
 }
 
 /// A statement that is being put together.
@@ -54,6 +75,7 @@ pub(super) fn build<'a>(id: u64, shards: Vec<&'a ShardCommit>) -> (String, State
 }
 
 impl<'a> CommitStatement<'a> {
+    /// Collects the rows that `of_shard` selects from each shard of the batch.
     fn rows<R, I: Iterator<Item = R>>(
         &self,
         of_shard: impl Fn(&'a ShardCommit) -> I,
@@ -67,41 +89,45 @@ impl<'a> CommitStatement<'a> {
 
     /// Inserts `columns` of `rows`, which are all the columns of `table` in their order.
     fn insert(&mut self, table: &str, columns: &str, rows: Option<String>, on_conflict: &str) {
-        self.clauses.extend(
-            rows.map(|rows| {
-                format!("INSERT INTO {table} SELECT {columns} FROM {rows} {on_conflict}")
-            }),
-        );
+        if let Some(rows) = rows {
+            let clause = format!("INSERT INTO {table} SELECT {columns} FROM {rows} {on_conflict}");
+            self.clauses.push(clause);
+        }
     }
 
     /// Deletes each row `t` of `table` that meets `condition` for one of `rows`.
     fn delete(&mut self, table: &str, rows: Option<String>, condition: &str) {
-        self.clauses.extend(rows.map(|rows| {
-            format!(
+        if let Some(rows) = rows {
+            self.clauses.push(format!(
                 "DELETE FROM {table} WHERE ctid = ANY(ARRAY(
                    SELECT found.ctid FROM {rows},
                    LATERAL (SELECT ctid FROM {table} t WHERE {condition} OFFSET 0) AS found))"
-            )
-        }));
+            ));
+        }
     }
 
     fn add_states(&mut self) {
         let written = self.rows(|commit| {
-            commit.states.iter().filter_map(|(entity, state)| Some((entity, state.as_ref()?)))
+            commit
+                .states
+                .iter()
+                .filter_map(|(entity, state)| Some(WrittenState { entity, state: state.as_ref()? }))
         });
         let written = table!(self, written, |it| {
             "type" => it.entity_type(),
-            "entity" => it.row.0.as_bytes(),
-            "version" => u64::from(it.row.1.version),
-            "value" => &it.row.1.bytes[..],
+            "entity" => it.row.entity.as_bytes(),
+            "version" => u64::from(it.row.state.version),
+            "value" => &it.row.state.bytes[..],
         });
         let replace = "ON CONFLICT (type, entity) DO UPDATE SET version = excluded.version, value = excluded.value";
         self.insert("airside_states", "type, entity, version, value", written, replace);
 
-        let deleted = self.rows(|commit| commit.states.iter().filter(|(_, state)| state.is_none()));
+        let deleted = self.rows(|commit| {
+            commit.states.iter().filter(|(_, state)| state.is_none()).map(|(entity, _)| entity)
+        });
         let deleted = table!(self, deleted, |it| {
             "type" => it.entity_type(),
-            "entity" => it.row.0.as_bytes(),
+            "entity" => it.row.as_bytes(),
         });
         self.delete("airside_states", deleted, "t.type = r.type AND t.entity = r.entity");
     }
@@ -125,11 +151,14 @@ impl<'a> CommitStatement<'a> {
             value = excluded.value";
         self.insert("airside_reminders", columns, written.clone(), replace);
 
-        let deleted = self.rows(|commit| commit.reminders.iter().filter(|(_, it)| it.is_none()));
+        let deleted = self.rows(|commit| {
+            let cancelled = commit.reminders.iter().filter(|(_, reminder)| reminder.is_none());
+            cancelled.map(|((entity, name), _)| DeletedReminder { entity, name })
+        });
         let deleted = table!(self, deleted, |it| {
             "type" => it.entity_type(),
-            "entity" => it.row.0.0.as_bytes(),
-            "name" => it.row.0.1.as_bytes(),
+            "entity" => it.row.entity.as_bytes(),
+            "name" => it.row.name.as_bytes(),
         });
         self.delete(
             "airside_reminders",
@@ -157,20 +186,20 @@ impl<'a> CommitStatement<'a> {
     fn insert_messages(
         &mut self,
         table: &str,
-        rows: &[BatchRow<'a, (&'a Message, Option<&'a str>)>],
+        rows: &[BatchRow<'a, WrittenMessage<'a>>],
         last_columns: &str,
     ) {
         let rows = table!(self, rows, |it| {
-            "type" => &*it.row.0.shard.entity_type,
-            "shard" => it.row.0.shard.number,
-            "entity" => it.row.0.entity.as_bytes(),
-            "sequence" => it.row.0.key.sequence,
-            "sender_type" => &*it.row.0.key.sender.entity_type,
-            "sender_shard" => it.row.0.key.sender.number,
-            "sent_at" => it.row.0.sent_at,
-            "version" => u64::from(it.row.0.value.version),
-            "value" => &it.row.0.value.bytes[..],
-            "cause" => it.row.1.map(str::as_bytes),
+            "type" => &*it.row.message.shard.entity_type,
+            "shard" => it.row.message.shard.number,
+            "entity" => it.row.message.entity.as_bytes(),
+            "sequence" => it.row.message.key.sequence,
+            "sender_type" => &*it.row.message.key.sender.entity_type,
+            "sender_shard" => it.row.message.key.sender.number,
+            "sent_at" => it.row.message.sent_at,
+            "version" => u64::from(it.row.message.value.version),
+            "value" => &it.row.message.value.bytes[..],
+            "cause" => it.row.cause.map(str::as_bytes),
         });
         let columns = format!(
             "type, shard, entity, sequence, sender_type, sender_shard, sent_at, version, {last_columns}"
@@ -179,20 +208,28 @@ impl<'a> CommitStatement<'a> {
     }
 
     fn add_messages(&mut self) {
-        let sent = self.rows(|commit| commit.sent.iter().map(|message| (message, None)));
+        let sent = self.rows(|commit| {
+            commit.sent.iter().map(|message| WrittenMessage { message, cause: None })
+        });
         self.insert_messages("airside_messages", &sent, "value");
-        let dead = self
-            .rows(|commit| commit.dead_letters.iter().map(|it| (&it.message, Some(&*it.cause))));
+        let dead = self.rows(|commit| {
+            commit.dead_letters.iter().map(|letter| WrittenMessage {
+                message: &letter.message,
+                cause: Some(&*letter.cause),
+            })
+        });
         self.insert_messages("airside_dead_letters", &dead, "value, cause");
 
-        let handled = self.rows(|commit| commit.handled.iter());
+        let handled = self.rows(|commit| {
+            commit.handled.iter().map(|(entity, key)| HandledMessage { entity, key })
+        });
         let handled = table!(self, handled, |it| {
             "type" => it.entity_type(),
             "shard" => it.commit.shard.number,
-            "entity" => it.row.0.as_bytes(),
-            "sequence" => it.row.1.sequence,
-            "sender_type" => &*it.row.1.sender.entity_type,
-            "sender_shard" => it.row.1.sender.number,
+            "entity" => it.row.entity.as_bytes(),
+            "sequence" => it.row.key.sequence,
+            "sender_type" => &*it.row.key.sender.entity_type,
+            "sender_shard" => it.row.key.sender.number,
         });
         let condition = "(t.type, t.shard, t.entity, t.sequence, t.sender_type, t.sender_shard)
             = (r.type, r.shard, r.entity, r.sequence, r.sender_type, r.sender_shard)";

@@ -39,7 +39,7 @@ pub(super) async fn forget_projection(pool: &Pool, name: &str) -> Result<bool, S
 pub(super) async fn expire_requests(pool: &Pool, now: Millis) -> Result<usize, StoreError> {
     let mut statement = Statement::default();
     let now = statement.value(now);
-    // Every node does this, and `SKIP LOCKED` keeps them from waiting for each other.
+    // Several nodes may do this at once, and `SKIP LOCKED` keeps them from waiting for each other.
     let sql = format!(
         "WITH expired AS (DELETE FROM airside_requests WHERE ctid = ANY(ARRAY(
            SELECT ctid FROM airside_requests WHERE expires <= {now}

@@ -1,8 +1,8 @@
 //! The store for a cluster on several machines.
 //!
-//! Every transaction is one unnamed statement, and no connection has any state. So the store works through
-//! pgbouncer in transaction mode, and a node that freezes between calls holds no lock. No commit is
-//! ever cancelled, because one that is cancelled while it waits for a standby reports
+//! Every transaction is one unnamed statement, and no connection has any state. So the store works
+//! through pgbouncer in transaction mode, and a node that freezes between calls holds no lock. No
+//! commit is ever cancelled, because one that is cancelled while it waits for a standby reports
 //! success.
 
 mod claim;

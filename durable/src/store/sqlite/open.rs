@@ -54,15 +54,18 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Opened, StoreEr
     ))?;
 
     let lock_file = open_lock_file(&fs::canonicalize(&path).map_err(unreachable)?)?;
-    let id = match found.filter(|_| if_missing == IfMissing::Fail) {
+    let id = match found {
         // An operator's command leaves a backup as it is, and does not wait for a frozen node.
-        Some(id) => id,
-        None => {
+        Some(id) if if_missing == IfMissing::Fail => id,
+        _ => {
             lock_with_timeout(&lock_file)?;
             // A copy that `VACUUM INTO` has made is not in WAL mode.
             writing.execute_batch("PRAGMA journal_mode = WAL")?;
             // Another process may have created the tables since the first look.
-            let id = existing_id(&mut writing)?.map_or_else(|| create_tables(&mut writing), Ok)?;
+            let id = match existing_id(&mut writing)? {
+                Some(id) => id,
+                None => create_tables(&mut writing)?,
+            };
             lock_file.unlock().map_err(unreachable)?;
             id
         }
@@ -79,7 +82,8 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// Reading is enough to lock a file, so it may belong to another user.
+/// Opens the lock file, and creates it if it is missing. Read access is enough to lock a file, so the
+/// file may belong to another user.
 fn open_lock_file(store: &Path) -> Result<File, StoreError> {
     let path = with_suffix(store, "-lock");
     let file = File::open(&path).or_else(|_| File::options().create(true).append(true).open(&path));

@@ -82,6 +82,7 @@ impl Writer {
         let (answer, answered) = oneshot::channel();
         let _ = self.0.send(Box::new(move |WriterState { connection, lock_file }| {
             let locked = lock_file.lock().map_err(|error| StoreError::Failed(error.to_string()));
+            // The write is skipped if its caller has given up while this thread waited for the lock.
             if begin.send(()).is_ok() {
                 let _ = answer.send(locked.and_then(|()| in_transaction(connection, write)));
             }

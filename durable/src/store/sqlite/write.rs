@@ -55,7 +55,7 @@ pub(super) fn claim(
     run(db, "UPDATE airside_store SET quorum = ? WHERE quorum IS NULL", [group.cast_signed()])?;
     let mut heads = Vec::new();
     for ShardClaim { shard, fence } in claims {
-        let claimed = shard_row(db, shard)?.claimed(*fence);
+        let claimed = shard_row(db, shard)?.after_claim(*fence);
         if let Some(row) = claimed {
             set_shard_row(db, shard, row)?;
         }
@@ -67,7 +67,7 @@ pub(super) fn claim(
 pub(super) fn commit(db: &Connection, batch: &Batch) -> Result<Vec<CommitOutcome>, StoreError> {
     let mut outcomes = Vec::new();
     for commit in &batch.shards {
-        match shard_row(db, &commit.shard)?.committed(batch.id, commit) {
+        match shard_row(db, &commit.shard)?.after_commit(batch.id, commit) {
             Ok(row) => {
                 set_shard_row(db, &commit.shard, row)?;
                 write_states(db, commit)?;
