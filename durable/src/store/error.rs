@@ -13,7 +13,7 @@ pub enum StoreError {
     #[error("the store is foreign, so this node must not use it: {0}")]
     Foreign(String),
     /// The store has this format, which is from a later release.
-    #[error("the store is from a newer release: it has format {0}, and this release knows {known}", known = super::FORMAT)]
+    #[error("the store is from a newer release: it has format {0}, and this release knows {known}", known = super::identity::FORMAT)]
     Newer(i64),
     /// The file or a table is not as it should be.
     #[error("the store is damaged: {0}")]

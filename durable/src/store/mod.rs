@@ -6,6 +6,7 @@
 
 mod commit;
 mod error;
+mod identity;
 mod location;
 mod memory;
 #[cfg(feature = "postgres")]
@@ -30,20 +31,6 @@ pub(crate) use rows::{
 };
 pub(crate) use scan::{ReminderCursor, Scan, ShardPage};
 
-/// The version of the tables' format.
-const FORMAT: i64 = 1;
-/// The tables of this format. Every format has the first one.
-const TABLES: [&str; 9] = [
-    "airside_store",
-    "airside_shards",
-    "airside_states",
-    "airside_messages",
-    "airside_dead_letters",
-    "airside_reminders",
-    "airside_events",
-    "airside_positions",
-    "airside_requests",
-];
 /// The query behind `Store::backlogs`, which is the same in SQLite and PostgreSQL.
 const BACKLOGS_QUERY: &str = "
     SELECT type, max(messages) AS messages, min(oldest) AS oldest, max(dead) AS dead_letters FROM (
@@ -142,42 +129,4 @@ pub(crate) trait Store: Send + Sync {
     /// Frees the store from its group, resets the fences, and raises each version to at least
     /// `version`.
     fn adopt(&self, version: u64) -> StoreFuture<'_, ()>;
-}
-
-/// Returns the id for a new store.
-fn random_id() -> Result<String, StoreError> {
-    let bytes = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
-    let bytes = bytes.map_err(|_| StoreError::Failed("the system has no randomness".into()))?;
-    Ok(hex::encode(bytes.expose()))
-}
-
-fn check_format(format: i64) -> Result<(), StoreError> {
-    match format {
-        FORMAT => Ok(()),
-        newer if newer > FORMAT => Err(StoreError::Newer(newer)),
-        other => Err(StoreError::Damaged(format!("there is no format {other}"))),
-    }
-}
-
-/// The row that identifies a store.
-struct Identity {
-    id: String,
-    /// The Raft group of the quorum that uses the store.
-    group: Option<u64>,
-}
-
-impl Identity {
-    /// Checks that this is still the store `id`, and that the quorum `group` may use it.
-    fn check(&self, id: &str, group: u64) -> Result<(), StoreError> {
-        if self.id != id {
-            let why = "it was replaced after this node started; restart the node";
-            return Err(StoreError::Foreign(why.into()));
-        }
-        if self.group.is_some_and(|own| own != group) {
-            let why = "it belongs to another quorum; if that quorum is gone for good, stop all its \
-                nodes and run `airside store adopt`";
-            return Err(StoreError::Foreign(why.into()));
-        }
-        Ok(())
-    }
 }

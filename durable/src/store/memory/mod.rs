@@ -13,10 +13,11 @@ use tables::Tables;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
+use super::identity::Identity;
 use super::{
     AppliedRequest, Backlog, Batch, CommitOutcome, DeadLetter, EntityId, EventRange, EventRow,
-    Hash, Identity, Message, MessageKey, Millis, Position, Reminder, ReminderCursor, Scan,
-    ShardClaim, ShardHead, StateKey, Store, StoreError, StoreFuture, StoredValue, TypeName,
+    Hash, Message, MessageKey, Millis, Position, Reminder, ReminderCursor, Scan, ShardClaim,
+    ShardHead, StateKey, Store, StoreError, StoreFuture, StoredValue, TypeName,
 };
 
 /// The store's clock starts at the beginning of 2030.

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::columns::{get, only_row, optional_number, shard, shard_head};
 use super::pool::{Pool, STATEMENT_MARK};
-use super::statement::{Statement, get, number, only, optional_number, shard};
-use crate::store::{Identity, ShardClaim, ShardHead, StoreError};
+use super::statement::Statement;
+use crate::store::identity::Identity;
+use crate::store::{ShardClaim, ShardHead, StoreError};
 
 /// How long a claim waits for an earlier owner's commit, before it ends that owner's connection.
 const LOCK_TIMEOUT: &str = "1s";
@@ -35,7 +37,7 @@ async fn bind_to_group(pool: &Pool, id: &str, group: u64) -> Result<(), StoreErr
          SELECT id, quorum FROM airside_store"
     );
     let rows = pool.query(&sql, &statement).await?;
-    let row = only(&rows)?;
+    let row = only_row(&rows)?;
     Identity { id: get(row, "id")?, group: optional_number(row, "quorum")? }.check(id, group)
 }
 
@@ -67,9 +69,7 @@ async fn raise_fences(
     );
     let mut heads = BTreeMap::new();
     for row in &pool.query(&sql, &statement).await? {
-        let head =
-            ShardHead { version: number(row, "version")?, last_event: number(row, "last_event")? };
-        heads.insert(shard(row)?, head);
+        heads.insert(shard(row)?, shard_head(row)?);
     }
     Ok(claims.iter().map(|claim| heads.remove(&claim.shard)).collect())
 }

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 
 use tokio_postgres::error::SqlState;
 
+use super::columns::{number, optional_number, shard, shard_head};
 use super::commit_statement;
 use super::pool::Pool;
-use super::statement::{Statement, number, optional_number, shard};
+use super::statement::Statement;
 use crate::store::commit::ShardRow;
-use crate::store::{Batch, CommitOutcome, ShardCommit, ShardHead, ShardId, StoreError};
+use crate::store::{Batch, CommitOutcome, ShardCommit, ShardId, StoreError};
 
 pub(super) async fn commit(pool: &Pool, batch: &Batch) -> Result<Vec<CommitOutcome>, StoreError> {
     let mut outcomes = vec![CommitOutcome::Applied; batch.shards.len()];
@@ -57,8 +58,7 @@ async fn lock_and_read(
     );
     let mut rows = BTreeMap::new();
     for row in &pool.commit(&sql, &statement).await?? {
-        let head =
-            ShardHead { version: number(row, "version")?, last_event: number(row, "last_event")? };
+        let head = shard_head(row)?;
         let last_batch = optional_number(row, "last_batch")?;
         rows.insert(shard(row)?, ShardRow { fence: number(row, "fence")?, head, last_batch });
     }

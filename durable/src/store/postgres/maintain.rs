@@ -1,7 +1,8 @@
 //! The writes that are not part of any shard's commit.
 
+use super::columns::{get, number, only_row};
 use super::pool::Pool;
-use super::statement::{Statement, get, number, only};
+use super::statement::Statement;
 use crate::store::{MessageKey, Millis, ROWS_PER_CALL, StoreError};
 
 pub(super) async fn delete_events(
@@ -33,7 +34,7 @@ pub(super) async fn forget_projection(pool: &Pool, name: &str) -> Result<bool, S
          states AS (DELETE FROM airside_states WHERE type = {name} AND EXISTS (SELECT FROM positions))
          SELECT EXISTS (SELECT FROM positions) AS existed"
     );
-    get(only(&pool.query(&sql, &statement).await?)?, "existed")
+    get(only_row(&pool.query(&sql, &statement).await?)?, "existed")
 }
 
 pub(super) async fn expire_requests(pool: &Pool, now: Millis) -> Result<usize, StoreError> {
@@ -46,7 +47,7 @@ pub(super) async fn expire_requests(pool: &Pool, now: Millis) -> Result<usize, S
            ORDER BY expires LIMIT {ROWS_PER_CALL} FOR UPDATE SKIP LOCKED
          )) RETURNING 1) SELECT count(*) FROM expired"
     );
-    Ok(number(only(&pool.query(&sql, &statement).await?)?, "count")? as usize)
+    Ok(number(only_row(&pool.query(&sql, &statement).await?)?, "count")? as usize)
 }
 
 pub(super) async fn remove_dead_letter(
@@ -66,7 +67,7 @@ pub(super) async fn remove_dead_letter(
          ), retried AS (INSERT INTO airside_messages SELECT * FROM letter WHERE {retry})
          SELECT EXISTS (SELECT FROM letter) AS existed"
     );
-    get(only(&pool.query(&sql, &statement).await?)?, "existed")
+    get(only_row(&pool.query(&sql, &statement).await?)?, "existed")
 }
 
 pub(super) async fn adopt(pool: &Pool, version: u64) -> Result<(), StoreError> {

@@ -6,6 +6,7 @@
 //! success.
 
 mod claim;
+mod columns;
 mod commit;
 mod commit_statement;
 mod maintain;

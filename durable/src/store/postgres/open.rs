@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::columns::{get, only_row};
 use super::pool::Pool;
-use super::statement::{Statement, get, only};
-use crate::store::{FORMAT, IfMissing, StoreError, TABLES, check_format, random_id};
+use super::statement::Statement;
+use crate::store::identity::{FORMAT, TABLES, check_format, random_id};
+use crate::store::{IfMissing, StoreError};
 
 /// How long opening may take, once the server has accepted a connection.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -67,7 +69,7 @@ async fn existing_id(pool: &Pool) -> Result<Option<String>, StoreError> {
         return Ok(None);
     }
     let rows = pool.query("SELECT * FROM airside_store", &Statement::default()).await?;
-    let row = only(&rows)?;
+    let row = only_row(&rows)?;
     let foreign = |_| StoreError::Foreign("the table airside_store is another program's".into());
     check_format(get(row, "format").map_err(foreign)?)?;
     if let Some(missing) = TABLES.into_iter().find(|table| !tables.contains(table)) {

@@ -2,10 +2,9 @@
 
 use tokio_postgres::Row;
 
+use super::columns::{get, number, only_row, optional_number, shard, shard_number, text, value};
 use super::pool::Pool;
-use super::statement::{
-    Statement, get, number, only, optional_number, shard, shard_number, text, value,
-};
+use super::statement::Statement;
 use crate::store::scan::PAGE_BYTES;
 use crate::store::{
     AppliedRequest, BACKLOGS_QUERY, Backlog, DeadLetter, EntityId, EventRange, EventRow, Hash,
@@ -24,7 +23,7 @@ async fn all_rows<T>(
 
 pub(super) async fn now(pool: &Pool) -> Result<Millis, StoreError> {
     let sql = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint AS now";
-    number(only(&pool.query(sql, &Statement::default()).await?)?, "now")
+    number(only_row(&pool.query(sql, &Statement::default()).await?)?, "now")
 }
 
 pub(super) async fn states(

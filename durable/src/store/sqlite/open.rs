@@ -8,7 +8,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::worker::{LOCK_TIMEOUT, lock_timeout_error};
-use crate::store::{FORMAT, IfMissing, StoreError, TABLES, check_format, random_id};
+use crate::store::identity::{FORMAT, TABLES, check_format, random_id};
+use crate::store::{IfMissing, StoreError};
 
 /// How long to wait for a writer that does not use the lock file, such as the `sqlite3` shell.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);

@@ -4,9 +4,10 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use super::read::{number, optional_number};
 use crate::store::commit::ShardRow;
+use crate::store::identity::Identity;
 use crate::store::{
-    Batch, CommitOutcome, Identity, Message, MessageKey, Millis, ROWS_PER_CALL, ShardClaim,
-    ShardCommit, ShardHead, ShardId, StoreError,
+    Batch, CommitOutcome, Message, MessageKey, Millis, ROWS_PER_CALL, ShardClaim, ShardCommit,
+    ShardHead, ShardId, StoreError,
 };
 
 /// Runs a statement, and returns how many rows it changed.
