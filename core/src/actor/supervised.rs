@@ -48,8 +48,8 @@ where
             cell.stop(StopMode::Abort);
         }
         let is_cancelled = cell.signals.has((this.cancel_on)());
-        let DispatchContext { watched: is_watched, steals_work, .. } = *cell.dispatch;
-        if is_watched {
+        let DispatchContext { has_watchdog, steals_work, .. } = *cell.dispatch;
+        if has_watchdog {
             cell.system.watchdog.begin_turn(cell.serial);
         } else if cell.dispatch.may_block() {
             cell.monitor();
@@ -58,7 +58,7 @@ where
             current_actor::as_actor(Some(cell), || poll_once(this.work, cx, is_cancelled));
         let cell: Arc<dyn Any + Send + Sync> = cell.expect(CELL_RETURNED);
         let cell = this.cell.insert(cell.downcast().expect(CELL_RETURNED));
-        if is_watched {
+        if has_watchdog {
             Watchdog::end_turn();
         }
         if polled.is_pending() && cell.activity_id().is_some() {

@@ -24,7 +24,7 @@ pub(crate) struct DispatchContext {
     /// Whether a send runs the actor on the sender's thread.
     pub(crate) inline: bool,
     /// Whether the watchdog checks the actor's turns, because blocking would starve other actors.
-    pub(crate) watched: bool,
+    pub(crate) has_watchdog: bool,
     /// Whether the actor is a task of a work-stealing tokio runtime.
     pub(crate) steals_work: bool,
     /// The thread of a pinned actor. It is shut down when the actor terminates.

@@ -14,7 +14,7 @@ use crate::sync::Lock;
 
 /// The throughput of pinned and calling-thread actors, which have no configured limit. Their turns
 /// must still end, because the actor's pipes, the default executor or a test also need the thread.
-const UNLIMITED_THROUGHPUT: u32 = 1_024;
+const FIXED_THROUGHPUT: u32 = 1_024;
 
 /// The throughput of Airside's own actors.
 const INTERNAL_THROUGHPUT: u32 = 64;
@@ -54,7 +54,7 @@ impl Dispatchers {
             throughput: INTERNAL_THROUGHPUT,
             deadline: None,
             inline: false,
-            watched: false,
+            has_watchdog: false,
             steals_work: false,
             pinned: None,
             metrics: None,
@@ -79,13 +79,13 @@ impl Dispatchers {
     ) -> Result<DispatcherInstance, Failure> {
         let (task_spawner, assignment) = self.assign_threads(name, settings)?;
         let inline = matches!(settings.dispatcher_type, DispatcherType::CallingThread);
-        let is_unlimited = inline || matches!(settings.dispatcher_type, DispatcherType::Pinned);
+        let is_fixed = inline || matches!(settings.dispatcher_type, DispatcherType::Pinned);
         let context = DispatchContext {
             dispatcher: name.into(),
-            throughput: if is_unlimited { UNLIMITED_THROUGHPUT } else { settings.throughput },
+            throughput: if is_fixed { FIXED_THROUGHPUT } else { settings.throughput },
             deadline: if inline { None } else { settings.deadline },
             inline,
-            watched: !self.single_runtime && matches!(task_spawner, TaskSpawner::Tokio(_)),
+            has_watchdog: !self.single_runtime && matches!(task_spawner, TaskSpawner::Tokio(_)),
             steals_work: task_spawner.steals_work(),
             pinned: None,
             metrics: None,

@@ -75,7 +75,7 @@ impl DispatcherInstance {
         Arc::new(DispatchContext {
             task_spawner: TaskSpawner::Turns { executor, runtime: io.clone() },
             pinned,
-            watched: false,
+            has_watchdog: false,
             steals_work: false,
             ..(*context).clone()
         })

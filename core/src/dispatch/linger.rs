@@ -1,8 +1,9 @@
 //! Letting messages gather for an actor that keeps up with a sender on another thread.
 //!
 //! Such an actor would go idle after every message or two, and waking it costs the sender more than
-//! the send. So in a flood the actor *lingers*: it yields once before it goes idle. Meanwhile a tell
-//! on the mailbox's fast path does not wake it. An ask, a signal or a full buffer still does.
+//! the send. A thread on which that happens many times in quick succession is *flooded*. There the
+//! actor *lingers*: it yields once before it goes idle. Meanwhile a tell on the mailbox's fast path
+//! does not wake it. An ask, a signal or a full buffer still does.
 //!
 //! Tokio resumes a task that has yielded only after the other tasks of its worker, and no other
 //! worker can take it before that. So a slow turn of another actor delays the actors that linger on
@@ -18,11 +19,13 @@ use std::time::{Duration, Instant};
 const GATHERING_TIME: Duration = Duration::from_micros(5);
 /// A flood has ended if no actor of the thread has caught up with a sender for this long.
 const MAX_GAP: Duration = Duration::from_micros(20);
-/// A thread is flooded while its score is at least this. Lingering in vain costs the same amount.
+/// A thread is flooded while its score is at least this. An actor that has lingered and still has no
+/// message lowers the score by the same amount.
 const FLOOD_SCORE: u32 = 16;
 const MAX_SCORE: u32 = 3 * FLOOD_SCORE;
 
-/// Decides whether one thread is flooded. Each time that an actor catches up scores a point.
+/// Decides whether one thread is flooded. The score rises by one each time that an actor of the
+/// thread catches up with a sender, and falls to 0 after a gap of more than `MAX_GAP`.
 #[derive(Clone, Copy)]
 struct FloodDetector {
     caught_up_at: Option<Instant>,
@@ -38,7 +41,7 @@ impl FloodDetector {
         Self { caught_up_at: Some(now), score }
     }
 
-    fn after_lingering_in_vain(self) -> Self {
+    fn after_empty_linger(self) -> Self {
         Self { score: self.score.saturating_sub(FLOOD_SCORE), ..self }
     }
 
@@ -76,7 +79,7 @@ pub(crate) fn end(has_messages: impl FnOnce() -> bool) {
         }
     }
     if !has_messages() {
-        DETECTOR.set(DETECTOR.get().after_lingering_in_vain());
+        DETECTOR.set(DETECTOR.get().after_empty_linger());
     }
 }
 
@@ -103,10 +106,10 @@ mod tests {
     }
 
     #[test]
-    fn lingering_in_vain_three_times_ends_a_flood() {
+    fn lingering_three_times_without_a_message_ends_a_flood() {
         let flooded = catch_up(FloodDetector::NEW, 1000, MAX_GAP);
-        let twice = flooded.after_lingering_in_vain().after_lingering_in_vain();
+        let twice = flooded.after_empty_linger().after_empty_linger();
         assert!(twice.is_flooded());
-        assert!(!twice.after_lingering_in_vain().is_flooded());
+        assert!(!twice.after_empty_linger().is_flooded());
     }
 }

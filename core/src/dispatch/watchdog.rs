@@ -35,7 +35,7 @@ struct WorkerStatus {
     turns: AtomicU64,
 }
 
-/// The threads that have polled a watched actor of one system.
+/// The threads that have polled an actor of one system under its watchdog.
 type Workers = Lock<Vec<WatchedWorker>>;
 
 /// What the watchdog remembers about one worker thread between checks.
@@ -136,7 +136,7 @@ impl Watchdog {
 }
 
 /// Checks every worker once, and forgets the threads that have exited. A turn has reached the time
-/// limit when it has lasted for so many `checks`.
+/// limit when it has lasted for `checks` checks.
 fn find_blocking_actors(workers: &Workers, checks: u32) -> BlockingActors {
     let mut blocking = BlockingActors::default();
     workers.lock().retain_mut(|worker| {

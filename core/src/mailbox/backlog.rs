@@ -1,7 +1,8 @@
 //! The warning about a mailbox that has grown very large.
 //!
-//! A send on the fast path checks nothing. It leaves that path whenever the queue's buffer is full,
-//! and a buffer doubles, so such a mailbox is checked each time its length reaches a power of two.
+//! A send on the fast path checks nothing. But a send takes the slow path whenever the queue's buffer
+//! is full, and a buffer grows by doubling. So even a mailbox whose senders use the fast path is
+//! checked each time that its length reaches a power of two.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,9 +15,9 @@ use crate::sync::Lock;
 pub(crate) const BACKLOG_CHECK_STEP: usize = 64;
 /// A mailbox that is estimated to hold this many bytes is very large, however few messages it has.
 const WARNING_BYTES: usize = 64 << 20;
-/// In this time, an actor is named at most once, and at most `MAX_NAMED` actors are named.
+/// In this time there is at most one warning for each actor, and at most `MAX_WARNINGS` in all.
 const PERIOD: Duration = Duration::from_secs(60);
-const MAX_NAMED: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
 /// The size of one actor's mailbox.
 pub(crate) struct Backlog<'a> {
@@ -31,13 +32,13 @@ pub(crate) struct Backlog<'a> {
 pub(crate) struct BacklogWarnings {
     /// The number of messages that is very large. With 0, there are no warnings.
     threshold: usize,
-    /// When each actor was named, by its serial number.
-    named: Lock<BTreeMap<u64, Instant>>,
+    /// The time of the last warning about each actor, by its serial number.
+    warned_at: Lock<BTreeMap<u64, Instant>>,
 }
 
 impl BacklogWarnings {
     pub(crate) fn new(threshold: usize) -> Self {
-        Self { threshold, named: Lock::default() }
+        Self { threshold, warned_at: Lock::default() }
     }
 
     pub(crate) fn check(&self, backlog: &Backlog<'_>) {
@@ -56,11 +57,11 @@ impl BacklogWarnings {
 
     fn admit(&self, serial: u64) -> bool {
         let now = Instant::now();
-        let mut named = self.named.lock();
-        named.retain(|_, at| now.saturating_duration_since(*at) < PERIOD);
-        let is_admitted = named.len() < MAX_NAMED && !named.contains_key(&serial);
+        let mut warned_at = self.warned_at.lock();
+        warned_at.retain(|_, at| now.saturating_duration_since(*at) < PERIOD);
+        let is_admitted = warned_at.len() < MAX_WARNINGS && !warned_at.contains_key(&serial);
         if is_admitted {
-            named.insert(serial, now);
+            warned_at.insert(serial, now);
         }
         is_admitted
     }
@@ -71,17 +72,17 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_mailbox_is_named_for_its_count_or_its_bytes_and_again_after_a_period() {
+    async fn a_mailbox_is_reported_for_its_count_or_its_bytes_and_again_after_a_period() {
         let table = [
             (100, 99, 8, false),
             (100, 100, 8, true),
             (100, 64, 1 << 20, true),
             (0, 64, 1 << 20, false),
         ];
-        for (threshold, messages, message_bytes, is_named) in table {
+        for (threshold, messages, message_bytes, is_warned) in table {
             let warnings = BacklogWarnings::new(threshold);
             warnings.check(&Backlog { actor: "/a", serial: 1, messages, message_bytes });
-            assert_eq!(warnings.admit(1), !is_named, "{messages} of {threshold}");
+            assert_eq!(warnings.admit(1), !is_warned, "{messages} of {threshold}");
             tokio::time::advance(PERIOD).await;
             assert!(warnings.admit(1));
         }

@@ -119,7 +119,7 @@ pub(crate) trait MailboxCell<M: Send + 'static> {
         signals.wake();
     }
 
-    /// Leaves the queue, if `leave_and_signal` has left that to the actor.
+    /// Leaves the queue, if `leave_and_signal` could not lock it and has set [`Signal::Leave`].
     fn finish_leaving(&self) {
         if self.signals().has(Signal::Leave) {
             self.mailbox().queue().leave(self.consumer_id());

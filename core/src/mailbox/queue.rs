@@ -39,7 +39,7 @@ pub(crate) struct MessageQueue<M> {
 struct CapacityLimit {
     /// A sender takes one permit for each message. The permit returns when the handler starts.
     permits: Semaphore,
-    /// How long a send waits for a permit. `None` means without a limit.
+    /// How long a send waits for a permit. With `None`, it waits for as long as it takes.
     timeout: Option<Duration>,
     drops_expired_asks: bool,
 }
@@ -97,7 +97,7 @@ pub(crate) struct TakeOptions<'a> {
     /// Whether the actor keeps small buffers while it is idle. Otherwise it frees all of them.
     pub(crate) keeps_buffers: bool,
     /// Whether a sender may wake the actor while the actor still handles its last message. This
-    /// allows `TakeResult::Last`.
+    /// allows `TakeResult::OnlyMessage`.
     pub(crate) may_wake_early: bool,
     /// Whether the actor lingers if the queue is empty, in place of going idle.
     pub(crate) lingers: bool,
@@ -110,7 +110,7 @@ pub(super) enum TakeResult {
     Messages,
     /// The batch holds the only message, and the actor is already marked as idle. So while the
     /// queue's length is 0, the actor can go idle without locking the queue again.
-    Last,
+    OnlyMessage,
     /// The queue is empty, and the actor is marked as idle.
     Nothing,
     /// The queue is empty, and the actor must look at it again without being woken.
@@ -331,7 +331,7 @@ impl<M: Send + 'static> MessageQueue<M> {
                 consumers.idle.remove(&consumer);
             } else if may_wake_early && keeps_buffers && state.buffer.can_skip_shrink(batch) {
                 state.owner = OwnerState::Idle;
-                return TakeResult::Last;
+                return TakeResult::OnlyMessage;
             }
             return TakeResult::Messages;
         }

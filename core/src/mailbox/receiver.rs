@@ -23,7 +23,7 @@ pub(crate) enum LastTake {
     /// The actor took the messages that had woken it.
     Messages,
     /// The actor took the only message, and was marked as idle at the same time.
-    Last,
+    OnlyMessage,
     /// The actor took messages that had arrived while it was running, so it may linger next.
     MessagesWhileRunning,
     /// The queue was empty, and the actor began to linger.
@@ -89,7 +89,7 @@ pub(crate) trait MailboxReceiver<M: Send + 'static> {
         let ReceiverParts { cell, batch, last_take } = self.parts();
         if batch.len() > 0 {
             Poll::Ready(NextStep::Message)
-        } else if *last_take == LastTake::Last && cell.mailbox().queue().len() == 0 {
+        } else if *last_take == LastTake::OnlyMessage && cell.mailbox().queue().len() == 0 {
             // The last `take` has already marked the actor as idle, so the next sender wakes it.
             // That saves locking the queue a second time for each message.
             *last_take = LastTake::Nothing;
@@ -124,7 +124,7 @@ pub(crate) trait MailboxReceiver<M: Send + 'static> {
                 LastTake::Messages
             }
             TakeResult::Messages => LastTake::MessagesWhileRunning,
-            TakeResult::Last => LastTake::Last,
+            TakeResult::OnlyMessage => LastTake::OnlyMessage,
             TakeResult::Linger => LastTake::Linger,
             TakeResult::Nothing => LastTake::Nothing,
         };
@@ -171,8 +171,8 @@ pub(crate) trait MailboxReceiver<M: Send + 'static> {
         if next.is_ready() {
             self.record_mailbox_step();
         } else if has_self_events && self.parts().cell.signals().has(Signal::SelfEvent) {
-            // We skipped the self events to serve a shared mailbox, but another actor took the
-            // message. Poll again.
+            // The actor skipped its self events to serve a shared mailbox, but another actor took
+            // the message. So the actor must be polled again.
             cx.waker().wake_by_ref();
         }
         next

@@ -15,8 +15,8 @@ use tokio::time::Instant;
 
 use crate::sync::SpinLock;
 
-/// From its lowest bit up, a token consists of this bit, the entry's index, and a count of the
-/// entry's uses. The token of an ask from another node is an address, so it never has this bit.
+/// The lowest bit of a token. Above it are the entry's index, and then a count of the entry's
+/// uses. The token of an ask from another node is an address, so it never has this bit.
 const WAITING: usize = 1;
 const INDEX_BITS: u32 = if usize::BITS >= 64 { 31 } else { 23 };
 const ONE_USE: usize = 1 << (INDEX_BITS + 1);

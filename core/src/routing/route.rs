@@ -68,10 +68,11 @@ impl<M: Send + 'static> RouterState<M> {
             };
             let has_tried_all = matches!(picked, PickedRoutees::All(_));
             let Err(rejected) = deliver(&list, picked, envelope) else { return Ok(()) };
-            // With this many attempts, a random rule nearly always finds the last live routee.
             attempts += 1;
-            let is_hopeless = has_tried_all && Arc::ptr_eq(&list, &self.list.load());
-            if is_hopeless || attempts > 8 * list.refs.len().min(64) {
+            // A broadcast is worth repeating only if the list has been replaced since.
+            let has_none_left = has_tried_all && Arc::ptr_eq(&list, &self.list.load());
+            // With this many attempts, a random rule nearly always finds the last live routee.
+            if has_none_left || attempts > 8 * list.refs.len().min(64) {
                 return Err(rejected);
             }
             envelope = rejected.reroute()?;

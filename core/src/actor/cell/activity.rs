@@ -41,8 +41,8 @@ impl<M: Send + 'static> ActorCell<M> {
         }
     }
 
-    /// Records that the last activity has ended. It is needed before a self event, whose handler
-    /// would have the same id, because it is not counted as handled.
+    /// Records that the last activity has ended. This must precede a self event. A self event is not
+    /// counted as handled, so its handler has the same `ActivityId` as the handler before it.
     pub(in crate::actor) fn end_activity(&self) {
         if let Some(record) = self.cold.lock().as_mut().and_then(|cold| cold.activity.as_mut()) {
             record.observe(None);
@@ -63,8 +63,8 @@ impl<M: Send + 'static> ActorCell<M> {
     /// returns false.
     pub(super) fn observe_or_release(&self) -> bool {
         let mut cold = self.cold.lock();
-        // This is read under the lock. So a turn that begins later finds no record, and calls
-        // `monitor` anew.
+        // The load is read under the lock. So if the record is freed here, the actor's next call of
+        // `monitor` finds none, and puts the actor on the monitor's list again.
         let has_messages = self.queue().len() + self.in_flight() > 0;
         let has_work = (has_messages || self.phase() != Phase::Ready) && !self.has_terminated();
         let Some(state) = cold.as_mut() else { return false };

@@ -45,9 +45,9 @@ pub(super) struct ActorCell<M> {
     pub(super) signals: Signals,
     /// How many messages from the mailbox the actor has begun to handle.
     handled: AtomicU64,
-    /// The part of the load that has left the queue. Each message in the batch counts 2. The
-    /// running handler counts 2, or 1 after it has replied. `HANDLER_RUNS` is added to the sum.
-    /// Only the actor writes this field.
+    /// The part of the load that has left the queue, in the half messages of `Recipient::load`. Each
+    /// message in the batch counts 2. The running handler counts 2, or 1 after it has replied. The
+    /// top bit is `HANDLER_RUNS`. Only the actor writes this field.
     in_flight: AtomicU32,
     /// A [`Phase`].
     phase: AtomicU8,

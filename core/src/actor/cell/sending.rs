@@ -39,8 +39,9 @@ impl<M: Send + 'static> MailboxCell<M> for ActorCell<M> {
             consumer: self.serial,
             waker,
             keeps_buffers: self.handled() >= KEEP_BUFFERS_AFTER,
-            // On an executor other than tokio, a needless wake-up would be a turn that users see.
-            may_wake_early: self.dispatch.watched,
+            // Only actors on tokio have a watchdog. On another executor, a needless wake-up would be
+            // a turn that users see.
+            may_wake_early: self.dispatch.has_watchdog,
             lingers: false,
         }
     }
