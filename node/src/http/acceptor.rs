@@ -81,7 +81,8 @@ impl Acceptor {
         if self.tasks.len() <= limit {
             return;
         }
-        // A connection whose request has arrived is not quiet, so the tasks read first.
+        // The tasks get a turn to read first, so that a connection whose request has already arrived
+        // is not mistaken for a quiet one.
         yield_now().await;
         if self.tasks.try_join_next().is_some() {
             return;

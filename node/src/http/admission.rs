@@ -59,6 +59,7 @@ struct Pending {
 
 struct Target {
     usage: Usage,
+    /// How many `BacklogPlace`s name this target.
     places: usize,
     backlog: Backlog,
 }
@@ -69,19 +70,25 @@ struct Usage {
     bytes: usize,
 }
 
+impl Usage {
+    /// Checks that this usage stays within `limit` if `more` is added.
+    fn check_room(self, more: Self, limit: Self) -> Result<(), Overload> {
+        if self.requests + more.requests > limit.requests {
+            return Err(Overload::Requests);
+        }
+        if self.bytes + more.bytes > limit.bytes {
+            return Err(Overload::Bytes);
+        }
+        Ok(())
+    }
+}
+
 impl Pending {
     /// Checks that there is room for `more` at `target`.
     fn check(&self, limits: &RequestLimits, target: &str, more: Usage) -> Result<(), Overload> {
         let own = self.targets.get(target).map(|target| target.usage).unwrap_or_default();
-        for (usage, divisor) in [(self.total, 1), (own, 2)] {
-            if usage.requests + more.requests > limits.requests / divisor {
-                return Err(Overload::Requests);
-            }
-            if usage.bytes + more.bytes > limits.bytes / divisor {
-                return Err(Overload::Bytes);
-            }
-        }
-        Ok(())
+        self.total.check_room(more, Usage { requests: limits.requests, bytes: limits.bytes })?;
+        own.check_room(more, Usage { requests: limits.requests / 2, bytes: limits.bytes / 2 })
     }
 
     fn target_of(&mut self, place: &BacklogPlace) -> &mut Target {
@@ -113,7 +120,7 @@ impl Admission {
         entry.places += 1;
         pending.total.requests += 1;
         pending.last_number += 1;
-        self.publish(pending.total);
+        self.update_counters(pending.total);
         let place = BacklogPlace { admission: self.clone(), target, number: pending.last_number };
         Ok(Permit { place: Arc::new(place), serialized: Arc::default(), bytes: 0 })
     }
@@ -127,7 +134,7 @@ impl Admission {
         ErrorResponse::overloaded(format!("the node is overloaded: {overload}"))
     }
 
-    fn publish(&self, total: Usage) {
+    fn update_counters(&self, total: Usage) {
         self.counters.pending_requests.store(total.requests, Relaxed);
         self.counters.pending_bytes.store(total.bytes, Relaxed);
     }
@@ -177,7 +184,7 @@ impl Permit {
         pending.check(&admission.limits, target, Usage { requests: 0, bytes })?;
         pending.target_of(&self.place).usage.bytes += bytes;
         pending.total.bytes += bytes;
-        admission.publish(pending.total);
+        admission.update_counters(pending.total);
         self.bytes += bytes;
         Ok(())
     }
@@ -226,7 +233,7 @@ impl Drop for Permit {
         target.usage.bytes -= self.bytes;
         pending.total.requests -= 1;
         pending.total.bytes -= self.bytes;
-        admission.publish(pending.total);
+        admission.update_counters(pending.total);
     }
 }
 
@@ -264,7 +271,9 @@ impl Drop for AwaitedReply {
             Outcome::Failed => {}
             Outcome::Abandoned => {
                 target.backlog.handle_abandoned(self.number);
-                // Dropping a place takes the lock, and a runtime that is ending drops the task.
+                // A serialized request may still be in a mailbox, so a task keeps its place until the
+                // timeout. The lock is released first: a runtime that is ending drops that task at
+                // once, and dropping a place takes the lock.
                 drop(pending);
                 if let Some(place) = self.serialized.get().cloned()
                     && let Ok(runtime) = tokio::runtime::Handle::try_current()

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 /// One request is sent this often even to a target that takes none. If the target is a pool with
-/// one stuck routee, the answer shows that the abandoned requests are in nobody's way.
+/// one stuck routee, the answer shows that the abandoned requests do not delay new ones.
 pub(super) const TRIAL_PERIOD: Duration = Duration::from_secs(1);
 
 /// The requests for one target that it has not taken yet. Requests are numbered as they arrive.
@@ -83,7 +83,8 @@ impl Backlog {
         self.release_held(now);
     }
 
-    /// Lets held requests be sent, in order, while the target's queue is short.
+    /// Lets held requests be sent, in order, while the target has fewer than twice
+    /// `max_abandoned` requests. One more is sent if none has been sent for `TRIAL_PERIOD`.
     pub(super) fn release_held(&mut self, now: Instant) {
         debug_assert!(self.abandoned.len() <= self.sent.len());
         while (self.sent.len() < 2 * self.max_abandoned || now >= self.last_sent_at + TRIAL_PERIOD)

@@ -82,6 +82,8 @@ impl Connections {
         true
     }
 
+    /// One in every `MIN_CONNECTIONS` connections may not wait for an actor, so that even at the
+    /// lowest limit one connection can be closed.
     fn max_asking(&self) -> usize {
         self.limit - self.limit / MIN_CONNECTIONS
     }

@@ -63,7 +63,7 @@ impl HttpListener {
             |error| StartError::environment(format!("cannot listen on TCP {bind}: {error}"));
         let socket = TcpListener::bind(bind.as_str()).await.map_err(cannot_listen)?;
         let socket = socket.into_std().map_err(cannot_listen)?;
-        // The socket also works on a system that does not let the backlog change.
+        // An error is ignored, because the socket still works with its default backlog.
         let _ = SockRef::from(&socket).listen(LISTEN_BACKLOG);
         let address = socket.local_addr().map_err(cannot_listen)?;
         let thread = start_thread().await.map_err(|error| {

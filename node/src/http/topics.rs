@@ -139,7 +139,7 @@ async fn subscribe(
 
     let mut subscribed = Vec::new();
     write_event(&mut subscribed, "subscribed", json!({ "topic": name }).to_string().as_bytes());
-    // The channel has one place, so what a slow client has not read stays in the topic's buffer.
+    // The channel holds one write, so what a slow client has not read stays in the topic's buffer.
     let (sender, rendered) = mpsc::channel(1);
     let open_stream = OpenStream {
         rendered,
@@ -158,14 +158,14 @@ async fn subscribe(
 }
 
 async fn render(mut events: EventStream, sender: mpsc::Sender<Vec<u8>>) {
-    while let Ok(place) = sender.reserve().await
+    while let Ok(permit) = sender.reserve().await
         && let Some(rendered) = events.next().await
     {
-        place.send(rendered);
+        permit.send(rendered);
     }
 }
 
-/// What lasts as long as a client reads a topic.
+/// The state of one client's event stream. Dropping it ends the subscription and the presence.
 struct OpenStream {
     rendered: mpsc::Receiver<Vec<u8>>,
     keep_alive: Duration,
