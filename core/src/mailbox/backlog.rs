@@ -1,8 +1,8 @@
 //! The warning about a mailbox that has grown very large.
 //!
-//! A send on the fast path checks nothing. But a send takes the slow path whenever the queue's buffer
-//! is full, and a buffer grows by doubling. So even a mailbox whose senders use the fast path is
-//! checked each time that its length reaches a power of two.
+//! A send on the fast path checks nothing. But a send takes the slow path whenever the queue's
+//! buffer is full, and a buffer grows by doubling. So even a mailbox whose senders use the fast path
+//! is checked each time that its length reaches a power of two.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

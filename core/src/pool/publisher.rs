@@ -54,7 +54,7 @@ impl<M: Send + 'static> RouteePublisher<M> {
     }
 
     /// Returns true if the router actor must send itself a message to update the routees, and
-    /// false if such a message is already on its way. In this way, a burst of events costs one update.
+    /// false if such a message is already on its way. So a burst of events costs one update.
     pub fn schedule_update(&mut self) -> bool {
         !mem::replace(&mut self.is_update_scheduled, true)
     }

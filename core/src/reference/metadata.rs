@@ -28,7 +28,7 @@ pub trait RequestGuard: Send + Sync + 'static {
     fn on_serialized(&self);
 }
 
-/// This lets `with_ask_deadline` hold the earlier metadata of a request as a guard.
+/// Passes the call on to the guard that the metadata holds, if there is one.
 impl RequestGuard for Arc<Metadata> {
     fn on_serialized(&self) {
         if let Some(guard) = &self.guard {

@@ -33,8 +33,8 @@ pub(super) struct EntityQueue {
     items: VecDeque<StoredItem>,
     message_bytes: usize,
     reminder_bytes: usize,
-    /// The known rows, each with a reference count: one for its copy in `items` or `running`, and one
-    /// for each uncommitted change to it.
+    /// The known rows, each with a reference count: one for its copy in `items` or `running`, and
+    /// one for each uncommitted change to it.
     known: BTreeMap<RowName, u32>,
     /// The row that the entity is handling.
     running: Option<(RowName, MessageKey)>,

@@ -271,9 +271,9 @@ impl Drop for AwaitedReply {
             Outcome::Failed => {}
             Outcome::Abandoned => {
                 target.backlog.handle_abandoned(self.number);
-                // A serialized request may still be in a mailbox, so a task keeps its place until the
-                // timeout. The lock is released first: a runtime that is ending drops that task at
-                // once, and dropping a place takes the lock.
+                // A serialized request may still be in a mailbox, so a task keeps its place until
+                // the timeout. The lock is released first: a runtime that is ending drops that task
+                // at once, and dropping a place takes the lock.
                 drop(pending);
                 if let Some(place) = self.serialized.get().cloned()
                     && let Ok(runtime) = tokio::runtime::Handle::try_current()

@@ -83,8 +83,8 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// Opens the lock file, and creates it if it is missing. Read access is enough to lock a file, so the
-/// file may belong to another user.
+/// Opens the lock file, and creates it if it is missing. Read access is enough to lock a file, so
+/// the file may belong to another user.
 fn open_lock_file(store: &Path) -> Result<File, StoreError> {
     let path = with_suffix(store, "-lock");
     let file = File::open(&path).or_else(|_| File::options().create(true).append(true).open(&path));
