@@ -38,7 +38,7 @@ pub struct Changes<T> {
     reader: Reader<EntryChange>,
     convert: Convert<T>,
     needs_snapshot: bool,
-    waits_until_settled: bool,
+    waits_for_peers: bool,
 }
 
 impl<T> Changes<T> {
@@ -49,13 +49,13 @@ impl<T> Changes<T> {
             reader: pubsub.directory.lock().watch(key),
             convert,
             needs_snapshot: true,
-            waits_until_settled: true,
+            waits_for_peers: true,
         }
     }
 
     /// Makes the first snapshot come at once, with what this node knows so far.
     pub(super) fn without_waiting(mut self) -> Self {
-        self.waits_until_settled = false;
+        self.waits_for_peers = false;
         self
     }
 
@@ -104,7 +104,8 @@ impl<T> Changes<T> {
 
     fn take_snapshot(&mut self) -> Option<Vec<T>> {
         let directory = self.pubsub.directory.lock();
-        if directory.is_stopped() || (self.waits_until_settled && !directory.is_settled()) {
+        let must_wait = self.waits_for_peers && !directory.has_initial_entries();
+        if directory.is_stopped() || must_wait {
             return None;
         }
         // Changes are pushed under this lock, so the reader goes on exactly where the snapshot ends.

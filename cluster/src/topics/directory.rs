@@ -76,6 +76,7 @@ pub(super) enum EntryChange {
 /// The watchers to wake once the directory is unlocked.
 pub(super) type DirectoryWakeups = Vec<Wakeups<EntryChange>>;
 
+/// The entries of this node and of each peer, and which of them users see.
 pub(super) struct Directory {
     me: Arc<NodeId>,
     pub(super) own: OwnEntries,
@@ -83,16 +84,21 @@ pub(super) struct Directory {
     listed: ListedEntries,
     max_entries: usize,
     budget: Arc<BufferBudget>,
-    is_settled: bool,
+    /// Whether `Settle` has been carried out. `Peers` counts as settled earlier, while the `Show`
+    /// actions that precede `Settle` may still be in progress.
+    has_initial_entries: bool,
     is_stopped: bool,
 }
 
+/// The entries that one peer has announced, by serial number.
 #[derive(Default)]
 struct PeerEntries {
     entries: BTreeMap<u64, Arc<Entry>>,
     /// The entries from an earlier connection that the current snapshot has not repeated so far.
     stale: BTreeSet<u64>,
-    is_shown: bool,
+    /// Whether `entries` are in [`ListedEntries`]. It changes with the last part of a `Show` or a
+    /// `Hide`, which is later than `Peers` has decided on that action.
+    is_listed: bool,
 }
 
 /// The entries that users see, and the watchers of each key.
@@ -128,17 +134,46 @@ impl ListedEntries {
     }
 
     /// Returns the entries under `key`, ordered by node and then by age.
-    fn under<'a>(
-        &'a self,
-        key: &'a DirectoryKey,
-        any_node: &Arc<NodeId>,
-    ) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a> {
-        // There is no smallest node id to start from, so the search walks back from a known one.
+    fn entries_under(&self, key: &DirectoryKey, any_node: &Arc<NodeId>) -> Vec<Arc<Entry>> {
+        // There is no smallest node id at which a range could start. So the search starts at the
+        // position that `any_node` would have under `key`, and goes in both directions.
         let middle = (key.clone(), EntryId { node: any_node.clone(), serial: 0 });
-        let before = self.entries.range(..&middle).rev().take_while(|((it, _), _)| it == key);
-        let first = before.last().map_or(&middle, |(first, _)| first).clone();
-        let from_first = self.entries.range(first..).take_while(move |((it, _), _)| it == key);
-        from_first.map(|(_, entry)| entry)
+        let mut found = Vec::new();
+        for (_, entry) in self.entries.range(..&middle).rev() {
+            if entry.key != *key {
+                break;
+            }
+            found.push(entry.clone());
+        }
+        found.reverse();
+        for (_, entry) in self.entries.range(middle..) {
+            if entry.key != *key {
+                break;
+            }
+            found.push(entry.clone());
+        }
+        found
+    }
+}
+
+impl PeerEntries {
+    /// Returns up to [`PART_SIZE`] entries from the serial number `from` on, and the serial number
+    /// of the entry that follows them.
+    fn part(&self, from: u64) -> (Vec<Arc<Entry>>, Option<u64>) {
+        let mut part = Vec::new();
+        for (serial, entry) in self.entries.range(from..) {
+            if part.len() == PART_SIZE {
+                return (part, Some(*serial));
+            }
+            part.push(entry.clone());
+        }
+        (part, None)
+    }
+
+    /// Removes the entry `serial` from this peer, and from `listed` if it is there.
+    fn remove(&mut self, serial: u64, listed: &mut ListedEntries) -> Option<Wakeups<EntryChange>> {
+        let entry = self.entries.remove(&serial)?;
+        if self.is_listed { listed.remove(&entry) } else { None }
     }
 }
 
@@ -151,7 +186,7 @@ impl Directory {
             listed: ListedEntries::default(),
             max_entries: settings.max_entries,
             budget: Arc::new(BufferBudget::new(settings)),
-            is_settled: false,
+            has_initial_entries: false,
             is_stopped: false,
         }
     }
@@ -160,13 +195,14 @@ impl Directory {
         self.listed.entries.len()
     }
 
-    /// Returns whether this node has heard from its peers, so that an empty key is the truth.
-    pub(super) fn is_settled(&self) -> bool {
-        self.is_settled
+    /// Returns whether the entries that the peers had when this node started are listed. Before
+    /// that, a key may be empty only because its entries have not arrived.
+    pub(super) fn has_initial_entries(&self) -> bool {
+        self.has_initial_entries
     }
 
     pub(super) fn entries(&self, key: &DirectoryKey) -> Vec<Arc<Entry>> {
-        self.listed.under(key, &self.me).cloned().collect()
+        self.listed.entries_under(key, &self.me)
     }
 
     /// Returns the type of this node's own entries under `key`, if it has any.
@@ -213,13 +249,12 @@ impl Directory {
         }
         let entry = Arc::new(entry);
         peer.entries.insert(serial, entry.clone());
-        if peer.is_shown { self.listed.add(&entry).into_iter().collect() } else { Vec::new() }
+        if peer.is_listed { self.listed.add(&entry).into_iter().collect() } else { Vec::new() }
     }
 
     pub(super) fn remove_remote(&mut self, node: &NodeId, serial: u64) -> DirectoryWakeups {
         let Some(peer) = self.peers.get_mut(node) else { return Vec::new() };
-        let listed = peer.entries.remove(&serial).filter(|_| peer.is_shown);
-        listed.and_then(|entry| self.listed.remove(&entry)).into_iter().collect()
+        peer.remove(serial, &mut self.listed).into_iter().collect()
     }
 
     /// Carries out the next part of `action`, from the serial number `from` on. Also returns where
@@ -235,36 +270,50 @@ impl Directory {
             Settle => return (self.settle(), None),
         };
         let Some(peer) = self.peers.get_mut(node) else { return (Vec::new(), None) };
-        let mut rest = peer.entries.range(from..);
-        let part: Vec<_> = rest.by_ref().take(PART_SIZE).map(|(_, entry)| entry.clone()).collect();
-        let next = rest.next().map(|(serial, _)| *serial);
+        let (part, next) = peer.part(from);
+        let is_last_part = next.is_none();
         let mut wakeups = Vec::new();
-        for entry in &part {
-            let serial = entry.id.serial;
-            let is_dropped = match action {
-                DropStale(_) => peer.stale.remove(&serial),
-                _ => matches!(action, Forget(_)),
-            };
-            if is_dropped {
-                peer.entries.remove(&serial);
-            }
-            if peer.is_shown && (is_dropped || matches!(action, Hide(_))) {
-                wakeups.extend(self.listed.remove(entry));
-            } else if !peer.is_shown && matches!(action, Show(_)) {
-                wakeups.extend(self.listed.add(entry));
-            }
-        }
         match action {
-            Show(_) | Hide(_) if next.is_none() => peer.is_shown = matches!(action, Show(_)),
-            Forget(_) if next.is_none() => drop(self.peers.remove(node)),
-            _ => {}
+            Show(_) if !peer.is_listed => {
+                for entry in &part {
+                    wakeups.extend(self.listed.add(entry));
+                }
+                if is_last_part {
+                    peer.is_listed = true;
+                }
+            }
+            Hide(_) if peer.is_listed => {
+                for entry in &part {
+                    wakeups.extend(self.listed.remove(entry));
+                }
+                if is_last_part {
+                    peer.is_listed = false;
+                }
+            }
+            DropStale(_) => {
+                for entry in &part {
+                    if peer.stale.remove(&entry.id.serial) {
+                        wakeups.extend(peer.remove(entry.id.serial, &mut self.listed));
+                    }
+                }
+            }
+            Forget(_) => {
+                for entry in &part {
+                    wakeups.extend(peer.remove(entry.id.serial, &mut self.listed));
+                }
+                if is_last_part {
+                    self.peers.remove(node);
+                }
+            }
+            Show(_) | Hide(_) | Settle => {}
         }
         (wakeups, next)
     }
 
-    /// Lets the watchers have their first snapshot. A watcher takes a snapshot after each gap.
+    /// Lets the watchers have their first snapshot. The gap only serves to wake them, because a
+    /// watcher takes a snapshot after each gap.
     fn settle(&mut self) -> DirectoryWakeups {
-        self.is_settled = true;
+        self.has_initial_entries = true;
         self.listed.watched.values().map(|it| it.changes.push_gap(Gap::Unreachable)).collect()
     }
 
