@@ -14,12 +14,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::yield_now;
 
 use super::announcer::Announcer;
+use super::any_buffer::AnyBuffer;
 use super::bucket::Bucket;
 use super::encoded::{EncodedBatch, EncodedValue, TopicName};
 use super::error::TopicError;
 use super::gap::Gap;
 use super::pubsub::{ConnectionId, PubSub};
-use super::subscriptions::AnyBuffer;
 use super::wire::{PublicationHeader, RecordReader, UnreadableRecord, parse_publication};
 
 /// The task takes at most this many events, and so 128 KiB, before it lets the subscribers run.

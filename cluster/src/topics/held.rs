@@ -25,13 +25,12 @@ impl PubSub {
         message: &M,
     ) -> Result<Publication, TopicError> {
         let publication = Publication::new(TopicName::new(topic), message, &self.resolver)?;
-        let buffer = self.subscriptions.lock().buffer(&publication.topic);
-        match buffer.map(|buffer| buffer.message_type()) {
-            Some(in_use) if in_use != M::NAME => {
-                Err(TopicError::wrong_type("topic", topic, in_use, M::NAME))
-            }
-            _ => Ok(publication),
+        if let Some(buffer) = self.buffer_of(&publication.topic)
+            && buffer.message_type() != M::NAME
+        {
+            return Err(TopicError::wrong_type("topic", topic, buffer.message_type(), M::NAME));
         }
+        Ok(publication)
     }
 
     /// Holds `publications` until their change has been committed.
@@ -55,8 +54,7 @@ impl HeldPublications {
             // because this value existed, so the other nodes give their subscribers a gap.
             let _ = pubsub.outboxes.publish(&publication);
             let Publication { topic, message_type, message, trace } = publication;
-            let buffer = pubsub.subscriptions.lock().buffer(&topic);
-            if let Some(buffer) = buffer {
+            if let Some(buffer) = pubsub.buffer_of(&topic) {
                 let batch = EncodedBatch { messages: &[message.borrowed()], trace };
                 pubsub.deliver(&*buffer, &topic, message_type, batch, "this node");
             }
@@ -68,8 +66,7 @@ impl Drop for HeldPublications {
     fn drop(&mut self) {
         for Publication { topic, .. } in &self.publications {
             self.pubsub.outboxes.publish_gap(topic.bucket, Gap::CommitInDoubt);
-            let buffer = self.pubsub.subscriptions.lock().buffer(topic);
-            if let Some(buffer) = buffer {
+            if let Some(buffer) = self.pubsub.buffer_of(topic) {
                 buffer.report_gap(Gap::CommitInDoubt);
             }
         }

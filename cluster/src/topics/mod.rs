@@ -21,6 +21,7 @@
 
 mod actor_tasks;
 mod announcer;
+mod any_buffer;
 mod bucket;
 mod buffer;
 mod changes;

@@ -14,9 +14,11 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::actor_tasks::ActorTasks;
+use super::any_buffer::AnyBuffer;
 use super::buffer::BufferBudget;
 use super::directory::Directory;
 use super::driver::Driver;
+use super::encoded::TopicName;
 use super::error::{TopicError, TopicErrorKind};
 use super::own_entries::OwnEntry;
 use super::peers::Peers;
@@ -134,6 +136,12 @@ impl PubSub {
             buffered_bytes: self.budget.total_bytes.load(Relaxed),
             unsent_bytes: sent.unsent_bytes,
         }
+    }
+
+    /// Returns the buffer of `topic`, if it has subscribers on this node. No lock is held
+    /// afterwards, so the caller may use the buffer at once.
+    pub(super) fn buffer_of(&self, topic: &TopicName) -> Option<Arc<dyn AnyBuffer>> {
+        self.subscriptions.lock().buffer(topic)
     }
 
     /// Refuses new publications, and waits until the peers that answer have the earlier ones.

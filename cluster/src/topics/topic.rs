@@ -12,13 +12,13 @@ use airside_core::{ActorRef, RemoteMessage};
 use futures_util::Stream;
 use tokio::task::coop;
 
+use super::any_buffer::typed_buffer;
 use super::buffer::{Buffer, Reader};
 use super::encoded::{Publication, TopicName};
 use super::error::TopicError;
 use super::forwarding::forward;
 use super::gap::Gap;
 use super::pubsub::PubSub;
-use super::subscriptions::typed_buffer;
 
 /// A name under which any node publishes messages of type `M` to the subscribers on all nodes.
 ///
@@ -82,7 +82,7 @@ impl<M: RemoteMessage + Clone + Sync> Topic<M> {
     }
 
     fn local_buffer(&self) -> Result<Option<Arc<Buffer<M>>>, TopicError> {
-        let buffer = self.pubsub.subscriptions.lock().buffer(&self.name);
+        let buffer = self.pubsub.buffer_of(&self.name);
         buffer.map(|buffer| typed_buffer(&self.name, buffer)).transpose()
     }
 
