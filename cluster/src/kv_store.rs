@@ -87,7 +87,8 @@ impl MemoryKvStore {
     fn change_rows(&self, change: impl FnOnce(&mut Rows)) -> Result<(), Failure> {
         self.0.update(|disk| {
             disk.writes += 1;
-            // A real write can reach the disk although it reports a failure. Every second one does.
+            // A real write can reach the disk although it reports a failure. So every second write
+            // to a failing disk takes effect.
             if !disk.is_failing || disk.writes.is_multiple_of(2) {
                 change(&mut disk.rows);
             }

@@ -43,25 +43,26 @@ struct ReceptionistState {
     exposed: BTreeMap<String, WireRef>,
     /// The lookups that wait for an actor, by path.
     waiting: BTreeMap<String, Vec<ReplyTo<Option<WireRef>>>>,
-    /// How many lookups have begun to wait since the abandoned ones were last dropped.
-    new_waiting: usize,
+    /// How many lookups have begun to wait since the abandoned ones were last swept out.
+    added_since_sweep: usize,
     /// How many lookups were still waiting then.
-    old_waiting: usize,
+    kept_at_last_sweep: usize,
 }
 
 impl ReceptionistState {
-    /// Adds a waiting lookup. The cost of dropping the abandoned ones is spread over the additions.
+    /// Adds a waiting lookup. Each time that the lookups have doubled, it also removes those whose
+    /// callers have gone, and returns them for the caller to drop after the unlock.
     fn add_waiting(&mut self, find: Find) -> Vec<ReplyTo<Option<WireRef>>> {
         self.waiting.entry(find.path).or_default().push(find.reply);
-        self.new_waiting += 1;
+        self.added_since_sweep += 1;
         let mut abandoned = Vec::new();
-        if self.new_waiting > self.old_waiting {
+        if self.added_since_sweep > self.kept_at_last_sweep {
             self.waiting.retain(|_, replies| {
                 abandoned.extend(replies.extract_if(.., |reply| reply.is_closed()));
                 !replies.is_empty()
             });
-            self.old_waiting = self.waiting.values().map(Vec::len).sum();
-            self.new_waiting = 0;
+            self.kept_at_last_sweep = self.waiting.values().map(Vec::len).sum();
+            self.added_since_sweep = 0;
         }
         abandoned
     }
@@ -71,14 +72,10 @@ impl Receptionist {
     /// Exposes `actor` until it terminates.
     pub(crate) fn expose<M: RemoteMessage>(&self, cluster: &ClusterContext, actor: &ActorRef<M>) {
         let wire = export(actor, cluster.resolver());
-        let state = self.0.clone();
-        let actor = actor.clone();
         let (previous, waiting) = {
-            let mut state = state.lock();
-            (
-                state.exposed.insert(wire.path.clone(), wire.clone()),
-                state.waiting.remove(&wire.path),
-            )
+            let mut state = self.0.lock();
+            let previous = state.exposed.insert(wire.path.clone(), wire.clone());
+            (previous, state.waiting.remove(&wire.path))
         };
         for reply in waiting.unwrap_or_default() {
             reply.send(Some(wire.clone()));
@@ -87,6 +84,8 @@ impl Receptionist {
             // The actor was exposed before, so a task already waits for it to terminate.
             return;
         }
+        let state = self.0.clone();
+        let actor = actor.clone();
         cluster.network.platform().task_spawner().spawn(async move {
             actor.terminated().await;
             let exposed = &mut state.lock().exposed;

@@ -177,6 +177,7 @@ impl<T> Buffer<T> {
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let entry = Entry { content, bytes: bytes + size_of::<Entry<T>>(), unread: state.readers };
+        // A gap adds nothing if the same gap is the last entry, and no reader has taken that yet.
         let repeats_unread_gap = state.entries.back().is_some_and(|last| {
             let is_same_gap = matches!((&last.content, &entry.content), (Err(a), Err(b)) if a == b);
             is_same_gap && last.unread == entry.unread
@@ -250,11 +251,16 @@ impl<T> Reader<T> {
         self.first_gap = Some(gap);
     }
 
+    /// Counts every entry as taken by this reader, and stops waiting. If `is_leaving`, the buffer
+    /// also stops counting this reader. The result is for the caller to drop after the unlock.
     fn release(&mut self, is_leaving: bool) -> (Wakeups<T>, Option<Waker>) {
         let mut wakeups = Wakeups::default();
         let mut state = self.buffer.state.lock();
         let is_waiting = self.next == state.end() && !state.is_closed;
-        let waker = self.waker_key.take().filter(|_| is_waiting).map(|it| state.waiting.remove(it));
+        let waker = match self.waker_key.take() {
+            Some(key) if is_waiting => Some(state.waiting.remove(key)),
+            _ => None,
+        };
         let start = self.next.saturating_sub(state.first) as usize;
         for entry in state.entries.range_mut(start..) {
             entry.unread -= 1;
@@ -263,7 +269,9 @@ impl<T> Reader<T> {
             wakeups.removed.extend(state.pop_front(&self.buffer.budget));
         }
         self.next = state.end();
-        state.readers -= usize::from(is_leaving);
+        if is_leaving {
+            state.readers -= 1;
+        }
         (wakeups, waker)
     }
 

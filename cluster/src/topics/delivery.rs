@@ -66,6 +66,7 @@ struct InboundPublications {
     trace: Option<TraceParent>,
     /// Whether the peer has gone silent, the subscribers have had a gap, and nothing has come since.
     is_silence_reported: bool,
+    /// Whether the peer has sent an `End` record which says that nothing is missing.
     has_ended: bool,
 }
 
@@ -113,7 +114,7 @@ impl DeliveryTask {
             }
             DeliveryEvent::Silent(id) => {
                 if let Some(inbound) = self.connections.get_mut(&id) {
-                    inbound.report_out_of_reach(pubsub);
+                    inbound.report_unreachable(pubsub);
                 }
             }
             DeliveryEvent::Answering(id) => {
@@ -123,7 +124,7 @@ impl DeliveryTask {
             }
             DeliveryEvent::Closed(id) => {
                 let Some(mut inbound) = self.connections.remove(&id) else { return };
-                inbound.report_out_of_reach(pubsub);
+                inbound.report_unreachable(pubsub);
                 if !inbound.has_ended {
                     if self.lost.len() >= MAX_LOST {
                         self.lost.pop_first();
@@ -216,7 +217,10 @@ impl InboundPublications {
     }
 
     fn flush(&mut self, batch: &mut Vec<EncodedValue<&[u8]>>, pubsub: &PubSub) {
-        let Some(topic) = self.topic.as_ref().filter(|_| !batch.is_empty()) else { return };
+        if batch.is_empty() {
+            return;
+        }
+        let Some(topic) = &self.topic else { return };
         let trace = self.trace.take();
         pubsub.received.fetch_add(batch.len() as u64, Relaxed);
         let buffer = pubsub.subscriptions.lock().buffer_as_of(&topic.name, self.version);
@@ -234,8 +238,9 @@ impl InboundPublications {
     }
 
     /// Gives every subscriber a gap, because this node cannot know what the peer has published.
-    fn report_out_of_reach(&mut self, pubsub: &PubSub) {
-        if !self.has_ended && !std::mem::replace(&mut self.is_silence_reported, true) {
+    fn report_unreachable(&mut self, pubsub: &PubSub) {
+        if !self.has_ended && !self.is_silence_reported {
+            self.is_silence_reported = true;
             pubsub.report_gap_to_all(Gap::Unreachable);
         }
     }

@@ -29,8 +29,8 @@ pub(super) struct Driver {
     connections_opened: u64,
     members_version: u64,
     /// Whether an event has come that can change what the directory shows.
-    needs_review: bool,
-    next_review: Option<Instant>,
+    needs_poll: bool,
+    next_deadline: Option<Instant>,
     /// These are carried out before the next event is taken.
     actions: Vec<DirectoryAction>,
 }
@@ -54,8 +54,8 @@ impl Driver {
             connections: BTreeMap::new(),
             connections_opened: 0,
             members_version: 0,
-            needs_review: true,
-            next_review: None,
+            needs_poll: true,
+            next_deadline: None,
             actions: Vec::new(),
         };
         task_spawner.spawn(driver.run(events));
@@ -65,21 +65,21 @@ impl Driver {
         let cluster = self.pubsub.cluster.clone();
         let mut closed = std::pin::pin!(cluster.network.closed());
         loop {
-            if std::mem::take(&mut self.needs_review) {
-                self.review();
+            if std::mem::take(&mut self.needs_poll) {
+                self.poll_peers();
             }
             for action in std::mem::take(&mut self.actions) {
                 self.apply(action).await;
             }
-            let due = self.next_review;
+            let deadline = self.next_deadline.unwrap_or_else(Instant::now);
             tokio::select! {
                 biased;
                 () = &mut closed => return,
                 members = cluster.view.next_snapshot(self.members_version) => {
                     self.handle_members(members);
                 }
-                () = async { sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => {
-                    self.needs_review = true;
+                () = sleep_until(deadline), if self.next_deadline.is_some() => {
+                    self.needs_poll = true;
                 }
                 Some(event) = events.recv() => self.handle_event(event),
             }
@@ -122,7 +122,7 @@ impl Driver {
         }
         debug!(node = %peer.address, "the channels of topics are open");
         self.connections_opened += 1;
-        self.needs_review = true;
+        self.needs_poll = true;
         let id = ConnectionId(self.connections_opened);
         let pubsub = self.pubsub.clone();
         // The peer is listed first, so that whoever subscribes after `version` waits for it.
@@ -161,12 +161,12 @@ impl Driver {
     fn close(&mut self, peer: &NodeId) {
         let Some(connection) = self.connections.remove(peer) else { return };
         debug!(node = %peer.address, "the channels of topics are closed");
-        self.needs_review = true;
+        self.needs_poll = true;
         connection.writer.abort();
         connection.announcer.close(&self.pubsub);
         self.pubsub.outboxes.close(connection.id);
-        // The table changes before the gap is given. A subscriber that begins between the two then
-        // either finds the peer out of reach, or gets the gap.
+        // `Peers` changes before the gap is given. A subscriber that begins between the two then
+        // either finds the peer unreachable, or gets the gap.
         self.pubsub.peers.update(|peers| peers.handle_closed(peer));
         let _ = self.delivery.send(DeliveryEvent::Closed(connection.id));
     }
@@ -179,11 +179,12 @@ impl Driver {
 
     fn handle_members(&mut self, snapshot: MemberSnapshot) {
         self.members_version = snapshot.version;
-        self.needs_review = true;
+        self.needs_poll = true;
         let others = snapshot.members.into_iter().filter(|it| !self.pubsub.cluster.is_me(it));
         let members: BTreeMap<NodeId, bool> = others.map(|it| (it.id, it.is_answering)).collect();
-        for peer in self.pubsub.peers.update(|peers| peers.handle_members(&members, Instant::now()))
-        {
+        let now = Instant::now();
+        let changed = self.pubsub.peers.update(|peers| peers.handle_members(&members, now));
+        for peer in changed {
             let Some(connection) = self.connections.get(&peer) else { continue };
             let event = match members.get(&peer) {
                 Some(true) => DeliveryEvent::Answering(connection.id),
@@ -240,6 +241,7 @@ impl Driver {
                     value_type,
                     EncodedValue { codec, schema_hash, body: body.to_vec() },
                 );
+                // Dropping `wakeups` wakes the watchers, which must happen after the unlock.
                 let wakeups = pubsub.directory.lock().add_remote(entry);
                 drop(wakeups);
                 connection.announcer.ack_entry(id);
@@ -251,7 +253,7 @@ impl Driver {
             AnnouncementHeader::SnapshotEnd => {
                 self.actions.push(DirectoryAction::DropStale(peer.clone()));
                 pubsub.peers.update(|peers| peers.handle_snapshot_end(peer));
-                self.needs_review = true;
+                self.needs_poll = true;
             }
             AnnouncementHeader::EntryAck { id } => {
                 pubsub.peers.update(|peers| peers.handle_entry_ack(peer, id));
@@ -261,12 +263,14 @@ impl Driver {
         Ok(())
     }
 
-    fn review(&mut self) {
+    /// Takes the actions that `Peers` has decided on, and its next deadline.
+    fn poll_peers(&mut self) {
         let now = Instant::now();
         self.actions.extend(self.pubsub.peers.update(|peers| peers.poll_actions(now)));
-        self.next_review = self.pubsub.peers.read(|peers| peers.next_deadline(now));
+        self.next_deadline = self.pubsub.peers.read(|peers| peers.next_deadline(now));
     }
 
+    /// Carries out `action`, and lets the network thread's other tasks run between its parts.
     async fn apply(&self, action: DirectoryAction) {
         debug!(?action, "the directory changes");
         let mut from = 0;

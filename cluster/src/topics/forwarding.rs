@@ -35,9 +35,9 @@ pub(super) async fn forward<M: Clone, A: Send + 'static>(
     to_message: impl Fn(Result<M, Gap>) -> A,
 ) {
     let window = Arc::new(Semaphore::new(WINDOW));
-    let mut owed_gap = None;
+    let mut pending_gap = None;
     while let Ok(permit) = window.clone().acquire_owned().await {
-        let (item, trace) = match owed_gap.take() {
+        let (item, trace) = match pending_gap.take() {
             Some(gap) => (Err(gap), None),
             None => match subscription.next_traced().await {
                 Some(next) => next,
@@ -46,8 +46,9 @@ pub(super) async fn forward<M: Clone, A: Send + 'static>(
         };
         let gap = item.as_ref().err().copied();
         let Ok(message) = catch_unwind(AssertUnwindSafe(|| to_message(item))) else {
-            // A function that panics on a gap would do so again.
-            owed_gap = gap.is_none().then_some(Gap::Undecodable);
+            // The lost message is replaced by a gap. A lost gap is not, because `to_message` would
+            // panic on that too.
+            pending_gap = gap.is_none().then_some(Gap::Undecodable);
             continue;
         };
         let sending = send_holding(&actor, message, WindowPermit { _permit: permit });
@@ -56,7 +57,7 @@ pub(super) async fn forward<M: Clone, A: Send + 'static>(
             None => sending.await,
         };
         if sent.is_err() {
-            owed_gap = gap.or(Some(Gap::Lagged));
+            pending_gap = gap.or(Some(Gap::Lagged));
             sleep(RETRY_PAUSE).await;
         }
     }

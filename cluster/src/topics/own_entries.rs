@@ -83,6 +83,7 @@ impl OwnEntries {
     pub(super) fn poll_announcement(&mut self, id: ConnectionId) -> Option<EntryAnnouncement> {
         let cursor = self.cursors.get_mut(&id)?;
         let next_entry = self.entries.range(cursor.next..).next().map(|(_, entry)| entry);
+        // Every entry below this serial number has been announced, or was removed before its turn.
         let announced_below = next_entry.map_or(u64::MAX, |entry| entry.id.serial);
         if let Some(removal) = cursor.removals.pop_front_if(|it| it.after <= announced_below) {
             if cursor.removals.is_empty() {

@@ -11,7 +11,7 @@ use tracing::debug;
 
 use super::bucket::Bucket;
 
-/// A peer's entries stay listed for this long after it is out of touch, so that a reconnection does
+/// A peer's entries stay listed for this long after it stops answering, so that a reconnection does
 /// not make its users go offline and come back.
 const HIDE_AFTER: Duration = Duration::from_secs(3);
 /// Within this time of a node's start, or of its first contact if that is late, every running member
@@ -28,7 +28,8 @@ pub(super) struct Peers {
     /// When this node first had another member.
     first_contact: Option<Instant>,
     /// The nodes that peers have named in their `Hello`, while this node is not settled.
-    named: BTreeSet<NodeId>,
+    expected_nodes: BTreeSet<NodeId>,
+    /// Whether a `Hello` has come from a settled peer, whose list of nodes is therefore complete.
     has_settled_peer: bool,
     /// Whether members may exist that this node is about to connect to.
     is_joining: bool,
@@ -41,9 +42,10 @@ struct Peer {
     connection: Option<PeerConnection>,
     is_member: bool,
     is_silent: bool,
-    /// Whether the directory lists this peer's entries.
+    /// Whether the last decision on this peer's entries was `Show`, and not `Hide`.
     is_shown: bool,
-    out_of_touch_since: Option<Instant>,
+    /// When the peer stopped answering. It is set only while the peer's entries are still shown.
+    unreachable_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -63,12 +65,15 @@ struct PeerConnection {
 /// A change that the driver must make to the directory.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum DirectoryAction {
+    /// Lists the peer's entries.
     Show(NodeId),
+    /// Stops listing the peer's entries, but keeps them.
     Hide(NodeId),
     /// Removes the entries that the peer dropped while it was not connected.
     DropStale(NodeId),
     /// Drops the peer's entries. It sends them again if it reconnects.
     Forget(NodeId),
+    /// Lets the watchers have their first snapshot, because this node has heard from its peers.
     Settle,
 }
 
@@ -84,7 +89,8 @@ impl Peer {
         self.connection.as_ref().filter(|_| !self.is_silent)
     }
 
-    fn is_in_touch(&self) -> bool {
+    /// Returns whether the peer answers, and has sent all its entries on the present connection.
+    fn is_synced(&self) -> bool {
         self.answering().is_some_and(|connection| connection.has_snapshot)
     }
 }
@@ -96,7 +102,7 @@ impl Peers {
             started_at: now,
             has_other_seeds,
             first_contact: None,
-            named: BTreeSet::new(),
+            expected_nodes: BTreeSet::new(),
             has_settled_peer: false,
             is_joining: has_other_seeds,
             is_settled: false,
@@ -143,7 +149,8 @@ impl Peers {
         for (node, peer) in &mut self.peers {
             peer.is_member = members.contains_key(node);
             let is_silent = members.get(node).map_or(peer.is_silent, |is_answering| !is_answering);
-            if std::mem::replace(&mut peer.is_silent, is_silent) != is_silent {
+            if peer.is_silent != is_silent {
+                peer.is_silent = is_silent;
                 changed.push(node.clone());
             }
         }
@@ -152,7 +159,7 @@ impl Peers {
 
     pub(super) fn handle_hello(&mut self, named: Vec<NodeId>, is_settled: bool) {
         if !self.is_settled {
-            self.named.extend(named);
+            self.expected_nodes.extend(named);
             self.has_settled_peer |= is_settled;
         }
     }
@@ -214,12 +221,13 @@ impl Peers {
         self.answering_connections().all(|it| it.has_acked_end)
     }
 
-    /// Returns whether every peer that is worth waiting for follows `version` of the interests.
+    /// Returns whether this node has joined, and every peer that answers follows `version` of the
+    /// interests.
     pub(super) fn have_acked_version(&self, version: u64) -> bool {
         !self.is_joining && self.answering_connections().all(|it| it.follows(version))
     }
 
-    /// Returns whether every peer that is worth waiting for has this node's entry `id`.
+    /// Returns whether every peer that answers has this node's entry `id`.
     pub(super) fn have_acked_entry(&self, id: u64) -> bool {
         self.answering_connections().all(|it| it.acked_entry >= Some(id))
     }
@@ -239,7 +247,7 @@ impl Peers {
         }
     }
 
-    /// Leaves nothing to wait for.
+    /// Forgets all peers, which ends every wait for an acknowledgement.
     pub(super) fn stop(&mut self) {
         self.peers.clear();
         self.is_joining = false;
@@ -250,16 +258,17 @@ impl Peers {
         let mut actions = Vec::new();
         self.peers.retain(|node, peer| {
             // The entries of an earlier connection stay listed while a new snapshot arrives.
-            if peer.is_in_touch() || (peer.is_shown && peer.answering().is_some()) {
-                peer.out_of_touch_since = None;
-                if !std::mem::replace(&mut peer.is_shown, true) {
+            if peer.is_synced() || (peer.is_shown && peer.answering().is_some()) {
+                peer.unreachable_since = None;
+                if !peer.is_shown {
+                    peer.is_shown = true;
                     actions.push(DirectoryAction::Show(node.clone()));
                 }
             } else if peer.is_shown
-                && now >= *peer.out_of_touch_since.get_or_insert(now) + HIDE_AFTER
+                && now >= *peer.unreachable_since.get_or_insert(now) + HIDE_AFTER
             {
                 peer.is_shown = false;
-                peer.out_of_touch_since = None;
+                peer.unreachable_since = None;
                 actions.push(DirectoryAction::Hide(node.clone()));
             }
             let is_gone = peer.connection.is_none() && !peer.is_member && !peer.is_shown;
@@ -268,27 +277,28 @@ impl Peers {
             }
             !is_gone
         });
-        if !self.is_settled && self.review_start(now) {
+        if !self.is_settled && self.update_startup(now) {
             actions.push(DirectoryAction::Settle);
         }
         actions
     }
 
     /// Updates `is_joining` and `is_settled`, and returns the latter.
-    fn review_start(&mut self, now: Instant) -> bool {
+    fn update_startup(&mut self, now: Instant) -> bool {
         let age = now - self.started_at;
-        let is_heard = |node: &NodeId| self.peers.get(node).is_some_and(Peer::is_in_touch);
-        let has_heard_named = self.named.iter().all(is_heard);
-        if age >= JOIN_TIME || (has_heard_named && self.peers.values().any(Peer::is_in_touch)) {
+        let is_synced = |node: &NodeId| self.peers.get(node).is_some_and(Peer::is_synced);
+        let has_expected_nodes = self.expected_nodes.iter().all(is_synced);
+        if age >= JOIN_TIME || (has_expected_nodes && self.peers.values().any(Peer::is_synced)) {
             self.is_joining = false;
         }
         let has_all_snapshots = self.answering_connections().all(|it| it.has_snapshot);
-        let knows_cluster = (self.has_settled_peer && has_heard_named) || now >= self.settles_at();
+        let knows_cluster =
+            (self.has_settled_peer && has_expected_nodes) || now >= self.settles_at();
         if has_all_snapshots && knows_cluster {
             debug!(peers = self.peers.len(), "this node has heard from its peers");
             self.is_settled = true;
             self.is_joining = false;
-            self.named.clear();
+            self.expected_nodes.clear();
         }
         self.is_settled
     }
@@ -304,9 +314,11 @@ impl Peers {
 
     /// Returns when [`Self::poll_actions`] must next be called, if no event comes first.
     pub(super) fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let hidings =
-            self.peers.values().filter_map(|it| Some(it.out_of_touch_since? + HIDE_AFTER));
-        let start_steps = [self.started_at + JOIN_TIME, self.settles_at()];
-        hidings.chain(start_steps.into_iter().filter(|at| !self.is_settled && *at > now)).min()
+        let hide_deadlines =
+            self.peers.values().filter_map(|it| Some(it.unreachable_since? + HIDE_AFTER));
+        let startup_deadlines = [self.started_at + JOIN_TIME, self.settles_at()];
+        hide_deadlines
+            .chain(startup_deadlines.into_iter().filter(|at| !self.is_settled && *at > now))
+            .min()
     }
 }

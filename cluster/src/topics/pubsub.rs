@@ -29,7 +29,7 @@ use crate::settings::ClusterSettings;
 
 /// The longest time that a new subscription or presence waits for the peers' acknowledgements.
 const ACK_TIMEOUT: Duration = Duration::from_secs(2);
-/// The least time between two visits to every buffer.
+/// The least time between two rounds of shrinking every buffer.
 const TRIM_PAUSE: Duration = Duration::from_secs(1);
 
 /// Identifies one connection among all that this node has had.

@@ -159,9 +159,11 @@ impl Subscriptions {
     /// Takes the changes that have not been announced on the connection `id`.
     pub(super) fn poll_changes(&mut self, id: ConnectionId) -> Option<InterestChanges> {
         let unannounced = self.unannounced.get_mut(&id)?;
-        if !std::mem::take(&mut unannounced.is_first) && unannounced.buckets.is_empty() {
+        // The first record is sent even if it is empty. Until then, the peer sends everything.
+        if !unannounced.is_first && unannounced.buckets.is_empty() {
             return None;
         }
+        unannounced.is_first = false;
         let changed = std::mem::take(&mut unannounced.buckets);
         let (added, removed) = changed.iter().partition(|it| self.buckets.contains_key(it));
         Some(InterestChanges { version: self.version, added, removed })

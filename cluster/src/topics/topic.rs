@@ -56,7 +56,7 @@ impl<M: RemoteMessage + Clone + Sync> Topic<M> {
         let publication = Publication::new(self.name.clone(), &message, &self.pubsub.resolver)?;
         let buffer = self.local_buffer()?;
         self.pubsub.outboxes.publish(&publication)?;
-        push(buffer, message, publication);
+        push_local(buffer, message, publication);
         Ok(())
     }
 
@@ -77,7 +77,7 @@ impl<M: RemoteMessage + Clone + Sync> Topic<M> {
         self.pubsub.wait_until_joined().await;
         let buffer = self.local_buffer()?;
         self.pubsub.outboxes.publish_when_ready(&publication).await?;
-        push(buffer, message, publication);
+        push_local(buffer, message, publication);
         Ok(())
     }
 
@@ -141,7 +141,7 @@ impl<M: RemoteMessage + Clone + Sync> Topic<M> {
     }
 }
 
-fn push<M>(buffer: Option<Arc<Buffer<M>>>, message: M, publication: Publication) {
+fn push_local<M>(buffer: Option<Arc<Buffer<M>>>, message: M, publication: Publication) {
     if let Some(buffer) = buffer {
         drop(buffer.push_traced(vec![message], publication.message.body.len(), publication.trace));
     }

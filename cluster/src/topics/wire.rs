@@ -1,9 +1,7 @@
 //! The records that nodes exchange on the two channels of a connection.
 //!
 //! ```text
-//! +-------------------------+------------------+------+
-//! | length: u32, little end | header (bincode) | body |
-//! +-------------------------+------------------+------+
+//! | length: u32 LE | header (bincode) | body |
 //! ```
 //!
 //! The length counts the header and the body. The order of the variants and of their fields is wire
@@ -105,9 +103,12 @@ pub(super) fn parse_record<'a, H: Deserialize<'a>>(
 /// Returns what precedes `body` in a `Message` record. Nearly every record is one, so this and
 /// [`parse_publication`] do by hand what bincode would do.
 pub(super) fn message_prefix(schema_hash: u32, body: &[u8]) -> [u8; LENGTH_SIZE + MESSAGE_HEADER] {
-    let [a, b, c, d] = ((MESSAGE_HEADER + body.len()) as u32).to_le_bytes();
-    let [e, f, g, h] = schema_hash.to_le_bytes();
-    [a, b, c, d, 0, e, f, g, h]
+    let length = (MESSAGE_HEADER + body.len()) as u32;
+    // The byte after the length stays 0, which is the number of the variant `Message`.
+    let mut prefix = [0; LENGTH_SIZE + MESSAGE_HEADER];
+    prefix[..LENGTH_SIZE].copy_from_slice(&length.to_le_bytes());
+    prefix[LENGTH_SIZE + 1..].copy_from_slice(&schema_hash.to_le_bytes());
+    prefix
 }
 
 /// Does the same as [`parse_record`], for a record of the channel of publications.
