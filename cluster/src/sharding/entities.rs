@@ -205,7 +205,7 @@ impl Sharding {
         };
         let region_props = Props::new(new_region).with_supervision(Supervision::stop());
         let region = self.root.spawn_internal(name, region_props)?;
-        self.receptionist.expose(&proxy.context.cluster, &region.map(RegionEvent::Locate));
+        self.receptionist.expose(&proxy.context.cluster, &region.map(RegionEvent::OpenIngress));
         match &hosting.agreement {
             Some(agreement) => agreement.add_type(hosting.spec.clone()),
             None => self.quorum.ownership_state.set_offered(&hosting.spec, true),

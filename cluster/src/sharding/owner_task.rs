@@ -26,8 +26,8 @@ use crate::quorum::ShardClaim;
 /// What a shard region has asked of the task of one shard.
 #[derive(Default)]
 pub(super) struct OwnerRequests {
-    /// The latest request of each sender. They wait here while the start hook runs.
-    pub(super) locates: BTreeMap<NodeId, OpenIngress>,
+    /// Each sender's latest request for an ingress. They wait here while the start hook runs.
+    pub(super) opens: BTreeMap<NodeId, OpenIngress>,
     pub(super) hand_off: Option<HandOffCause>,
 }
 
@@ -71,8 +71,8 @@ impl<M: EntityMessage> OwnerTask<M> {
     ) -> OwnerEvent {
         let view = &self.shard.context.cluster.view;
         let has_request = |requests: &OwnerRequests| {
-            let has_locates = !owner.is_starting() && !requests.locates.is_empty();
-            (has_locates || requests.hand_off.is_some()).then_some(())
+            let has_opens = !owner.is_starting() && !requests.opens.is_empty();
+            (has_opens || requests.hand_off.is_some()).then_some(())
         };
         loop {
             let version = view.version();
@@ -83,10 +83,10 @@ impl<M: EntityMessage> OwnerTask<M> {
                     if let Some(cause) = self.requests.update(|requests| requests.hand_off.take()) {
                         return OwnerEvent::HandOff(cause);
                     }
-                    let locates = self.requests.update(|requests| mem::take(&mut requests.locates));
-                    for (sender, locate) in locates {
+                    let opens = self.requests.update(|requests| mem::take(&mut requests.opens));
+                    for (sender, request) in opens {
                         let ingress = owner.is_running().then(|| self.open(sender, ingresses));
-                        locate.reply.send(ingress);
+                        request.reply.send(ingress);
                     }
                 }
                 () = self.shard.entities.wait_for_entity(), if owner.is_idle() => {

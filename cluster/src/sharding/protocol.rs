@@ -39,7 +39,7 @@ mod tests {
     use crate::golden::{check, reply};
 
     #[tokio::test]
-    async fn locate_shard_and_stop_entity_have_their_golden_bytes() {
+    async fn open_ingress_and_stop_entity_have_their_golden_bytes() {
         let from = NodeId { address: "a:1".parse().unwrap(), incarnation: 7 };
         check(OpenIngress::NAME, &OpenIngress { shard: 1, fence: 2, from, reply: reply() });
         check(StopEntity::NAME, &StopEntity { kill: true, reply: reply() });

@@ -30,7 +30,7 @@ const FASTEST_SWEEP: Duration = Duration::from_millis(1);
 
 /// A message to a shard region.
 pub(super) enum RegionEvent {
-    Locate(OpenIngress),
+    OpenIngress(OpenIngress),
     /// The ownership state has changed, and has this revision.
     OwnershipChanged(u64),
     /// The task of this shard has given up its claim.
@@ -141,24 +141,24 @@ impl<A: Actor<Message: EntityMessage>> ShardRegion<A> {
         OwnerSettings { hand_off_timeout, sweep_period, is_singleton }
     }
 
-    /// Passes `locate` to the task of its shard, or refuses it.
-    fn locate(&mut self, locate: OpenIngress, ctx: &Context<Self>) {
+    /// Passes `request` to the task of its shard, or refuses it.
+    fn handle_open_ingress(&mut self, request: OpenIngress, ctx: &Context<Self>) {
         // The sender may have heard of a grant before this actor has.
-        self.reconcile(locate.shard, ctx);
+        self.reconcile(request.shard, ctx);
         // A hand-off waits only for senders that are members, so no other node gets an ingress.
-        let member = self.context.cluster.view.member(&locate.from.address);
-        let is_member = member.is_some_and(|member| member.id == locate.from);
-        match self.shards.get(&locate.shard) {
+        let member = self.context.cluster.view.member(&request.from.address);
+        let is_member = member.is_some_and(|member| member.id == request.from);
+        match self.shards.get(&request.shard) {
             Some(owned)
                 if is_member
                     && !owned.is_handing_off
-                    && owned.lease_guard.fence() == locate.fence =>
+                    && owned.lease_guard.fence() == request.fence =>
             {
-                let sender = locate.from.clone();
+                let sender = request.from.clone();
                 let _replaced =
-                    owned.requests.update(|requests| requests.locates.insert(sender, locate));
+                    owned.requests.update(|requests| requests.opens.insert(sender, request));
             }
-            _ => locate.reply.send(None),
+            _ => request.reply.send(None),
         }
     }
 
@@ -182,7 +182,7 @@ impl<A: Actor<Message: EntityMessage>> Actor for ShardRegion<A> {
 
     async fn handle(&mut self, event: RegionEvent, ctx: &mut Context<Self>) -> Result<(), Failure> {
         match event {
-            RegionEvent::Locate(locate) => self.locate(locate, ctx),
+            RegionEvent::OpenIngress(request) => self.handle_open_ingress(request, ctx),
             RegionEvent::OwnershipChanged(revision) => {
                 for number in 0..self.hosting.spec.shards {
                     self.reconcile(number, ctx);

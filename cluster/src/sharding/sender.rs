@@ -1,8 +1,8 @@
 //! The state machine of one node as a sender to one shard. It does no I/O and reads no clock.
 //!
 //! ```text
-//! NoOwner ──▶ Locating ──▶ Sending ──▶ Closing ──▶ NoOwner
-//!                └──▶ Pausing ──▶ NoOwner
+//! NoOwner ──▶ Opening ──▶ Sending ──▶ Closing ──▶ NoOwner
+//!               └──▶ Pausing ──▶ NoOwner
 //! ```
 //!
 //! Messages do not pass through the machine. It knows only when the buffered ones expire, and that
@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::hand_off_log::HandOffLog;
 
-const LOCATE_TIMEOUT: Duration = Duration::from_secs(2);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 /// The pause before an owner is asked again. It doubles with each failure.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 /// After this many failures the pause stops growing, and the owner is asked again only while a
@@ -64,8 +64,8 @@ pub(super) struct BufferTimes {
 pub(super) enum SenderEvent {
     GrantChanged(Option<Grant>),
     BufferChanged(BufferTimes),
-    Located,
-    LocateFailed,
+    IngressOpened,
+    OpenFailed,
     /// The ingress has refused a message, and will refuse all others.
     IngressRefused,
     IngressTerminated,
@@ -77,9 +77,9 @@ pub(super) enum SenderEvent {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum SenderAction {
-    /// Ask the owner for an ingress, and report `Located` or `LocateFailed`.
-    Locate(ShardOwner),
-    CancelLocate,
+    /// Ask the owner for an ingress, and report `IngressOpened` or `OpenFailed`.
+    OpenIngress(ShardOwner),
+    CancelOpen,
     /// Send the buffer and all later messages through the ingress.
     StartSending(ShardOwner),
     /// Buffer further messages, and close the ingress after the last message that was sent.
@@ -101,7 +101,7 @@ enum State {
     NoOwner,
     /// A recall does not end this state. Otherwise the owner could wait for an ingress that nobody
     /// closes.
-    Locating {
+    Opening {
         owner: ShardOwner,
         until: Instant,
     },
@@ -181,7 +181,7 @@ impl Sender {
     /// Returns when the machine next needs a `Deadline` event. An idle sender needs none.
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         let state_deadline = match self.state {
-            State::Locating { until, .. } => Some(until),
+            State::Opening { until, .. } => Some(until),
             State::Pausing { until } if self.wants_retry() => Some(until),
             State::Finished => return None,
             _ => None,
@@ -197,12 +197,12 @@ impl Sender {
             (SenderEvent::BufferChanged(buffer), _) => self.buffer = buffer,
             (SenderEvent::Flushed, _) => self.is_flushed = true,
             (SenderEvent::Deadline, _) => self.handle_deadline(now, &mut actions),
-            (SenderEvent::Located, State::Locating { owner, .. }) => {
+            (SenderEvent::IngressOpened, State::Opening { owner, .. }) => {
                 self.log(&owner, "the sender has opened an ingress");
                 actions.push(SenderAction::StartSending(owner.clone()));
                 self.state = State::Sending { owner };
             }
-            (SenderEvent::LocateFailed, State::Locating { owner, .. }) => self.retry(now, &owner),
+            (SenderEvent::OpenFailed, State::Opening { owner, .. }) => self.retry(now, &owner),
             (SenderEvent::IngressRefused, State::Sending { owner }) => {
                 self.close(now, owner, "the ingress takes no more messages", &mut actions);
             }
@@ -246,8 +246,8 @@ impl Sender {
             actions.push(SenderAction::WarnOfLink(grant.owner.node.clone()));
         }
         match self.state.clone() {
-            State::Locating { owner, until } if until <= now => {
-                actions.push(SenderAction::CancelLocate);
+            State::Opening { owner, until } if until <= now => {
+                actions.push(SenderAction::CancelOpen);
                 self.retry(now, &owner);
             }
             State::Pausing { until } if until <= now && self.wants_retry() => {
@@ -280,8 +280,8 @@ impl Sender {
             && let Some(Grant { owner, status: OwnerStatus::Ready }) = self.grant.clone()
         {
             self.log(&owner, "the sender has found the owner, and asks it for an ingress");
-            actions.push(SenderAction::Locate(owner.clone()));
-            self.state = State::Locating { owner, until: now + LOCATE_TIMEOUT };
+            actions.push(SenderAction::OpenIngress(owner.clone()));
+            self.state = State::Opening { owner, until: now + OPEN_TIMEOUT };
         }
     }
 

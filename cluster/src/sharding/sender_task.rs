@@ -37,7 +37,7 @@ pub(super) struct SenderTask {
 /// What the task has in progress with an owner.
 #[derive(Default)]
 struct Connection<'a> {
-    locating: Option<BoxFuture<'a, Option<ResolvedRef>>>,
+    opening: Option<BoxFuture<'a, Option<ResolvedRef>>>,
     /// An ingress on this node is closed by dropping it. Any other is kept until it has terminated.
     ingress: Option<Ingress>,
     /// Resolves when the ingress has terminated.
@@ -79,24 +79,24 @@ impl SenderTask {
     /// Waits for the next event, and meanwhile sends the buffered messages if the machine says so.
     async fn next_event(&self, sender: &Sender, connection: &mut Connection<'_>) -> SenderEvent {
         let ingress = connection.ingress.clone();
-        let open_ingress = ingress.as_ref().filter(|_| sender.is_sending());
+        let sending_ingress = ingress.as_ref().filter(|_| sender.is_sending());
         tokio::select! {
             biased;
             grant = self.wait_for_other_grant(sender.grant()) => SenderEvent::GrantChanged(grant),
-            located = finish(&mut connection.locating) => match located {
+            opened = finish(&mut connection.opening) => match opened {
                 Some(ingress) => {
                     *connection = self.connect(ingress);
-                    SenderEvent::Located
+                    SenderEvent::IngressOpened
                 }
-                None => SenderEvent::LocateFailed,
+                None => SenderEvent::OpenFailed,
             },
             () = finish(&mut connection.watching) => SenderEvent::IngressTerminated,
             times = self.shard_proxy.wait_for_other_times(sender.buffer()) => {
                 SenderEvent::BufferChanged(times)
             }
             () = sleep_until_some(sender.next_deadline()) => SenderEvent::Deadline,
-            () = self.send_buffered(open_ingress) => SenderEvent::IngressRefused,
-            () = self.wait_until_flushed(open_ingress), if !sender.is_flushed() => {
+            () = self.send_buffered(sending_ingress) => SenderEvent::IngressRefused,
+            () = self.wait_until_flushed(sending_ingress), if !sender.is_flushed() => {
                 SenderEvent::Flushed
             }
         }
@@ -114,7 +114,7 @@ impl SenderTask {
                 Box::pin(async move { drop(remote.terminated().await) }),
             ),
         };
-        Connection { locating: None, ingress: Some(ingress), watching: Some(watching) }
+        Connection { opening: None, ingress: Some(ingress), watching: Some(watching) }
     }
 
     fn perform<'a>(
@@ -125,8 +125,10 @@ impl SenderTask {
     ) {
         let cluster = &self.region.context.cluster;
         match action {
-            SenderAction::Locate(owner) => connection.locating = Some(Box::pin(self.locate(owner))),
-            SenderAction::CancelLocate => connection.locating = None,
+            SenderAction::OpenIngress(owner) => {
+                connection.opening = Some(Box::pin(self.open_ingress(owner)))
+            }
+            SenderAction::CancelOpen => connection.opening = None,
             SenderAction::StartSending(owner) => {
                 let count = self.shard_proxy.buffered_count();
                 let step = format_args!("the sender sends its buffer of {count} messages");
@@ -210,7 +212,7 @@ impl SenderTask {
     }
 
     /// Asks the shard region on `owner` for an ingress.
-    async fn locate(&self, owner: ShardOwner) -> Option<ResolvedRef> {
+    async fn open_ingress(&self, owner: ShardOwner) -> Option<ResolvedRef> {
         let RegionProxy { spec, message_name, context, .. } = &*self.region;
         let cluster = &context.cluster;
         let path = format!("/{}", spec.name);

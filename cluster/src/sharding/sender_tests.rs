@@ -60,12 +60,12 @@ fn emptied() -> SenderEvent {
     BufferChanged(BufferTimes::default())
 }
 
-fn locating() -> Vec<Row> {
-    vec![(0, grant(1, Ready), vec![Locate(owner(1))], Some(2_000))]
+fn opening() -> Vec<Row> {
+    vec![(0, grant(1, Ready), vec![OpenIngress(owner(1))], Some(2_000))]
 }
 
 fn sending() -> Vec<Row> {
-    [locating(), vec![(0, Located, vec![StartSending(owner(1))], None)]].concat()
+    [opening(), vec![(0, IngressOpened, vec![StartSending(owner(1))], None)]].concat()
 }
 
 fn closing() -> Vec<Row> {
@@ -77,9 +77,9 @@ fn the_next_ingress_is_opened_only_when_the_last_one_has_terminated_or_its_grant
     let endings: [Vec<Row>; 3] = [
         vec![
             (1, IngressTerminated, vec![DropIngress(owner(1))], None),
-            (2, grant(2, Ready), vec![Locate(owner(2))], Some(2_002)),
+            (2, grant(2, Ready), vec![OpenIngress(owner(2))], Some(2_002)),
         ],
-        vec![(1, grant(2, Ready), vec![DropIngress(owner(1)), Locate(owner(2))], Some(2_001))],
+        vec![(1, grant(2, Ready), vec![DropIngress(owner(1)), OpenIngress(owner(2))], Some(2_001))],
         vec![
             (1, grant(1, Ready), vec![], None),
             (2, GrantChanged(None), vec![DropIngress(owner(1))], None),
@@ -109,9 +109,9 @@ fn whatever_ends_the_sending_closes_the_ingress() {
 fn an_ingress_that_is_opened_after_a_recall_is_closed_at_once() {
     let rows = vec![
         (1, grant(1, Recalled), vec![], Some(2_000)),
-        (2, Located, vec![StartSending(owner(1)), CloseIngress], None),
+        (2, IngressOpened, vec![StartSending(owner(1)), CloseIngress], None),
     ];
-    Clock(Instant::now()).check([locating(), rows].concat());
+    Clock(Instant::now()).check([opening(), rows].concat());
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn an_ask_expires_in_every_state() {
     let silent = [sending(), vec![(0, grant(1, Silent), vec![CloseIngress], Some(SILENCE))]];
     let states = [
         (vec![], None),
-        (locating(), Some(2_000)),
+        (opening(), Some(2_000)),
         (sending(), None),
         (closing(), None),
         (silent.concat(), Some(SILENCE)),
@@ -161,7 +161,7 @@ fn the_link_is_blamed_once_and_only_if_a_silent_owner_keeps_its_grant() {
     let endings: [Row; 3] = [
         (SILENCE, Deadline, vec![WarnOfLink(owner(1).node)], None),
         (1, GrantChanged(None), vec![], None),
-        (1, grant(1, Ready), vec![Locate(owner(1))], Some(2_001)),
+        (1, grant(1, Ready), vec![OpenIngress(owner(1))], Some(2_001)),
     ];
     for ending in endings {
         Clock(Instant::now()).check([silent.clone(), vec![ending]].concat());
@@ -171,23 +171,23 @@ fn the_link_is_blamed_once_and_only_if_a_silent_owner_keeps_its_grant() {
 #[test]
 fn an_owner_that_refuses_is_asked_ever_more_slowly_and_then_only_for_a_message() {
     let clock = Clock(Instant::now());
-    let locate = || vec![Locate(owner(1))];
+    let open_ingress = || vec![OpenIngress(owner(1))];
     let rows = vec![
-        (2_000, Deadline, vec![CancelLocate], Some(2_005)),
-        (2_005, Deadline, locate(), Some(4_005)),
-        (2_005, LocateFailed, vec![], Some(2_020)),
-        (2_020, Deadline, locate(), Some(4_020)),
-        (2_020, LocateFailed, vec![], Some(2_055)),
-        (2_055, Deadline, locate(), Some(4_055)),
-        (2_055, LocateFailed, vec![], Some(2_130)),
-        (2_130, Deadline, locate(), Some(4_130)),
-        (2_130, LocateFailed, vec![], None),
+        (2_000, Deadline, vec![CancelOpen], Some(2_005)),
+        (2_005, Deadline, open_ingress(), Some(4_005)),
+        (2_005, OpenFailed, vec![], Some(2_020)),
+        (2_020, Deadline, open_ingress(), Some(4_020)),
+        (2_020, OpenFailed, vec![], Some(2_055)),
+        (2_055, Deadline, open_ingress(), Some(4_055)),
+        (2_055, OpenFailed, vec![], Some(2_130)),
+        (2_130, Deadline, open_ingress(), Some(4_130)),
+        (2_130, OpenFailed, vec![], None),
         (9_000, clock.buffer(9_000, None), vec![], Some(2_285)),
-        (9_000, Deadline, locate(), Some(11_000)),
-        (9_000, LocateFailed, vec![], Some(9_155)),
-        (9_001, grant(2, Ready), vec![Locate(owner(2))], Some(11_001)),
+        (9_000, Deadline, open_ingress(), Some(11_000)),
+        (9_000, OpenFailed, vec![], Some(9_155)),
+        (9_001, grant(2, Ready), vec![OpenIngress(owner(2))], Some(11_001)),
     ];
-    clock.check([locating(), rows].concat());
+    clock.check([opening(), rows].concat());
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn a_flushed_sender_finishes_behind_its_ingress_unless_another_message_comes() {
     let finishes = vec![(2, IngressTerminated, vec![DropIngress(owner(1)), Finish], None)];
     let continues = vec![
         (2, clock.buffer(2, None), vec![], Some(30_002)),
-        (3, IngressTerminated, vec![DropIngress(owner(1)), Locate(owner(1))], Some(2_003)),
+        (3, IngressTerminated, vec![DropIngress(owner(1)), OpenIngress(owner(1))], Some(2_003)),
     ];
     for ending in [finishes, continues] {
         clock.check([flushed.clone(), ending].concat());
