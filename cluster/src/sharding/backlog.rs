@@ -6,8 +6,9 @@
 //! back at once, and the memory of a stuck entity is still bounded. A tell never expires, and keeps
 //! its credit.
 //!
-//! An entity that is only slow parks few asks without credit. What it has accepted must be handled
-//! within the hand-off timeout when its shard moves, whereas a sender can wait for the next owner.
+//! An entity that is slow but not stuck has a much smaller budget for asks without credit. When its
+//! shard moves, it must handle all parked messages within the hand-off timeout, whereas a message
+//! that is still on its sender's node can wait for the next owner.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -190,6 +191,7 @@ impl<M: Send + 'static> Backlog<M> {
         let node_before = self.node_bytes.0.fetch_add(cost, Relaxed);
         let counters = [self.entity_bytes.clone(), self.node_bytes.clone()];
         let guard = BudgetGuard { counters, cost };
+        // If there is no room, dropping `guard` takes the cost off the counters again.
         if entity_before >= entity_budget || node_before >= NODE_BUDGET {
             return None;
         }

@@ -115,7 +115,7 @@ impl Sharding {
         self.host(name, hosting.shards, props, hosting.hooks, Some(hosting.agreement))
     }
 
-    /// Returns the entities of the durable type `name`, which has so many `shards`.
+    /// Returns the entities of the durable type `name`, whose number of shards is `shards`.
     pub fn durable_refs<M: RemoteMessage>(
         &self,
         name: &str,

@@ -26,7 +26,7 @@ pub(super) enum EntityOp {
     DeliverOnce = 2,
 }
 
-/// Returns the shard of the entity `id`, whose type has so many `shards`.
+/// Returns the shard of the entity `id`, given the number of `shards` of its type.
 pub fn shard_of(id: &str, shards: u16) -> u16 {
     (stable_hash(id.as_bytes()) % u64::from(shards)) as u16
 }

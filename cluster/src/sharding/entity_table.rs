@@ -57,7 +57,8 @@ impl<M: Send + 'static> EntityEntry<M> {
     #[inline]
     fn admit_ask(&mut self, cost: usize) -> bool {
         if self.ask_bytes as usize >= ASK_SHARE {
-            // Nothing reports when an ask is taken, so the bound is corrected when it matters.
+            // Nothing reports when an ask is taken, so the bound is corrected when it matters. The
+            // load counts each message twice.
             let queued = (recipient(&self.actor).load() / 2) as u64;
             let at_most = queued.saturating_mul(1 << self.largest_ask_log);
             self.ask_bytes = at_most.min(self.ask_bytes.into()) as u32;
@@ -70,7 +71,8 @@ impl<M: Send + 'static> EntityEntry<M> {
         }
         let cost = u32::try_from(cost).unwrap_or(u32::MAX);
         self.ask_bytes = self.ask_bytes.saturating_add(cost);
-        self.largest_ask_log = self.largest_ask_log.max((u32::BITS - cost.leading_zeros()) as u8);
+        let cost_bits = (u32::BITS - cost.leading_zeros()) as u8;
+        self.largest_ask_log = self.largest_ask_log.max(cost_bits);
         true
     }
 }
@@ -223,8 +225,8 @@ impl<M: Send + 'static> EntityTable<M> {
 
     /// Forgets the instances that have terminated, and returns whether any others remain.
     ///
-    /// If `passivation` is given, this also stops the idle entities. An entity that becomes busy at
-    /// that moment has so long to finish its work.
+    /// If `passivation` is given, this also stops the idle entities. It is the time in which an
+    /// entity that becomes busy at that moment must finish its work.
     pub(super) fn sweep(&self, passivation: Option<Duration>) -> bool {
         let mut idle = Vec::new();
         let mut state = self.state.lock();

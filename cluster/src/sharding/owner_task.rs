@@ -110,7 +110,10 @@ impl<M: EntityMessage> OwnerTask<M> {
         match action {
             OwnerAction::RunStartHook => {
                 let entities = LocalEntities(Arc::downgrade(&self.shard));
-                then(self.hooks.start(self.number, fence, entities), OwnerEvent::StartHookEnded)
+                report_after(
+                    self.hooks.start(self.number, fence, entities),
+                    OwnerEvent::StartHookEnded,
+                )
             }
             OwnerAction::StartSingleton => {
                 self.start_singleton();
@@ -119,10 +122,10 @@ impl<M: EntityMessage> OwnerTask<M> {
             OwnerAction::Sweep => {
                 let passivation = self.shard.context.settings.hand_off_timeout / 2;
                 let has_entities = entities.sweep(self.passivates.then_some(passivation));
-                then(async {}, OwnerEvent::Swept { has_entities })
+                report_after(async {}, OwnerEvent::Swept { has_entities })
             }
             OwnerAction::AwaitSenders => {
-                then(self.wait_for_senders(ingresses.clone()), OwnerEvent::SendersClosed)
+                report_after(self.wait_for_senders(ingresses.clone()), OwnerEvent::SendersClosed)
             }
             OwnerAction::StopEntities { deadline } => {
                 for ingress in mem::take(ingresses).values() {
@@ -130,13 +133,13 @@ impl<M: EntityMessage> OwnerTask<M> {
                 }
                 let count = entities.stop_all(deadline);
                 self.log.step(format_args!("the owner stops {count} entities"));
-                then(entities.wait_until_terminated(), OwnerEvent::EntitiesTerminated)
+                report_after(entities.wait_until_terminated(), OwnerEvent::EntitiesTerminated)
             }
             OwnerAction::AbortEntities => {
-                then(entities.abort_all(), OwnerEvent::EntitiesTerminated)
+                report_after(entities.abort_all(), OwnerEvent::EntitiesTerminated)
             }
             OwnerAction::RunStopHook => {
-                then(self.hooks.stop(self.number, fence), OwnerEvent::StopHookEnded)
+                report_after(self.hooks.stop(self.number, fence), OwnerEvent::StopHookEnded)
             }
             OwnerAction::Release => None,
         }
@@ -190,7 +193,7 @@ impl<M: EntityMessage> OwnerTask<M> {
 }
 
 /// Returns work that waits for `future`, and then reports `event`.
-fn then<'a>(
+fn report_after<'a>(
     future: impl Future<Output = ()> + Send + 'a,
     event: OwnerEvent,
 ) -> Option<BoxFuture<'a, OwnerEvent>> {

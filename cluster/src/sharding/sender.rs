@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use super::hand_off_log::HandOffLog;
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
-/// The pause before an owner is asked again. It doubles with each failure.
+/// The pause before an owner is asked again. Each further pause is twice the last one, plus this.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 /// After this many failures the pause stops growing, and the owner is asked again only while a
 /// message is buffered.
@@ -123,8 +123,8 @@ enum State {
 #[derive(Clone, Copy)]
 pub(super) struct SenderLimits {
     pub(super) owner_timeout: Duration,
-    /// How long an owner is silent before the link is blamed. An owner that has crashed loses its
-    /// shards within this time.
+    /// How long an owner may be silent before this node warns of a broken link. An owner that has
+    /// crashed loses its shards within this time.
     pub(super) silence: Duration,
 }
 
@@ -260,7 +260,9 @@ impl Sender {
     /// Makes the transitions that follow from what the machine knows, whichever event came last.
     fn advance(&mut self, now: Instant, actions: &mut Vec<SenderAction>) {
         // A message may have been buffered after the node was found to be flushed.
-        self.is_flushed &= self.buffer.oldest.is_none();
+        if self.buffer.oldest.is_some() {
+            self.is_flushed = false;
+        }
         if let State::Sending { owner } = &self.state
             && let Some(why) = self.why_stop_sending(owner)
         {

@@ -29,7 +29,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(3);
 /// The most entities of one shard whose progress is checked at the same time.
 const MAX_CHECKED: usize = 32;
 
-/// The way from a shard's ingresses to its entities. Delivering a message never waits.
+/// Passes messages from a shard's ingresses to its entities. Delivering a message never waits.
 pub(super) struct Shard<M> {
     pub(super) context: Arc<ShardingContext>,
     pub(super) region_path: Arc<str>,
@@ -55,8 +55,8 @@ impl<M: EntityMessage> Shard<M> {
         mut envelope: Envelope<M>,
         ask: Option<AskInfo>,
     ) -> SendResult<M> {
-        // A mailbox can order only the messages that are in it. So there, an ask is treated like a
-        // tell: it goes straight in, and keeps its credit.
+        // A priority mailbox can order only the messages that are in it. So an ask for such a
+        // mailbox is treated like a tell: it goes straight in, and keeps its credit.
         let ask = ask.filter(|_| !self.entities.reorders_messages());
         match self.entities.route(id, ask.as_ref().map(|ask| ask.cost)) {
             Ok(Some(actor)) => {
@@ -65,6 +65,7 @@ impl<M: EntityMessage> Shard<M> {
                     metadata.release_credit();
                 }
                 let Err(rejected) = recipient(&actor).tell(envelope) else { return Ok(()) };
+                // The message is parked if the mailbox is full, or the instance has begun to stop.
                 envelope = rejected.retry().or_else(|rejected| rejected.reroute())?;
             }
             Ok(None) => {}
@@ -92,7 +93,7 @@ impl<M: EntityMessage> Shard<M> {
         }
         let actor = self.entities.instance(id);
         if kill && let Some(actor) = &actor {
-            // The backlog of a running instance shares the fate of its mailbox. The backlog of a
+            // The backlog of a running instance is discarded, as its mailbox is. The backlog of a
             // stopping instance is meant for the next instance.
             let backlog = backlog.filter(|_| actor_handle(actor).is_open());
             let items = backlog.map(|backlog| backlog.take_all()).unwrap_or_default();

@@ -47,6 +47,12 @@ struct AgreementState {
     outcome: Result<(), NoAgreement>,
 }
 
+impl AgreementState {
+    fn is_refused(&self) -> bool {
+        matches!(self.outcome, Err(NoAgreement::OtherStore { .. }))
+    }
+}
+
 impl StoreAgreement {
     pub(super) fn new(ownership_state: Arc<OwnershipState>, store_id: &str) -> Self {
         let store_offer =
@@ -63,10 +69,10 @@ impl StoreAgreement {
     /// Returns the id of the quorum's Raft group, if the quorum agrees on this node's store.
     pub fn group(&self) -> Result<u64, NoAgreement> {
         self.state.lock().outcome.clone()?;
-        self.look_at_table()
+        self.check_table()
     }
 
-    fn look_at_table(&self) -> Result<u64, NoAgreement> {
+    fn check_table(&self) -> Result<u64, NoAgreement> {
         let (group, table) = self.ownership_state.group_and_table();
         let (Some(group), Some(agreed)) = (group, table.types.get(STORE_TYPE)) else {
             return Err(NoAgreement::Undecided);
@@ -100,18 +106,17 @@ impl StoreAgreement {
 
     fn reconcile(&self) {
         let mut state = self.state.lock();
-        let is_refused =
-            |state: &AgreementState| matches!(state.outcome, Err(NoAgreement::OtherStore { .. }));
-        if is_refused(&state) || state.durable_types.is_empty() {
+        if state.is_refused() || state.durable_types.is_empty() {
             return;
         }
-        state.outcome = self.look_at_table().map(|_| ());
+        state.outcome = self.check_table().map(|_| ());
         if let Err(error @ NoAgreement::OtherStore { .. }) = &state.outcome {
             tracing::error!("this node hosts no durable entities, because {error}");
         }
         // The store is offered only after a table has come, which may already name another store.
-        let has_table = self.ownership_state.group_and_table().0.is_some();
-        let offers_store = has_table && !is_refused(&state);
+        let (group, _) = self.ownership_state.group_and_table();
+        let has_table = group.is_some();
+        let offers_store = has_table && !state.is_refused();
         self.ownership_state.set_offered(&self.store_offer, offers_store);
         for spec in &state.durable_types {
             self.ownership_state.set_offered(spec, state.outcome.is_ok());
