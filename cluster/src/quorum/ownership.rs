@@ -134,7 +134,9 @@ impl OwnershipState {
             } else {
                 state.offers.remove(spec)
             };
-            state.revision += u64::from(has_changed);
+            if has_changed {
+                state.revision += 1;
+            }
         });
     }
 
@@ -178,8 +180,9 @@ impl Drop for ShardClaim {
         let fence = self.lease_guard.fence();
         self.ownership_state.inner.update(|state| {
             debug_assert!(state.claims.contains_key(&fence), "every claim is counted");
-            state.claims.entry(fence).and_modify(|count| *count -= 1);
-            if state.claims.get(&fence) == Some(&0) {
+            let Some(count) = state.claims.get_mut(&fence) else { return };
+            *count -= 1;
+            if *count == 0 {
                 state.claims.remove(&fence);
             }
         });

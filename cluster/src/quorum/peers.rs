@@ -42,7 +42,7 @@ struct CachedService {
     node: NodeId,
     service: ActorRef<QuorumRequest>,
     /// This is `None` until the node has sent its status.
-    knows_heartbeats: Option<bool>,
+    supports_heartbeats: Option<bool>,
 }
 
 impl QuorumPeers {
@@ -152,8 +152,11 @@ impl QuorumPeers {
         }
         let service =
             find(&self.cluster, node, &format!("/{SERVICE_NAME}"), Duration::MAX).await.ok()?;
-        let cached =
-            CachedService { node: node.clone(), service: service.clone(), knows_heartbeats: None };
+        let cached = CachedService {
+            node: node.clone(),
+            service: service.clone(),
+            supports_heartbeats: None,
+        };
         let mut services = self.services.lock();
         services.retain(|address, _| self.reachable_node(address).is_some());
         services.insert(node.address.clone(), cached);
@@ -175,15 +178,15 @@ impl QuorumPeers {
     async fn status_within(&self, address: &Address, time_limit: Duration) -> Option<VoterStatus> {
         let node = self.reachable_node(address)?;
         let status = self.call(address, QuorumRequest::Status, time_limit).await?;
-        self.with_cached(&node, |cached| cached.knows_heartbeats = Some(status.disk.is_some()));
+        self.with_cached(&node, |cached| cached.supports_heartbeats = Some(status.disk.is_some()));
         Some(status)
     }
 
-    /// Whether the voter at `address` knows heartbeats and parts, which the first release does not.
+    /// Whether the voter at `address` supports heartbeats and parts, which release 1 does not.
     /// It is asked once for each incarnation. Returns `None` if it does not answer.
-    pub(super) async fn knows_heartbeats(&self, address: &Address) -> Option<bool> {
+    pub(super) async fn supports_heartbeats(&self, address: &Address) -> Option<bool> {
         let node = self.reachable_node(address)?;
-        if let Some(Some(known)) = self.with_cached(&node, |cached| cached.knows_heartbeats) {
+        if let Some(Some(known)) = self.with_cached(&node, |cached| cached.supports_heartbeats) {
             return Some(known);
         }
         Some(self.status_within(address, self.timing().call_limit()).await?.disk.is_some())

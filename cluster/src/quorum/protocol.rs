@@ -1,7 +1,7 @@
 //! The requests that nodes send to the quorum, and that voters send to each other.
 //!
-//! These types are sent as CBOR, so their serde names must not change. The first release
-//! ignores fields that it does not know, but cannot decode a variant that it does not know.
+//! These types are sent as CBOR, so their serde names must not change. Release 1 ignores fields
+//! that it does not know, but cannot decode a variant that it does not know.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;

@@ -70,8 +70,12 @@ impl EntityTypeSpec {
 impl TypeGrants {
     /// Whether the entities take the messages of a sender that has `spec`.
     pub(crate) fn accepts(&self, spec: &EntityTypeSpec) -> bool {
-        let durable = self.message.strip_prefix(DURABLE_PREFIX).and_then(|it| it.split_once('/'));
-        let message = durable.map_or(self.message.as_str(), |(_store_id, message)| message);
+        let mut message = self.message.as_str();
+        if let Some(rest) = message.strip_prefix(DURABLE_PREFIX)
+            && let Some((_store_id, sent_name)) = rest.split_once('/')
+        {
+            message = sent_name;
+        }
         message == spec.message && self.grants.len() == usize::from(spec.shards)
     }
 

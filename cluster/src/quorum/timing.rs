@@ -5,7 +5,8 @@ use std::time::Duration;
 /// Derives the intervals and time limits from the configured lease.
 ///
 /// When a leader dies, a host has at least 0.7 of a lease left. The election timeout and the random
-/// delay after it take 0.23, and the four writes of an election take 0.4 at `election_write`.
+/// delay after it take 0.23 of a lease. The four writes of an election take another 0.4, if each
+/// lasts as long as `election_write`.
 #[derive(Clone, Copy)]
 pub(super) struct Timing {
     pub(super) lease: Duration,
@@ -42,7 +43,7 @@ impl Timing {
         self.lease / 20
     }
 
-    /// The longest write with which an election ends before any lease does.
+    /// If no write takes longer than this, an election ends before any lease runs out.
     pub(super) fn election_write(self) -> Duration {
         self.lease / 10
     }

@@ -14,24 +14,9 @@ use crate::quorum::table::ShardTable;
 pub(super) async fn call_leader(
     peers: &QuorumPeers,
     address: &Address,
-    mut request: LeaderRequest,
+    request: LeaderRequest,
 ) -> Option<LeaderResponse> {
-    let time_limit = peers.timing().call_limit();
-    let mut result = Err(CallError::Failed);
-    request.fetches_table = peers.has_small_messages();
-    if !request.fetches_table {
-        let ask = |reply| QuorumRequest::Leader(request.clone(), reply);
-        result = peers.try_call(address, ask, time_limit).await;
-        if matches!(result, Err(CallError::TooLarge(_))) {
-            peers.shrink_parts();
-            request.fetches_table = true;
-        }
-    }
-    let mut response = if request.fetches_table {
-        peers.call(address, |reply| QuorumRequest::Leader(request, reply), time_limit).await?
-    } else {
-        result.ok()?
-    };
+    let mut response = send_request(peers, address, request).await?;
     if let LeaderResponse::Accepted { group, table, version_to_fetch, .. } = &mut response
         && let Some(version) = version_to_fetch.take()
     {
@@ -40,6 +25,27 @@ pub(super) async fn call_leader(
         *table = Some(fetched.filter(|table| table.version >= version)?);
     }
     Some(response)
+}
+
+/// Asks for a response that includes the table, unless a message has been too large. From then on,
+/// it asks only for the version of the table that must be fetched.
+async fn send_request(
+    peers: &QuorumPeers,
+    address: &Address,
+    mut request: LeaderRequest,
+) -> Option<LeaderResponse> {
+    let time_limit = peers.timing().call_limit();
+    request.fetches_table = peers.has_small_messages();
+    if !request.fetches_table {
+        let ask = |reply| QuorumRequest::Leader(request.clone(), reply);
+        let result = peers.try_call(address, ask, time_limit).await;
+        if !matches!(result, Err(CallError::TooLarge(_))) {
+            return result.ok();
+        }
+        peers.shrink_parts();
+        request.fetches_table = true;
+    }
+    peers.call(address, |reply| QuorumRequest::Leader(request, reply), time_limit).await
 }
 
 async fn fetch_table(

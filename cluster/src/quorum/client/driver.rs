@@ -145,7 +145,8 @@ impl Driver {
         }
     }
 
-    /// Returns true on a node that is not listed as a voter.
+    /// Whether this node's voter votes, and has caught up with the table that this node knows. It
+    /// is true on a node that is not listed as a voter.
     fn has_own_voter_joined(&self) -> bool {
         let is_listed = self.peers.settings.voters.contains(&self.peers.me().address);
         let version = self.ownership.inner.read(|state| state.group.map(|_| state.table.version));

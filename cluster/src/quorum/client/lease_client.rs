@@ -238,9 +238,14 @@ impl LeaseClient {
             || !host.released.is_subset(&held.reported.released)
     }
 
+    /// Records the start of a call, and returns true, unless that call cannot be made now.
     fn begin_call(&mut self, to: &Address, kind: CallKind, now: Instant) -> bool {
         let key = (to.clone(), kind);
-        !self.busy.contains_key(&key) && self.busy.insert(key, Busy::CalledAt(now)).is_none()
+        if self.busy.contains_key(&key) {
+            return false;
+        }
+        self.busy.insert(key, Busy::CalledAt(now));
+        true
     }
 
     fn renewal(&self, host: &HostState) -> LeaseRenewal {

@@ -82,7 +82,8 @@ impl RaftClient {
         request: LargeRequest,
         too_large: String,
     ) -> Option<PartReply> {
-        if !self.peers.knows_heartbeats(self.address.as_ref()?).await? {
+        // A voter supports parts exactly if it supports heartbeats.
+        if !self.peers.supports_heartbeats(self.address.as_ref()?).await? {
             self.peers.warn(too_large);
             return None;
         }

@@ -150,6 +150,7 @@ impl VoterStore {
     ) -> Result<(), Failure> {
         let started_at = Instant::now();
         self.disk_state.update(|state| state.writing_since = Some(started_at));
+        // A simulated write takes two syncs: one before its rows change, and one after.
         self.simulate_sync().await;
         let store = self.clone();
         let (sender, receiver) = oneshot::channel();

@@ -9,7 +9,7 @@ use super::*;
 use crate::quorum::records::BootstrapState;
 use crate::quorum::samples::*;
 
-/// A store file that the first release wrote. Never replace it: a new format gets its own fixture.
+/// A store file that release 1 wrote. Never replace it: a new format gets its own fixture.
 const FORMAT_1: &[u8] = include_bytes!("format-1.redb");
 
 fn fill(store: &VoterStore) {

@@ -67,7 +67,7 @@ impl ActiveVoter {
 
     /// Counts a call as hearing from the leader, unless this voter has stored a higher vote. It is
     /// counted on arrival, because Raft may be waiting for the disk.
-    fn hear(&self, from: Address, vote: Vote) {
+    fn record_heard(&self, from: Address, vote: Vote) {
         let stored = self.store.read(|contents| contents.vote);
         if stored.is_none_or(|stored| stored.rank() <= vote.rank()) {
             *self.last_heard.lock() = Some(LastHeard { from, at: Instant::now() });
@@ -78,11 +78,11 @@ impl ActiveVoter {
         if !heartbeat.vote.won {
             *self.last_candidacy.lock() = Some(Instant::now());
         } else if !heartbeat.is_giving_way {
-            self.hear(from, heartbeat.vote);
+            self.record_heard(from, heartbeat.vote);
         }
     }
 
-    /// Answers a Raft RPC from another voter. One with absurd numbers gets no answer.
+    /// Answers a Raft RPC from another voter. One that fails the checks in `limits` gets no answer.
     pub(super) async fn handle_rpc(&self, from: Address, request: RaftRequest) -> Option<()> {
         match request {
             RaftRequest::AppendEntries(request, reply) => {
@@ -95,7 +95,7 @@ impl ActiveVoter {
                 }
                 let response = self.raft.vote(vote, last_log_id).await?;
                 if response.granted {
-                    self.hear(from, vote);
+                    self.record_heard(from, vote);
                 }
                 reply.send(response);
             }
@@ -111,7 +111,7 @@ impl ActiveVoter {
         if !limits::is_valid_append(&request) {
             return None;
         }
-        self.hear(from, request.vote);
+        self.record_heard(from, request.vote);
         self.raft.append_entries(request).await
     }
 
@@ -119,7 +119,7 @@ impl ActiveVoter {
         if !limits::is_valid_snapshot(vote, &snapshot) {
             return None;
         }
-        self.hear(from, vote);
+        self.record_heard(from, vote);
         self.raft.install_snapshot(vote, snapshot).await
     }
 

@@ -36,7 +36,7 @@ pub(super) async fn election_loop(voter: &ActiveVoter) -> String {
             tracing::debug!(voter = voter.id, last_term, "standing for election");
             voter.raft.stand_for_election().await;
             let pause = election_timeout / 3;
-            let announcing = timeout(pause, announce(voter, &membership, last_term + 1));
+            let announcing = timeout(pause, announce_candidacy(voter, &membership, last_term + 1));
             let _ = tokio::join!(biased; announcing, sleep(pause));
         }
     }
@@ -46,7 +46,7 @@ pub(super) async fn election_loop(voter: &ActiveVoter) -> String {
 fn may_stand(voter: &ActiveVoter) -> bool {
     let is_elected =
         voter.store.read(|contents| contents.vote.is_some_and(|vote| vote.elects(voter.id)));
-    // A candidate stores its own vote before it asks for others.
+    // Another candidate needs this long to store its own vote, before it asks for this voter's.
     let head_start = voter.peers.timing().election_write() * 5 / 4;
     !is_elected
         && voter.role() == RaftRole::NoLeader
@@ -55,7 +55,7 @@ fn may_stand(voter: &ActiveVoter) -> bool {
 }
 
 /// Tells the other voters that this one stands, so that they do not stand while it stores its vote.
-async fn announce(voter: &ActiveVoter, membership: &RaftMembership, term: u64) {
+async fn announce_candidacy(voter: &ActiveVoter, membership: &RaftMembership, term: u64) {
     let vote = Vote { term, candidate: voter.id, won: false };
     let heartbeat = Heartbeat { vote, is_giving_way: false, measure_within_millis: None };
     let mut calls = Vec::new();

@@ -1,6 +1,7 @@
 //! What a leader knows of its followers, as a state machine that does no I/O.
 //!
-//! It decides when heartbeats are due, and whether a leader with a slow disk should give way.
+//! It decides when heartbeats are due, and whether a leader with a slow disk should *give way*.
+//! Such a leader holds back its Raft RPCs, and its heartbeats ask the followers to elect another.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -26,7 +27,7 @@ pub(super) struct Followers {
 
 #[derive(Default)]
 struct Follower {
-    is_called: bool,
+    has_call_in_progress: bool,
     sent_at: Option<Instant>,
     /// The number of renewals that had arrived when the last heartbeat was sent.
     sent_arrivals: u64,
@@ -48,15 +49,16 @@ impl Followers {
         arrivals: u64,
         now: Instant,
     ) -> Vec<VoterId> {
-        self.followers
-            .retain(|id, follower| follower.is_called || membership.addresses.contains_key(id));
+        self.followers.retain(|id, follower| {
+            follower.has_call_in_progress || membership.addresses.contains_key(id)
+        });
         let mut due = Vec::new();
         for &id in membership.addresses.keys().filter(|id| **id != self.vote.candidate) {
             let follower = self.followers.entry(id).or_default();
             let is_time = follower.sent_at.is_none_or(|at| now - at >= self.timing.heartbeat());
             let is_needed = arrivals > follower.sent_arrivals && !follower.has_last_call_failed;
-            if !follower.is_called && (is_time || is_needed) {
-                follower.is_called = true;
+            if !follower.has_call_in_progress && (is_time || is_needed) {
+                follower.has_call_in_progress = true;
                 follower.sent_at = Some(now);
                 follower.sent_arrivals = arrivals;
                 due.push(id);
@@ -84,7 +86,7 @@ impl Followers {
         now: Instant,
     ) -> Option<u64> {
         let follower = self.followers.get_mut(&id)?;
-        follower.is_called = false;
+        follower.has_call_in_progress = false;
         follower.has_last_call_failed = reply.is_none();
         let reply = reply?;
         follower.last_reply = Some((now, reply));
@@ -143,11 +145,13 @@ impl Followers {
     }
 
     pub(super) fn health(&self, id: VoterId, now: Instant) -> VoterHealth {
-        let has_failed =
+        let has_ended_a_call =
             |follower: &Follower| follower.has_last_call_failed || follower.last_reply.is_some();
         match self.recent_reply(id, now) {
             Some(reply) => reply.disk.health(self.timing),
-            None if self.followers.get(&id).is_some_and(has_failed) => VoterHealth::NotAnswering,
+            None if self.followers.get(&id).is_some_and(has_ended_a_call) => {
+                VoterHealth::NotAnswering
+            }
             None => VoterHealth::Unknown,
         }
     }

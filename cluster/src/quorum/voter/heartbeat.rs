@@ -17,7 +17,7 @@ use crate::quorum::protocol::{
 use crate::quorum::records::VoterId;
 use crate::quorum::store::{StoreChange, VoterStore};
 
-/// Sends `heartbeat` to the member `to`. A voter of the first release gets an empty append instead.
+/// Sends `heartbeat` to the member `to`. A voter of release 1 gets an empty append instead.
 pub(super) async fn send_heartbeat(
     voter: &ActiveVoter,
     to: VoterId,
@@ -27,7 +27,7 @@ pub(super) async fn send_heartbeat(
     let peers = &voter.peers;
     let header = RaftHeader { group: voter.group, to, from: peers.me().address.clone() };
     let time_limit = peers.timing().call_limit();
-    if peers.knows_heartbeats(address).await? {
+    if peers.supports_heartbeats(address).await? {
         let request = |reply| QuorumRequest::Heartbeat(header, heartbeat, reply);
         return peers.call(address, request, time_limit).await;
     }

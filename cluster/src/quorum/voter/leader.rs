@@ -44,8 +44,8 @@ pub(super) async fn leader_loop(
     min_fence: u64,
 ) {
     loop {
-        let vote = voter.store.until(|contents| contents.vote.filter(|vote| vote.elects(voter.id)));
-        let vote = vote.await;
+        let vote =
+            voter.store.until(|contents| contents.vote.filter(|vote| vote.elects(voter.id))).await;
         tracing::debug!(voter = voter.id, term = vote.term, "this voter leads");
         let mut leader = Leader {
             voter,
@@ -61,16 +61,14 @@ pub(super) async fn leader_loop(
         tracing::debug!(voter = voter.id, term = vote.term, "this voter leads no more");
         *voter.leader_report.lock() = None;
         voter.raft.set_silent(false);
-        for caller in leader.renewals.take_waiting() {
-            caller.reply.send(redirect(voter));
-        }
+        leader.redirect_waiting();
         while let Ok(pending) = queue.try_recv() {
             pending.caller.reply.send(redirect(voter));
         }
     }
 }
 
-/// A voter while it has one vote that elects it.
+/// A voter's state as the leader, from its election until its stored vote changes.
 struct Leader<'a> {
     voter: &'a ActiveVoter,
     vote: Vote,
@@ -89,6 +87,7 @@ impl Leader<'_> {
         let Self { voter, vote, .. } = *self;
         let tick = voter.peers.timing().tick();
         while voter.store.read(|contents| contents.vote == Some(vote)) {
+            // This voter has stored no higher vote, so it counts toward its own majority.
             self.renewals.handle_confirmation(voter.id, self.renewals.arrivals());
             self.step(Instant::now());
             let seen = voter.raft.applied.read(|applied| applied.last_applied);
@@ -139,19 +138,14 @@ impl Leader<'_> {
         // A leader that has removed itself leads until that change is committed.
         let is_member = membership.has_voter(voter.id) || voter.raft.status().is_leader;
         let disk = DiskReport::of(&voter.store.disk_state());
-        voter.raft.set_silent(self.followers.update_giving_way(
-            disk.write_time(),
-            &membership,
-            now,
-        ));
+        let is_giving_way = self.followers.update_giving_way(disk.write_time(), &membership, now);
+        voter.raft.set_silent(is_giving_way);
         if is_member && voter.peers.reaches_majority(&membership) {
             self.send_heartbeats(&membership, now);
         }
         if !is_member || !self.followers.has_majority(&membership, now) {
             *voter.leader_report.lock() = None;
-            for caller in self.renewals.take_waiting() {
-                caller.reply.send(redirect(voter));
-            }
+            self.redirect_waiting();
             return;
         }
         self.report_health(&membership, disk, now);
@@ -159,12 +153,19 @@ impl Leader<'_> {
             self.propose(now);
         }
         let applied = &voter.raft.applied;
-        for answer in applied.read(|applied| self.renewals.poll_answers(applied, &membership, now))
-        {
+        let answers = applied.read(|applied| self.renewals.poll_answers(applied, &membership, now));
+        for answer in answers {
             match answer {
                 Answer::Confirm(caller) => caller.reply.send(accept(voter, &caller.request)),
                 Answer::Refuse(caller) => caller.reply.send(redirect(voter)),
             }
+        }
+    }
+
+    /// Refuses the renewals that have not been answered, so that their hosts look for a leader.
+    fn redirect_waiting(&mut self) {
+        for caller in self.renewals.take_waiting() {
+            caller.reply.send(redirect(self.voter));
         }
     }
 

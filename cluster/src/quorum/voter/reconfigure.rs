@@ -9,6 +9,7 @@ use super::active::ActiveVoter;
 use crate::quorum::protocol::{RaftRole, VoterStatus};
 use crate::quorum::records::{GroupId, RaftMembership, VoterAddresses, VoterId};
 
+/// Takes one step after another toward the configured voters, whenever this voter leads.
 pub(super) async fn reconfigure_loop(voter: &ActiveVoter) {
     // A standalone node is the only voter for good, even if it restarts at another address.
     if voter.peers.settings.standalone.is_some() {

@@ -28,7 +28,7 @@
 //!
 //! # Voters that commit every renewal
 //!
-//! The first release commits every renewal, and its expiry is void if a renewal was committed in
+//! Release 1 commits every renewal, and its expiry is void if a renewal was committed in
 //! between. It needs no record of the renewals that are confirmed here: as a later leader it also
 //! waits a full lease, and as an earlier one its expiries fall under condition 2. The renewals that
 //! it confirmed were sent before this leader was elected. As a follower it gets an empty append,
@@ -203,19 +203,19 @@ impl<T> Renewals<T> {
         self.waiting.drain(..).map(|waiting| waiting.caller).collect()
     }
 
-    /// Condition 1.
+    /// Condition 1: a majority has accepted this leader since the renewal `arrival` arrived.
     fn has_majority_since(&self, arrival: u64, membership: &RaftMembership) -> bool {
         let confirmed = self.confirmed.iter().filter(|(_, arrivals)| **arrivals >= arrival);
         membership.is_majority(&confirmed.map(|(voter, _)| *voter).collect())
     }
 
-    /// Condition 2.
+    /// Condition 2: an entry that this leader proposed since its start or election is applied.
     fn has_applied_own_entry(&self, applied: &Snapshot) -> bool {
         applied.last_applied > self.start.last_log_id
             && applied.last_applied.is_some_and(|last| (last.term, last.leader) == self.vote.rank())
     }
 
-    /// Condition 3.
+    /// Condition 3: the applied state has the lease, and no proposed expiry can end it.
     fn has_lease(&self, state: &StateMachine, renewal: &LeaseRenewal) -> bool {
         state.leases.get(&renewal.lease).is_some_and(|record| {
             record.millis == renewal.millis
