@@ -3,6 +3,7 @@
 //! A link outlives its connections. Senders on any thread queue frames in it, and the network
 //! thread takes them out. This module does no I/O.
 
+mod answers;
 mod asks;
 mod credit;
 mod proxy;

@@ -1,12 +1,12 @@
-//! Queues messages, replies and other frames in a link, and handles the peer's answers to them.
+//! Queues messages, replies and other frames in a link.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use airside_core::ErrorKind;
 use airside_core::internal::delivery::DeliveryError;
 use airside_core::internal::util::wait_for;
 use airside_core::internal::wire::{ReplyChannel, SendMetadata, SerializedMessage};
-use airside_core::{ErrorKind, StopReason};
 use tokio::time::Instant;
 
 use super::credit::credit_cost;
@@ -14,8 +14,8 @@ use super::send_queue::{Destination, OutgoingFrame, SEGMENT_SIZE};
 use super::state::{ConnectionEpoch, Link, LinkState};
 use crate::channel::{Channel, ChannelClosed};
 use crate::frame::{
-    AskHeader, BodyInfo, Capabilities, FrameHeader, LoadReport, MAX_ASKS, MessageHeader,
-    PlainTellInfo, Substream, codec_code,
+    AskHeader, BodyInfo, Capabilities, FrameHeader, MAX_ASKS, MessageHeader, PlainTellInfo,
+    Substream, codec_code,
 };
 use crate::traffic_class::TrafficClass;
 
@@ -271,37 +271,5 @@ impl Link {
             backlog += send_queue.barrier_bytes();
         }
         backlog > MAX_BACKLOG
-    }
-
-    /// Removes and returns the reply channel of `ask`, if the ask is still pending.
-    pub(crate) fn take_reply_channel(&self, ask: u64) -> Option<Arc<dyn ReplyChannel>> {
-        let sent = self.state.lock().asks.take(ask)?;
-        Some(sent.channel)
-    }
-
-    pub(crate) fn handle_credit(&self, target: u64, bytes: u64) {
-        // A target has credit outstanding in only one class, so the other refund does nothing.
-        for outbound in &mut self.state.lock().outbound {
-            outbound.credit.refund(target, bytes.try_into().unwrap_or(usize::MAX));
-        }
-        self.room.notify_waiters();
-    }
-
-    pub(crate) fn handle_held_credit(&self, held: &[(u64, u64)]) {
-        self.state.lock().settle_credit(held);
-        self.room.notify_waiters();
-    }
-
-    pub(crate) fn handle_load_report(&self, target: u64, report: LoadReport) {
-        if let Some(remote_load) = self.state.lock().subscriptions.loads.get_mut(&target) {
-            remote_load.report = report;
-        }
-    }
-
-    pub(crate) fn handle_terminated(&self, target: u64, reason: StopReason) {
-        let watch = self.state.lock().subscriptions.watches.remove(&target);
-        if let Some(watch) = watch {
-            watch.outcome.update(|outcome| *outcome = Some(reason));
-        }
     }
 }
