@@ -214,6 +214,8 @@ pub(crate) enum Substream {
     Replies,
 }
 
+/// Encodes the two lengths that start a frame. One little-endian `u64` has the same bytes as two
+/// little-endian `u32`s, of which its low half comes first.
 #[inline]
 fn prefix(header_len: usize, body: &[u8]) -> [u8; PREFIX_LEN] {
     (header_len as u64 | (body.len() as u64) << 32).to_le_bytes()

@@ -137,7 +137,7 @@ impl InboundAsk {
         let receive_state = &self.inbound_asks.receive_state;
         self.inbound_asks.remove(self.ask);
         if let Some(subscription) = &self.origin.load_subscription {
-            receive_state.report(subscription);
+            receive_state.report_load(subscription);
         }
         let ReceiveState { link, epoch, .. } = &**receive_state;
         let class = self.origin.class;

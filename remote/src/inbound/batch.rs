@@ -68,6 +68,7 @@ pub(super) struct InboundExtras {
 impl InboundExtras {
     /// Fails the message's asks with `error`.
     pub(super) fn fail(self, error: &DeliveryError) {
+        // Only the reply channels matter to `fail`, so the other fields are placeholders.
         SerializedMessage {
             codec: Codec::Bincode,
             schema_hash: 0,

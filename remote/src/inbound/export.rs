@@ -91,11 +91,12 @@ impl Export {
     fn finish_if_empty(&self) -> bool {
         let mut state = self.state.lock();
         debug_assert!(state.is_delivering, "only the delivery task clears this flag");
-        state.is_delivering = !state.items.is_empty();
-        if !state.is_delivering {
-            state.items.shrink_to(4);
+        if !state.items.is_empty() {
+            return false;
         }
-        !state.is_delivering
+        state.is_delivering = false;
+        state.items.shrink_to(4);
+        true
     }
 
     /// Removes the dropped requests from the queue. The delivery task would skip them, but it may

@@ -134,6 +134,7 @@ impl Exports {
     pub(crate) fn clear(&self) {
         let mut table = self.table.lock();
         let exports = mem::take(&mut table.by_id);
+        // The variable keeps these exports alive until the lock has been released.
         let _by_key = mem::take(&mut table.by_key);
         drop(table);
         for export in exports.values() {

@@ -83,7 +83,7 @@ impl ReceiveState {
             received: AtomicU64::new(0),
             last_report: Lock::default(),
         });
-        self.report(&subscription);
+        self.report_load(&subscription);
         self.load_subscriptions.lock().insert(target, subscription);
         self.mark_changed(target);
     }
@@ -100,7 +100,7 @@ impl ReceiveState {
         changed_loads.insert(target);
         drop(changed_loads);
         if was_empty {
-            self.link.has_reports.notify_waiters();
+            self.link.wake_reporter.notify_waiters();
         }
     }
 
@@ -114,7 +114,7 @@ impl ReceiveState {
     }
 
     /// Reports the load of one actor, if it has changed. Returns that load.
-    pub(super) fn report(&self, subscription: &LoadSubscription) -> u64 {
+    pub(super) fn report_load(&self, subscription: &LoadSubscription) -> u64 {
         let mut last_report = subscription.last_report.lock();
         // A message counts toward the load before it counts as received. Reading `received` first
         // may count a message twice for a moment, but it never misses a message.
@@ -139,7 +139,7 @@ impl ReceiveState {
     pub(crate) async fn report_changes(&self) {
         loop {
             let has_work = || self.link.has_refunds() || !self.changed_loads.lock().is_empty();
-            wait_for(&self.link.has_reports, || has_work().then_some(())).await;
+            wait_for(&self.link.wake_reporter, || has_work().then_some(())).await;
             tokio::time::sleep(REPORT_PERIOD).await;
             self.link.send_refunds();
             let changed_loads = mem::take(&mut *self.changed_loads.lock());
@@ -150,7 +150,7 @@ impl ReceiveState {
                 let watcher: Weak<dyn LoadWatcher> =
                     Arc::<LoadSubscription>::downgrade(&subscription);
                 let is_watched = local_target.load() == 0 && local_target.watch_load(&watcher);
-                if self.report(&subscription) > 0 || !is_watched {
+                if self.report_load(&subscription) > 0 || !is_watched {
                     self.mark_changed(target);
                 }
             }

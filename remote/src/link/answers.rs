@@ -24,7 +24,7 @@ impl Link {
     }
 
     pub(crate) fn handle_held_credit(&self, held: &[(u64, u64)]) {
-        self.state.lock().settle_credit(held);
+        self.state.lock().refund_carried_credit(held);
         self.room.notify_waiters();
     }
 

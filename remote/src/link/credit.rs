@@ -22,11 +22,14 @@ const RESERVE: usize = 8 << 20;
 const RESERVE_SHARE: usize = 16 << 10;
 /// A link accepts no more system messages when they have this much credit outstanding.
 pub(crate) const SYSTEM_CAP: usize = 8 << 20;
+/// What a message costs besides its body, and what each of its asks adds.
+const MESSAGE_OVERHEAD: usize = 64;
+const ASK_OVERHEAD: usize = 192;
 
 /// Returns the credit that a message costs, given the size of its body and the number of its asks.
 /// The cost includes the memory for the receiver's bookkeeping.
 pub fn credit_cost(body: usize, asks: usize) -> usize {
-    body + 64 + 192 * asks
+    body + MESSAGE_OVERHEAD + ASK_OVERHEAD * asks
 }
 
 /// A fair mutex that makes the senders that wait for one target's credit proceed in arrival order.
@@ -59,21 +62,21 @@ impl SendCredit {
     /// caller. `has_turn` is true if the caller is at the front of the target's wait queue.
     #[inline]
     pub(super) fn admits(&self, target: u64, cost: usize, has_turn: bool) -> bool {
-        let owed = self.outstanding.get(&target).copied().unwrap_or_default();
+        let outstanding = self.outstanding.get(&target).copied().unwrap_or_default();
         let has_room = if self.class == TrafficClass::System {
-            owed < WINDOW && self.total < SYSTEM_CAP
+            outstanding < WINDOW && self.total < SYSTEM_CAP
         } else if self.total < LINK_CAP - RESERVE {
-            owed < WINDOW || self.total < QUIET_LINK_LIMIT
+            outstanding < WINDOW || self.total < QUIET_LINK_LIMIT
         } else {
-            self.total < LINK_CAP && owed + cost <= RESERVE_SHARE
+            self.total < LINK_CAP && outstanding + cost <= RESERVE_SHARE
         };
         has_room && (has_turn || !self.wait_queues.contains_key(&target))
     }
 
     #[inline]
     pub(super) fn charge(&mut self, target: u64, cost: usize) {
-        if let Some(owed) = self.outstanding.get_mut(&target) {
-            *owed += cost;
+        if let Some(outstanding) = self.outstanding.get_mut(&target) {
+            *outstanding += cost;
         } else {
             self.outstanding.insert(target, cost);
         }
@@ -81,14 +84,17 @@ impl SendCredit {
     }
 
     pub(super) fn refund(&mut self, target: u64, bytes: usize) {
-        if let Entry::Occupied(mut owed) = self.outstanding.entry(target) {
-            debug_assert!(*owed.get() <= self.total, "the total includes every target's credit");
+        if let Entry::Occupied(mut outstanding) = self.outstanding.entry(target) {
+            debug_assert!(
+                *outstanding.get() <= self.total,
+                "the total includes every target's credit"
+            );
             // The amount comes from the peer, which may refund more than is outstanding.
-            let bytes = bytes.min(*owed.get());
+            let bytes = bytes.min(*outstanding.get());
             self.total -= bytes;
-            *owed.get_mut() -= bytes;
-            if *owed.get() == 0 {
-                owed.remove();
+            *outstanding.get_mut() -= bytes;
+            if *outstanding.get() == 0 {
+                outstanding.remove();
             }
         }
     }
@@ -99,7 +105,7 @@ impl SendCredit {
     }
 
     /// Refunds the credit from earlier connections, except the amounts that the peer still holds.
-    pub(super) fn settle(&mut self, held: &[(u64, u64)]) {
+    pub(super) fn refund_carried(&mut self, held: &[(u64, u64)]) {
         let mut unheld = mem::take(&mut self.carried);
         for (target, bytes) in held {
             if let Some(carried) = unheld.get_mut(target) {
@@ -143,10 +149,10 @@ mod tests {
         }
         credit.carry_over();
         credit.charge(1, 7);
-        credit.settle(&[(1, 400), (2, u64::MAX), (9, 1000)]);
-        let owed = [1, 2, 3, 9].map(|target| credit.outstanding.get(&target).copied());
-        assert_eq!(owed, [Some(407), Some(1000), None, None]);
-        credit.settle(&[]);
+        credit.refund_carried(&[(1, 400), (2, u64::MAX), (9, 1000)]);
+        let outstanding = [1, 2, 3, 9].map(|target| credit.outstanding.get(&target).copied());
+        assert_eq!(outstanding, [Some(407), Some(1000), None, None]);
+        credit.refund_carried(&[]);
         assert_eq!(credit.total, 1407);
     }
 

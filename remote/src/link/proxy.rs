@@ -139,7 +139,8 @@ impl ActorControl for RemoteActor {
             self.closed.store(true, Relaxed);
             let watch = state.subscriptions.watches.entry(target).or_default();
             let request = StopRequest { mode, class: self.destination.class };
-            let request = *watch.stop.insert(request.or_stronger(watch.stop));
+            let request = request.or_stronger(watch.stop);
+            watch.stop = Some(request);
             if state.is_connected() {
                 state.send_control(&FrameHeader::Watch { target }, &[]);
                 state.send_stop(target, request);

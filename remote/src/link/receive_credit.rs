@@ -31,7 +31,7 @@ pub(super) struct ReceiveCredit {
 
 impl ReceiveCredit {
     /// Returns the `HeldCredit` frame for a new connection, which replaces the pending refunds.
-    pub(super) fn restate(&mut self) -> FrameHeader {
+    pub(super) fn start_connection(&mut self) -> FrameHeader {
         self.take_refunds();
         let mut targets = Vec::new();
         for (&target, &bytes) in &self.held {
@@ -86,7 +86,7 @@ impl Link {
         if is_due {
             self.send_refunds();
         } else if was_empty {
-            self.has_reports.notify_waiters();
+            self.wake_reporter.notify_waiters();
         }
     }
 

@@ -140,6 +140,7 @@ impl Link {
             outbound.credit.charge(target, cost);
             Some(Ok(()))
         };
+        // The wait goes on while there is no credit, and fails once the connection has ended.
         let try_to_queue =
             || self.if_epoch(epoch, queue_if_admitted).unwrap_or(Some(Err(ChannelClosed)));
         wait_for(&self.room, try_to_queue).await

@@ -30,7 +30,7 @@ pub(crate) struct Link {
     pub(super) room: Notify,
     pub(super) receive_credit: Lock<ReceiveCredit>,
     /// Wakes the task that sends reports, when there is a first pending refund or changed load.
-    pub(crate) has_reports: Notify,
+    pub(crate) wake_reporter: Notify,
     pub(super) next_ask: AtomicU64,
     /// The lower of the two nodes' limits, once the peer's is known.
     pub(super) max_message: AtomicUsize,
@@ -156,9 +156,9 @@ impl LinkState {
     }
 
     /// Refunds the credit from earlier connections, except the amounts that the peer still holds.
-    pub(super) fn settle_credit(&mut self, held: &[(u64, u64)]) {
+    pub(super) fn refund_carried_credit(&mut self, held: &[(u64, u64)]) {
         for outbound in &mut self.outbound {
-            outbound.credit.settle(held);
+            outbound.credit.refund_carried(held);
         }
     }
 
@@ -187,7 +187,7 @@ impl Link {
             state: Lock::new(LinkState::new()),
             room: Notify::new(),
             receive_credit: Lock::default(),
-            has_reports: Notify::new(),
+            wake_reporter: Notify::new(),
             next_ask: AtomicU64::new(0),
             max_message: AtomicUsize::new(max_message),
             is_member: AtomicBool::new(false),
@@ -240,7 +240,7 @@ impl Link {
     ) -> ConnectionEpoch {
         self.max_message.store(max_message, Relaxed);
         let mut receive_credit = self.receive_credit.lock();
-        let held_credit = receive_credit.restate();
+        let held_credit = receive_credit.start_connection();
         let epoch = self.change(|state| {
             state.phase = LinkPhase::Connected(connection);
             state.peer_capabilities = peer_capabilities;
@@ -248,7 +248,7 @@ impl Link {
                 state.send_control(&held_credit, &[]);
             } else {
                 // Such a peer never refunds the credit of an earlier connection.
-                state.settle_credit(&[]);
+                state.refund_carried_credit(&[]);
             }
             state.resend_subscriptions();
             state.epoch

@@ -60,7 +60,7 @@ struct ProbingCubic {
 
 impl ProbingCubic {
     fn resize_send_window(&self) {
-        self.send_window.follow(&PathEstimate {
+        self.send_window.resize_for(&PathEstimate {
             congestion_window: self.cubic.window(),
             min_round_trip: self.min_round_trip,
             mtu: self.mtu,

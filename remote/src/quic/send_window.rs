@@ -46,7 +46,8 @@ impl SendWindow {
         self.wanted.load(Relaxed)
     }
 
-    pub(super) fn follow(&self, path: &PathEstimate) {
+    /// Works out the size that suits `path`. quinn is given that size at the next write.
+    pub(super) fn resize_for(&self, path: &PathEstimate) {
         let margin = (path.congestion_window / 2).max(MIN_MARGIN);
         let millis = path.min_round_trip.as_millis().clamp(1, 1000) as u64;
         let limit = MAX_WINDOW.min(millis * MAX_PER_MILLISECOND);
@@ -86,7 +87,7 @@ mod tests {
         ] {
             let window = SendWindow::default();
             let min_round_trip = Duration::from_millis(millis);
-            window.follow(&PathEstimate { congestion_window, min_round_trip, mtu });
+            window.resize_for(&PathEstimate { congestion_window, min_round_trip, mtu });
             assert_eq!(window.size(), expected);
         }
     }
