@@ -4,6 +4,8 @@
 mod cluster;
 mod context;
 mod error;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 #[cfg(test)]
 mod golden;
 mod kv_store;

@@ -64,9 +64,12 @@ pub(crate) struct ShardingSettings {
 }
 
 impl ClusterSettings {
+    /// The keys and their defaults.
+    pub const REFERENCE: &str = include_str!("reference.conf");
+
     /// Reads and checks the settings of the cluster and of the transport.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("cluster")?;
+        let block = ConfigBlock::root(config, Self::REFERENCE)?.block("cluster")?;
         block.check_keys(&[])?;
         let is_name = |name: &str| (1..=MAX_NAME).contains(&name.len());
         let mut roles = block.list("roles")?;
@@ -155,8 +158,10 @@ impl ShardingSettings {
 
 /// Reads the addresses at `key`, sorted and without duplicates.
 fn addresses(block: &ConfigBlock, key: &str) -> Result<Vec<Address>, ConfigError> {
-    let parse = |text: &String| text.trim().parse().map_err(|error| block.error(key, error));
-    let mut addresses = block.list(key)?.iter().map(parse).collect::<Result<Vec<Address>, _>>()?;
+    let mut addresses = Vec::new();
+    for item in block.list(key)? {
+        addresses.extend(Address::parse_list(&item).map_err(|error| block.error(key, error))?);
+    }
     if addresses.iter().any(|address| address.port() == 0) {
         return Err(block.error(key, "needs a port other than 0"));
     }

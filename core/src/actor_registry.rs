@@ -183,8 +183,12 @@ impl Children {
 
     /// Does the same as `find`, but also finds an entity whose id holds a `/`, and its descendants.
     pub(crate) fn find_any(&self, path: &str) -> Option<ChildEntry> {
+        // No entity's id is longer. Trying longer names would take quadratic time for a long path.
+        const MAX_ENTITY_NAME: usize = 1024;
         let name_start = self.path.len() + 1;
-        let mut ends = path.match_indices('/').map(|(end, _)| end).filter(|end| *end >= name_start);
+        let name_ends = name_start..=name_start + MAX_ENTITY_NAME;
+        let mut ends =
+            path.match_indices('/').map(|(end, _)| end).filter(|it| name_ends.contains(it));
         self.child(path)
             .or_else(|| ends.find_map(|end| self.child(&path[..end])?.children()?.find_any(path)))
     }

@@ -53,7 +53,12 @@ impl DeadLetters {
         if let Some(suppressed) = self.log.admit() {
             let recipient = &**recipient;
             let reason = error.to_string();
-            tracing::info!(recipient, message_type, reason, suppressed, "dead letter");
+            // A message that cannot be decoded is a mistake in a program, which will happen again.
+            if error.kind == ErrorKind::Decode {
+                tracing::warn!(recipient, message_type, reason, suppressed, "dead letter");
+            } else {
+                tracing::info!(recipient, message_type, reason, suppressed, "dead letter");
+            }
         }
         // An undelivered `DeadLetter` is not published. Otherwise a subscriber that forwards dead
         // letters to a stopped actor would cause an endless loop.

@@ -63,14 +63,17 @@ mod wire;
 
 pub use crate::config::{Config, ConfigError};
 pub use actor::{Actor, Context, FnActor, KeepAlive, Props, StashFull, Supervision};
+/// It is `airside::messages`, for programs that have only local actors.
+pub use airside_macros::core_messages as messages;
 pub use dead_letters::DeadLetter;
 pub use dispatch::{ActorInfo, Dispatcher, Executor, Turn, TurnHooks};
 pub use error::{AskError, ErrorKind, Failure, SpawnError, SpawnErrorKind};
 pub use events::{Events, Missed};
 pub use mailbox::{Mailbox, Ticket};
 pub use observe::{ParseTraceContextError, TraceContext};
-
-pub use reference::{ActorRef, ReplyTo, SendError, StopReason, Stopping, Terminated};
+pub use reference::{
+    ActorRef, Call, CallError, ReplyTo, SendError, StopReason, Stopping, Terminated,
+};
 pub use routing::{Group, Pick, Resizer, Routees, Router, Rule, ServiceKey, Spread, Strategy};
 pub use settings::Extensions;
 pub use system::{ActorSystem, Shutdown};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::actor::{Actor, Props, Spawner};
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, with_all_errors};
 use crate::dead_letters::DeadLetter;
 use crate::dispatch::Dispatchers;
 use crate::error::SpawnError;
@@ -62,9 +62,9 @@ impl ActorSystem {
         dispatchers: Dispatchers,
         seed: u64,
     ) -> Result<Self, ConfigError> {
-        let mut report = ConfigReport::default();
-        let settings = SystemSettings::read(config, extensions, &mut report.warnings)?;
-        report.check_leniently(&settings)?;
+        let (report, settings) = with_all_errors(config, |config| {
+            ConfigReport::with_settings(config, extensions.clone())
+        })?;
         for warning in &report.warnings {
             tracing::warn!("{warning}");
         }
@@ -191,7 +191,12 @@ impl ActorSystem {
 fn start_watchdog(system: &Arc<SystemShared>) {
     let SystemSettings { blocked_warning_after, stuck_warning_after, .. } = system.settings;
     let warns_of_blocking = blocked_warning_after.as_millis() > 0;
-    let limit = if warns_of_blocking { blocked_warning_after } else { stuck_warning_after };
+    // The monitor times an actor that blocks only from the moment at which the watchdog finds it.
+    let limit = if warns_of_blocking {
+        blocked_warning_after
+    } else {
+        stuck_warning_after.min(Duration::from_secs(1))
+    };
     if limit.as_millis() == 0 {
         return;
     }
@@ -208,7 +213,7 @@ fn start_watchdog(system: &Arc<SystemShared>) {
                 }
             });
         }
-        system.monitor.check(&blocking.all);
+        system.monitor.check(if warns_of_blocking { &blocking.all } else { &[] });
     });
     system.monitor.set_running(has_started);
 }

@@ -9,6 +9,8 @@
 
 mod admin;
 mod entity;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod limits;
 mod projection;
 mod runtime;

@@ -21,12 +21,15 @@ pub struct DurableSettings {
 }
 
 fn block(config: &Config) -> Result<ConfigBlock, ConfigError> {
-    let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("durable")?;
+    let block = ConfigBlock::root(config, DurableSettings::REFERENCE)?.block("durable")?;
     block.check_keys(&[])?;
     Ok(block)
 }
 
 impl DurableSettings {
+    /// The keys and their defaults.
+    pub const REFERENCE: &str = include_str!("reference.conf");
+
     /// Reads and checks the settings.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         let block = block(config)?;

@@ -106,8 +106,10 @@ impl ValueCodec {
     }
 }
 
-fn from_cbor<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, String> {
-    match ciborium::from_reader(&mut bytes) {
+pub(crate) fn from_cbor<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, String> {
+    // A string that a type reads with `deserialize_str` must fit in this buffer.
+    let mut buffer = vec![0; bytes.len()];
+    match ciborium::de::from_reader_with_buffer(&mut bytes, &mut buffer) {
         Ok(NoUnknownFields(value)) if bytes.is_empty() => Ok(value),
         Ok(_) => Err(format!("{} bytes are left over", bytes.len())),
         Err(ciborium::de::Error::Semantic(_, text)) => Err(text),

@@ -57,5 +57,9 @@ mod simulator {}
 mod topics {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+mod tutorial {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/upgrades.md")]
 mod upgrades {}

@@ -1,10 +1,13 @@
 //! Compares every public item, with its signature and its auto traits, with `public-api.txt`.
 
+#![cfg(unix)]
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Command;
+
+use integration_tests::nested_cargo;
 
 const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/public-api.txt");
 /// A wrapper that unlocks rustdoc's unstable JSON output. Setting `RUSTC_BOOTSTRAP` for cargo as
@@ -51,15 +54,8 @@ fn public_items() -> BTreeSet<String> {
     let rustdoc = scratch.join("rustdoc-json");
     fs::write(&rustdoc, RUSTDOC).unwrap();
     fs::set_permissions(&rustdoc, fs::Permissions::from_mode(0o755)).unwrap();
-    let mut cargo = Command::new(env!("CARGO"));
+    let mut cargo = nested_cargo();
     cargo.args(["doc", "--workspace", "--lib", "--no-deps", "--locked"]).env("RUSTDOC", rustdoc);
-    // Build scripts watch these variables, so inheriting them would rebuild ring and its users.
-    for (name, _) in std::env::vars_os() {
-        let is_ours = |prefix: &str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
-        if is_ours("CARGO_PKG_") || is_ours("CARGO_MANIFEST_") {
-            cargo.env_remove(name);
-        }
-    }
     // Flags that differ from those of an ordinary `cargo doc` make cargo run rustdoc again.
     assert!(cargo.env("RUSTDOCFLAGS", "--cfg public_api").status().unwrap().success());
 

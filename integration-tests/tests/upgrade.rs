@@ -1,6 +1,8 @@
 //! A rolling upgrade from release 1 to this build, with real processes. It runs only on demand:
 //! see `docs/contributing.md`.
 
+#![cfg(unix)]
+
 #[expect(dead_code, reason = "the tests in `processes` use the rest")]
 #[path = "processes/process.rs"]
 mod process;

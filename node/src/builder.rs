@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use airside_cluster::{Cluster, ClusterSettings, Kinds, KvStore, RemoteKind};
-use airside_core::{Actor, ActorSystem, Config, Extensions, Props, RemoteMessage};
+use airside_core::internal::config::ConfigReport;
+use airside_core::{Actor, ActorSystem, Config, ConfigError, Extensions, Props, RemoteMessage};
 use airside_remote::{OsPlatform, Platform};
 
+use crate::config_check::{check_config, node_warnings};
 #[cfg(feature = "durable")]
 use crate::durable::NodeStore;
 use crate::error::StartError;
@@ -89,9 +91,18 @@ impl NodeBuilder {
         Ok(node)
     }
 
+    /// Checks the whole config, and logs the warnings that the actor system does not log.
+    pub(crate) fn checked_settings(&self) -> Result<ClusterSettings, ConfigError> {
+        let (_, settings) = check_config(&self.config, &self.extensions, ConfigReport::at_start)?;
+        for warning in node_warnings(&self.config, &settings)? {
+            tracing::warn!("{warning}");
+        }
+        Ok(settings)
+    }
+
     /// Starts the node, which reports that it is not ready until `Node::set_ready` is called.
     pub(crate) async fn start_unready(self) -> Result<Node, StartError> {
-        let settings = ClusterSettings::read(&self.config)?;
+        let settings = self.checked_settings()?;
         let listener = HttpListener::bind(HttpSettings::read(&self.config)?).await?;
         #[cfg(feature = "durable")]
         let store = NodeStore::open(&self.config, &settings).await?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::node::Node;
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct CounterRequest {
     add: i64,
 }

@@ -10,7 +10,7 @@ const MAX_SLEEP_MS: u64 = 600_000;
 
 /// Asks a routee to send `text` back after `sleep_ms` milliseconds.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct EchoRequest {
     pub(crate) text: String,
     pub(crate) sleep_ms: u64,

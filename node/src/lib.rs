@@ -5,26 +5,14 @@
 //!
 //! ```
 //! use std::time::Duration;
-//! use airside::{
-//!     Actor, ActorRef, Config, Context, Failure, Node, Props, RemoteMessage, ReplyTo, Router,
-//! };
-//!
-//! #[derive(serde::Serialize, serde::Deserialize)]
-//! struct Square(u64, ReplyTo<u64>);
-//!
-//! impl RemoteMessage for Square {
-//!     const NAME: &'static str = "math.square";
-//! }
+//! use airside::{Actor, ActorRef, Config, Failure, Node, Props, Router, messages};
 //!
 //! struct Worker;
 //!
+//! #[messages(remote)]
 //! impl Actor for Worker {
-//!     type Message = Square;
-//!
-//!     async fn handle(&mut self, message: Square, _: &mut Context<Self>) -> Result<(), Failure> {
-//!         let Square(n, reply) = message;
-//!         reply.send(n * n);
-//!         Ok(())
+//!     fn square(&self, number: u64) -> u64 {
+//!         number * number
 //!     }
 //! }
 //!
@@ -33,18 +21,17 @@
 //!     let config = Config::from_env().with("airside.remote.bind", "127.0.0.1:0");
 //!     let node = Node::builder(config).kind("worker", Props::new(|| Worker)).start().await?;
 //!     let router = Router::round_robin(4);
-//!     let workers: ActorRef<Square> = node.spawn_kind("workers", "worker", router)?;
+//!     let workers: ActorRef<WorkerMessage> = node.spawn_kind("workers", "worker", router)?;
 //!
-//!     let timeout = Duration::from_secs(5);
-//!     workers.routees_ready(4, timeout).await?;
-//!     assert_eq!(workers.ask(|reply| Square(7, reply), timeout).await?, 49);
+//!     workers.routees_ready(4, Duration::from_secs(5)).await?;
+//!     assert_eq!(workers.square(7).await?, 49);
 //!     node.leave().await?;
 //!     Ok(())
 //! }
 //! ```
 //!
-//! Start with [`Actor`] and [`ActorRef`], then [`Router`] and [`Node`]. [`App`] gives a binary of
-//! your own the `airside` command line.
+//! Start with [`Actor`], [`messages`] and [`ActorRef`], then [`Router`] and [`Node`]. [`App`] gives a
+//! binary of your own the `airside` command line.
 //!
 //! | Feature | What it adds |
 //! |---|---|
@@ -58,6 +45,7 @@
 mod account;
 mod builder;
 mod cli;
+mod config_check;
 #[cfg(feature = "entities")]
 mod counter;
 #[cfg(feature = "durable")]
@@ -82,18 +70,27 @@ pub use airside_cluster::{
 #[cfg(feature = "entities")]
 pub use airside_cluster::{Entities, Entity, EntityProps};
 pub use airside_core::{
-    Actor, ActorInfo, ActorRef, ActorSystem, AskError, Codec, Config, ConfigError, Context,
-    DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, FnActor, Group,
-    KeepAlive, Mailbox, Missed, ParseTraceContextError, Pick, Props, RemoteMessage, ReplyTo,
+    Actor, ActorInfo, ActorRef, ActorSystem, AskError, Call, CallError, Codec, Config, ConfigError,
+    Context, DeadLetter, Dispatcher, ErrorKind, Events, Executor, Extensions, Failure, FnActor,
+    Group, KeepAlive, Mailbox, Missed, ParseTraceContextError, Pick, Props, RemoteMessage, ReplyTo,
     Resizer, Routees, Router, Rule, SendError, ServiceKey, Shutdown, SpawnError, SpawnErrorKind,
     Spread, StashFull, StopReason, Stopping, Strategy, Supervision, Terminated, Ticket,
-    TraceContext, Turn, TurnHooks,
+    TraceContext, Turn, TurnHooks, bail,
 };
 #[cfg(feature = "durable")]
 pub use airside_durable::{
     Durable, DurableContext, DurableEntities, DurableProps, DurableSingleton, Projection,
     ProjectionRef, State, Stored, StoredEvent,
 };
+/// ```
+/// # use airside::{RemoteMessage, ReplyTo};
+/// #[derive(serde::Serialize, serde::Deserialize, RemoteMessage)]
+/// #[message(name = "images.resize", codec = Cbor)]
+/// struct Resize { image: String, reply: ReplyTo<u64> }
+/// ```
+pub use airside_macros::RemoteMessage;
+#[doc = include_str!("messages.md")]
+pub use airside_macros::messages;
 pub use builder::NodeBuilder;
 pub use cli::App;
 pub use error::{LeaveError, StartError};

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use airside_core::internal::config::split_list;
 use serde::{Deserialize, Serialize};
 
 /// The longest host name, as in DNS.
@@ -21,6 +22,12 @@ pub struct Address(Arc<str>);
 pub struct InvalidAddress(String);
 
 impl Address {
+    /// Parses a list in any of its spellings. Spaces and semicolons separate addresses too.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, InvalidAddress> {
+        let text = text.replace([' ', '\t', ';'], ",");
+        split_list(text.trim_matches(',')).into_iter().map(str::parse).collect()
+    }
+
     /// Returns the address as `HOST:PORT`.
     pub fn as_str(&self) -> &str {
         &self.0

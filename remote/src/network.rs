@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use crate::address::{Address, NodeId};
 use crate::channel::ChannelEvent;
 use crate::connect::{
-    HandshakeError, LocalNode, OutgoingHandshake, Transport, TransportEvent, accept_all, open_link,
+    HandshakeError, LocalNode, Transport, TransportEvent, accept_all, check_own_address, open_link,
 };
 use crate::frame::FrameHeader;
 use crate::inbound::Exports;
@@ -27,7 +27,7 @@ use crate::link::{LinkRegistry, RemoteActor};
 use crate::listen::{BoundSocket, ListenError, listen};
 use crate::platform::{Platform, sockets_of};
 use crate::quic;
-use crate::security::TlsConfig;
+use crate::security::{Credentials, TlsConfig, follow_renewals};
 use crate::settings::RemoteSettings;
 use crate::warn_limiter::WarnLimiter;
 
@@ -111,6 +111,7 @@ impl Network {
         });
         let network =
             Arc::new(Self { transport: transport.clone(), entity_ref_resolver: OnceLock::new() });
+        start_checks(&transport);
         task_spawner.spawn(accept_all(endpoint, transport, network.clone()));
         Ok((network, NetworkEvents { membership, channels }))
     }
@@ -143,14 +144,7 @@ impl Network {
 
     /// Asks which node is at `socket`, which `host` resolved to. The answer may be this node.
     pub async fn identify(&self, socket: SocketAddr, host: &str) -> Result<NodeId, HandshakeError> {
-        let asking = async {
-            let handshake =
-                OutgoingHandshake::new(&self.transport.endpoint()?, socket, host).await?;
-            Ok(handshake.say_hello(&self.transport.local, None).await?.peer.node)
-        };
-        timeout(self.transport.settings.connect_timeout, asking)
-            .await
-            .unwrap_or(Err(HandshakeError::NoAnswer))
+        self.transport.identify(socket, host).await
     }
 
     /// Starts to connect to `peer`, even if the link to it was lost.
@@ -269,6 +263,26 @@ impl Network {
     /// Waits until the network has been closed or abandoned.
     pub async fn closed(&self) {
         self.transport.is_closed.until(|is_closed| is_closed.then_some(())).await;
+    }
+}
+
+/// Starts the tasks that check the advertised address and the certificates, if the node has such.
+fn start_checks(transport: &Arc<Transport>) {
+    if transport.local.id().address != transport.bound.into()
+        && transport.settings.advertise.is_some()
+    {
+        transport.task_spawner.spawn(check_own_address(transport.clone()));
+    }
+    if let Credentials::Certificates { files, read } = transport.settings.credentials.clone() {
+        let node = transport.clone();
+        transport.task_spawner.spawn(async move {
+            let install = |tls| node.endpoint()?.set_tls(tls);
+            tokio::select! {
+                biased;
+                () = node.is_closed.until(|is_closed| is_closed.then_some(())) => {}
+                () = follow_renewals(&*node.platform, files, read, &node.local.id().address, install) => {}
+            }
+        });
     }
 }
 

@@ -23,9 +23,12 @@ pub struct RemoteSettings {
 }
 
 impl RemoteSettings {
+    /// The keys and their defaults.
+    pub const REFERENCE: &str = include_str!("reference.conf");
+
     /// Reads and validates the settings, and the files that they name.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("remote")?;
+        let block = ConfigBlock::root(config, Self::REFERENCE)?.block("remote")?;
         block.check_keys(&[])?;
         let address = |key, text: String| {
             text.trim().parse::<Address>().map_err(|error| block.error(key, error))
@@ -45,6 +48,12 @@ impl RemoteSettings {
             give_up_after: block.period("give-up-after")?,
             busy_poll: block.duration("busy-poll")?,
         })
+    }
+
+    /// Returns a warning if the node's certificate is not valid yet, or expires soon.
+    pub fn certificate_warning(&self) -> Option<String> {
+        let Credentials::Certificates { read, .. } = &self.credentials else { return None };
+        read.date_warning()
     }
 
     /// Returns whether a cluster secret or a certificate is set. A node that has neither may listen

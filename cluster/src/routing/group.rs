@@ -2,7 +2,7 @@
 //! publishes the actors that it finds as the routees. A member that has no actor at a path answers
 //! when it gets one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use airside_core::internal::routing::{RouteePublisher, RouteeSource, RouterCommand};
@@ -104,6 +104,18 @@ impl<M: RemoteMessage> ClusterGroupActor<M> {
         }
     }
 
+    /// Names the first path at which no member has an actor.
+    fn shortfall(&self) -> Option<String> {
+        let found = self.slots.iter().filter(|(_, slot)| slot.is_usable && slot.routee.is_some());
+        let found: BTreeSet<_> = found.map(|(key, _)| key.path_index).collect();
+        let missing = self.paths.iter().enumerate().find(|(index, _)| !found.contains(index))?.1;
+        let members = self.publisher.config().describe_members();
+        Some(format!(
+            "no reachable {members} has exposed an actor at {missing:?} that takes {:?}",
+            M::NAME
+        ))
+    }
+
     fn set_routee(&mut self, key: RouteeKey, routee: Option<ActorRef<M>>, ctx: &mut Context<Self>) {
         let Some(slot) = self.slots.get_mut(&key) else { return };
         if let Some(routee) = &routee {
@@ -140,6 +152,7 @@ impl<M: RemoteMessage> Actor for ClusterGroupActor<M> {
             GroupEvent::Command(RouterCommand::Review) => {}
         }
         self.search(ctx);
+        self.publisher.set_shortfall(self.shortfall());
         let usable = self.slots.values().filter(|slot| slot.is_usable);
         self.publisher.publish(usable.filter_map(|slot| slot.routee.clone()).collect());
         Ok(())

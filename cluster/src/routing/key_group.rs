@@ -86,7 +86,12 @@ impl<M: RemoteMessage> KeyGroupActor<M> {
 
     fn publish(&self) {
         let usable = self.registered.iter().filter(|(id, _)| self.usable.contains(&id.node));
-        self.publisher.publish(usable.map(|(_, actor)| actor.clone()).collect());
+        let routees: Vec<_> = usable.map(|(_, actor)| actor.clone()).collect();
+        self.publisher.set_shortfall(routees.is_empty().then(|| {
+            let members = self.publisher.config().describe_members();
+            format!("no reachable {members} has registered an actor under the group's key")
+        }));
+        self.publisher.publish(routees);
     }
 
     fn pipe_change(mut changes: Box<Changes<RegisteredActor<M>>>, ctx: &mut Context<Self>) {

@@ -62,6 +62,8 @@ pub(super) struct ClusterPoolActor<M: RemoteMessage> {
     owner: Option<ActorRef<()>>,
     last_slot: u64,
     last_request: u64,
+    /// Why a routee last failed to start.
+    start_failure: Option<String>,
 }
 
 impl<M: RemoteMessage> ClusterPoolActor<M> {
@@ -79,6 +81,7 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
             owner: None,
             last_slot: 0,
             last_request: 0,
+            start_failure: None,
         }
     }
 
@@ -163,6 +166,8 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
                     if routees.failures == 0 && !has_failed && routees.capacity > 0 {
                         tracing::warn!(pool, %member, why, "a routee could not be started");
                     }
+                    self.start_failure =
+                        Some(format!("a routee could not start on {member}: {why}"));
                     routees.slots.remove(&number);
                     has_failed = true;
                 }
@@ -229,11 +234,31 @@ impl<M: RemoteMessage> ClusterPoolActor<M> {
         self.nodes.values().filter(|routees| routees.is_answering)
     }
 
+    /// Returns why the pool cannot reach its size, if there is a lasting reason.
+    fn shortfall(&self) -> Option<String> {
+        let room = self.answering().map(|routees| routees.capacity).fold(0, usize::saturating_add);
+        let kind = &self.kind;
+        if room == 0 {
+            let members = self.publisher.config().describe_members();
+            Some(format!(
+                "no reachable {members} runs the kind {kind:?} with the messages {:?}",
+                M::NAME
+            ))
+        } else if room < self.size {
+            Some(format!("the reachable members that run {kind:?} have room for {room}"))
+        } else {
+            self.start_failure
+                .clone()
+                .filter(|_| self.answering().any(|routees| routees.failures > 0))
+        }
+    }
+
     fn reconcile(&mut self, ctx: &mut Context<Self>) {
         let to_stop = self.rebalance();
         // Publish first, so that senders no longer pick a routee by the time it is told to stop.
         let live = self.answering().flat_map(NodeRoutees::live);
         let live = live.map(|(_, routee)| routee.clone()).collect();
+        self.publisher.set_shortfall(self.shortfall());
         self.publisher.publish(live);
         for routee in &to_stop {
             actor_handle(routee).stop(Spawner::of(ctx).routee_stop_mode());

@@ -64,6 +64,14 @@ pub(super) fn read_once(rest: &[u8]) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(len.into())
 }
 
+/// Checks that a header which can be read is written as the same bytes.
+#[cfg(feature = "fuzzing")]
+pub(crate) fn fuzz_header(body: &[u8]) {
+    let Some((op, id, rest)) = read(body) else { return };
+    assert!(write(op, id).is_none_or(|header| [&header, rest].concat() == body));
+    read_once(rest);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -52,6 +52,8 @@ mod store_agreement;
 mod waiting;
 
 pub use entities::{DurableHosting, Sharding};
+#[cfg(feature = "fuzzing")]
+pub(crate) use entity_header::fuzz_header;
 pub use entity_header::{MAX_ID, SHARDS, SINGLETON_ID, shard_of};
 pub use entity_message::EntityMessage;
 pub use entity_ref::{Entities, once_ref};

@@ -53,6 +53,19 @@ impl<A: Actor> EntityProps<A> {
         }))
     }
 
+    /// Does the same as [`new`](Self::new), and gives `factory` a clone of `handles` each time, such
+    /// as a connection pool or a tuple of refs.
+    pub fn new_with<H, F>(
+        handles: H,
+        factory: impl Fn(Entity, H) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        H: Clone + Send + Sync + 'static,
+        F: Future<Output = Result<A, Failure>> + Send + 'static,
+    {
+        Self::new(move |entity| factory(entity, handles.clone()))
+    }
+
     /// Does the same as [`Props::with_dispatcher`].
     #[must_use]
     pub fn with_dispatcher(self, name: impl Into<String>) -> Self {

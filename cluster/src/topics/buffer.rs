@@ -165,7 +165,8 @@ impl<T> Buffer<T> {
         trace: Option<TraceParent>,
     ) -> Wakeups<T> {
         debug_assert!(!messages.is_empty());
-        let bytes = encoded_size + messages.capacity() * size_of::<T>();
+        let trace_size = trace.as_ref().map_or(0, TraceParent::size);
+        let bytes = encoded_size + messages.capacity() * size_of::<T>() + trace_size;
         self.push_entry(Ok(Arc::new(Batch { messages, trace: trace.map(Box::new) })), bytes)
     }
 

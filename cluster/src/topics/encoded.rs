@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use airside_core::internal::delivery::DeliveryError;
 use airside_core::internal::trace::{TraceParent, current_parent};
-use airside_core::internal::wire::{RefResolver, SerializedMessage, decode, encode};
+use airside_core::internal::wire::{
+    RefResolver, SerializedMessage, decode, encode, encode_message,
+};
 use airside_core::{Codec, RemoteMessage};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -28,7 +31,15 @@ impl EncodedValue {
         limit: usize,
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<Self, TopicError> {
-        let serialized = encode(value, codec, &[], resolver)
+        Self::checked::<T>(encode(value, codec, &[], resolver), limit)
+    }
+
+    /// Accepts an encoded `T` if it holds no `ReplyTo`, and takes at most `limit` bytes.
+    fn checked<T>(
+        serialized: Result<SerializedMessage, DeliveryError>,
+        limit: usize,
+    ) -> Result<Self, TopicError> {
+        let serialized = serialized
             .map_err(|error| TopicError::new(TopicErrorKind::Encode, error.to_string()))?;
         let type_name = std::any::type_name::<T>();
         if !serialized.reply_channels.is_empty() {
@@ -40,7 +51,11 @@ impl EncodedValue {
             let why = format!("{type_name} takes {size} bytes, and the limit is {limit}");
             return Err(TopicError::new(TopicErrorKind::TooLarge, why));
         }
-        Ok(Self { codec, schema_hash: serialized.schema_hash, body: serialized.body })
+        Ok(Self {
+            codec: serialized.codec,
+            schema_hash: serialized.schema_hash,
+            body: serialized.body,
+        })
     }
 
     pub(super) fn borrowed(&self) -> EncodedValue<&[u8]> {
@@ -109,7 +124,8 @@ impl Publication {
         resolver: &Arc<dyn RefResolver>,
     ) -> Result<Self, TopicError> {
         topic.check()?;
-        let message = EncodedValue::new(message, M::CODEC, MAX_MESSAGE, resolver)?;
+        let message =
+            EncodedValue::checked::<M>(encode_message(message, &[], resolver), MAX_MESSAGE)?;
         Ok(Self { topic, message_type: M::NAME, message, trace: current_parent() })
     }
 }

@@ -60,3 +60,5 @@ pub use presence::{Presence, PresenceGuard, Present};
 pub use pubsub::{PubSub, TopicStats};
 pub(crate) use settings::TopicSettings;
 pub use topic::{Subscription, Topic};
+#[cfg(feature = "fuzzing")]
+pub(crate) use wire::fuzz_records;

@@ -23,6 +23,8 @@ const ALONE_AFTER: Duration = Duration::from_secs(10);
 /// The peers that have channels, which leaves out the nodes of release 1.
 pub(super) struct Peers {
     peers: BTreeMap<NodeId, Peer>,
+    /// The other members. A member may be known before its channel opens.
+    members: BTreeSet<NodeId>,
     started_at: Instant,
     has_other_seeds: bool,
     /// When this node first had another member.
@@ -99,6 +101,7 @@ impl Peers {
     pub(super) fn new(has_other_seeds: bool, now: Instant) -> Self {
         Self {
             peers: BTreeMap::new(),
+            members: BTreeSet::new(),
             started_at: now,
             has_other_seeds,
             first_contact: None,
@@ -117,6 +120,7 @@ impl Peers {
     pub(super) fn handle_opened(&mut self, node: &NodeId) {
         let peer = self.peers.entry(node.clone()).or_default();
         peer.connection = Some(PeerConnection::default());
+        peer.is_member = self.members.contains(node);
         peer.is_silent = false;
     }
 
@@ -145,6 +149,7 @@ impl Peers {
         if !members.is_empty() {
             self.first_contact.get_or_insert(now);
         }
+        self.members = members.keys().cloned().collect();
         let mut changed = Vec::new();
         for (node, peer) in &mut self.peers {
             peer.is_member = members.contains_key(node);

@@ -164,3 +164,20 @@ impl RecordReader {
         }
     }
 }
+
+/// Checks that `bytes` give the same records in chunks as they give at once, and parses each.
+#[cfg(feature = "fuzzing")]
+pub(crate) fn fuzz_records(bytes: &[u8], chunk_size: usize) {
+    let [in_chunks, at_once] = [chunk_size, usize::MAX].map(|size| {
+        let (mut reader, mut all) = (RecordReader::default(), Vec::new());
+        for chunk in bytes.chunks(size) {
+            reader.read(chunk, |records| all.extend(records.iter().map(|record| record.to_vec())));
+        }
+        all
+    });
+    assert_eq!(in_chunks, at_once);
+    for record in at_once.iter().map(Vec::as_slice).chain([bytes]) {
+        assert_eq!(parse_publication(record), parse_record(record));
+        let _ = parse_record::<AnnouncementHeader<'_>>(record);
+    }
+}

@@ -36,8 +36,8 @@ type AsyncFactory<A> =
 
 /// The options of [`Props`]. They are allocated when the first option is set.
 pub(crate) struct PropsOptions<M> {
-    pub(super) dispatcher: Option<String>,
-    pub(super) mailbox: Option<String>,
+    pub(crate) dispatcher: Option<String>,
+    pub(crate) mailbox: Option<String>,
     pub(super) capacity: Option<usize>,
     pub(super) priority: Option<PriorityFn<M>>,
     supervision: Supervision,

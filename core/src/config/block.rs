@@ -6,16 +6,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use config::{Value, ValueKind};
-use serde::de::DeserializeOwned;
 
-use super::hocon_source::with_units;
-use super::layers::{ConfigTable, ROOT, ROOT_NAMES, parse_text};
+use super::hocon_source::{DEFAULTS, parse_defaults, with_units};
+use super::lists::items_of;
+use super::table::{ConfigTable, ROOT, ROOT_NAMES};
 use super::{Config, ConfigError};
 
-/// The file name in the origin of a default value.
-const DEFAULTS: &str = "(default)";
 /// The longest duration that a setting may have.
-const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+pub(crate) const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The keys that the user wrote at one path, with fallback blocks that supply the missing keys.
 ///
@@ -25,14 +23,18 @@ const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Clone, Default)]
 pub struct ConfigBlock {
     path: String,
+    /// The segments of `path`, which may themselves have dots.
+    segments: Vec<String>,
     /// The keys that the user wrote in this block.
-    own: ConfigTable,
+    pub(super) own: ConfigTable,
+    /// Those of them that are written under `airside`, and not only under `akka` or `pekko`.
+    native: ConfigTable,
     /// The tables that supply missing keys. An earlier table wins over a later one.
-    fallbacks: Vec<ConfigTable>,
+    pub(super) fallbacks: Vec<ConfigTable>,
 }
 
 /// Returns a copy of the table at `key`, or an empty table if there is none.
-fn table_at(table: &ConfigTable, key: &str) -> ConfigTable {
+pub(super) fn table_at(table: &ConfigTable, key: &str) -> ConfigTable {
     match table.get(key).map(|value| &value.kind) {
         Some(ValueKind::Table(table)) => table.clone(),
         _ => ConfigTable::new(),
@@ -53,13 +55,9 @@ fn origin_of(value: &Value) -> Option<&str> {
 }
 
 impl ConfigBlock {
-    pub(super) fn top(own: ConfigTable) -> Self {
-        Self { own, ..Self::default() }
-    }
-
     /// Returns the `airside` block of `config`, with defaults from the HOCON text `reference`.
     pub fn root(config: &Config, reference: &str) -> Result<Self, ConfigError> {
-        let top = Self { fallbacks: vec![parse_text(DEFAULTS, reference)?], ..config.top() };
+        let top = Self { fallbacks: vec![parse_defaults(reference)?], ..config.top() };
         top.block(ROOT)
     }
 
@@ -78,7 +76,22 @@ impl ConfigBlock {
             return Err(self.error(key, "must be a block in { }"));
         }
         let fallbacks = self.fallbacks.iter().map(|table| table_at(table, key)).collect();
-        Ok(Self { path: self.path_of(key), own: table_at(&self.own, key), fallbacks })
+        Ok(Self {
+            path: self.path_of(key),
+            segments: self.segments_of(key),
+            own: table_at(&self.own, key),
+            native: table_at(&self.native, key),
+            fallbacks,
+        })
+    }
+
+    fn segments_of(&self, key: &str) -> Vec<String> {
+        [&self.segments[..], &[key.to_owned()]].concat()
+    }
+
+    /// Returns whether the user wrote `key` only under `akka` or `pekko`.
+    pub(super) fn is_from_akka(&self, key: &str) -> bool {
+        self.segments.first().is_some_and(|root| root == ROOT) && !self.native.contains_key(key)
     }
 
     /// Returns this block, with its missing keys taken from `fallback`.
@@ -106,6 +119,7 @@ impl ConfigBlock {
     /// Returns the keys that the user wrote in this block, sorted.
     pub(crate) fn keys(&self) -> Vec<&str> {
         let mut keys: Vec<_> = self.own.keys().map(String::as_str).collect();
+        keys.retain(|key| self.has(key));
         keys.sort_unstable();
         keys
     }
@@ -136,7 +150,11 @@ impl ConfigBlock {
         let written = self.value(key).filter(|_| self.is_written(key)).and_then(origin_of);
         let origin = written.or_else(|| self.own.values().filter_map(origin_of).min());
         let origin = origin.unwrap_or("config");
-        ConfigError::new(origin, format_args!("{}: {problem}", self.path_of(key).escape_debug()))
+        let path = self.path_of(key);
+        let mut error =
+            ConfigError::new(origin, format_args!("{}: {problem}", path.escape_debug()));
+        error.mistakes[0].key = self.has(key).then(|| self.segments_of(key));
+        error
     }
 
     /// Returns the text at `key`.
@@ -218,74 +236,19 @@ impl ConfigBlock {
         })
     }
 
-    /// Returns the list at `key`. A single value, such as an environment variable, is split at
-    /// commas.
+    /// Returns the list at `key`. A single value, such as an environment variable, is
+    /// [split](super::split_list).
     pub fn list(&self, key: &str) -> Result<Vec<String>, ConfigError> {
-        if let Some(ValueKind::Array(items)) = self.value(key).map(|value| &value.kind) {
-            let texts: Result<_, _> = items.iter().map(|item| item.clone().into_string()).collect();
-            return texts.map_err(|_| self.error(key, "must be a list of single values"));
-        }
-        let text = self.text(key).map_err(|_| self.error(key, "must be a list in [ ]"))?;
-        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-        Ok(items.map(str::to_owned).collect())
-    }
-
-    /// Returns an error if this block has a key that is neither in the defaults nor in `extra`.
-    pub fn check_keys(&self, extra: &[&str]) -> Result<(), ConfigError> {
-        let defaults = self.fallbacks.last().into_iter().flat_map(ConfigTable::keys);
-        let mut known: Vec<_> = defaults.map(String::as_str).chain(extra.iter().copied()).collect();
-        // Sorting makes the hint the same in every run when two keys are equally near.
-        known.sort_unstable();
-        let Some(key) = self.keys().into_iter().find(|key| !known.contains(key)) else {
-            return Ok(());
-        };
-        let nearest = known.iter().min_by_key(|known| strsim::damerau_levenshtein(known, key));
-        let hint = nearest.map(|nearest| format!("; the nearest known key is {nearest:?}"));
-        Err(self.error(key, format_args!("unknown key{}", hint.unwrap_or_default())))
-    }
-
-    /// Adds a warning for each of `keys` that the user wrote, to say `why` it has no effect.
-    pub(crate) fn warn_ignored(&self, keys: &[&str], why: &str, warnings: &mut Vec<String>) {
-        for key in keys.iter().filter(|key| self.has(key)) {
-            warnings.push(self.error(key, format_args!("ignored, because {why}")).to_string());
-        }
-    }
-
-    /// Returns warnings about top-level blocks that are not read, but look as if they were meant
-    /// for Airside.
-    pub(crate) fn unread_root_warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for key in self.keys().into_iter().filter(|key| *key != ROOT) {
-            let inner = table_at(&self.own, key);
-            let problem = if ROOT_NAMES.iter().any(|root| inner.contains_key(*root)) {
-                "this block is read only when it is chosen as the section"
-            } else if ["fork-join-executor", "thread-pool-executor"].contains(&key) {
-                "not read; it belongs inside a dispatcher's block"
-            } else if strsim::damerau_levenshtein(&key.to_lowercase(), ROOT) <= 2 {
-                "not read; the root is called \"airside\""
-            } else {
-                continue;
-            };
-            warnings.push(self.error(key, problem).to_string());
-        }
-        warnings
+        let items = self.value(key).and_then(items_of);
+        let items = items.ok_or_else(|| self.error(key, "must be a list in [ ]"))?;
+        let texts: Result<_, _> = items.into_iter().map(Value::into_string).collect();
+        texts.map_err(|_| self.error(key, "must be a list of single values"))
     }
 }
 
 impl Config {
-    /// Returns the value at the dotted `path`, or `None` if it is not set. This is meant for a
-    /// program's own settings: Airside's defaults are not included.
-    ///
-    /// # Errors
-    /// Fails if the value cannot be read as a `T`.
-    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ConfigError> {
-        let Some((block, key)) = self.top().parent_of(path) else { return Ok(None) };
-        let Some(value) = block.value(key) else { return Ok(None) };
-        value.clone().try_deserialize().map(Some).map_err(|error| block.error(key, error))
-    }
-
     /// Returns the top level of the config, with all layers merged.
     pub(crate) fn top(&self) -> ConfigBlock {
-        ConfigBlock::top(self.merged())
+        ConfigBlock { own: self.merged(), native: self.native(), ..ConfigBlock::default() }
     }
 }

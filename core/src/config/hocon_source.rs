@@ -1,37 +1,63 @@
 //! Parsing HOCON into the value tree of the `config` crate.
 
+use std::collections::BTreeSet;
+
 use config::{Map, Value, ValueKind};
-use hocon::{HoconError, HoconValue, ParseOptions};
+use hocon::{HoconError, HoconValue, ParseOptions, ResolveOptions, ScalarType, ScalarValue};
 
 use super::ConfigError;
-use super::syntax_check::{Origins, SourceFile, SyntaxCheck};
+use super::lists::items_of;
+use super::predefined::{REFERENCE, copy_of_default, system_property};
+use super::syntax_check::{KeyUse, Origins, SourceFile, SyntaxCheck};
+use super::table::{ConfigTable, ROOT, ROOT_NAMES, find_under_any_root, merge, nest, remove};
+
+/// The file name in the origin of a default value.
+pub(super) const DEFAULTS: &str = "(default)";
 
 /// The stack size of the parser thread. The parser recurses once for each link in a chain of
 /// substitutions.
 const PARSER_STACK: usize = 64 << 20;
 
-/// Parses and resolves `file`. Scalars stay text, so that `007` is not read as `7`.
-pub(super) fn parse(file: SourceFile<'_>) -> Result<Map<String, Value>, ConfigError> {
+pub(super) struct ParsedFile {
+    pub(super) table: ConfigTable,
+    /// The dotted names that the substitutions refer to.
+    pub(super) substituted: BTreeSet<String>,
+    pub(super) warnings: Vec<String>,
+}
+
+/// Parses the text of a `reference.conf`.
+pub(super) fn parse_defaults(text: &str) -> Result<ConfigTable, ConfigError> {
+    Ok(parse(SourceFile::of_text(DEFAULTS, text), &ConfigTable::new())?.table)
+}
+
+/// Parses and resolves `file`. Its substitutions can also use the values in `earlier`.
+pub(super) fn parse(
+    file: SourceFile<'_>,
+    earlier: &ConfigTable,
+) -> Result<ParsedFile, ConfigError> {
     // Only substitutions need the large stack. `+=` is one, and an included file may have some.
     let may_substitute = ["$", "+=", "include"].iter().any(|marker| file.text.contains(marker));
     if !may_substitute {
-        return parse_on_this_thread(file);
+        return parse_on_this_thread(file, earlier);
     }
     std::thread::scope(|scope| {
         let parser = std::thread::Builder::new().stack_size(PARSER_STACK);
-        let parser = parser.spawn_scoped(scope, || parse_on_this_thread(file));
+        let parser = parser.spawn_scoped(scope, || parse_on_this_thread(file, earlier));
         let parser = parser.map_err(|error| ConfigError::new(file.name, error))?;
         parser.join().unwrap_or_else(|_| Err(ConfigError::new(file.name, "cannot be parsed")))
     })
 }
 
-fn parse_on_this_thread(file: SourceFile<'_>) -> Result<Map<String, Value>, ConfigError> {
+fn parse_on_this_thread(
+    file: SourceFile<'_>,
+    earlier: &ConfigTable,
+) -> Result<ParsedFile, ConfigError> {
     let mut check = SyntaxCheck::default();
     check.check(file, &[])?;
     check.expansion.check()?;
-    let options = ParseOptions::defaults().with_base_dir(file.folder.to_owned());
-    let parsed = hocon::parse_string_with_options(file.text, options)
-        .map_err(|error| to_config_error(error, file, &check))?;
+    let mut warnings = std::mem::take(&mut check.warnings);
+    let supplied = supply_outside_values(&check, earlier, &mut warnings)?;
+    let parsed = resolve(file, &supplied).map_err(|error| to_config_error(error, file, &check))?;
     let file_origin = file.name.to_owned();
     let mut table = Map::new();
     for key in parsed.keys() {
@@ -43,7 +69,79 @@ fn parse_on_this_thread(file: SourceFile<'_>) -> Result<Map<String, Value>, Conf
         let value = convert(value, &[key.to_owned()], &check.origins, &file_origin);
         table.insert(key.to_owned(), value);
     }
-    Ok(table)
+    // The supplied values were only there to be substituted.
+    for (key, _) in &supplied {
+        let mut prefixes = (1..=key.len()).map(|length| &key[..length]);
+        if let Some(unwritten) = prefixes.find(|prefix| !check.origins.contains_key(*prefix)) {
+            remove(&mut table, unwritten);
+        }
+    }
+    let substituted = check.key_uses.iter().map(|key_use| key_use.key.join(".")).collect();
+    Ok(ParsedFile { table, substituted, warnings })
+}
+
+/// Returns the values from outside the file that its substitutions need, each with its key.
+fn supply_outside_values(
+    check: &SyntaxCheck,
+    earlier: &ConfigTable,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<(Vec<String>, Value)>, ConfigError> {
+    let mut supplied = Vec::new();
+    let mut defaults = None;
+    for KeyUse { key, origin, is_optional, is_list } in &check.key_uses {
+        let name = key.join(".");
+        let value = if let Some(value) = find_under_any_root(earlier, key) {
+            // A list in a variable or a flag is one text.
+            items_of(value).filter(|_| *is_list).map_or_else(|| value.clone(), Value::from)
+        } else if check.origins.contains_key(key) {
+            continue;
+        } else if let Some(property) = system_property(&name) {
+            property.into()
+        } else if key.len() > 1 && ROOT_NAMES.contains(&key[0].as_str()) {
+            if defaults.is_none() {
+                defaults = Some(parse_defaults(REFERENCE)?);
+            }
+            match defaults.as_ref().and_then(|defaults| find_under_any_root(defaults, key)) {
+                Some(default) => copy_of_default(key, default),
+                None if *is_optional || key[0] == ROOT => continue,
+                None => {
+                    let problem = "has no counterpart in Airside, so it is read as an empty block";
+                    warnings.push(format!("{origin}: ${{{}}} {problem}", name.escape_debug()));
+                    ConfigTable::new().into()
+                }
+            }
+        } else {
+            continue;
+        };
+        supplied.push((key.clone(), value));
+    }
+    Ok(supplied)
+}
+
+fn resolve(
+    file: SourceFile<'_>,
+    supplied: &[(Vec<String>, Value)],
+) -> Result<hocon::Config, HoconError> {
+    let options = ParseOptions::defaults().with_base_dir(file.folder.to_owned());
+    if supplied.is_empty() {
+        return hocon::parse_string_with_options(file.text, options);
+    }
+    let fallback = merge(supplied.iter().map(|(key, value)| nest(key.clone(), value.clone())));
+    let fallback = fallback.iter().map(|(key, value)| (key.clone(), to_hocon(value))).collect();
+    hocon::parse_string_with_options(file.text, options.with_resolve_substitutions(false))?
+        .with_fallback(&hocon::Config::new(fallback))
+        .resolve(ResolveOptions::defaults())
+}
+
+fn to_hocon(value: &Value) -> HoconValue {
+    match &value.kind {
+        ValueKind::Table(table) => {
+            HoconValue::Object(table.iter().map(|(key, it)| (key.clone(), to_hocon(it))).collect())
+        }
+        ValueKind::Array(items) => HoconValue::Array(items.iter().map(to_hocon).collect()),
+        ValueKind::Nil => HoconValue::Scalar(ScalarValue::null()),
+        _ => HoconValue::Scalar(ScalarValue::string(value.to_string())),
+    }
 }
 
 /// Adds the file and line to an error of the parser.
@@ -73,10 +171,23 @@ fn convert(value: &HoconValue, key: &[String], origins: &Origins, parent_origin:
         HoconValue::Array(items) => {
             ValueKind::Array(items.iter().map(|item| convert(item, key, origins, origin)).collect())
         }
-        HoconValue::Scalar(scalar) if !value.is_null() => ValueKind::String(scalar.raw.clone()),
+        HoconValue::Scalar(scalar) if !value.is_null() => convert_scalar(scalar),
         _ => ValueKind::Nil,
     };
     Value::new(Some(origin), kind)
+}
+
+/// A number stays text unless it can be turned back into the same text, so that `007` is not `7`.
+fn convert_scalar(scalar: &ScalarValue) -> ValueKind {
+    let raw = &scalar.raw;
+    let typed = match scalar.value_type {
+        ScalarType::Number => {
+            raw.parse().map(ValueKind::I64).ok().or(raw.parse().map(ValueKind::Float).ok())
+        }
+        ScalarType::Boolean => raw.parse().map(ValueKind::Boolean).ok(),
+        _ => None,
+    };
+    typed.filter(|typed| typed.to_string() == *raw).unwrap_or_else(|| raw.as_str().into())
 }
 
 /// Parses `text` with one of the HOCON getters, such as the getter for durations or for sizes.
@@ -84,7 +195,7 @@ pub(super) fn with_units<T>(
     text: &str,
     getter: fn(&hocon::Config, &str) -> Result<T, hocon::ConfigError>,
 ) -> Option<T> {
-    let value = HoconValue::Scalar(hocon::ScalarValue::string(text.to_owned()));
+    let value = HoconValue::Scalar(ScalarValue::string(text.to_owned()));
     // The getters work only on a config, so this builds a config with a single key.
     let config = hocon::Config::new([("value".to_owned(), value)].into_iter().collect());
     getter(&config, "value").ok()

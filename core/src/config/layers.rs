@@ -3,19 +3,18 @@
 use std::fmt;
 use std::path::Path;
 
-use config::{Format, Map, Source, Value, ValueKind};
+use config::{Format, Value, ValueKind};
 
+use super::hocon_source::{self, ParsedFile};
 use super::syntax_check::{self, MAX_DEPTH, SourceFile};
-use super::{ConfigError, hocon_source};
+use super::table::{ConfigTable, ROOT, find_table, merge, nest, unify_root};
+use super::{ConfigError, assignment};
 
-pub(super) type ConfigTable = Map<String, Value>;
-
-pub(super) const ROOT: &str = "airside";
-/// The accepted names of the root block. If several set the same key, the later name wins.
-pub(super) const ROOT_NAMES: [&str; 3] = ["pekko", "akka", ROOT];
-const ENV_PREFIX: &str = "AIRSIDE__";
+/// The search for more mistakes ends after this many, because each one costs another reading.
+const MAX_MISTAKES: usize = 20;
+pub(super) const ENV_PREFIX: &str = "AIRSIDE__";
 /// Short names of environment variables, each with the full name that it stands for.
-const SHORT_NAMES: [(&str, &str); 4] = [
+pub(super) const SHORT_NAMES: [(&str, &str); 4] = [
     ("AIRSIDE_SECRET", "AIRSIDE__REMOTE__SECRET"),
     ("AIRSIDE_SECRET_FILE", "AIRSIDE__REMOTE__SECRET_FILE"),
     ("AIRSIDE_HTTP_TOKEN", "AIRSIDE__HTTP__TOKEN"),
@@ -39,9 +38,15 @@ const SHORT_NAMES: [(&str, &str); 4] = [
 pub struct Config {
     /// The path of the file, if the config was loaded from one.
     name: Option<String>,
-    file: ConfigTable,
+    pub(super) file: ConfigTable,
     environment: ConfigTable,
-    overrides: ConfigTable,
+    pub(super) overrides: ConfigTable,
+    /// The keys that overrides have set under `airside`, and not under `akka` or `pekko`.
+    native_overrides: ConfigTable,
+    /// The names of the environment variables that neither a layer nor a substitution has read.
+    pub(super) unread_variables: Vec<String>,
+    /// Warnings about includes and substitutions that were skipped.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// Removes the excerpt of the file from a TOML error, because the line may have a password.
@@ -57,20 +62,35 @@ impl Config {
     /// other file as HOCON.
     ///
     /// # Errors
-    /// Fails if the file, or a file that it includes, is missing, malformed, not UTF-8 or larger
-    /// than 1 MiB. Also fails if substitutions would add more than 4 MiB.
+    /// Fails if the file or a required include is missing, if a file is malformed, not UTF-8 or
+    /// larger than 1 MiB, or if substitutions would add more than 4 MiB.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let name = path.display().to_string();
         let text = syntax_check::read(path)?;
-        let file = if path.extension().is_some_and(|ext| ext.eq_ignore_ascii_case("toml")) {
+        let mut config = Self::from_env();
+        if path.extension().is_some_and(|ext| ext.eq_ignore_ascii_case("toml")) {
             let parsed = config::FileFormat::Toml.parse(Some(&name), &text);
-            parsed.map_err(|error| ConfigError::new(&name, without_excerpt(&error.to_string())))?
+            config.file = parsed
+                .map_err(|error| ConfigError::new(&name, without_excerpt(&error.to_string())))?;
         } else {
             let folder = path.parent().unwrap_or(Path::new(""));
-            hocon_source::parse(SourceFile { name: &name, text: &text, folder })?
-        };
-        Ok(Self { name: Some(name), file, ..Self::from_env() })
+            let file = SourceFile { name: &name, text: &text, folder };
+            config.file = config.read_hocon(file, &ConfigTable::new())?;
+        }
+        Ok(Self { name: Some(name), ..config })
+    }
+
+    /// Parses `file` as a layer on top of `earlier`, and keeps its warnings.
+    fn read_hocon(
+        &mut self,
+        file: SourceFile<'_>,
+        earlier: &ConfigTable,
+    ) -> Result<ConfigTable, ConfigError> {
+        let ParsedFile { table, substituted, warnings } = hocon_source::parse(file, earlier)?;
+        self.unread_variables.retain(|name| !substituted.contains(name));
+        self.warnings.extend(warnings);
+        Ok(table)
     }
 
     /// Reads HOCON from a string. The environment is used only for `${...}`.
@@ -78,7 +98,10 @@ impl Config {
     /// # Errors
     /// Fails if the text is malformed.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        Ok(Self { file: parse_text("config text", text)?, ..Self::default() })
+        let mut config = Self::default();
+        let file = SourceFile::of_text("config text", text);
+        config.file = config.read_hocon(file, &ConfigTable::new())?;
+        Ok(config)
     }
 
     /// Reads only the environment: `AIRSIDE__CLUSTER__REMOVE_AFTER` sets
@@ -86,6 +109,7 @@ impl Config {
     /// `AIRSIDE_HTTP_TOKEN` and `AIRSIDE_STORE` are read too.
     pub fn from_env() -> Self {
         let mut layers = Vec::new();
+        let mut unread_variables = Vec::new();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
             let short = SHORT_NAMES.iter().find(|(short, _)| *short == name && !value.is_empty());
@@ -95,9 +119,11 @@ impl Config {
                 let key = key.splitn(MAX_DEPTH, "__").map(|part| part.replace('_', "-"));
                 let value = Value::new(Some(&name), value.to_string_lossy().into_owned());
                 layers.push(nest(key.collect(), value));
+            } else if !value.is_empty() {
+                unread_variables.push(name);
             }
         }
-        Self { environment: merge(layers), ..Self::default() }
+        Self { environment: merge(layers), unread_variables, ..Self::default() }
     }
 
     /// Makes the block at `path` the root. The environment and the overrides still apply.
@@ -115,21 +141,26 @@ impl Config {
         }
         // An override may name a key with or without the path of the section. Both forms apply.
         let mut within = override_section.unwrap_or_default();
+        let native_overrides = merge([only_root(&within), self.native_overrides]);
         unify_root(&mut within);
         let mut outside = self.overrides;
         outside.remove(path.split('.').next().unwrap_or(path));
         let overrides = merge([within, outside]);
-        Ok(Self { file: file_section.unwrap_or_default(), overrides, ..self })
+        Ok(Self { file: file_section.unwrap_or_default(), overrides, native_overrides, ..self })
     }
 
-    /// Overrides keys with HOCON, such as `airside.cluster.roles = [worker]`.
+    /// Overrides keys with HOCON, such as `airside.cluster.roles = [worker]`. `+=` and substitutions
+    /// see the config as it is so far.
+    ///
+    /// The value of a single `KEY=VALUE` needs no quotes, even if it is a URL, an address, or a list
+    /// with commas.
     ///
     /// # Errors
     /// Fails if the text is malformed.
-    pub fn set(self, assignment: &str) -> Result<Self, ConfigError> {
-        let mut layer = parse_text("override", assignment)?;
-        unify_root(&mut layer);
-        Ok(Self { overrides: merge([self.overrides, layer]), ..self })
+    pub fn set(mut self, assignment: &str) -> Result<Self, ConfigError> {
+        let text = assignment::to_hocon(assignment);
+        let layer = self.read_hocon(SourceFile::of_text("override", &text), &self.merged())?;
+        Ok(self.with_layer(layer))
     }
 
     /// Overrides the key at the dotted `path` with `value`, which needs no quoting.
@@ -147,9 +178,13 @@ impl Config {
 
     fn with_value(self, path: &str, value: ValueKind) -> Self {
         let key = path.splitn(MAX_DEPTH, '.').map(str::to_owned).collect();
-        let mut layer = nest(key, Value::new(Some(&"override".to_owned()), value));
+        self.with_layer(nest(key, Value::new(Some(&"override".to_owned()), value)))
+    }
+
+    fn with_layer(self, mut layer: ConfigTable) -> Self {
+        let native_overrides = merge([self.native_overrides, only_root(&layer)]);
         unify_root(&mut layer);
-        Self { overrides: merge([self.overrides, layer]), ..self }
+        Self { overrides: merge([self.overrides, layer]), native_overrides, ..self }
     }
 
     /// Merges `tables` into a config. A later table wins over an earlier one.
@@ -163,6 +198,11 @@ impl Config {
         unify_root(&mut file);
         merge([file, self.environment.clone(), self.overrides.clone()])
     }
+
+    /// Returns the keys that are written under `airside` itself, in any layer.
+    pub(super) fn native(&self) -> ConfigTable {
+        merge([only_root(&self.file), self.environment.clone(), self.native_overrides.clone()])
+    }
 }
 
 /// Shows no values, since some are secrets.
@@ -172,87 +212,30 @@ impl fmt::Debug for Config {
     }
 }
 
-pub(super) fn parse_text(name: &str, text: &str) -> Result<ConfigTable, ConfigError> {
-    hocon_source::parse(SourceFile { name, text, folder: Path::new("") })
+fn only_root(table: &ConfigTable) -> ConfigTable {
+    table.get(ROOT).map(|root| (ROOT.to_owned(), root.clone())).into_iter().collect()
 }
 
-/// Returns a copy of the table at the dotted `path`.
-fn find_table(top: &ConfigTable, path: &str) -> Option<ConfigTable> {
-    let mut table = top.clone();
-    for key in path.split('.') {
-        table = table.remove(key)?.into_table().ok()?;
-    }
-    Some(table)
-}
-
-/// Wraps `value` in one table for each segment of `key`, so `[a, b]` gives `{ a { b = value } }`.
-fn nest(key: Vec<String>, mut value: Value) -> ConfigTable {
-    let origin = value.origin().map(str::to_owned);
-    for segment in key.into_iter().rev() {
-        value = Value::new(origin.as_ref(), ConfigTable::from([(segment, value)]));
-    }
-    value.into_table().unwrap_or_default()
-}
-
-/// Merges the top-level blocks `akka` and `pekko` into `airside`.
-fn unify_root(table: &mut ConfigTable) {
-    let mut roots = Vec::new();
-    for name in ROOT_NAMES {
-        if let Some(root) = table.remove(name) {
-            roots.push(ConfigTable::from([(ROOT.to_owned(), root)]));
+/// Calls `read`, which stops at the first mistake that it finds in a config. If it fails, this calls
+/// it again without the wrong keys, so that the error lists the other mistakes too.
+pub fn with_all_errors<T>(
+    config: &Config,
+    mut read: impl FnMut(&Config) -> Result<T, ConfigError>,
+) -> Result<T, ConfigError> {
+    let mut all = match read(config) {
+        Ok(value) => return Ok(value),
+        Err(error) => error,
+    };
+    let mut config = config.clone();
+    let mut latest = all.mistakes.clone();
+    while !latest.is_empty() && all.mistakes.len() < MAX_MISTAKES {
+        for key in latest.into_iter().filter_map(|mistake| mistake.key) {
+            config.overrides = merge([config.overrides, nest(key, ValueKind::Nil.into())]);
         }
+        latest = read(&config).err().map_or_else(Vec::new, |error| error.mistakes);
+        // A mistake that is in no written key may have been caused by leaving the others out.
+        latest.retain(|mistake| mistake.key.is_some() && !all.mistakes.contains(mistake));
+        all.mistakes.extend(latest.iter().cloned());
     }
-    table.extend(merge(roots));
-}
-
-/// Merges `layers`. A later layer wins over an earlier one.
-fn merge(layers: impl IntoIterator<Item = ConfigTable>) -> ConfigTable {
-    let layers: Vec<_> = layers.into_iter().collect();
-    let mut merged = merge_values(&layers).unwrap_or_default();
-    for layer in &layers {
-        restore_origins(&mut merged, layer);
-    }
-    merged
-}
-
-/// Merges `layers` with the `config` crate. Returns `None` if there are no layers.
-fn merge_values(layers: &[ConfigTable]) -> Option<ConfigTable> {
-    let mut builder = config::Config::builder();
-    for layer in layers {
-        builder = builder.add_source(ConfigLayer(layer.clone()));
-    }
-    let mut top = builder.build().ok()?.collect().ok()?;
-    top.remove(ConfigLayer::KEY)?.into_table().ok()
-}
-
-/// Copies the origins of the blocks in `layer` to `merged`. The `config` crate drops the origin of
-/// a block when it merges, and an empty block has no value whose origin could be used instead.
-fn restore_origins(merged: &mut ConfigTable, layer: &ConfigTable) {
-    for (key, written) in layer {
-        if let (Some(value), ValueKind::Table(below)) = (merged.get_mut(key), &written.kind)
-            && let ValueKind::Table(table) = &mut value.kind
-        {
-            restore_origins(table, below);
-            let origin = written.origin().map(str::to_owned);
-            *value = Value::new(origin.as_ref(), std::mem::take(table));
-        }
-    }
-}
-
-/// A layer under one fixed key, because the `config` crate reads top-level keys as paths.
-#[derive(Clone, Debug)]
-struct ConfigLayer(ConfigTable);
-
-impl ConfigLayer {
-    const KEY: &str = "layer";
-}
-
-impl Source for ConfigLayer {
-    fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
-        Box::new(self.clone())
-    }
-
-    fn collect(&self) -> Result<ConfigTable, config::ConfigError> {
-        Ok(ConfigTable::from([(Self::KEY.to_owned(), self.0.clone().into())]))
-    }
+    Err(all)
 }

@@ -1,14 +1,14 @@
 //! Rejecting bad input that the HOCON parser would accept or crash on.
 //!
 //! The parser drops the rest of a file after a stray `}`, can read a setting as part of the value
-//! before it, skips includes that it cannot find, and overflows the stack on very deep input. This
-//! check rejects such input. It also records the origin of each key, and the keys that each
-//! substitution refers to.
+//! before it, and overflows the stack on very deep input. This check rejects such input. It also
+//! records the origin of each key, the keys that each substitution refers to, and the includes that
+//! the parser skips.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use hocon::parser::{AstNode, Pos, parse_tokens};
+use hocon::parser::{AstField, AstNode, Pos, parse_tokens};
 use hocon::{ParseError, Token, TokenKind};
 
 use super::ConfigError;
@@ -27,12 +27,23 @@ pub(super) type Origins = HashMap<Vec<String>, String>;
 pub(super) struct SyntaxCheck {
     pub(super) origins: Origins,
     pub(super) expansion: ExpansionEstimate,
+    pub(super) key_uses: Vec<KeyUse>,
+    pub(super) warnings: Vec<String>,
     substitutions: Vec<SubstitutionPosition>,
     include_count: usize,
     /// The included files that are being checked, outermost first. A repeated file is a cycle.
     include_stack: Vec<PathBuf>,
     /// The key at which the current file is included.
     included_at: Vec<String>,
+}
+
+/// A key that a substitution or a `+=` reads.
+pub(super) struct KeyUse {
+    pub(super) key: Vec<String>,
+    pub(super) origin: String,
+    pub(super) is_optional: bool,
+    /// Whether the value is extended as a list.
+    pub(super) is_list: bool,
 }
 
 /// Where a substitution is written.
@@ -50,7 +61,11 @@ pub(super) struct SourceFile<'a> {
     pub(super) folder: &'a Path,
 }
 
-impl SourceFile<'_> {
+impl<'a> SourceFile<'a> {
+    pub(super) fn of_text(name: &'a str, text: &'a str) -> Self {
+        Self { name, text, folder: Path::new("") }
+    }
+
     pub(super) fn error(&self, line: usize, problem: impl std::fmt::Display) -> ConfigError {
         ConfigError::new(format_args!("{}:{line}", self.name), problem)
     }
@@ -112,24 +127,7 @@ impl SyntaxCheck {
         match node {
             AstNode::Object { fields, .. } => {
                 for field in fields {
-                    let full_key = [key, &field.key].concat();
-                    if full_key.len() > MAX_DEPTH {
-                        let problem = format!("keys may nest at most {MAX_DEPTH} deep");
-                        return Err(file.error(field.pos.line, problem));
-                    }
-                    // A dotted key such as `a.b.c` also sets the blocks `a` and `a.b`.
-                    let origin = format!("{}:{}", file.name, field.pos.line);
-                    for length in key.len() + 1..=full_key.len() {
-                        self.origins.insert(full_key[..length].to_vec(), origin.clone());
-                    }
-                    // `a += x` is short for `a = ${?a} [x]`.
-                    if field.append {
-                        self.count_substitution(file, &field.pos)?;
-                    }
-                    if !field.key.is_empty() {
-                        self.expansion.begin_setting(&full_key);
-                    }
-                    self.walk(file, &field.value, &full_key)?;
+                    self.walk_field(file, field, key)?;
                 }
             }
             AstNode::Array { items: nodes, .. } | AstNode::Concat { nodes, .. } => {
@@ -138,19 +136,29 @@ impl SyntaxCheck {
                     self.walk(file, node, key)?;
                 }
             }
-            AstNode::Substitution { segments, pos, .. } => {
+            AstNode::Substitution { segments, optional, pos, .. } => {
                 let target: Vec<_> = segments.iter().map(|segment| segment.text.clone()).collect();
-                let targets = [[&self.included_at[..], &target].concat(), target];
                 let origin = format!("{}:{}", file.name, pos.line);
+                self.key_uses.push(KeyUse {
+                    key: target.clone(),
+                    origin: origin.clone(),
+                    is_optional: *optional,
+                    is_list: false,
+                });
+                let targets = [[&self.included_at[..], &target].concat(), target];
                 self.expansion.add_substitution(key, targets, origin);
                 self.count_substitution(file, pos)?;
             }
-            AstNode::Include { path, is_file, pos, .. } => {
-                let base = if *is_file { Path::new("") } else { file.folder };
-                let found = included_files(&base.join(path));
+            AstNode::Include { path, is_file, required, pos } => {
+                let path = if *is_file { PathBuf::from(path) } else { file.folder.join(path) };
+                let found = included_files(&path);
                 if found.is_empty() {
-                    let problem = format!("the included file {:?} does not exist", base.join(path));
-                    return Err(file.error(pos.line, problem));
+                    let problem = format!("the included file {path:?} does not exist");
+                    if *required {
+                        return Err(file.error(pos.line, problem));
+                    }
+                    let warning = file.error(pos.line, format!("{problem}, so it is skipped"));
+                    self.warnings.push(warning.to_string());
                 }
                 for path in &found {
                     self.check_include(file, pos.line, path, key)?;
@@ -159,6 +167,39 @@ impl SyntaxCheck {
             AstNode::Scalar { value, .. } => self.expansion.add_text(key, value.raw.len()),
         }
         Ok(())
+    }
+
+    /// Checks and records `field`, which is written in the block at `parent`.
+    fn walk_field(
+        &mut self,
+        file: SourceFile<'_>,
+        field: &AstField,
+        parent: &[String],
+    ) -> Result<(), ConfigError> {
+        let key = [parent, &field.key].concat();
+        if key.len() > MAX_DEPTH {
+            let problem = format!("keys may nest at most {MAX_DEPTH} deep");
+            return Err(file.error(field.pos.line, problem));
+        }
+        // A dotted key such as `a.b.c` also sets the blocks `a` and `a.b`.
+        let origin = format!("{}:{}", file.name, field.pos.line);
+        for length in parent.len() + 1..=key.len() {
+            self.origins.insert(key[..length].to_vec(), origin.clone());
+        }
+        // `a += x` is short for `a = ${?a} [x]`.
+        if field.append {
+            self.count_substitution(file, &field.pos)?;
+            self.key_uses.push(KeyUse {
+                key: key.clone(),
+                origin,
+                is_optional: true,
+                is_list: true,
+            });
+        }
+        if !field.key.is_empty() {
+            self.expansion.begin_setting(&key);
+        }
+        self.walk(file, &field.value, &key)
     }
 
     fn count_substitution(&mut self, file: SourceFile<'_>, at: &Pos) -> Result<(), ConfigError> {
@@ -269,6 +310,14 @@ fn check_separators(file: SourceFile<'_>, tokens: &[Token]) -> Result<(), Config
         }
         if value[1..=last].iter().any(|token| token.preceding_space) {
             return Err(file.error(line, "put a comma between two settings, or quote the value"));
+        }
+        // In `voters = a:1, b:2`, the parser would read `b:2` as another setting.
+        if let [comma, _, colon, port, ..] = rest
+            && [&value[last].kind, &comma.kind, &colon.kind] == [&Colon, &Comma, &Colon]
+            && !port.preceding_space
+            && port.value.parse::<u16>().is_ok()
+        {
+            return Err(file.error(line, "put a list in [ ], with each address in quotes"));
         }
     }
     Ok(())

@@ -13,6 +13,7 @@ const MAX_THREADS: usize = 32_767;
 const FORK_JOIN: &str = "fork-join-executor";
 const THREAD_POOL: &str = "thread-pool-executor";
 const JVM_ONLY: &str = "it only has a meaning on the JVM";
+const JVM_EXECUTORS: [&str; 2] = ["affinity-pool-executor", "virtual-thread-executor"];
 
 /// The keys of Akka's dispatcher block that are accepted, but ignored with a warning.
 const JVM_KEYS: [&str; 6] = [
@@ -105,7 +106,7 @@ impl DispatcherSettings {
     ) -> Result<Self, ConfigError> {
         let registered = extensions.dispatchers.keys().chain(extensions.executors.keys());
         let registered: Vec<_> = registered.map(String::as_str).collect();
-        block.check_keys(&[&registered[..], &JVM_KEYS, extra_keys].concat())?;
+        block.check_keys_and_warn(&[&registered[..], &JVM_KEYS, extra_keys].concat(), warnings)?;
         block.warn_ignored(&JVM_KEYS, JVM_ONLY, warnings);
 
         let throughput = block.number("throughput", i32::MIN..=i32::MAX)?;
@@ -114,7 +115,7 @@ impl DispatcherSettings {
         let pool = read_thread_pool(&block.block(THREAD_POOL)?, extensions, warnings)?;
         let mut settings = Self {
             dispatcher_type: read_dispatcher_type(block, extensions)?,
-            executor: read_executor(block, extensions, threads, &pool)?,
+            executor: read_executor(block, extensions, threads, &pool, warnings)?,
             throughput: throughput.max(1).unsigned_abs(),
             deadline: (deadline.as_millis() > 0).then_some(deadline),
         };
@@ -220,11 +221,22 @@ fn read_executor(
     extensions: &DispatchExtensions,
     threads: usize,
     pool: &ThreadPoolSettings,
+    warnings: &mut Vec<String>,
 ) -> Result<ExecutorSettings, ConfigError> {
+    // Akka's default executor is a fork-join pool, so whoever sizes that pool expects to get it.
+    let sizes = ["parallelism-min", "parallelism-factor", "parallelism-max"];
+    let fork_join = block.block(FORK_JOIN)?;
+    let is_sized = sizes.iter().any(|key| fork_join.is_written(key));
+    if JVM_EXECUTORS.contains(&block.text("executor")?.as_str()) {
+        let why = "that executor exists only on the JVM; a fork-join-executor is used";
+        block.warn_ignored(&["executor"], why, warnings);
+        return Ok(ExecutorSettings::ForkJoin { threads });
+    }
     let registered = extensions.executors.keys().map(String::as_str);
     let built_in = ["default-executor", FORK_JOIN, THREAD_POOL];
     let names: Vec<_> = built_in.into_iter().chain(registered).collect();
     block.read("executor", format_args!("one of {names:?}"), |name| match name {
+        "" | "default-executor" if is_sized => Some(ExecutorSettings::ForkJoin { threads }),
         "" | "default-executor" => Some(ExecutorSettings::Default { threads }),
         FORK_JOIN => Some(ExecutorSettings::ForkJoin { threads }),
         THREAD_POOL => Some(ExecutorSettings::ThreadPool(pool.clone())),
@@ -236,7 +248,7 @@ fn read_executor(
 /// Checks a `fork-join-executor` block, and returns its number of threads.
 fn read_fork_join(block: &ConfigBlock, warnings: &mut Vec<String>) -> Result<usize, ConfigError> {
     let jvm_keys = ["task-peeking-mode", "maximum-pool-size", "minimum-runnable", "virtualize"];
-    block.check_keys(&jvm_keys)?;
+    block.check_keys_and_warn(&jvm_keys, warnings)?;
     if block.has("task-peeking-mode") {
         block.choice("task-peeking-mode", &[("FIFO", ()), ("LIFO", ())])?;
     }
@@ -249,7 +261,7 @@ fn read_thread_pool(
     extensions: &DispatchExtensions,
     warnings: &mut Vec<String>,
 ) -> Result<ThreadPoolSettings, ConfigError> {
-    block.check_keys(&["virtualize"])?;
+    block.check_keys_and_warn(&["virtualize"], warnings)?;
     block.warn_ignored(&["virtualize"], JVM_ONLY, warnings);
     let mut core_size = read_size(block, "core-pool-size")?;
     let mut max_size = read_size(block, "max-pool-size")?;

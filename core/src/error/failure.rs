@@ -46,3 +46,28 @@ impl fmt::Debug for Failure {
         fmt::Display::fmt(self, f)
     }
 }
+
+/// Returns early with an error, which is converted as `?` converts it.
+///
+/// ```
+/// # use airside_core::{Failure, bail};
+/// fn check(amount: i64) -> Result<(), Failure> {
+///     if amount < 0 {
+///         bail!("{amount} is negative");
+///     }
+///     if amount == 0 {
+///         bail!(std::io::Error::other("there is nothing to pay"));
+///     }
+///     Ok(())
+/// }
+/// assert_eq!(check(-1).unwrap_err().to_string(), "-1 is negative");
+/// ```
+#[macro_export]
+macro_rules! bail {
+    ($text:literal $(, $($argument:tt)*)?) => {
+        $crate::bail!(::std::format!($text $(, $($argument)*)?))
+    };
+    ($error:expr $(,)?) => {
+        return ::core::result::Result::Err(::core::convert::From::from($error))
+    };
+}

@@ -4,7 +4,8 @@ use crate::ActorSystem;
 pub use crate::reference::WireRef;
 pub use crate::wire::{
     LocalTarget, RefResolver, RemoteTarget, ReplyChannel, ResolvedRef, SendMetadata,
-    SerializedMessage, decode, deliver, encode, export, proxied, resolve, with_refs,
+    SerializedMessage, decode, deliver, encode, encode_message, export, proxied, resolve,
+    with_refs,
 };
 
 /// Gives `system` the address of its node. A second call has no effect.

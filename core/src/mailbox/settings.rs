@@ -52,10 +52,13 @@ enum MailboxOrder {
 fn built_in(name: &str) -> Option<(MailboxOrder, bool)> {
     let class = name.rsplit_once(".dispatch.").map_or(name, |(_, class)| class);
     Some(match class {
-        "unbounded" | "UnboundedMailbox" | "SingleConsumerOnlyUnboundedMailbox" => {
-            (MailboxOrder::Fifo, false)
+        "unbounded"
+        | "UnboundedMailbox"
+        | "SingleConsumerOnlyUnboundedMailbox"
+        | "UnboundedDequeBasedMailbox" => (MailboxOrder::Fifo, false),
+        "bounded" | "BoundedMailbox" | "NonBlockingBoundedMailbox" | "BoundedDequeBasedMailbox" => {
+            (MailboxOrder::Fifo, true)
         }
-        "bounded" | "BoundedMailbox" | "NonBlockingBoundedMailbox" => (MailboxOrder::Fifo, true),
         "unbounded-priority" | "UnboundedPriorityMailbox" | "UnboundedStablePriorityMailbox" => {
             (MailboxOrder::Priority, false)
         }

@@ -6,7 +6,9 @@ use std::pin::pin;
 
 use tracing::field::Empty;
 use tracing::level_filters::LevelFilter;
-use tracing::{Instrument, Level, Span};
+use tracing::{Instrument, Level, Metadata, Span};
+use tracing_core::Kind;
+use tracing_core::callsite::DefaultCallsite;
 
 #[cfg(feature = "opentelemetry")]
 use super::opentelemetry::{context_of, set_parent};
@@ -46,6 +48,18 @@ pub(crate) struct Trace {
     cause: Span,
 }
 
+/// Stands for the spans of traces, to learn whether any subscriber may want them. `span_enabled!` would
+/// also tell that, but it makes a layer with a filter of its own skip the thread's next log line.
+static CALLSITE: DefaultCallsite = DefaultCallsite::new(&CALLSITE_METADATA);
+static CALLSITE_METADATA: Metadata<'static> = tracing_core::metadata! {
+    name: "message",
+    target: TRACE_TARGET,
+    level: Level::DEBUG,
+    fields: &[],
+    callsite: &CALLSITE,
+    kind: Kind::SPAN,
+};
+
 thread_local! {
     /// The trace of the handler or scope that this thread is polling.
     static CURRENT: RefCell<Option<Trace>> = const { RefCell::new(None) };
@@ -56,11 +70,7 @@ impl Trace {
     /// one atomic load.
     #[inline]
     pub(crate) fn is_on() -> bool {
-        #[cold]
-        fn is_wanted() -> bool {
-            tracing::span_enabled!(target: TRACE_TARGET, Level::DEBUG)
-        }
-        LevelFilter::current() >= Level::DEBUG && is_wanted()
+        LevelFilter::current() >= Level::DEBUG && !CALLSITE.interest().is_never()
     }
 
     /// Returns the trace that this thread is in. A program's own span may be the innermost.

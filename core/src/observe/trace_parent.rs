@@ -41,6 +41,11 @@ impl TraceParent {
         Self { context, state: (!state.is_empty()).then(|| state.into()), is_root: false }
     }
 
+    /// Returns how many bytes of memory the parent takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.state.as_deref().map_or(0, str::len)
+    }
+
     pub(crate) fn root() -> Self {
         Self { context: TraceContext::root(), state: None, is_root: true }
     }

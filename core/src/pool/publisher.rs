@@ -37,6 +37,11 @@ impl<M: Send + 'static> RouteePublisher<M> {
         self.router.set_routees(routees);
     }
 
+    /// Records why routees are missing, for the errors of senders and of `routees_ready`.
+    pub fn set_shortfall(&self, why: Option<String>) {
+        *self.router.shortfall.lock() = why;
+    }
+
     /// Sends the router actor a [`RouterCommand::Review`] regularly, if the router has a resizer.
     pub fn start_resizer_timer<A: Actor>(
         &self,

@@ -15,6 +15,9 @@ pub struct RouteeFactory<M> {
     pub(super) spawn: Arc<SpawnRoutee<M>>,
     /// The operations that a router may apply to the messages.
     pub message_ops: MessageOps<M>,
+    /// The names in the props.
+    dispatcher: Option<String>,
+    mailbox: Option<String>,
 }
 
 impl<M: Send + 'static> RouteeFactory<M> {
@@ -22,10 +25,20 @@ impl<M: Send + 'static> RouteeFactory<M> {
     pub fn new<A: Actor<Message = M>>(props: Props<A>) -> Self {
         let message_ops =
             props.options().map(|options| options.message_ops.clone()).unwrap_or_default();
+        let dispatcher = props.options().and_then(|it| it.dispatcher.as_deref()).map(str::to_owned);
+        let mailbox = props.options().and_then(|it| it.mailbox.as_deref()).map(str::to_owned);
         let spawn = move |parent: &Spawner, name: &str, pool: ParentPool<'_>| {
             parent.spawn_plain(name, props.clone(), Some(pool))
         };
-        Self { spawn: Arc::new(spawn), message_ops }
+        Self { spawn: Arc::new(spawn), message_ops, dispatcher, mailbox }
+    }
+
+    /// Checks that the config of the system of `parent` has the props' dispatcher and mailbox.
+    pub fn check_names(&self, parent: &Spawner) -> Result<(), String> {
+        let settings = &parent.system.settings;
+        let block = settings.dispatcher_block(self.dispatcher.as_deref())?;
+        settings.dispatcher(&block, &mut Vec::new()).map_err(|error| error.to_string())?;
+        self.mailbox.as_ref().map_or(Ok(()), |name| settings.mailbox(name).map(drop))
     }
 
     /// Spawns a routee for the router at the path `router`, whose deployment entry applies.
@@ -41,6 +54,11 @@ impl<M: Send + 'static> RouteeFactory<M> {
 
 impl<M> Clone for RouteeFactory<M> {
     fn clone(&self) -> Self {
-        Self { spawn: self.spawn.clone(), message_ops: self.message_ops.clone() }
+        Self {
+            spawn: self.spawn.clone(),
+            message_ops: self.message_ops.clone(),
+            dispatcher: self.dispatcher.clone(),
+            mailbox: self.mailbox.clone(),
+        }
     }
 }

@@ -4,6 +4,7 @@ mod actor_ref;
 mod ask;
 mod ask_table;
 mod ask_timeout;
+mod call;
 mod carried_asks;
 pub(crate) mod current_actor;
 mod envelope;
@@ -21,6 +22,7 @@ mod termination;
 mod wire_ref;
 
 pub use actor_ref::{ActorRef, Stopping};
+pub use call::{Call, CallError};
 pub(crate) use carried_asks::{SerializedAsks, WeakAsk};
 pub use envelope::{Envelope, SendProgress, SendResult};
 pub use handle::{ActorControl, ActorHandle, ActorId, RouteeStatus, StopMode};

@@ -27,9 +27,18 @@ impl<M: Send + 'static> RouterState<M> {
             return Err(DeliveryError::before_delivery(ErrorKind::Stopped));
         }
         if list.refs.is_empty() {
-            return Err(DeliveryError::before_delivery(ErrorKind::NoRoutees));
+            return Err(self.no_routees());
         }
         Ok(())
+    }
+
+    #[cold]
+    fn no_routees(&self) -> DeliveryError {
+        let error = DeliveryError::before_delivery(ErrorKind::NoRoutees);
+        match &*self.shortfall.lock() {
+            Some(why) => error.because(why),
+            None => error,
+        }
     }
 
     /// Asks the rule which routees of `list` get `message`.

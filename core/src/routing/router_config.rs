@@ -199,6 +199,21 @@ impl RouterConfig {
         if is_allowed { spread.per_node } else { 0 }
     }
 
+    /// Returns the roles that a member needs to have routees.
+    pub fn roles(&self) -> &[String] {
+        self.spread.as_ref().map_or(&[], |spread| &spread.roles)
+    }
+
+    /// Returns the words for the members that may have routees, such as `other member`.
+    pub fn describe_members(&self) -> String {
+        let allows_local = self.spread.as_ref().is_none_or(|spread| spread.allow_local);
+        let member = if allows_local { "member" } else { "other member" };
+        match self.roles() {
+            [] => member.to_owned(),
+            roles => format!("{member} with the roles {roles:?}"),
+        }
+    }
+
     /// Returns what is invalid or contradictory in these settings, if anything.
     pub(crate) fn validate(&self) -> Option<String> {
         let is_group = !matches!(self.routees, RouteeSource::Pool(_));

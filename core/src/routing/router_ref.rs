@@ -75,7 +75,10 @@ impl<M: Send + 'static> ActorRef<M> {
             Ok(Either::Right(_)) => ErrorKind::Stopped,
             Err(_) => ErrorKind::Timeout,
         };
-        let detail = format!("it has {} of {count} routees", router.list.load().refs.len());
+        let mut detail = format!("it has {} of {count} routees", router.list.load().refs.len());
+        if let Some(why) = &*router.shortfall.lock() {
+            detail = format!("{detail}: {why}");
+        }
         Err(DeliveryError::before_delivery(kind).because(detail).asking(self))
     }
 

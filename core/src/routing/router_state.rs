@@ -31,6 +31,8 @@ pub(crate) struct RouterState<M> {
     pub(super) list: ArcSwap<RouteeList<M>>,
     /// Wakes its waiters each time that `list` is replaced.
     pub(super) changed: Notify,
+    /// Why a cluster router has fewer routees than it should, if it knows.
+    pub(crate) shortfall: Lock<Option<String>>,
     /// The watchers to wake when `list` is replaced, because they do not watch the new routees.
     pub(super) load_watchers: Lock<LoadWatchers>,
     pub(super) router_actor: ActorRef<RouterCommand<M>>,
@@ -57,6 +59,7 @@ impl<M: Send + 'static> RouterState<M> {
         Self {
             list: ArcSwap::from_pointee(RouteeList::new(Vec::new(), router_config.virtual_nodes)),
             changed: Notify::new(),
+            shortfall: Lock::default(),
             load_watchers: Lock::default(),
             router_actor,
             children,

@@ -44,7 +44,7 @@ impl Deployment {
         let ignored =
             ["remote", "target", "tail-chopping-router", "optimal-size-exploring-resizer"];
         let extra_keys: Vec<_> = rules.keys().map(String::as_str).chain(ignored).collect();
-        block.check_keys(&extra_keys)?;
+        block.check_keys_and_warn(&extra_keys, warnings)?;
         block.warn_ignored(&ignored, NO_EFFECT, warnings);
         if path == "default" {
             block.warn_ignored(&["pool-dispatcher"], "each entry has its own", warnings);
@@ -60,7 +60,7 @@ impl Deployment {
             time_limits: TimeLimits::read(&block)?,
             pool_dispatcher: block.has("pool-dispatcher").then_some(pool_dispatcher),
             resizer: read_resizer(&block, warnings)?,
-            spread: read_spread(&block.block("cluster")?)?,
+            spread: read_spread(&block.block("cluster")?, warnings)?,
             virtual_nodes: match block.number("virtual-nodes-factor", 0..=10_000)? {
                 0 => RouterConfig::VIRTUAL_NODES,
                 points => points,
@@ -89,7 +89,7 @@ impl Deployment {
     ) -> Result<Option<(Strategy, RouteeSource)>, ConfigError> {
         let block = &self.block;
         let routees = block.block("routees")?;
-        routees.check_keys(&[])?;
+        routees.check_keys_and_warn(&[], warnings)?;
         let paths = routees.list("paths")?;
         let mut size = block.number("nr-of-instances", 1..=RouterConfig::MAX_ROUTEES)?;
         if self.spread.is_some() && !block.has("nr-of-instances") {
@@ -195,7 +195,7 @@ fn read_resizer(
     warnings: &mut Vec<String>,
 ) -> Result<Option<Resizer>, ConfigError> {
     let block = entry.block("resizer")?;
-    block.check_keys(&["stop-delay"])?;
+    block.check_keys_and_warn(&["stop-delay"], warnings)?;
     block.warn_ignored(&["stop-delay"], "a routee that leaves finishes its mailbox", warnings);
     // A resizer block that has keys, but no `enabled`, counts as enabled.
     let implied = !block.keys().is_empty() && !block.has("enabled");
@@ -204,8 +204,11 @@ fn read_resizer(
 }
 
 /// Reads the `cluster` block of an entry. Returns `None` if the block is not enabled.
-fn read_spread(block: &ConfigBlock) -> Result<Option<Spread>, ConfigError> {
-    block.check_keys(&["use-role"])?;
+fn read_spread(
+    block: &ConfigBlock,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Spread>, ConfigError> {
+    block.check_keys_and_warn(&["use-role"], warnings)?;
     block.number(MAX_TOTAL, 1..=RouterConfig::MAX_ROUTEES)?;
     let mut roles = block.list("use-roles")?;
     if block.has("use-role") {

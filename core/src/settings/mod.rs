@@ -11,4 +11,4 @@ pub(crate) use deployment::resolve_router_config;
 pub use extensions::Extensions;
 pub(crate) use pattern::entity_alias;
 pub(crate) use registry::{DispatcherSpec, SystemSettings};
-pub use report::{ConfigReport, DispatcherReport};
+pub use report::{ConfigReport, DispatcherReport, MailboxReport};

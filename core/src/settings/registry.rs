@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::{Deployment, Extensions};
-use crate::config::{Config, ConfigBlock, ConfigError};
+use crate::config::{
+    Config, ConfigBlock, ConfigError, MAX_DURATION, REFERENCE, near_miss_warnings,
+};
 use crate::dispatch::DispatcherSettings;
 use crate::mailbox::MailboxSettings;
 use crate::throttle::LogThrottle;
 
-const REFERENCE: &str = include_str!("../reference.conf");
 const MAX_ALIASES: usize = 20;
 const DEFAULT_DISPATCHER: &str = "default-dispatcher";
 /// The blocks under `airside.actor` that exist even if the user does not write them.
@@ -91,7 +92,9 @@ impl SystemSettings {
         // Other dispatchers inherit keys from the default dispatcher, so it must be a block. Unlike
         // them, it cannot be an alias.
         actor.block(DEFAULT_DISPATCHER)?;
+        warnings.extend(config.warnings.iter().cloned());
         warnings.extend(top.unread_root_warnings());
+        warnings.extend(near_miss_warnings(config, REFERENCE)?);
         check_keys(&root, &JVM_ROOT, &OTHER_CRATES, warnings)?;
         check_keys(&actor, &JVM_ACTOR, &[], warnings)?;
 
@@ -106,7 +109,7 @@ impl SystemSettings {
         }
         deployments.sort_by(|a, b| a.pattern.cmp(&b.pattern));
         Ok(Self {
-            default_mailbox: read_mailbox(&actor.block("default-mailbox")?, &extensions)?,
+            default_mailbox: read_mailbox(&actor.block("default-mailbox")?, &extensions, warnings)?,
             blocked_warning_after: actor.duration("blocked-warning-after")?,
             stuck_warning_after: actor.duration("stuck-warning-after")?,
             stopped_warning_after: actor.duration("stopped-warning-after")?,
@@ -128,7 +131,10 @@ impl SystemSettings {
             Ok(false) => 0,
             Err(_) => self.root.number("log-dead-letters", 0..=1_000_000_000)?,
         };
-        Ok(LogThrottle::new(burst, self.root.duration("log-dead-letters-suspend-duration")?))
+        let period_key = "log-dead-letters-suspend-duration";
+        let is_infinite = self.root.text(period_key)?.eq_ignore_ascii_case("infinite");
+        let period = if is_infinite { MAX_DURATION } else { self.root.duration(period_key)? };
+        Ok(LogThrottle::new(burst, period))
     }
 
     /// Returns the most specific deployment entry that matches `path`.
@@ -197,24 +203,32 @@ impl SystemSettings {
         let types = &self.extensions.mailboxes;
         let default = self.actor.block("default-mailbox").map_err(|error| error.to_string())?;
         match self.find_block(name) {
-            Ok(block) => self.mailbox_in(&block).map_err(|error| error.to_string()),
+            Ok(block) => {
+                self.mailbox_in(&block, &mut Vec::new()).map_err(|error| error.to_string())
+            }
             Err(problem) => (self.default_mailbox.of_type(name, types, &default))
                 .ok_or(format!("unknown mailbox: {problem}, and no mailbox type has that name")),
         }
     }
 
     /// Reads a mailbox block. The default mailbox supplies the missing keys.
-    pub(super) fn mailbox_in(&self, block: &ConfigBlock) -> Result<MailboxSettings, ConfigError> {
-        read_mailbox(&block.with_fallback(&self.actor.block("default-mailbox")?), &self.extensions)
+    pub(super) fn mailbox_in(
+        &self,
+        block: &ConfigBlock,
+        warnings: &mut Vec<String>,
+    ) -> Result<MailboxSettings, ConfigError> {
+        let block = block.with_fallback(&self.actor.block("default-mailbox")?);
+        read_mailbox(&block, &self.extensions, warnings)
     }
 }
 
 fn read_mailbox(
     block: &ConfigBlock,
     extensions: &Extensions,
+    warnings: &mut Vec<String>,
 ) -> Result<MailboxSettings, ConfigError> {
     let registered: Vec<_> = extensions.mailboxes.keys().map(String::as_str).collect();
-    block.check_keys(&registered)?;
+    block.check_keys_and_warn(&registered, warnings)?;
     MailboxSettings::read(block, &extensions.mailboxes)
 }
 
@@ -227,14 +241,17 @@ fn check_keys(
 ) -> Result<(), ConfigError> {
     let mut user_defined = block.keys();
     user_defined.retain(|key| defines_dispatcher_or_mailbox(block, key) && !is_misspelled(key));
-    block.check_keys(&[jvm_only, extra_keys, &user_defined].concat())?;
+    block.check_keys_and_warn(&[jvm_only, extra_keys, &user_defined].concat(), warnings)?;
     block.warn_ignored(jvm_only, "it only has a meaning on the JVM", warnings);
     Ok(())
 }
 
+/// Returns whether the block at `key` is a dispatcher or a mailbox.
 fn defines_dispatcher_or_mailbox(parent: &ConfigBlock, key: &str) -> bool {
     let Ok(block) = parent.block(key) else { return false };
-    block.has("type") || block.has("executor") || block.has("mailbox-type")
+    let own_keys =
+        ["type", "executor", "mailbox-type", "fork-join-executor", "thread-pool-executor"];
+    own_keys.iter().any(|key| block.has(key))
 }
 
 /// Returns whether `key` is one or two edits away from the name of a built-in block.

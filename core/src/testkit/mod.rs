@@ -34,6 +34,7 @@
 
 mod probe;
 
+pub use crate::wire::round_trip;
 pub use probe::Probe;
 
 use crate::config::{Config, ConfigError};

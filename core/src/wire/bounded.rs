@@ -164,7 +164,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for BudgetedDeserializer<'_, D
     }
 
     forward_deserialize! { false:
-        deserialize_bool() deserialize_char() deserialize_str() deserialize_f32() deserialize_f64()
+        deserialize_bool() deserialize_char() deserialize_str() deserialize_f64()
         deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
         deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
         deserialize_option() deserialize_unit() deserialize_identifier()
@@ -174,6 +174,19 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for BudgetedDeserializer<'_, D
         deserialize_tuple_struct(name: &'static str, length: usize)
         deserialize_struct(name: &'static str, fields: &'static [&'static str])
         deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    }
+
+    /// CBOR has one type for all floats, and serde would turn a large `f64` into an infinite `f32`.
+    #[inline]
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        if self.budget.borrowable.is_some() {
+            return self.inner.deserialize_f32(visitor);
+        }
+        let number = f64::deserialize(self.inner)?;
+        if number.is_finite() && (number as f32).is_infinite() {
+            return Err(D::Error::custom(format_args!("{number:e} is too large for an f32")));
+        }
+        visitor.visit_f32(number as f32)
     }
 
     borrow_if_possible!(deserialize_string deserialize_str deserialize_byte_buf deserialize_bytes);

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::bounded::{BoundedValue, DecodeBudget};
 use super::schema_hash::USE_CBOR;
-use super::{Codec, RefResolver, SerializedMessage, schema_hash, serde_context};
+use super::{Codec, RefResolver, RemoteMessage, SerializedMessage, schema_hash, serde_context};
 use crate::error::{DeliveryError, ErrorKind, Failure};
 use crate::reference::current_actor;
 
@@ -32,6 +32,25 @@ pub fn encode<T: Serialize>(
         Ok(schema_hash) => Ok(SerializedMessage { codec, schema_hash, body, reply_channels }),
         Err(why) => Err(codec_error::<T>(ErrorKind::Encode, &why)),
     }
+}
+
+/// Encodes a message. A user's type with the CBOR codec is also decoded once, because some of serde's
+/// attributes write what they cannot read, and only the sender can return that error.
+#[inline]
+pub fn encode_message<M: RemoteMessage>(
+    message: &M,
+    body_prefix: &[u8],
+    resolver: &Arc<dyn RefResolver>,
+) -> Result<SerializedMessage, DeliveryError> {
+    let mut serialized = encode(message, M::CODEC, body_prefix, resolver)?;
+    if M::CODEC == Codec::Cbor && !M::NAME.starts_with("airside.") {
+        let body = &serialized.body[body_prefix.len()..];
+        let read = || run_user_code(|| from_cbor::<M>(body).map(drop));
+        serde_context::enter(resolver, Codec::Cbor, &mut serialized.reply_channels, read).map_err(
+            |why| codec_error::<M>(ErrorKind::Encode, &format!("no node could read it: {why}")),
+        )?;
+    }
+    Ok(serialized)
 }
 
 /// Decodes `serialized`. On an error, the asks in it are failed, and only `ask` is marked as not
@@ -118,7 +137,9 @@ fn from_bincode<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
 }
 
 fn from_cbor<T: DeserializeOwned>(mut body: &[u8]) -> Result<T, String> {
-    match ciborium::from_reader(&mut body) {
+    // A string that a type reads with `deserialize_str` must fit in this buffer.
+    let mut buffer = vec![0; body.len()];
+    match ciborium::de::from_reader_with_buffer(&mut body, &mut buffer) {
         Ok(BoundedValue(value)) => check_fully_read(value, body.len()),
         Err(ciborium::de::Error::Semantic(_, text)) => Err(text),
         Err(error) => Err(error.to_string()),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// A message that can be sent to another node.
+/// A message that can be sent to another node. The `airside` crate can derive this trait.
 ///
 /// ```
 /// # use airside_core::{RemoteMessage, ReplyTo};
@@ -14,6 +14,10 @@ use serde::de::DeserializeOwned;
 ///     const NAME: &'static str = "images.resize";
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent to another node",
+    note = "derive `RemoteMessage`, `Serialize` and `Deserialize` for it, or write `#[messages(remote)]`"
+)]
 pub trait RemoteMessage: Serialize + DeserializeOwned + Send + 'static {
     /// Identifies the type among nodes. Keep it when the Rust type is renamed or moved. Names that
     /// begin with `airside.` are reserved, as are `unit`, `bytes` and the primitives' names.
@@ -28,7 +32,8 @@ pub trait RemoteMessage: Serialize + DeserializeOwned + Send + 'static {
 #[non_exhaustive]
 pub enum Codec {
     /// A fast, positional encoding. Each message carries a hash of the value's structure, so a
-    /// mismatch between two versions of a type gives an error, never a wrong value.
+    /// mismatch between two versions of a type gives an error. Only swapping two unnamed fields of the
+    /// same underlying type goes unnoticed.
     Bincode,
     /// An encoding that includes field names. Fields can be added in a rolling upgrade, and serde's
     /// `untagged`, `tag` and `flatten` work. `Some(None)` and `Some(())` arrive as `None`.

@@ -13,17 +13,19 @@ mod network_thread_tests;
 mod refs;
 mod remote_ref;
 mod replies;
+mod round_trip;
 mod schema_hash;
 mod serde_context;
 #[cfg(test)]
 mod tests;
 mod transport;
 
-pub use codec::{decode, encode, with_refs};
+pub use codec::{decode, encode, encode_message, with_refs};
 pub use local_target::{deliver, export};
 pub use message::{Codec, RemoteMessage};
 pub use refs::resolve;
 pub use remote_ref::proxied;
+pub use round_trip::round_trip;
 pub use transport::{
     LocalTarget, RefResolver, RemoteTarget, ReplyChannel, ResolvedRef, SendMetadata,
     SerializedMessage,

@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{RefResolver, RemoteMessage, RemoteTarget, SendMetadata, SerializedMessage, encode};
+use super::{
+    RefResolver, RemoteMessage, RemoteTarget, SendMetadata, SerializedMessage, encode_message,
+};
 use crate::error::{DeliveryError, ErrorKind};
 use crate::reference::{
     ActorHandle, ActorRef, Envelope, Recipient, RequestGuard, SendProgress, SendResult, WireRef,
@@ -55,7 +57,7 @@ fn finish_send<M: Send + 'static>(
 impl<M: RemoteMessage> RemoteRef<M> {
     #[inline]
     fn encode(&self, message: &M) -> Result<SerializedMessage, DeliveryError> {
-        encode(message, M::CODEC, self.proxy.body_prefix(), &self.resolver)
+        encode_message(message, self.proxy.body_prefix(), &self.resolver)
     }
 }
 

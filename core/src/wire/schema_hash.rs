@@ -15,8 +15,8 @@ use serde::ser::{self, Serialize, Serializer};
 pub(super) const OPAQUE: &str = "$airside::opaque";
 
 /// The error text for a type that bincode cannot encode or decode.
-pub(super) const USE_CBOR: &str = "bincode cannot carry serde's untagged, tag, flatten or \
-    skip_serializing_if; set RemoteMessage::CODEC to Codec::Cbor";
+pub(super) const USE_CBOR: &str = "bincode cannot carry a serde_json::Value, or serde's untagged, tag, \
+    flatten or skip_serializing_if; set RemoteMessage::CODEC to Codec::Cbor";
 
 /// Returns the schema hash of `value`, or the error that its `Serialize` impl gave.
 pub(super) fn checksum<T: Serialize>(value: &T) -> Result<u32, String> {

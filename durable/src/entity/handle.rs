@@ -41,7 +41,13 @@ impl<M: RemoteMessage> DurableEntities<M> {
         request: impl FnOnce(ReplyTo<T>) -> M,
         timeout: Duration,
     ) -> Result<T, AskError> {
-        keyed_ref(&self.0, id, key.as_bytes(), None).ask(request, timeout).await
+        self.get_once(id, key).ask(request, timeout).await
+    }
+
+    /// Returns a ref of the entity `id` for one request, which is applied only once for each `key`, as
+    /// with [`ask_once`](Self::ask_once). It suits a typed client: `orders.get_once(id, key).pay(card)`.
+    pub fn get_once(&self, id: &str, key: &str) -> ActorRef<M> {
+        keyed_ref(&self.0, id, key.as_bytes(), None)
     }
 }
 
@@ -60,7 +66,12 @@ impl<M: RemoteMessage> DurableSingleton<M> {
         request: impl FnOnce(ReplyTo<T>) -> M,
         timeout: Duration,
     ) -> Result<T, AskError> {
-        keyed_ref(&self.entities, SINGLETON_ID, key.as_bytes(), None).ask(request, timeout).await
+        self.once(key).ask(request, timeout).await
+    }
+
+    /// Does the same as [`DurableEntities::get_once`].
+    pub fn once(&self, key: &str) -> ActorRef<M> {
+        keyed_ref(&self.entities, SINGLETON_ID, key.as_bytes(), None)
     }
 }
 

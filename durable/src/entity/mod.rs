@@ -17,5 +17,7 @@ pub use definition::Durable;
 pub(crate) use definition::versions;
 pub use handle::{DurableEntities, DurableSingleton};
 pub use once::keyed_ref;
+#[cfg(feature = "fuzzing")]
+pub(crate) use once::read_reply;
 pub use props::DurableProps;
 pub use state::State;

@@ -92,7 +92,7 @@ fn write_reply(reply: &SerializedMessage) -> Option<Vec<u8>> {
     Some([&[codec][..], &reply.schema_hash.to_le_bytes(), &reply.body].concat())
 }
 
-fn read_reply(bytes: &[u8]) -> Option<SerializedMessage> {
+pub(crate) fn read_reply(bytes: &[u8]) -> Option<SerializedMessage> {
     let (codec, rest) = bytes.split_first()?;
     let (schema_hash, body) = rest.split_first_chunk()?;
     Some(SerializedMessage {

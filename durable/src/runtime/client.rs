@@ -7,7 +7,7 @@ use airside_core::internal::util::{Lock, LogThrottle};
 use tokio::time::{Instant, timeout};
 
 use super::clock::{Reading, StoreClock};
-use crate::store::{Store, StoreError, StoreFuture};
+use crate::store::{Batch, CommitOutcome, Store, StoreError, StoreFuture};
 
 /// The pause after a call has failed.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -19,6 +19,8 @@ pub(crate) struct StoreClient {
     pub(crate) clock: StoreClock,
     /// The error of the last call that has ended.
     last_error: Lock<Option<StoreError>>,
+    /// The error of the last commit, and when it came. A full or read-only store still answers reads.
+    commit_error: Lock<Option<(StoreError, Instant)>>,
     warnings: LogThrottle,
 }
 
@@ -30,6 +32,7 @@ impl StoreClient {
             call_timeout,
             clock: StoreClock::default(),
             last_error: Lock::default(),
+            commit_error: Lock::default(),
             warnings,
         }
     }
@@ -53,8 +56,18 @@ impl StoreClient {
         result
     }
 
+    pub(super) async fn commit(&self, batch: Arc<Batch>) -> Result<Vec<CommitOutcome>, StoreError> {
+        let result = self.call(|store| store.commit(batch)).await;
+        *self.commit_error.lock() =
+            result.as_ref().err().map(|error| (error.clone(), Instant::now()));
+        result
+    }
+
     pub(crate) fn last_error(&self) -> Option<StoreError> {
-        self.last_error.lock().clone()
+        // Without further commits, nothing would show that the store takes them again.
+        let commit_error = self.commit_error.lock().clone();
+        let recent = commit_error.filter(|(_, when)| when.elapsed() < WARNING_PERIOD);
+        self.last_error.lock().clone().or(recent.map(|(error, _)| error))
     }
 
     pub(super) async fn read_clock(&self) -> Result<(), StoreError> {

@@ -96,7 +96,7 @@ async fn commit(
 ) -> Result<Vec<CommitOutcome>, StoreError> {
     let deadline = Instant::now() + runtime.settings.timeout;
     loop {
-        match runtime.client.call(|store| store.commit(batch.clone())).await {
+        match runtime.client.commit(batch.clone()).await {
             Err(_) if Instant::now() + RETRY_PAUSE < deadline => sleep(RETRY_PAUSE).await,
             result => return result,
         }

@@ -42,9 +42,9 @@ async fn error_for_wrong_key_or_value_names_line_and_allowed_values() {
 async fn error_for_misspelt_key_under_root_suggests_closest_key() {
     let table = [
         ("airside.actr.deployment {}", "\"actor\""),
-        ("akka.actor.deploymnet {}", "\"deployment\""),
+        ("airside.actor.deploymnet {}", "\"deployment\""),
         ("airside.actor.default-dispacher.type = Dispatcher", "\"default-dispatcher\""),
-        ("airside.actor.default-mailbox.capacity = 1", "unknown key"),
+        ("airside.actor.default-mailbox.capacity = 1", "-capacity\""),
         ("airside.actor.deployment./a.nr-of-instance = 1", "\"nr-of-instances\""),
         ("airside.actor.deployment./a.resizer.uper-bound = 1", "\"upper-bound\""),
         ("airside.actor.deployment./a.cluster.enable = on", "\"enabled\""),
@@ -87,7 +87,6 @@ async fn syntax_error_names_file_and_line() {
         "a = 1\nb：2",
         "a = 1\nb = ${nowhere}",
         "a = 1\nb = ${b}",
-        "a = 1\ninclude \"absent.conf\"",
         "a = 1\ninclude required(\"absent\")",
         "a = 1\ninclude \"app.conf\"",
     ];
@@ -171,7 +170,7 @@ async fn key_without_effect_logs_one_warning() {
         ("akka.actor.deployment.default.pool-dispatcher.throughput = 1", "default.pool-dispatcher"),
         ("akka.actor.deployment./far.remote = \"akka://x\"", "/far.remote"),
         ("unpicked.thread-pool-executor.fixed-pool-size = 1", "unpicked.thread-pool-executor"),
-        ("unpicked.fork-join-executor.parallelism-max = 1", "unpicked.fork-join-executor"),
+        ("affine.executor = affinity-pool-executor", "affine.executor"),
     ];
     for (text, key) in table {
         threaded_system(text);

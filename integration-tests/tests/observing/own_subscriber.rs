@@ -8,6 +8,8 @@ use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider, SpanData, SpanExporter};
 use tracing::{Instrument, info_span};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
 
 #[derive(Clone, Debug, Default)]
@@ -67,4 +69,21 @@ async fn handlers_and_the_programs_spans_form_one_chain_and_the_sampler_decides_
         }
         assert!(spans_of_one_ask(Sampler::AlwaysOff, span).await.is_empty());
     }
+}
+
+#[tokio::test]
+async fn a_layer_with_its_own_filter_gets_every_log_line_while_traces_are_on() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let lines = tracing_subscriber::fmt::layer().with_writer(log.reopen().unwrap());
+    let traces = tracing_opentelemetry::layer().with_filter(LevelFilter::DEBUG);
+    let subscriber = tracing_subscriber::registry().with(lines.with_filter(LevelFilter::INFO));
+    let _subscriber = tracing::subscriber::set_default(subscriber.with(traces));
+
+    let system = ActorSystem::start("test", Config::default()).unwrap();
+    let actor = system.spawn("actor", Props::from_fn((), |_, ()| {})).unwrap();
+    for _ in 0..3 {
+        actor.tell(()).unwrap();
+        tracing::info!("after a tell");
+    }
+    assert_eq!(std::fs::read_to_string(&log).unwrap().matches("after a tell").count(), 3);
 }

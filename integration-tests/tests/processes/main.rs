@@ -1,5 +1,8 @@
 //! The `airside` binary, as real processes on loopback.
 
+// The tests stop and pause nodes with signals.
+#![cfg(unix)]
+
 mod actors;
 mod commands;
 mod connections;

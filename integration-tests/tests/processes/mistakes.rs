@@ -4,7 +4,7 @@ use std::net::{TcpListener, UdpSocket};
 
 use integration_tests::until;
 
-use crate::process::{Process, airside, run_to_end};
+use crate::process::{Process, airside, free_address, run_to_end};
 
 /// Checks that `run` with `flags` exits with `code` and one error that contains all of `words`.
 #[track_caller]
@@ -84,4 +84,55 @@ fn a_secret_file_may_have_a_byte_order_mark_and_windows_line_ends() {
         &[("AIRSIDE_SECRET_FILE", file.path().to_str().unwrap())],
     );
     until("the nodes join", || other.api.has_members_up(2));
+}
+
+#[test]
+fn a_list_of_voters_is_the_same_in_a_flag_a_variable_and_an_override() {
+    let voters = [free_address(), free_address(), free_address()];
+    let spellings = [voters.join(","), voters.join(" "), format!("{voters:?}")];
+    for list in &spellings {
+        let nodes = [
+            Process::start(&["--voter", list]),
+            Process::start(&["--set", &format!("airside.cluster.voters={list}")]),
+            Process::start_with(&[], &[("AIRSIDE__CLUSTER__VOTERS", list)]),
+        ];
+        for node in nodes {
+            assert_eq!(node.api.json("/shards")["voters"].as_array().unwrap().len(), 3, "{list}");
+        }
+    }
+}
+
+#[test]
+fn a_wrong_field_id_or_method_is_refused_with_an_error_in_json() {
+    let folder = tempfile::tempdir().unwrap();
+    let node = Process::start(&["--standalone", folder.path().to_str().unwrap()]);
+    let post = |path, body| node.api.post_with(path, &[], body);
+    for (response, status, word) in [
+        (post("/entities/counter/a", r#"{"Add": 5}"#), 400, "Add"),
+        (post("/entities/counter/jos%E9", "{}"), 400, "UTF-8"),
+        (post("/ask/jos%E9", "{}"), 400, "UTF-8"),
+        (post("/topics/jos%E9", "{}"), 400, "UTF-8"),
+        (node.api.get("/entities/counter/a"), 405, "method"),
+    ] {
+        let body: serde_json::Value = serde_json::from_str(&response.1).unwrap();
+        assert!(
+            response.0 == status && body["error"].as_str().unwrap().contains(word),
+            "{response:?}"
+        );
+    }
+}
+
+#[test]
+fn check_config_shows_mailboxes_and_roles_and_leaves_the_programs_own_blocks_alone() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "database.type = postgres
+        small { mailbox-type = bounded, mailbox-capacity = 77 }
+        akka.actor.deployment./jobs { router = random, cluster { enabled = on, use-role = gpu } }";
+    std::fs::write(&file, text).unwrap();
+    let mut command = airside(&["check-config", file.path().to_str().unwrap()]);
+    let (code, output, errors) = run_to_end(command.env("AIRSIDE_SECERT", "x"));
+    let has_row =
+        |words: [&str; 2]| output.lines().any(|row| words.iter().all(|it| row.contains(it)));
+    assert!(code == 0 && has_row(["small", "77"]) && has_row(["/jobs", "gpu"]), "{output}{errors}");
+    assert!(errors.contains("did you mean AIRSIDE_SECRET?"), "{errors}");
 }

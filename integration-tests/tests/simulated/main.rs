@@ -13,6 +13,8 @@ mod harness;
 mod load_reports;
 mod logs;
 mod membership;
+mod methods;
+mod mistakes;
 mod pools;
 mod scripted_actor;
 mod security;

@@ -1,6 +1,7 @@
 //! Secrets, cluster names and certificates decide which nodes may join a cluster.
 
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use airside::Config;
 use airside::testkit::Simulation;
@@ -89,9 +90,22 @@ fn config_with_certificate(
     authority: &CertifiedIssuer<'_, KeyPair>,
     name: &str,
 ) -> Config {
+    config_with_expiry(folder, authority, name, 365)
+}
+
+/// Does the same, for a certificate that expires in `days` and a half.
+fn config_with_expiry(
+    folder: &Path,
+    authority: &CertifiedIssuer<'_, KeyPair>,
+    name: &str,
+    days: i64,
+) -> Config {
     let key = KeyPair::generate().unwrap();
-    let certificate =
-        CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, authority).unwrap();
+    let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+    let now = UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let end = now.strict_add_signed((2 * days + 1) * 12 * 3600);
+    params.not_after = rcgen::date_time_ymd(1970, 1, 1) + secs(end);
+    let certificate = params.signed_by(&key, authority).unwrap();
     let files =
         [("certificate", certificate.pem()), ("key", key.serialize_pem()), ("ca", authority.pem())];
     let mut config = config();
@@ -116,4 +130,45 @@ fn certificates_must_come_from_the_authority_and_name_the_host() {
     let shared =
         node(&ours, "nodes.example").with("airside.remote.tls.server-name", "nodes.example");
     assert_eq!(try_to_join(shared.clone(), shared), (true, vec![]));
+}
+
+#[test]
+fn an_expired_certificate_fails_the_start_and_one_that_expires_soon_is_named_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let authority = new_authority();
+    let expiring_in = |days| config_with_expiry(folder.path(), &authority, "10.0.0.1", days);
+    take_warnings();
+    Simulation::run([0], async |sim| {
+        let error = sim.start(&addr(0), builder(expiring_in(-4))).await.unwrap_err();
+        assert!(error.is_config() && error.to_string().contains("expired 3 days ago"), "{error}");
+        let _node = sim.start(&addr(0), builder(expiring_in(5))).await.unwrap();
+        sleep(secs(60)).await;
+    });
+    let warnings = take_warnings();
+    assert!(warnings.len() == 1 && warnings[0].contains("expires in 5 days"), "{warnings:#?}");
+}
+
+#[test]
+fn renewed_certificates_are_used_without_a_restart_and_broken_files_are_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let (old, new) = (new_authority(), new_authority());
+    let write = |authority, name| config_with_certificate(folder.path(), authority, name);
+    take_warnings();
+    Simulation::run([0], async |sim| {
+        let mut nodes = vec![sim.start(&addr(0), builder(write(&old, "10.0.0.1"))).await.unwrap()];
+        std::fs::write(folder.path().join("10.0.0.1.key.pem"), "half a file").unwrap();
+        sleep(secs(60)).await;
+        nodes.push(sim.start(&addr(1), builder(write(&old, "10.0.0.2"))).await.unwrap());
+        within(secs(5), "the old certificate still works", || are_one_cluster(&nodes)).await;
+        let warnings = take_warnings();
+        assert!(warnings.len() == 1 && warnings[0].contains("keeps its present"), "{warnings:#?}");
+
+        let mut changes = MemberChanges::subscribe(&nodes);
+        write(&new, "10.0.0.1");
+        write(&new, "10.0.0.2");
+        sleep(secs(15)).await;
+        assert_eq!(changes.take(), []);
+        nodes.push(sim.start(&addr(2), builder(write(&new, "10.0.0.3"))).await.unwrap());
+        within(secs(5), "a node of the new authority joins", || are_one_cluster(&nodes)).await;
+    });
 }

@@ -1,14 +1,15 @@
 //! Nodes that have different versions of a message type, and malformed messages.
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 
 use airside::testkit::Simulation;
 use airside::{Actor, ActorRef, Codec, Context, ErrorKind, Failure, Props, RemoteMessage, ReplyTo};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::harness::*;
+use crate::logs::take_warnings;
 use crate::scripted_actor::Command;
 
 /// Asks for the `Debug` text of a value. `CBOR` selects the codec that the sender uses.
@@ -79,6 +80,7 @@ versions! {
     struct Signed { from: i32, to: u32 }
     struct Extended { from: u32, to: u32, #[serde(default)] fee: u32 }
     #[serde(untagged)] enum Untagged { Number(u32), Text(String) }
+    #[serde(tag = "type")] enum Tagged { Host { ip: std::net::IpAddr } }
     enum Nested { End, More(Box<Nested>) }
 }
 
@@ -110,6 +112,57 @@ fn with_cbor_fields_and_variants_are_matched_by_name() {
     );
     assert_eq!(read_as::<Untagged, true>(Untagged::Text("a".into())).unwrap(), "Text(\"a\")");
     read_as::<Old, true>(Appended::Get(1)).unwrap_err();
+}
+
+#[test]
+fn with_cbor_a_float_that_does_not_fit_is_refused() {
+    assert_eq!(read_as::<f32, true>(0.5_f64).unwrap(), "0.5");
+    assert_eq!(read_as::<f32, true>(f64::INFINITY).unwrap(), "inf");
+    assert!(read_as::<f32, true>(1e300).unwrap_err().contains("too large"));
+}
+
+/// Is read with `deserialize_str`, as many types are that parse a text.
+#[derive(Debug, Serialize)]
+struct Parsed(String);
+
+impl<'de> Deserialize<'de> for Parsed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
+        impl Visitor<'_> for Text {
+            type Value = Parsed;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a text")
+            }
+            fn visit_str<E>(self, text: &str) -> Result<Parsed, E> {
+                Ok(Parsed(text.to_owned()))
+            }
+        }
+        deserializer.deserialize_str(Text)
+    }
+}
+
+#[test]
+fn with_cbor_a_message_of_the_same_version_is_read_or_its_sender_refuses_it() {
+    assert!(read_as::<Parsed, true>(Parsed("a".repeat(100_000))).unwrap().len() > 100_000);
+    let error = read_as::<Tagged, true>(Tagged::Host { ip: [10, 0, 0, 1].into() }).unwrap_err();
+    assert!(error.contains("no node could read it"), "{error}");
+}
+
+#[test]
+fn a_tell_that_cannot_be_decoded_is_a_warning_that_names_the_cause() {
+    #[derive(Serialize, Deserialize, RemoteMessage)]
+    struct Json(serde_json::Value);
+
+    take_warnings();
+    Simulation::run([0], async |sim| {
+        let nodes = cluster(&sim, 2).await;
+        nodes[1]
+            .expose(&nodes[1].system().spawn("a", Props::from_fn((), |_, _: Json| {})).unwrap());
+        let actor = nodes[0].lookup(&addr(1), "/a", LONG).await.unwrap();
+        actor.tell(Json(1.into())).unwrap();
+        within(secs(1), "it is a dead letter", || nodes[1].system().dead_letter_count() == 1).await;
+    });
+    assert!(take_warnings().iter().any(|line| line.contains("serde_json::Value")));
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use airside_core::internal::config::split_list;
 use airside_core::{Config, ConfigError};
-use airside_remote::Address;
+use airside_remote::{Address, InvalidAddress};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -33,7 +34,7 @@ pub(super) enum CliCommand {
         Without one, the node stays on loopback.\nRUST_LOG chooses what is logged."
     )]
     Run(Box<RunArgs>),
-    /// Check a config file, and show its dispatchers and routers
+    /// Check a config file, and show its dispatchers, mailboxes and routers
     CheckConfig {
         /// HOCON, or TOML if its name ends in .toml
         file: PathBuf,
@@ -147,14 +148,14 @@ pub(super) struct RunArgs {
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<Address>,
     /// Where to look for other nodes; may be repeated
-    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
-    seed: Vec<Address>,
+    #[arg(long, value_name = "HOST:PORT", value_parser = address_list)]
+    seed: Vec<String>,
     /// A label by which routers and entities choose members; may be repeated
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long)]
     role: Vec<String>,
     /// A node that votes on who owns each shard; name 1, 3 or 5, the same on every node
-    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
-    voter: Vec<Address>,
+    #[arg(long, value_name = "HOST:PORT", value_parser = address_list)]
+    voter: Vec<String>,
     /// Where this node keeps the quorum's store, if it is a voter
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
@@ -220,8 +221,13 @@ pub(super) struct ClientArgs {
     pub(super) json: bool,
 }
 
+/// Checks a list of addresses, so that the error names the flag.
+fn address_list(text: &str) -> Result<String, InvalidAddress> {
+    Address::parse_list(text).map(|_| text.to_owned())
+}
+
 /// Parses `HOST:PORT`. It also accepts a URL, because people paste the one that `run` prints.
-fn http_address(text: &str) -> Result<Address, airside_remote::InvalidAddress> {
+fn http_address(text: &str) -> Result<Address, InvalidAddress> {
     text.trim_start_matches("http://").trim_end_matches('/').parse()
 }
 
@@ -236,24 +242,9 @@ impl ConfigArgs {
             config = config.section(section)?;
         }
         for assignment in &self.set {
-            config = config.set(&quote_address(assignment))?;
+            config = config.set(assignment)?;
         }
         Ok(config)
-    }
-}
-
-/// Adds quotes to the value of `assignment` if it is an address or a store. HOCON needs them, but
-/// a shell removes the quotes that a user types.
-fn quote_address(assignment: &str) -> String {
-    let is_store = |key: &str, value: &str| key.trim() == STORE && !value.contains(['"', '\\']);
-    match assignment.split_once('=') {
-        Some((key, value))
-            if is_store(key, value)
-                || !key.contains('{') && value.trim().parse::<Address>().is_ok() =>
-        {
-            format!("{key}=\"{}\"", value.trim())
-        }
-        _ => assignment.to_owned(),
     }
 }
 
@@ -286,14 +277,13 @@ impl RunArgs {
                 config = config.with(key, value);
             }
         }
-        let texts = |addresses: &[Address]| addresses.iter().map(Address::to_string).collect();
         let lists = [
-            ("airside.cluster.seeds", texts(&self.seed)),
-            ("airside.cluster.voters", texts(&self.voter)),
-            ("airside.cluster.roles", self.role.clone()),
+            ("airside.cluster.seeds", &self.seed),
+            ("airside.cluster.voters", &self.voter),
+            ("airside.cluster.roles", &self.role),
         ];
-        for (key, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
-            config = config.with_list(key, items);
+        for (key, flags) in lists.into_iter().filter(|(_, flags)| !flags.is_empty()) {
+            config = config.with_list(key, flags.iter().flat_map(|flag| split_list(flag)));
         }
         Ok(config)
     }

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use airside_cluster::ClusterSettings;
 use airside_core::Config;
-use airside_core::internal::config::{ConfigReport, Deployment, DispatcherReport};
+use airside_core::internal::config::{ConfigReport, Deployment, DispatcherReport, MailboxReport};
 use airside_core::internal::routing::RouteeSource;
 use serde::Serialize;
 
 use super::exit::{CliError, print_line};
 use super::run::AppRegistrations;
 use super::table;
-use crate::http::HttpSettings;
+use crate::config_check::{check_config, node_warnings};
 
 /// The output of `check-config`, which is printed as JSON or as tables.
 #[derive(Serialize)]
 struct CheckReport {
     dispatchers: BTreeMap<String, DispatcherSummary>,
+    mailboxes: BTreeMap<String, MailboxSummary>,
     routers: BTreeMap<String, RouterSummary>,
     warnings: Vec<String>,
 }
@@ -34,6 +35,14 @@ struct DispatcherSummary {
 }
 
 #[derive(Serialize)]
+struct MailboxSummary {
+    #[serde(rename = "type")]
+    type_name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    capacity: Option<usize>,
+}
+
+#[derive(Serialize)]
 struct RouterSummary {
     strategy: String,
     /// The size of a pool, or the number of a group's paths.
@@ -41,6 +50,8 @@ struct RouterSummary {
     cluster: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     kind: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    roles: Vec<String>,
 }
 
 pub(super) fn check(
@@ -48,9 +59,9 @@ pub(super) fn check(
     config: &Config,
     as_json: bool,
 ) -> Result<(), CliError> {
-    let ConfigReport { dispatchers, deployments, mut warnings } =
-        ConfigReport::of(config, program.node.extensions.clone())?;
-    let cluster = ClusterSettings::read(config)?;
+    let (report, cluster) = check_config(config, &program.node.extensions, ConfigReport::thorough)?;
+    let ConfigReport { dispatchers, mailboxes, deployments, mut warnings } = report;
+    warnings.extend(node_warnings(config, &cluster)?);
     #[cfg(feature = "durable")]
     crate::durable::NodeStore::location(config, &cluster)?;
     #[cfg(not(feature = "durable"))]
@@ -70,8 +81,7 @@ pub(super) fn check(
                 .into(),
         );
     }
-    // These two results are not shown. The calls only find the errors that `run` would report.
-    HttpSettings::read(config)?;
+    // The result is not shown. The call only finds the errors that `run` would report.
     program.deployer.router_specs(&deployments)?;
     for warning in &warnings {
         eprintln!("warning: {warning}");
@@ -80,6 +90,12 @@ pub(super) fn check(
         dispatchers: dispatchers
             .into_iter()
             .map(|(name, report)| (name, summarize_dispatcher(report)))
+            .collect(),
+        mailboxes: mailboxes
+            .into_iter()
+            .map(|(name, MailboxReport { type_name, capacity })| {
+                (name, MailboxSummary { type_name, capacity })
+            })
             .collect(),
         routers: deployments.into_iter().filter_map(summarize_router).collect(),
         warnings,
@@ -93,7 +109,8 @@ pub(super) fn check(
 }
 
 fn summarize_dispatcher(report: DispatcherReport) -> DispatcherSummary {
-    let DispatcherReport { type_name, executor, threads, throughput, mailbox, capacity } = report;
+    let DispatcherReport { type_name, executor, threads, throughput, mailbox } = report;
+    let MailboxReport { type_name: mailbox, capacity } = mailbox;
     DispatcherSummary { type_name, executor, threads, throughput, mailbox, capacity }
 }
 
@@ -106,10 +123,11 @@ fn summarize_router(entry: Deployment) -> Option<(String, RouterSummary)> {
     };
     let strategy = router_config.strategy.to_string();
     let cluster = router_config.spread.is_some();
-    Some((entry.path, RouterSummary { strategy, instances, cluster, kind: entry.kind }))
+    let roles = router_config.roles().to_vec();
+    Some((entry.path, RouterSummary { strategy, instances, cluster, kind: entry.kind, roles }))
 }
 
-fn print_tables(CheckReport { dispatchers, routers, .. }: CheckReport) {
+fn print_tables(CheckReport { dispatchers, mailboxes, routers, .. }: CheckReport) {
     fn or_dash(value: Option<impl ToString>) -> String {
         value.map_or("-".to_owned(), |value| value.to_string())
     }
@@ -126,6 +144,13 @@ fn print_tables(CheckReport { dispatchers, routers, .. }: CheckReport) {
         table::print(["DISPATCHER", "TYPE", "EXECUTOR", "THREADS", "THROUGHPUT", "MAILBOX"], rows);
         print_line("");
     }
+    if !mailboxes.is_empty() {
+        let rows = mailboxes
+            .into_iter()
+            .map(|(name, mailbox)| [name, mailbox.type_name, or_dash(mailbox.capacity)]);
+        table::print(["MAILBOX", "TYPE", "CAPACITY"], rows);
+        print_line("");
+    }
     if !routers.is_empty() {
         let rows = routers.into_iter().map(|(path, router)| {
             let scope = if router.cluster { "cluster" } else { "local" };
@@ -135,9 +160,10 @@ fn print_tables(CheckReport { dispatchers, routers, .. }: CheckReport) {
                 router.instances.to_string(),
                 scope.to_owned(),
                 or_dash(router.kind),
+                or_dash(Some(router.roles.join(",")).filter(|roles| !roles.is_empty())),
             ]
         });
-        table::print(["ROUTER", "STRATEGY", "INSTANCES", "SCOPE", "KIND"], rows);
+        table::print(["ROUTER", "STRATEGY", "INSTANCES", "SCOPE", "KIND", "ROLES"], rows);
         print_line("");
     }
     print_line("The config is valid.");

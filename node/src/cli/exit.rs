@@ -45,6 +45,15 @@ impl From<StartError> for CliError {
 }
 
 /// Prints a line. Unlike `println!`, it does not panic if the reader, such as `head`, has exited.
+///
+/// JSON leaves the C1 control characters as they are, but a terminal obeys them, so they are escaped.
 pub(super) fn print_line(line: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
+    let mut escaped = String::new();
+    for character in line.to_string().chars() {
+        match character {
+            '\u{80}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(character)),
+            _ => escaped.push(character),
+        }
+    }
+    let _ = writeln!(std::io::stdout(), "{escaped}");
 }

@@ -4,7 +4,6 @@ use std::io;
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
-use airside_cluster::ClusterSettings;
 use airside_core::internal::config::ConfigReport;
 use airside_core::{Config, Failure};
 use futures_util::future::BoxFuture;
@@ -16,6 +15,7 @@ use super::logging::install_logger;
 use super::otlp::TraceExport;
 use super::signals::ShutdownSignals;
 use crate::builder::NodeBuilder;
+use crate::config_check::check_config;
 use crate::error::StartError;
 use crate::http::HttpSettings;
 use crate::node::Node;
@@ -34,10 +34,12 @@ pub(super) struct AppRegistrations {
 }
 
 pub(super) async fn run(program: AppRegistrations, args: &RunArgs) -> Result<(), CliError> {
-    let config = with_default_http(args.config()?)?;
-    let entries = ConfigReport::deployments(&config, program.node.extensions.clone())?;
-    let specs = program.deployer.router_specs(&entries)?;
-    let traces = TraceExport::from_env(&ClusterSettings::read(&config)?.name)?;
+    let config = args.config()?;
+    let (report, cluster) =
+        check_config(&config, &program.node.extensions, ConfigReport::at_start)?;
+    let config = with_default_http(config)?;
+    let specs = program.deployer.router_specs(&report.deployments)?;
+    let traces = TraceExport::from_env(&cluster.name)?;
     let is_installed = install_logger(args.log_format, traces.as_ref().map(TraceExport::layer));
     if traces.is_some() && !is_installed {
         tracing::warn!(

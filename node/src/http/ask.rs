@@ -7,6 +7,7 @@ use std::time::Duration;
 use airside_core::internal::trace::{TRACE_TARGET, TraceParent, serving};
 use axum::Extension;
 use axum::body::{Body, HttpBody};
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -44,9 +45,10 @@ pub(super) struct AskTarget {
 pub(super) async fn ask_actor(
     State(state): State<Arc<HttpState>>,
     Extension(connection): Extension<Arc<ConnectionEntry>>,
-    Path(name): Path<String>,
+    path: Result<Path<String>, PathRejection>,
     request: Request,
 ) -> Result<Response, ErrorResponse> {
+    let Path(name) = path?;
     let handler = state.http_registry.asks.handler(&name).map_err(|not_found| {
         let hint = match state.http_registry.entities.handler(&name) {
             Ok(_) => "it is an entity type, so name an entity: /entities/TYPE/ID, or --entity ID",
@@ -61,9 +63,10 @@ pub(super) async fn ask_actor(
 pub(super) async fn ask_entity(
     State(state): State<Arc<HttpState>>,
     Extension(connection): Extension<Arc<ConnectionEntry>>,
-    Path((name, entity_id)): Path<(String, String)>,
+    path: Result<Path<(String, String)>, PathRejection>,
     request: Request,
 ) -> Result<Response, ErrorResponse> {
+    let Path((name, entity_id)) = path?;
     let handler = state.http_registry.entities.handler(&name).map_err(|not_found| {
         let has_voters = !ShardsReport::new(&state.cluster).voters.is_empty();
         if has_voters { not_found } else { ErrorResponse::new(not_found.status, NO_VOTERS) }

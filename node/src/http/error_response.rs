@@ -3,6 +3,7 @@
 use airside_cluster::{TopicError, TopicErrorKind};
 use airside_core::{AskError, ErrorKind};
 use axum::Json;
+use axum::extract::rejection::PathRejection;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
@@ -42,6 +43,12 @@ impl From<AskError> for ErrorResponse {
             (true, _) => StatusCode::GATEWAY_TIMEOUT,
         };
         Self::new(status, error.to_string())
+    }
+}
+
+impl From<PathRejection> for ErrorResponse {
+    fn from(rejection: PathRejection) -> Self {
+        Self::new(rejection.status(), rejection.body_text())
     }
 }
 

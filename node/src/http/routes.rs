@@ -37,6 +37,9 @@ pub(super) fn routes(state: Arc<HttpState>) -> Router {
         .route("/entities/{name}/{id}", post(ask_entity))
         .route("/topics/{*name}", get(get_topic).post(post_topic))
         .fallback(async || ErrorResponse::new(StatusCode::NOT_FOUND, "there is no such route"))
+        .method_not_allowed_fallback(async || {
+            ErrorResponse::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
+        })
         .with_state(state)
 }
 

@@ -40,8 +40,10 @@ pub(super) struct RequestLimits {
 }
 
 impl HttpSettings {
+    pub(crate) const REFERENCE: &str = include_str!("reference.conf");
+
     pub(crate) fn read(config: &Config) -> Result<Self, ConfigError> {
-        let block = ConfigBlock::root(config, include_str!("reference.conf"))?.block("http")?;
+        let block = ConfigBlock::root(config, Self::REFERENCE)?.block("http")?;
         block.check_keys(&[])?;
         let address =
             |text: String| text.trim().parse().map_err(|error| block.error("bind", error));

@@ -61,6 +61,8 @@ pub(crate) struct HistoryPoint {
 struct Totals {
     at: Instant,
     visit_time: Duration,
+    /// The shorter of the last two visits. One visit may be slow only because its thread was paused.
+    usual_visit_time: Duration,
     messages: u64,
     errors: u64,
 }
@@ -79,7 +81,10 @@ impl History {
     /// Ends a period, unless the last visit of the actors was too recent. It may block.
     pub(super) fn sample(&self, system: &ActorSystem) {
         let mut totals = self.totals.lock();
-        if totals.as_ref().is_some_and(|last| last.at.elapsed() < PAUSE_FACTOR * last.visit_time) {
+        if totals
+            .as_ref()
+            .is_some_and(|last| last.at.elapsed() < PAUSE_FACTOR * last.usual_visit_time)
+        {
             return;
         }
         let at = Instant::now();
@@ -89,7 +94,10 @@ impl History {
             messages += snapshot.messages;
             errors += snapshot.restarts;
         }
-        let new = Totals { at, visit_time: at.elapsed(), messages, errors };
+        let visit_time = at.elapsed();
+        let usual_visit_time =
+            totals.as_ref().map_or(Duration::ZERO, |it| it.visit_time.min(visit_time));
+        let new = Totals { at, visit_time, usual_visit_time, messages, errors };
         let Some(last) = totals.replace(new) else { return };
         let rate = |total: u64, earlier| {
             total.saturating_sub(earlier) as f64 / (at - last.at).as_secs_f64()

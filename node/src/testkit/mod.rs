@@ -6,7 +6,7 @@
 #[cfg(feature = "simulator")]
 mod simulator;
 
-pub use airside_core::testkit::{Probe, system, system_with};
+pub use airside_core::testkit::{Probe, round_trip, system, system_with};
 #[cfg(all(feature = "simulator", feature = "durable"))]
 pub use airside_durable::StoreConditions;
 #[cfg(feature = "simulator")]

@@ -6,6 +6,7 @@ use airside_core::internal::wire::RefResolver;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::address_clash::check_address_is_free;
 use super::driver::open_link;
 use super::handshake::{HandshakeError, IncomingHandshake};
 use super::transport::Transport;
@@ -51,9 +52,14 @@ async fn handshake(incoming: Incoming, transport: Arc<Transport>, resolver: Arc<
         Ok(hello) => hello,
         Err(error) => return warn_if_incompatible(error),
     };
-    if let Err(error) = transport.local.check(&hello.peer) {
+    let is_for_this_node = hello.intended == Some(transport.local.id().incarnation);
+    let mut checked = transport.local.check(&hello.peer);
+    if is_for_this_node && checked.is_ok() {
+        checked = check_address_is_free(&transport, &hello.peer.node, from).await;
+    }
+    if let Err(error) = checked {
         warn_if_incompatible(error);
-    } else if hello.intended == Some(transport.local.id().incarnation)
+    } else if is_for_this_node
         && let (_, Some(driver)) = open_link(&transport, &resolver, &hello.peer.node, true)
     {
         let _ = driver.send(hello);

@@ -13,6 +13,7 @@ use airside_core::internal::wire::RefResolver;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
+use super::address_clash::check_address_is_free;
 use super::handshake::{
     ControlChannel, HandshakeError, HelloAnswer, IncomingHandshake, OutgoingHandshake,
 };
@@ -236,6 +237,7 @@ async fn dial(
             transport.bound
         )));
     };
+    check_address_is_free(transport, peer, sockets[index]).await?;
     let handshake =
         OutgoingHandshake::new(&transport.endpoint()?, sockets[index], peer.address.host()).await?;
     said_hello.store(true, Relaxed);

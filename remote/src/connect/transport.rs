@@ -7,8 +7,9 @@ use airside_core::internal::runtime::TaskSpawner;
 use airside_core::internal::util::{Lock, Observable};
 use bytes::Bytes;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::timeout;
 
-use super::handshake::{HandshakeError, IncomingHandshake, LocalNode};
+use super::handshake::{HandshakeError, IncomingHandshake, LocalNode, OutgoingHandshake};
 use crate::address::NodeId;
 use crate::channel::ChannelEvent;
 use crate::inbound::Exports;
@@ -68,6 +69,21 @@ impl Transport {
             .ok_or_else(|| HandshakeError::Failed("this node has closed".into()))
     }
 
+    /// Asks which node is at `socket`, which `host` resolved to. The answer may be this node.
+    pub(crate) async fn identify(
+        &self,
+        socket: SocketAddr,
+        host: &str,
+    ) -> Result<NodeId, HandshakeError> {
+        let asking = async {
+            let handshake = OutgoingHandshake::new(&self.endpoint()?, socket, host).await?;
+            Ok(handshake.say_hello(&self.local, None).await?.peer.node)
+        };
+        timeout(self.settings.connect_timeout, asking)
+            .await
+            .unwrap_or(Err(HandshakeError::NoAnswer))
+    }
+
     /// Returns whether the bound socket can send to `socket`.
     pub(crate) fn can_reach(&self, socket: &SocketAddr) -> bool {
         let is_dual_stack = self.bound.is_ipv6() && self.bound.ip().is_unspecified();
@@ -96,7 +112,7 @@ impl Transport {
         let transport = self.clone();
         self.task_spawner.spawn(async move {
             let limit = transport.settings.connect_timeout;
-            let _ = tokio::time::timeout(limit, hello.decline(&transport.local)).await;
+            let _ = timeout(limit, hello.decline(&transport.local)).await;
         });
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::Failure;
+use airside_core::internal::util::Lock;
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{
     ClientConfig, EndpointConfig, MtuDiscoveryConfig, Runtime as _, ServerConfig, TransportConfig,
@@ -40,6 +41,8 @@ const DATAGRAM_BUFFER: usize = 64 << 10;
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     endpoint: quinn::Endpoint,
+    /// All clones share it, so that they all dial with renewed certificates.
+    client: Arc<Lock<ClientConfig>>,
     server_name: Option<Arc<str>>,
 }
 
@@ -60,23 +63,24 @@ impl Endpoint {
             std::array::from_fn(|_| random.u8(..))
         }));
 
-        let transport = Arc::new(transport_config());
-        let mut server =
-            ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls.server)?));
-        server.transport_config(transport.clone()).migration(false);
-        server.max_incoming(1024).incoming_buffer_size_total(4 << 20);
-        let mut client = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls.client)?));
-        client.transport_config(transport);
-
+        let server_name = tls.server_name.as_deref().map(Arc::from);
+        let (server, client) = connection_configs(tls)?;
         let runtime = Arc::new(QuinnRuntime(platform.task_spawner()));
         let socket = match socket {
             Socket::Udp(socket) => runtime.wrap_udp_socket(socket)?,
             Socket::Simulated(address, socket) => Arc::new(InMemorySocket { address, socket }),
         };
-        let mut endpoint =
+        let endpoint =
             quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, runtime)?;
-        endpoint.set_default_client_config(client);
-        Ok(Self { endpoint, server_name: tls.server_name.map(Arc::from) })
+        Ok(Self { endpoint, client: Arc::new(Lock::new(client)), server_name })
+    }
+
+    /// Uses the certificates of `tls` for all later handshakes.
+    pub(crate) fn set_tls(&self, tls: TlsConfig) -> Result<(), Failure> {
+        let (server, client) = connection_configs(tls)?;
+        self.endpoint.set_server_config(Some(server));
+        *self.client.lock() = client;
+        Ok(())
     }
 
     /// Connects to `socket`. Success does not prove that the peer accepts this node's certificate.
@@ -87,7 +91,8 @@ impl Endpoint {
         host: &str,
     ) -> Result<Connection, ConnectionError> {
         let server_name = self.server_name.as_deref().unwrap_or(host);
-        let connecting = self.endpoint.connect(socket, server_name);
+        let client = self.client.lock().clone();
+        let connecting = self.endpoint.connect_with(client, socket, server_name);
         let connecting = connecting.map_err(|error| ConnectionError::Other(error.to_string()))?;
         Ok(Connection::new(connecting.await?))
     }
@@ -105,6 +110,16 @@ impl Endpoint {
         self.endpoint.close(VarInt::from_u32(0), b"");
         self.endpoint.wait_idle().await;
     }
+}
+
+fn connection_configs(tls: TlsConfig) -> Result<(ServerConfig, ClientConfig), Failure> {
+    let transport = Arc::new(transport_config());
+    let mut server = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls.server)?));
+    server.transport_config(transport.clone()).migration(false);
+    server.max_incoming(1024).incoming_buffer_size_total(4 << 20);
+    let mut client = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls.client)?));
+    client.transport_config(transport);
+    Ok((server, client))
 }
 
 fn transport_config() -> TransportConfig {

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use airside_core::Failure;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, PKCS_ED25519};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-use super::credentials::Certificates;
+use super::certificates::Certificates;
 use super::secret::KeyMaterial;
 use super::{Credentials, Secret};
 use crate::address::Address;
@@ -43,10 +45,15 @@ impl TlsConfig {
         match credentials {
             Credentials::Development => from_secrets(&[Secret::DEVELOPMENT]),
             Credentials::Secrets(secrets) => from_secrets(secrets),
-            Credentials::Certificates(own) => {
-                Self::from_certificates(own, own.key.secret_der(), address)
-            }
+            Credentials::Certificates { read, .. } => Self::from_own_certificates(read, address),
         }
+    }
+
+    pub(super) fn from_own_certificates(
+        own: &Certificates,
+        address: &Address,
+    ) -> Result<Self, Failure> {
+        Self::from_certificates(own, own.key.secret_der(), address)
     }
 
     /// `key_material` must stay the same when the node restarts.
@@ -55,28 +62,16 @@ impl TlsConfig {
         key_material: &(impl KeyMaterial + ?Sized),
         address: &Address,
     ) -> Result<Self, Failure> {
-        #[allow(
-            deprecated,
-            reason = "it lacks post-quantum key exchange, but needs no C build tools"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut roots = RootCertStore::empty();
-        for authority in &own.authorities {
-            roots.add(authority.clone())?;
-        }
-        let roots = Arc::new(roots);
-
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
-        let mut server = ServerConfig::builder_with_provider(provider.clone())
+        let mut server = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&rustls::version::TLS13])?
-            .with_client_cert_verifier(verifier.build()?)
+            .with_client_cert_verifier(client_verifier(own)?)
             .with_single_cert(own.chain.clone(), own.key.clone_key())?;
         server.alpn_protocols = vec![ALPN.to_vec()];
         server.send_tls13_tickets = 0;
 
-        let mut client = ClientConfig::builder_with_provider(provider)
+        let mut client = ClientConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&rustls::version::TLS13])?
-            .with_root_certificates(roots)
+            .with_root_certificates(roots(own)?)
             .with_client_auth_cert(own.chain.clone(), own.key.clone_key())?;
         client.alpn_protocols = vec![ALPN.to_vec()];
         client.resumption = rustls::client::Resumption::disabled();
@@ -89,6 +84,23 @@ impl TlsConfig {
             connection_id_key: key_material.derive(&format!("connection id {address}")),
         })
     }
+}
+
+#[allow(deprecated, reason = "it lacks post-quantum key exchange, but needs no C build tools")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn roots(own: &Certificates) -> Result<Arc<RootCertStore>, rustls::Error> {
+    let mut roots = RootCertStore::empty();
+    for authority in &own.authorities {
+        roots.add(authority.clone())?;
+    }
+    Ok(Arc::new(roots))
+}
+
+pub(super) fn client_verifier(own: &Certificates) -> Result<Arc<dyn ClientCertVerifier>, Failure> {
+    Ok(WebPkiClientVerifier::builder_with_provider(roots(own)?, provider()).build()?)
 }
 
 /// Derives the cluster's certificate authority from `secret`.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustls::CertificateError::{ExpiredContext, NotValidYetContext};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -102,16 +103,21 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         }
         let parsed = ParsedCertificate::try_from(certificate)?;
-        // libpq accepts a self-signed certificate as its own authority, and webpki does not.
-        if !self.trusted.contains(certificate) {
-            let algorithms = self.algorithms.all;
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.roots,
-                intermediates,
-                now,
-                algorithms,
-            )?;
+        let chain = verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &self.roots,
+            intermediates,
+            now,
+            self.algorithms.all,
+        );
+        // libpq accepts a self-signed certificate as its own authority, and webpki does not. But webpki
+        // checks the dates first.
+        let is_out_of_date = matches!(
+            chain,
+            Err(Error::InvalidCertificate(ExpiredContext { .. } | NotValidYetContext { .. }))
+        );
+        if is_out_of_date || !self.trusted.contains(certificate) {
+            chain?;
         }
         if self.verification == Verification::ChainAndName {
             verify_server_name(&parsed, name)?;

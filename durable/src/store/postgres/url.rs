@@ -91,16 +91,16 @@ fn check_parameter(name: &str, parameter: &str) -> Result<String, String> {
     Err(MALFORMED.into())
 }
 
-/// Follows libpq, where `require` checks the chain only if the URL names the authorities.
+/// As in libpq, the modes below `verify-ca` check the chain only if the URL names the authorities.
 fn apply_ssl_mode(mode: &str, tls: &mut TlsSettings) -> Result<SslMode, String> {
     let (ssl_mode, verification) = match mode {
         "disable" => return Ok(SslMode::Disable),
-        "allow" | "prefer" => (SslMode::Prefer, Verification::None),
+        "allow" | "prefer" if tls.authorities.is_none() => (SslMode::Prefer, Verification::None),
         "require" if tls.authorities.is_none() => (SslMode::Require, Verification::None),
         "verify-ca" if tls.authorities.is_none() && tls.verification == Verification::None => {
             return Err("needs sslrootcert with verify-ca, or else verify-full".into());
         }
-        "require" | "verify-ca" => (SslMode::Require, Verification::Chain),
+        "allow" | "prefer" | "require" | "verify-ca" => (SslMode::Require, Verification::Chain),
         "verify-full" => (SslMode::Require, Verification::ChainAndName),
         _ => {
             return Err(

@@ -36,11 +36,11 @@ pub(crate) struct Account {
 
 /// Returns the props of an account. SQLite calls block, so accounts use the blocking dispatcher.
 pub(crate) fn props(ledger: Ledger) -> EntityProps<Account> {
-    let open = move |entity: Entity| {
-        let ledger = ledger.clone();
-        async move { Ok(Account { balance: ledger.take_over(&entity)?, entity, ledger }) }
+    let open = async |entity: Entity, ledger: Ledger| {
+        Ok(Account { balance: ledger.take_over(&entity)?, entity, ledger })
     };
-    EntityProps::new(open).with_dispatcher("airside.actor.default-blocking-io-dispatcher")
+    EntityProps::new_with(ledger, open)
+        .with_dispatcher("airside.actor.default-blocking-io-dispatcher")
 }
 
 impl Actor for Account {

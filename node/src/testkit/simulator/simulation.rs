@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
 
-use airside_cluster::{ClusterSettings, MemoryKvStore};
+use airside_cluster::MemoryKvStore;
 use airside_core::internal::runtime::{SimulatedSpawner, TaskSpawner, start_single_runtime};
 use airside_core::internal::util::Lock;
 use airside_remote::Platform;
@@ -132,9 +132,10 @@ impl Simulation {
     /// # Errors
     /// Fails for the same reasons as [`NodeBuilder::start`].
     pub async fn start(&self, address: &str, builder: NodeBuilder) -> Result<Node, StartError> {
+        let config = builder.config.with("airside.remote.bind", parse_address(address));
+        let builder = NodeBuilder { config, ..builder };
+        let settings = builder.checked_settings()?;
         let NodeBuilder { config, extensions, kinds, .. } = builder;
-        let config = config.with("airside.remote.bind", parse_address(address));
-        let settings = ClusterSettings::read(&config)?;
         let platform = Arc::new(SimulatedPlatform::new(self.network.clone()));
         let task_spawner = TaskSpawner::Simulated(platform.actors.clone());
         let system =
