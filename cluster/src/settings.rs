@@ -72,7 +72,7 @@ impl ClusterSettings {
         let block = ConfigBlock::root(config, Self::REFERENCE)?.block("cluster")?;
         block.check_keys(&[])?;
         let is_name = |name: &str| (1..=MAX_NAME).contains(&name.len());
-        let mut roles = block.list("roles")?;
+        let mut roles = block.names("roles")?;
         roles.sort();
         roles.dedup();
         if roles.len() > MAX_ROLES || !roles.iter().all(|role| is_name(role)) {

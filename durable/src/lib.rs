@@ -26,7 +26,7 @@ pub use admin::{
 pub use entity::{
     Durable, DurableContext, DurableEntities, DurableProps, DurableSingleton, State, keyed_ref,
 };
-pub use projection::{Projection, ProjectionRef, StoredEvent};
+pub use projection::{Projection, ProjectionRef, StoredEvent, view_ref};
 pub use runtime::{CommitObserver, DurableRuntime, RuntimeReport};
 pub use settings::DurableSettings;
 pub use store::{MemoryStore, OpenStore, StoreConditions, StoreError, StoreLocation};

@@ -108,7 +108,7 @@ impl ValueCodec {
 
 pub(crate) fn from_cbor<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, String> {
     // A string that a type reads with `deserialize_str` must fit in this buffer.
-    let mut buffer = vec![0; bytes.len()];
+    let mut buffer = vec![0; bytes.len().max(1024)];
     match ciborium::de::from_reader_with_buffer(&mut bytes, &mut buffer) {
         Ok(NoUnknownFields(value)) if bytes.is_empty() => Ok(value),
         Ok(_) => Err(format!("{} bytes are left over", bytes.len())),

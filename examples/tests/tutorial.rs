@@ -64,6 +64,7 @@ fn held_seats_survive_the_kill_of_a_node_and_a_repeat_holds_no_more() {
     drop(first);
     assert_eq!(second.ask("1", hold("ann", 2)), json!({ "Ok": 98 }));
     assert_eq!(second.ask("2", json!({ "pay": { "customer": "ann" } })), json!({ "Ok": 2 }));
+    assert_eq!(second.ask("4", json!({ "sold": {} })), json!(2));
     assert_eq!(
         second.ask("3", hold("bob", 99)),
         json!({ "Err": { "TooFewSeats": { "free": 98 } } })

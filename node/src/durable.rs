@@ -7,8 +7,9 @@ use airside_core::internal::actors::spawn_config_error;
 use airside_core::{Config, SpawnError};
 use airside_durable::{
     Durable, DurableEntities, DurableProps, DurableRuntime, DurableSettings, DurableSingleton,
-    OpenStore, Projection, ProjectionRef, StoreLocation,
+    OpenStore, Projection, ProjectionRef, StoreLocation, view_ref,
 };
+use serde::de::IgnoredAny;
 
 use crate::error::StartError;
 use crate::http::NO_VOTERS;
@@ -137,6 +138,12 @@ impl Node {
         factory: impl Into<DurableProps<P>>,
     ) -> Result<ProjectionRef<P>, SpawnError> {
         self.runtime_for(P::NAME)?.host_projection(factory.into())
+    }
+
+    /// Answers `POST /ask/{name}` with the view of `projection`, as JSON. The name is its `NAME`, and the
+    /// request needs no body.
+    pub fn serve_projection<P: Projection>(&self, projection: &ProjectionRef<P>) {
+        self.serve(P::NAME, &view_ref(projection), |_: IgnoredAny, reply| reply);
     }
 
     fn runtime_for(&self, name: &str) -> Result<&Arc<DurableRuntime>, SpawnError> {

@@ -6,7 +6,7 @@ use airside_core::{Actor, ActorRef, RemoteMessage, ReplyTo, SpawnError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::http::{JsonAsk, NO_VOTERS};
+use crate::http::{HttpMethods, JsonAsk, NO_VOTERS};
 use crate::node::Node;
 
 impl Node {
@@ -101,10 +101,25 @@ impl Node {
         R: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
     {
+        self.http_registry().entities.serve(entities.name(), self.entity_finder(entities), request);
+    }
+
+    /// Answers `POST /entities/{type}/{id}` as [`serve_methods`](Self::serve_methods) does, and with the
+    /// `Idempotency-Key` of [`serve_entities`](Self::serve_entities).
+    pub fn serve_entity_methods<M: RemoteMessage + HttpMethods>(&self, entities: &Entities<M>) {
+        let find = self.entity_finder(entities);
+        self.http_registry().entities.serve_with(entities.name(), find, M::answer);
+    }
+
+    /// Returns a function that gives the ref for an HTTP request.
+    fn entity_finder<M: RemoteMessage>(
+        &self,
+        entities: &Entities<M>,
+    ) -> impl Fn(&JsonAsk) -> ActorRef<M> + Send + Sync + use<M> {
         let handle = entities.clone();
         #[cfg(feature = "durable")]
         let cluster = self.cluster().clone();
-        let find = move |ask: &JsonAsk| {
+        move |ask: &JsonAsk| {
             #[cfg(feature = "durable")]
             if let Some(key) = &ask.idempotency_key
                 && cluster.sharding().is_some_and(|sharding| !sharding.is_plain_type(handle.name()))
@@ -117,8 +132,7 @@ impl Node {
                 );
             }
             handle.get(&ask.entity_id)
-        };
-        self.http_registry().entities.serve(entities.name(), find, request);
+        }
     }
 
     pub(crate) fn sharding(&self, name: &str) -> Result<&Sharding, SpawnError> {

@@ -94,4 +94,5 @@ pub use airside_macros::messages;
 pub use builder::NodeBuilder;
 pub use cli::App;
 pub use error::{LeaveError, StartError};
+pub use http::{HttpAsk, HttpMethods, HttpReply};
 pub use node::Node;

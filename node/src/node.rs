@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 #[cfg(feature = "durable")]
 use crate::durable::NodeStore;
 use crate::error::LeaveError;
-use crate::http::{HttpListener, HttpRegistry, HttpServer};
+use crate::http::{HttpListener, HttpMethods, HttpRegistry, HttpServer};
 use crate::inspect::{ProblemSources, start_inspector};
 use crate::metrics::NodeMetrics;
 
@@ -257,6 +257,14 @@ impl Node {
         self.http_registry().add_if_router(actor);
         let actor = actor.clone();
         self.http_registry().asks.serve(name, move |_| actor.clone(), request);
+    }
+
+    /// Answers `POST /ask/{name}` with the methods of `actor` that are marked `#[http]`. The body names
+    /// the method and its parameters, as in `{"take": {"cents": 5}}`.
+    pub fn serve_methods<M: HttpMethods>(&self, name: &str, actor: &ActorRef<M>) {
+        self.http_registry().add_if_router(actor);
+        let actor = actor.clone();
+        self.http_registry().asks.serve_with(name, move |_| actor.clone(), M::answer);
     }
 
     /// Resolves once this node has begun to leave, which is when a server of your own should stop

@@ -92,7 +92,7 @@ impl<M: RemoteMessage> AnyKind for RegisteredKind<M> {
         hosted_routees: &Arc<HostedRoutees>,
     ) -> Result<Option<HostedKind>, SpawnError> {
         let Some(routee_factory) = self.routee_factory.clone() else { return Ok(None) };
-        let wrong_name = |why| spawn_config_error(&format!("the kind {name:?}"), why);
+        let wrong_name = |why| spawn_config_error(name, format_args!("in this kind: {why}"));
         routee_factory.check_names(root).map_err(wrong_name)?;
         let hosted_routees = hosted_routees.clone();
         let props =

@@ -5,6 +5,7 @@
 //! `#` as the start of a comment.
 
 use super::lists::split_list;
+use super::outside_values;
 
 /// Returns `assignment` as HOCON, with the quotes that its value needs. Anything other than a single
 /// setting with a plain value is returned unchanged.
@@ -20,7 +21,7 @@ fn with_quotes(assignment: &str) -> Option<String> {
     }
     let is_list = value.starts_with('[') && value.ends_with(']');
     let items = split_list(value).into_iter().map(quoted);
-    if !is_list && key.ends_with('+') {
+    if key.ends_with('+') && !value.contains('{') {
         Some(items.map(|item| format!("{key}= {item}")).collect::<Vec<_>>().join(", "))
     } else if !is_list {
         Some(format!("{key}= {}", quoted(value)))
@@ -52,7 +53,7 @@ fn quoted(text: &str) -> String {
     if text.chars().all(is_simple) && !text.contains("//") {
         text.to_owned()
     } else {
-        format!("\"{}\"", text.replace('\\', "\\\\").replace('\t', "\\t"))
+        outside_values::quoted(text)
     }
 }
 

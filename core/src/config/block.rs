@@ -8,7 +8,7 @@ use std::time::Duration;
 use config::{Value, ValueKind};
 
 use super::hocon_source::{DEFAULTS, parse_defaults, with_units};
-use super::lists::items_of;
+use super::lists::{items_of, split_list};
 use super::table::{ConfigTable, ROOT, ROOT_NAMES};
 use super::{Config, ConfigError};
 
@@ -237,12 +237,17 @@ impl ConfigBlock {
     }
 
     /// Returns the list at `key`. A single value, such as an environment variable, is
-    /// [split](super::split_list).
+    /// [split](split_list).
     pub fn list(&self, key: &str) -> Result<Vec<String>, ConfigError> {
         let items = self.value(key).and_then(items_of);
         let items = items.ok_or_else(|| self.error(key, "must be a list in [ ]"))?;
         let texts: Result<_, _> = items.into_iter().map(Value::into_string).collect();
         texts.map_err(|_| self.error(key, "must be a list of single values"))
+    }
+
+    /// Returns the list of names at `key`. Its items are split too, since one may come from a variable.
+    pub fn names(&self, key: &str) -> Result<Vec<String>, ConfigError> {
+        Ok(self.list(key)?.iter().flat_map(|item| split_list(item)).map(str::to_owned).collect())
     }
 }
 

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use config::{Map, Value, ValueKind};
-use hocon::{HoconError, HoconValue, ParseOptions, ResolveOptions, ScalarType, ScalarValue};
+use hocon::{HoconError, HoconValue, ParseOptions, ScalarType, ScalarValue};
 
 use super::ConfigError;
-use super::lists::items_of;
-use super::predefined::{REFERENCE, copy_of_default, system_property};
-use super::syntax_check::{KeyUse, Origins, SourceFile, SyntaxCheck};
-use super::table::{ConfigTable, ROOT, ROOT_NAMES, find_under_any_root, merge, nest, remove};
+use super::outside_values::{outside_values, with_values};
+use super::syntax_check::{Origins, SourceFile, SyntaxCheck};
+use super::table::{ConfigTable, remove};
 
+/// The keys of an actor system, with their defaults.
+pub(crate) const REFERENCE: &str = include_str!("../reference.conf");
 /// The file name in the origin of a default value.
 pub(super) const DEFAULTS: &str = "(default)";
 
@@ -52,12 +53,17 @@ fn parse_on_this_thread(
     file: SourceFile<'_>,
     earlier: &ConfigTable,
 ) -> Result<ParsedFile, ConfigError> {
+    let text = without_class_path(file.text);
+    let file = SourceFile { text: &text, ..file };
     let mut check = SyntaxCheck::default();
     check.check(file, &[])?;
     check.expansion.check()?;
-    let mut warnings = std::mem::take(&mut check.warnings);
-    let supplied = supply_outside_values(&check, earlier, &mut warnings)?;
-    let parsed = resolve(file, &supplied).map_err(|error| to_config_error(error, file, &check))?;
+    let defaults =
+        if check.key_uses.is_empty() { ConfigTable::new() } else { parse_defaults(REFERENCE)? };
+    let supplied = outside_values(&mut check, earlier, &defaults)?;
+    let options = ParseOptions::defaults().with_base_dir(file.folder.to_owned());
+    let parsed = hocon::parse_string_with_options(&with_values(&text, &supplied), options)
+        .map_err(|error| to_config_error(error, file, &check))?;
     let file_origin = file.name.to_owned();
     let mut table = Map::new();
     for key in parsed.keys() {
@@ -70,88 +76,40 @@ fn parse_on_this_thread(
         table.insert(key.to_owned(), value);
     }
     // The supplied values were only there to be substituted.
-    for (key, _) in &supplied {
+    for key in supplied.keys() {
         let mut prefixes = (1..=key.len()).map(|length| &key[..length]);
         if let Some(unwritten) = prefixes.find(|prefix| !check.origins.contains_key(*prefix)) {
             remove(&mut table, unwritten);
         }
     }
     let substituted = check.key_uses.iter().map(|key_use| key_use.key.join(".")).collect();
-    Ok(ParsedFile { table, substituted, warnings })
+    Ok(ParsedFile { table, substituted, warnings: check.warnings })
 }
 
-/// Returns the values from outside the file that its substitutions need, each with its key.
-fn supply_outside_values(
-    check: &SyntaxCheck,
-    earlier: &ConfigTable,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<(Vec<String>, Value)>, ConfigError> {
-    let mut supplied = Vec::new();
-    let mut defaults = None;
-    for KeyUse { key, origin, is_optional, is_list } in &check.key_uses {
-        let name = key.join(".");
-        let value = if let Some(value) = find_under_any_root(earlier, key) {
-            // A list in a variable or a flag is one text.
-            items_of(value).filter(|_| *is_list).map_or_else(|| value.clone(), Value::from)
-        } else if check.origins.contains_key(key) {
-            continue;
-        } else if let Some(property) = system_property(&name) {
-            property.into()
-        } else if key.len() > 1 && ROOT_NAMES.contains(&key[0].as_str()) {
-            if defaults.is_none() {
-                defaults = Some(parse_defaults(REFERENCE)?);
-            }
-            match defaults.as_ref().and_then(|defaults| find_under_any_root(defaults, key)) {
-                Some(default) => copy_of_default(key, default),
-                None if *is_optional || key[0] == ROOT => continue,
-                None => {
-                    let problem = "has no counterpart in Airside, so it is read as an empty block";
-                    warnings.push(format!("{origin}: ${{{}}} {problem}", name.escape_debug()));
-                    ConfigTable::new().into()
-                }
-            }
+/// Turns `include classpath("a")` into `include "a"`. The files on a class path lie beside each other.
+fn without_class_path(text: &str) -> String {
+    let plain = |line: &str| {
+        if line.trim_start().starts_with("include") && line.contains("classpath(\"") {
+            line.replacen("classpath(\"", "\"", 1).replacen("\")", "\"", 1)
         } else {
-            continue;
-        };
-        supplied.push((key.clone(), value));
-    }
-    Ok(supplied)
-}
-
-fn resolve(
-    file: SourceFile<'_>,
-    supplied: &[(Vec<String>, Value)],
-) -> Result<hocon::Config, HoconError> {
-    let options = ParseOptions::defaults().with_base_dir(file.folder.to_owned());
-    if supplied.is_empty() {
-        return hocon::parse_string_with_options(file.text, options);
-    }
-    let fallback = merge(supplied.iter().map(|(key, value)| nest(key.clone(), value.clone())));
-    let fallback = fallback.iter().map(|(key, value)| (key.clone(), to_hocon(value))).collect();
-    hocon::parse_string_with_options(file.text, options.with_resolve_substitutions(false))?
-        .with_fallback(&hocon::Config::new(fallback))
-        .resolve(ResolveOptions::defaults())
-}
-
-fn to_hocon(value: &Value) -> HoconValue {
-    match &value.kind {
-        ValueKind::Table(table) => {
-            HoconValue::Object(table.iter().map(|(key, it)| (key.clone(), to_hocon(it))).collect())
+            line.to_owned()
         }
-        ValueKind::Array(items) => HoconValue::Array(items.iter().map(to_hocon).collect()),
-        ValueKind::Nil => HoconValue::Scalar(ScalarValue::null()),
-        _ => HoconValue::Scalar(ScalarValue::string(value.to_string())),
-    }
+    };
+    text.split_inclusive('\n').map(plain).collect()
 }
 
 /// Adds the file and line to an error of the parser.
 fn to_config_error(error: HoconError, file: SourceFile<'_>, check: &SyntaxCheck) -> ConfigError {
     match error {
         HoconError::Parse(error) => file.error(error.line, error.message),
-        HoconError::Resolve(error) => match check.substitution_at(error.line, error.col) {
-            Some(origin) => ConfigError::new(origin, error.message),
-            None => file.error(error.line, error.message),
-        },
+        HoconError::Resolve(error) => {
+            // A skipped include may be the cause.
+            let problem = [&[error.message], &check.warnings[..]].concat().join("\n");
+            match check.substitution_at(error.line, error.col) {
+                Some(origin) => ConfigError::new(origin, problem),
+                None => file.error(error.line, problem),
+            }
+        }
         other => ConfigError::new(file.name, other),
     }
 }

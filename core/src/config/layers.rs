@@ -6,8 +6,9 @@ use std::path::Path;
 use config::{Format, Value, ValueKind};
 
 use super::hocon_source::{self, ParsedFile};
+use super::lists::items_of;
 use super::syntax_check::{self, MAX_DEPTH, SourceFile};
-use super::table::{ConfigTable, ROOT, find_table, merge, nest, unify_root};
+use super::table::{ConfigTable, ROOT, find, find_table, leaf_keys, merge, nest, unify_root};
 use super::{ConfigError, assignment};
 
 /// The search for more mistakes ends after this many, because each one costs another reading.
@@ -38,8 +39,10 @@ pub(super) const SHORT_NAMES: [(&str, &str); 4] = [
 pub struct Config {
     /// The path of the file, if the config was loaded from one.
     name: Option<String>,
+    /// The path of the block that has been made the root, with a dot at its end.
+    section_prefix: Option<String>,
     pub(super) file: ConfigTable,
-    environment: ConfigTable,
+    pub(super) environment: ConfigTable,
     pub(super) overrides: ConfigTable,
     /// The keys that overrides have set under `airside`, and not under `akka` or `pekko`.
     native_overrides: ConfigTable,
@@ -146,7 +149,10 @@ impl Config {
         let mut outside = self.overrides;
         outside.remove(path.split('.').next().unwrap_or(path));
         let overrides = merge([within, outside]);
-        Ok(Self { file: file_section.unwrap_or_default(), overrides, native_overrides, ..self })
+        let file = file_section.unwrap_or_default();
+        // If the section has a block of its own name, a later override means that block.
+        let section_prefix = find_table(&file, path).is_none().then(|| format!("{path}."));
+        Ok(Self { file, section_prefix, overrides, native_overrides, ..self })
     }
 
     /// Overrides keys with HOCON, such as `airside.cluster.roles = [worker]`. `+=` and substitutions
@@ -158,7 +164,7 @@ impl Config {
     /// # Errors
     /// Fails if the text is malformed.
     pub fn set(mut self, assignment: &str) -> Result<Self, ConfigError> {
-        let text = assignment::to_hocon(assignment);
+        let text = assignment::to_hocon(self.within_section(assignment));
         let layer = self.read_hocon(SourceFile::of_text("override", &text), &self.merged())?;
         Ok(self.with_layer(layer))
     }
@@ -177,8 +183,13 @@ impl Config {
     }
 
     fn with_value(self, path: &str, value: ValueKind) -> Self {
-        let key = path.splitn(MAX_DEPTH, '.').map(str::to_owned).collect();
+        let key = self.within_section(path).splitn(MAX_DEPTH, '.').map(str::to_owned).collect();
         self.with_layer(nest(key, Value::new(Some(&"override".to_owned()), value)))
+    }
+
+    /// Removes the path of the section from the start of an override.
+    fn within_section<'a>(&self, text: &'a str) -> &'a str {
+        self.section_prefix.as_ref().and_then(|prefix| text.strip_prefix(prefix)).unwrap_or(text)
     }
 
     fn with_layer(self, mut layer: ConfigTable) -> Self {
@@ -197,6 +208,34 @@ impl Config {
         let mut file = self.file.clone();
         unify_root(&mut file);
         merge([file, self.environment.clone(), self.overrides.clone()])
+    }
+
+    /// Refuses an item such as `voters.1` in a layer above one that has the list. HOCON would replace
+    /// the whole list with that item.
+    pub(crate) fn check_list_items(&self) -> Result<(), ConfigError> {
+        let mut earlier = self.file.clone();
+        unify_root(&mut earlier);
+        for layer in [&self.environment, &self.overrides] {
+            for key in leaf_keys(layer).into_iter().filter(|key| key[0] == ROOT) {
+                let Some((index, list)) = key.split_last() else { continue };
+                let items =
+                    find(&earlier, list).filter(|it| !matches!(it.kind, ValueKind::Table(_)));
+                if index.parse::<u64>().is_ok()
+                    && items.and_then(items_of).is_some_and(|it| !it.is_empty())
+                {
+                    let origin = find(layer, &key).and_then(Value::origin).unwrap_or("override");
+                    let problem =
+                        "one item would replace the earlier list; set the whole list, or use +=";
+                    let name = key.join(".");
+                    return Err(ConfigError::new(
+                        origin,
+                        format_args!("{}: {problem}", name.escape_debug()),
+                    ));
+                }
+            }
+            earlier = merge([earlier, layer.clone()]);
+        }
+        Ok(())
     }
 
     /// Returns the keys that are written under `airside` itself, in any layer.

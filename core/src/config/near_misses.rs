@@ -2,7 +2,7 @@
 
 use super::hocon_source::parse_defaults;
 use super::layers::{ENV_PREFIX, SHORT_NAMES};
-use super::table::{ROOT, find, leaf_keys};
+use super::table::{ROOT, ROOT_NAMES, find, leaf_keys};
 use super::{Config, ConfigError};
 
 /// Returns a warning for each unread variable or override that is nearly one of the keys in
@@ -26,8 +26,12 @@ pub fn near_miss_warnings(config: &Config, reference: &str) -> Result<Vec<String
         }
     }
     for name in overrides.iter().map(|key| key.join(".")) {
-        let meant = keys_near(&name, &known).into_iter().map(|key| key.join("."));
-        let (name, meant) = (name.escape_debug(), meant.collect::<Vec<_>>().join(" or "));
+        let mut meant: Vec<_> = keys_near(&name, &known).iter().map(|key| key.join(".")).collect();
+        // The keys of deployment entries are not in `known`, because the user names the entries.
+        if name.starts_with("actor.deployment.") && known.iter().any(|key| key[1] == "actor") {
+            meant = vec![format!("{ROOT}.{name}")];
+        }
+        let (name, meant) = (name.escape_debug(), meant.join(" or "));
         if !meant.is_empty() {
             warnings.push(format!("override: {name}: not read; did you mean {meant}?"));
         }
@@ -64,6 +68,9 @@ fn letters_of(name: &str) -> String {
 
 /// Returns the rest of `letters`, if they begin with the name of the root or nearly so.
 fn without_root(letters: &str) -> Option<&str> {
+    if let Some(rest) = ROOT_NAMES.iter().find_map(|root| letters.strip_prefix(root)) {
+        return Some(rest);
+    }
     let lengths = [ROOT.len(), ROOT.len() - 1, ROOT.len() + 1];
     let splits = lengths.into_iter().filter_map(|length| letters.split_at_checked(length));
     let mut near = splits.filter(|(start, _)| strsim::damerau_levenshtein(start, ROOT) <= 1);

@@ -42,8 +42,15 @@ pub(super) struct KeyUse {
     pub(super) key: Vec<String>,
     pub(super) origin: String,
     pub(super) is_optional: bool,
-    /// Whether the value is extended as a list.
-    pub(super) is_list: bool,
+    pub(super) shape: Shape,
+}
+
+/// What a substituted value is joined with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Any,
+    List,
+    Text,
 }
 
 /// Where a substitution is written.
@@ -132,8 +139,18 @@ impl SyntaxCheck {
             }
             AstNode::Array { items: nodes, .. } | AstNode::Concat { nodes, .. } => {
                 self.expansion.add_text(key, 0);
-                for node in nodes {
-                    self.walk(file, node, key)?;
+                let shape = if matches!(node, AstNode::Concat { .. }) {
+                    shape_of(nodes)
+                } else {
+                    Shape::Any
+                };
+                for part in nodes {
+                    self.walk(file, part, key)?;
+                    if let (AstNode::Substitution { .. }, Some(key_use)) =
+                        (part, self.key_uses.last_mut())
+                    {
+                        key_use.shape = shape;
+                    }
                 }
             }
             AstNode::Substitution { segments, optional, pos, .. } => {
@@ -143,7 +160,7 @@ impl SyntaxCheck {
                     key: target.clone(),
                     origin: origin.clone(),
                     is_optional: *optional,
-                    is_list: false,
+                    shape: Shape::Any,
                 });
                 let targets = [[&self.included_at[..], &target].concat(), target];
                 self.expansion.add_substitution(key, targets, origin);
@@ -193,7 +210,7 @@ impl SyntaxCheck {
                 key: key.clone(),
                 origin,
                 is_optional: true,
-                is_list: true,
+                shape: Shape::List,
             });
         }
         if !field.key.is_empty() {
@@ -249,6 +266,16 @@ impl SyntaxCheck {
         self.include_stack.pop();
         Ok(())
     }
+}
+
+/// Returns the shape of the value that `parts` are joined to.
+fn shape_of(parts: &[AstNode]) -> Shape {
+    let shape = parts.iter().find_map(|part| match part {
+        AstNode::Array { .. } => Some(Shape::List),
+        AstNode::Scalar { separator: false, .. } => Some(Shape::Text),
+        _ => None,
+    });
+    shape.unwrap_or(Shape::Any)
 }
 
 /// Returns the existing files that HOCON reads for an include of `path`.

@@ -95,11 +95,14 @@ impl MailboxSettings {
         };
         let built_ins = ["unbounded", "bounded", "unbounded-priority", "bounded-priority"];
         let names: Vec<_> = built_ins.into_iter().chain(types.keys().map(String::as_str)).collect();
-        let settings =
-            block.read("mailbox-type", format_args!("one of {names:?}"), |name| match name {
+        let settings = block.read(
+            "mailbox-type",
+            format_args!("one of {names:?}, or registered in Extensions"),
+            |name| match name {
                 "" => Some(unstated.clone()),
                 name => unstated.of_type(name, types, block),
-            })?;
+            },
+        )?;
         if block.has("mailbox-capacity")
             && unstated.capacity.is_none()
             && settings.capacity.is_some()

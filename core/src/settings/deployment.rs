@@ -92,7 +92,7 @@ impl Deployment {
         routees.check_keys_and_warn(&[], warnings)?;
         let paths = routees.list("paths")?;
         let mut size = block.number("nr-of-instances", 1..=RouterConfig::MAX_ROUTEES)?;
-        if self.spread.is_some() && !block.has("nr-of-instances") {
+        if self.spread.is_some() && !block.is_written("nr-of-instances") {
             size = block.block("cluster")?.number(MAX_TOTAL, 1..=RouterConfig::MAX_ROUTEES)?;
         }
         let Some(strategy) = read_strategy(block, rules)? else {
@@ -210,7 +210,7 @@ fn read_spread(
 ) -> Result<Option<Spread>, ConfigError> {
     block.check_keys_and_warn(&["use-role"], warnings)?;
     block.number(MAX_TOTAL, 1..=RouterConfig::MAX_ROUTEES)?;
-    let mut roles = block.list("use-roles")?;
+    let mut roles = block.names("use-roles")?;
     if block.has("use-role") {
         roles.extend(block.optional_text("use-role")?);
     }
@@ -219,5 +219,8 @@ fn read_spread(
         allow_local: block.switch("allow-local-routees")?,
         roles,
     };
+    if !block.is_written("enabled") && !block.path().ends_with(".default.cluster") {
+        block.warn_ignored(&block.keys(), "cluster.enabled is not on", warnings);
+    }
     Ok(block.switch("enabled")?.then_some(spread))
 }

@@ -86,6 +86,7 @@ impl SystemSettings {
         extensions: Extensions,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
+        config.check_list_items()?;
         let top = config.top();
         let root = ConfigBlock::root(config, REFERENCE)?;
         let actor = root.block("actor")?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::internal::delivery::DeliveryError;
-use airside_core::{ActorRef, AskError, ErrorKind, SpawnError};
+use airside_core::{ActorRef, AskError, ErrorKind, ReplyTo, SpawnError};
 
 use super::Projection;
 use super::entity::{ProjectionEntity, ProjectionMessage};
@@ -37,6 +37,11 @@ impl<P: Projection> ProjectionRef<P> {
             error.attempting(format_args!("rebuild {}", P::NAME))
         })
     }
+}
+
+/// Returns a ref that asks `projection` for its view.
+pub fn view_ref<P: Projection>(projection: &ProjectionRef<P>) -> ActorRef<ReplyTo<P::View>> {
+    projection.0.map(ProjectionMessage::View)
 }
 
 impl DurableRuntime {

@@ -9,4 +9,4 @@ mod handle;
 mod poller;
 
 pub use definition::{Projection, StoredEvent};
-pub use handle::ProjectionRef;
+pub use handle::{ProjectionRef, view_ref};

@@ -32,6 +32,7 @@ impl Durable for Show {
     type Event = ();
 
     /// Returns how many seats are still free.
+    #[http]
     fn hold(
         &mut self,
         customer: String,
@@ -52,10 +53,16 @@ impl Durable for Show {
     }
 
     /// Returns how many seats the customer has bought.
+    #[http]
     fn pay(&mut self, customer: String, seats: &mut State<Seats>) -> Result<u32, Refusal> {
         let count = seats.held.remove(&customer).ok_or(Refusal::NothingHeld)?;
         seats.sold += count;
         Ok(count)
+    }
+
+    #[http]
+    fn sold(&self, seats: &State<Seats>) -> u32 {
+        seats.sold
     }
 
     #[tell]
@@ -64,22 +71,11 @@ impl Durable for Show {
     }
 }
 
-/// The body of a POST.
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Request {
-    Hold { customer: String, count: u32 },
-    Pay { customer: String },
-}
-
 #[tokio::main]
 async fn main() -> ExitCode {
     let app = App::new().on_start(async |node| {
         let shows = node.durable(|| Show)?;
-        node.serve_entities(&shows, |request, reply| match request {
-            Request::Hold { customer, count } => ShowMessage::Hold { customer, count, reply },
-            Request::Pay { customer } => ShowMessage::Pay { customer, reply },
-        });
+        node.serve_entity_methods(&shows);
         Ok(())
     });
     app.run().await

@@ -24,6 +24,10 @@ impl Actor for Shop {
     #[tell]
     fn count(&self) -> u8 { 0 } // error: returns nothing
 
+    #[tell]
+    #[http] // error: needs a reply
+    fn ring(&self) {}
+
     fn read(&self) -> std::io::Result<u8> { Ok(0) } // error: write this type in full
 
     fn copy(&self) -> Option<Self> { None } // error: cannot have `Self`

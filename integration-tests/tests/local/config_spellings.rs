@@ -63,8 +63,26 @@ fn an_override_appends_to_the_list_of_any_earlier_layer() {
             assert_eq!(list(&config.clone().set(text).unwrap(), key), ["a", "b", "c"], "{text}");
         }
     }
+    for text in [
+        "all += b,c",
+        "all += [b, c]",
+        "all += b, all += c",
+        "all = ${?all} [b, c]",
+        "s.all += b,c",
+    ] {
+        let config = Config::parse("s.all = [a]").unwrap().section("s").unwrap();
+        assert_eq!(list(&config.set(text).unwrap(), "all"), ["a", "b", "c"], "{text}");
+    }
     let config = Config::parse("all = [a]").unwrap().set("all = ${all} [b]").unwrap();
     assert_eq!(list(&config, "all"), ["a", "b"]);
+}
+
+#[tokio::test]
+async fn an_addition_that_would_replace_the_list_is_refused() {
+    let file = "akka.cluster.roles = [a, b]\n";
+    assert_mentions(start_error(&format!("{file}airside.cluster.roles += c")), &["text:2", "akka"]);
+    let config = Config::parse(file).unwrap().with("airside.cluster.roles.2", "c");
+    assert_mentions(try_start(config, Extensions::new()).unwrap_err(), &["roles.2", "whole list"]);
 }
 
 #[tokio::test]
@@ -140,7 +158,15 @@ async fn includes_and_substitutions_that_the_jvm_would_satisfy_load() {
         derived = ${akka.actor.default-dispatcher} { executor = thread-pool-executor }
         bounded = ${pekko.actor.default-mailbox} { mailbox-type = bounded }
         batch = ${akka.actor.default-dispatcher.throughput}
-        client = ${akka.http.client} { retries = 3 }"#;
+        client = ${akka.http.client} { retries = 3 }
+        include classpath("other-part.conf")
+        akka.extensions = ${akka.extensions} ["a.B"]
+        url = "http://"${akka.remote.artery.canonical.hostname}
+        akka.actor.default-blocking-io-dispatcher.thread-pool-executor.fixed-pool-size = 3
+        io = ${akka.actor.default-blocking-io-dispatcher}"#;
+    let braced = Config::parse(&format!("# first\n{{ {text} }}")).unwrap();
+    assert_eq!(braced.get("io.executor").unwrap(), Some("thread-pool-executor".to_owned()));
+    assert_eq!(braced.get("io.thread-pool-executor.fixed-pool-size"), Ok(Some(3)));
     let config = load(&[("app.conf", text)]).unwrap();
     let folder = format!("{}/data", std::env::current_dir().unwrap().display());
     assert_eq!(config.get("folder").unwrap(), Some(folder));

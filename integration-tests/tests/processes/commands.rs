@@ -41,6 +41,7 @@ fn check_config_gives_the_same_report_for_equivalent_files() {
             "type": "Dispatcher", "executor": "thread-pool-executor", "threads": 3,
             "throughput": 7, "mailbox": "bounded", "capacity": 50
         }},
+        "mailboxes": {},
         "routers": {"/picker": {"strategy": "random", "instances": 5, "cluster": false}},
         "warnings": []
     });
@@ -67,7 +68,7 @@ fn check_config_exits_2_and_names_the_file_and_the_mistake() {
         (CONFIG.replace("\"thread-pool-executor\"", "steam"), "steam"),
         (CONFIG.to_owned() + "}", ":14"),
         (CONFIG.replacen('}', "", 1), "shop.conf:"),
-        (CONFIG.to_owned() + "include \"absent.conf\"", "absent.conf"),
+        (CONFIG.to_owned() + "include required(\"absent.conf\")", "absent.conf"),
     ] {
         let (code, _, errors) = check(&text, &[]);
         assert_eq!(code, 2, "{errors}");
@@ -97,7 +98,7 @@ fn a_node_runs_from_a_config_section_and_the_client_commands_show_it() {
         "--section",
         "Shop",
         "--role",
-        "a\nb",
+        "a\tb",
     ]);
     assert_eq!(node.api.count_answers("picker", 200).len(), 5);
 
@@ -107,7 +108,7 @@ fn a_node_runs_from_a_config_section_and_the_client_commands_show_it() {
     let members = client(&["members"]).1;
     assert_eq!(members.lines().count(), 2, "{members}");
     assert!(members.contains(&node.address), "{members}");
-    assert!(members.contains("a\\nb"), "{members}");
+    assert!(members.contains("a\\tb"), "{members}");
     assert_eq!(client(&["routers"]).1.matches("random").count(), 5);
     assert_eq!(
         serde_json::from_str::<Value>(&client(&["members", "--json"]).1).unwrap(),

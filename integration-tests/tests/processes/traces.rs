@@ -75,7 +75,7 @@ fn a_transfer_is_one_trace_on_three_nodes_and_an_unsampled_or_idle_cluster_expor
     let variables =
         [("OTEL_EXPORTER_OTLP_ENDPOINT", &*collector.url), ("OTEL_BSP_SCHEDULE_DELAY", "100")];
     let start = |address: &String| {
-        let data = folder.path().join("voter").display().to_string();
+        let data = folder.path().join(address.replace(':', "-")).display().to_string();
         let flags =
             ["--bind", address, "--voter", &addresses[0], "--data-dir", &data, "--store", &store];
         Process::start_with(&flags, &variables)

@@ -141,7 +141,7 @@ fn a_member_whose_kind_cannot_start_or_takes_other_messages_gets_no_routees() {
     take_warnings();
     Simulation::run([0], async |sim| {
         let first = start(&sim, 0).await;
-        let broken = ScriptedActor::props().with_dispatcher("absent");
+        let broken = ScriptedActor::props().with_mailbox("unbounded-priority");
         sim.start(&addr(1), Node::builder(config()).kind("puppet", broken)).await.unwrap();
         let mistyped = Props::new(|| Other);
         sim.start(&addr(2), Node::builder(config()).kind("puppet", mistyped)).await.unwrap();
@@ -154,7 +154,7 @@ fn a_member_whose_kind_cannot_start_or_takes_other_messages_gets_no_routees() {
     let warnings = take_warnings();
     assert_eq!(warnings.len(), 2, "{warnings:#?}");
     assert!(
-        ["absent", "String"].iter().all(|word| warnings.concat().contains(word)),
+        ["with_priority", "String"].iter().all(|word| warnings.concat().contains(word)),
         "{warnings:#?}"
     );
 }

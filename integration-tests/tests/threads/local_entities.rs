@@ -67,10 +67,12 @@ impl TestCluster {
     }
 
     fn start(&self, bind: &str, dispatcher_type: &str) -> (Node, Entities<Command>) {
+        let folder = self.folder.path().display().to_string();
+        let data_dir = if bind == self.voter { folder.as_str() } else { "" };
         let config = Config::default()
             .with("sequences.type", dispatcher_type)
             .with("airside.remote.bind", bind)
-            .with("airside.cluster.data-dir", self.folder.path().display())
+            .with("airside.cluster.data-dir", data_dir)
             .with_list("airside.cluster.voters", [&self.voter]);
         let node = self.runtime.block_on(Node::builder(config).start()).unwrap();
         let counts = self.counts.clone();

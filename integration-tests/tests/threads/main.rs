@@ -1,5 +1,6 @@
 //! Nodes in this process, on real threads and sockets.
 
+mod http_methods;
 mod local_entities;
 
 use std::net::UdpSocket;

@@ -27,7 +27,13 @@ pub(super) fn all(airside: &TokenStream, options: &Options, actor: &ActorBlock) 
     let message = actor.item_name("Message");
     let generator =
         Generator { airside, options, actor, message, generics: actor.message_generics() };
-    [generator.message_enum(), generator.impls_of_actor(), generator.client()].into_iter().collect()
+    let parts = [
+        generator.message_enum(),
+        generator.impls_of_actor(),
+        generator.client(),
+        generator.http_methods(),
+    ];
+    parts.into_iter().collect()
 }
 
 /// Returns the name of a generated variable, which cannot collide with a field of the same name.
@@ -36,6 +42,10 @@ fn variable(name: &str) -> Ident {
 }
 
 impl Generator<'_> {
+    fn is_remote(&self) -> bool {
+        self.actor.actor_trait == ActorTrait::Durable || self.options.is_remote()
+    }
+
     fn message_type(&self) -> TokenStream {
         let (message, (_, type_generics, _)) = (&self.message, self.generics.split_for_impl());
         quote!(#message #type_generics)
@@ -46,7 +56,7 @@ impl Generator<'_> {
         let is_durable = actor.actor_trait == ActorTrait::Durable;
         let mut serde_attributes = TokenStream::new();
         let mut remote_message_impl = TokenStream::new();
-        if is_durable || options.is_remote() {
+        if self.is_remote() {
             // The user's own bounds are kept. Those that serde would add are ambiguous beside them.
             serde_attributes = quote! {
                 #[derive(::serde::Serialize, ::serde::Deserialize)]
@@ -83,10 +93,9 @@ impl Generator<'_> {
     fn variant(&self, method: &Method) -> TokenStream {
         let attributes = method.attributes_named(&["doc", "cfg", "serde"]);
         let variant = &method.variant;
-        let fields = method.fields().map(|Field { name, field_type, attributes }| {
-            let attributes = attributes.iter().filter(|it| it.path().is_ident("serde"));
-            quote!(#(#attributes)* #name: #field_type)
-        });
+        // A local message has no use for the attributes that are meant for its HTTP request.
+        let keeps_serde = self.is_remote() || !method.is_served;
+        let fields = method.fields().map(|field| field_declaration(field, keeps_serde));
         let reply = method.reply.value_type().map(|value| {
             let airside = located_at(self.airside, value.span());
             quote_spanned!(value.span()=> reply: #airside::ReplyTo<#value>)
@@ -209,6 +218,53 @@ impl Generator<'_> {
         }
     }
 
+    /// Returns the `impl HttpMethods`, if any method is marked `#[http]`.
+    fn http_methods(&self) -> TokenStream {
+        let Self { airside, actor, message, generics, .. } = self;
+        let (request, [ask, reply]) =
+            (actor.item_name("HttpRequest"), ["ask", "reply"].map(variable));
+        let mut variants = TokenStream::new();
+        let mut arms = TokenStream::new();
+        for method in actor.methods.iter().filter(|method| method.is_served) {
+            if !generics.params.is_empty() {
+                let problem = "generic messages cannot have `#[http]` methods";
+                return syn::Error::new_spanned(&method.name, problem).into_compile_error();
+            }
+            let (variant, name) = (&method.variant, method.name.unraw().to_string());
+            let conditions = method.attributes_named(&["cfg"]);
+            let fields = method.fields().map(|field| field_declaration(field, true));
+            variants.extend(
+                quote!(#(#conditions)* #[serde(rename = #name)] #variant { #(#fields,)* },),
+            );
+            let (names, built) =
+                (method.fields().map(|it| &it.name), self.variant_with_fields(method));
+            arms.extend(quote! {
+                #(#conditions)*
+                #request::#variant { #(#names,)* } => #ask.send(move |#reply| #built).await,
+            });
+        }
+        if variants.is_empty() {
+            return variants;
+        }
+        quote! {
+            const _: () = {
+                #[derive(::serde::Deserialize)]
+                #[serde(deny_unknown_fields)]
+                #[allow(missing_docs, private_interfaces, unreachable_pub)]
+                #[allow(clippy::enum_variant_names, clippy::large_enum_variant)]
+                pub enum #request { #variants }
+
+                impl #airside::HttpMethods for #message {
+                    type Request = #request;
+
+                    async fn answer(request: #request, #ask: #airside::HttpAsk<Self>) -> #airside::HttpReply {
+                        match request { #arms }
+                    }
+                }
+            };
+        }
+    }
+
     fn client_output_and_body(&self, method: &Method) -> (TokenStream, TokenStream) {
         let airside = self.airside;
         let message = self.variant_with_fields(method);
@@ -228,6 +284,12 @@ impl Generator<'_> {
         let call = quote!(#airside::Call::#constructor(self, move |#reply| #message));
         (output, quote!(#call #(.timeout(#timeout))*))
     }
+}
+
+fn field_declaration(field: &Field, keeps_serde: bool) -> TokenStream {
+    let Field { name, field_type, attributes } = field;
+    let attributes = attributes.iter().filter(|it| keeps_serde && it.path().is_ident("serde"));
+    quote!(#(#attributes)* #name: #field_type)
 }
 
 /// Returns `tokens` as if they were written at `place`, so that an error about them points there.

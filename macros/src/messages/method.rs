@@ -44,6 +44,8 @@ pub(super) struct Method {
     pub(super) variant: Ident,
     pub(super) attributes: Vec<Attribute>,
     pub(super) is_async: bool,
+    /// Whether it is marked `#[http]`.
+    pub(super) is_served: bool,
     /// The parameters after `self`, in their order.
     pub(super) parameters: Vec<Parameter>,
     pub(super) reply: Reply,
@@ -101,7 +103,14 @@ impl Method {
             }
         }
         let (returned, can_fail) = without_failure(&signature.output);
-        let is_tell = function.attrs.iter().any(|attribute| attribute.path().is_ident("tell"));
+        let mark = |name| function.attrs.iter().find(|attribute| attribute.path().is_ident(name));
+        let is_tell = mark("tell").is_some();
+        if is_tell && let Some(http) = mark("http") {
+            return Err(Error::new_spanned(
+                http,
+                "an HTTP request needs a reply, so this cannot be a `#[tell]`",
+            ));
+        }
         let reply = match (is_tell, taken_reply) {
             (false, None) => Reply::Returned(returned),
             (true, None) if is_unit(&returned) => Reply::None,
@@ -121,6 +130,7 @@ impl Method {
             variant: identifier(&variant, &signature.ident)?,
             attributes: function.attrs.clone(),
             is_async: signature.asyncness.is_some(),
+            is_served: mark("http").is_some(),
             parameters,
             reply,
             can_fail,
@@ -233,7 +243,8 @@ fn without_failure(output: &ReturnType) -> (Type, bool) {
 
 /// Removes the attributes that only the message enum can have.
 pub(super) fn remove_own_attributes(function: &mut ImplItemFn) {
-    let is_kept = |it: &Attribute| !it.path().is_ident("tell") && !it.path().is_ident("serde");
+    let is_kept =
+        |it: &Attribute| !["tell", "http", "serde"].iter().any(|own| it.path().is_ident(own));
     function.attrs.retain(is_kept);
     for input in &mut function.sig.inputs {
         if let FnArg::Typed(input) = input {

@@ -91,7 +91,7 @@ pub(super) enum CliCommand {
         #[arg(long, requires = "entity")]
         key: Option<String>,
         /// The request, such as '{"text": "hi"}'
-        #[arg(value_name = "JSON")]
+        #[arg(value_name = "JSON", default_value = "null")]
         body: String,
         #[command(flatten)]
         client: ClientArgs,

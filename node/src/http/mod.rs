@@ -15,6 +15,7 @@ mod connection;
 mod connections;
 mod dashboard;
 mod error_response;
+mod methods;
 mod registry;
 mod routes;
 mod served_topics;
@@ -25,6 +26,7 @@ mod topics;
 
 #[cfg(feature = "entities")]
 pub(crate) use ask::NO_VOTERS;
+pub use methods::{HttpAsk, HttpMethods, HttpReply};
 pub(crate) use registry::HttpRegistry;
 #[cfg(feature = "entities")]
 pub(crate) use registry::JsonAsk;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use airside_core::internal::actors::actor_handle;
-use airside_core::internal::delivery::ask_holding;
 use airside_core::internal::util::Lock;
 use airside_core::{ActorRef, ReplyTo};
 use axum::http::{HeaderValue, StatusCode};
@@ -15,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::admission::Permit;
 use super::error_response::ErrorResponse;
+use super::methods::{HttpAsk, HttpReply};
 use super::served_topics::ServedTopics;
 use crate::reports::RouterReport;
 
@@ -101,8 +101,31 @@ impl AskHandlers {
         T: Serialize + Send + 'static,
     {
         let request = Arc::new(request);
-        let handler: AskHandler =
-            Arc::new(move |ask| Box::pin(ask_with_json(find(&ask), request.clone(), ask)));
+        self.serve_with(name, find, move |value, ask: HttpAsk<M>| {
+            let request = request.clone();
+            async move { ask.send(|reply| request(value, reply)).await }
+        });
+    }
+
+    /// Adds the handler `name`, whose `answer` chooses the message and the type of the reply.
+    pub(crate) fn serve_with<M, R, F>(
+        &self,
+        name: &str,
+        find: impl Fn(&JsonAsk) -> ActorRef<M> + Send + Sync + 'static,
+        answer: impl Fn(R, HttpAsk<M>) -> F + Send + Sync + 'static,
+    ) where
+        R: DeserializeOwned,
+        F: Future<Output = HttpReply> + Send + 'static,
+    {
+        let handler: AskHandler = Arc::new(move |ask| {
+            let actor = find(&ask);
+            let JsonAsk { body, timeout, permit, .. } = ask;
+            let json = if body.trim_ascii().is_empty() { b"null" } else { &body[..] };
+            // The permit stops counting the body before the reply comes, so the future must not keep it.
+            let value = serde_json::from_slice(json).map_err(ErrorResponse::bad_body);
+            let answering = value.map(|value| answer(value, HttpAsk { actor, timeout, permit }));
+            Box::pin(async move { answering?.await.0 })
+        });
         self.0.lock().insert(name.to_owned(), handler);
     }
 
@@ -116,20 +139,4 @@ impl AskHandlers {
             )
         })
     }
-}
-
-async fn ask_with_json<M: Send + 'static, R: DeserializeOwned, T: Serialize + Send + 'static>(
-    actor: ActorRef<M>,
-    request: Arc<impl Fn(R, ReplyTo<T>) -> M>,
-    ask: JsonAsk,
-) -> Result<Vec<u8>, ErrorResponse> {
-    let JsonAsk { body, timeout, permit, .. } = ask;
-    let value = serde_json::from_slice(&body).map_err(ErrorResponse::bad_body)?;
-    // The permit stops counting these bytes before the reply comes, so they must not be kept.
-    drop(body);
-    let reply = ask_holding(&actor, |reply| request(value, reply), timeout, permit).await?;
-    serde_json::to_vec(&reply).map_err(|error| {
-        let message = format!("the reply cannot be written as JSON: {error}");
-        ErrorResponse::new(StatusCode::INTERNAL_SERVER_ERROR, message)
-    })
 }

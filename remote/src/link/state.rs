@@ -311,6 +311,8 @@ impl Link {
         for send_queue in send_queues {
             send_queue.drain_into(&mut unsent);
         }
+        // The caller of a router does not know which node its request went to.
+        let why = &format!("{}: {why}", self.peer.address);
         let error = DeliveryError::before_delivery(ErrorKind::Unreachable).because(why);
         for (destination, count) in &unsent.messages {
             for _ in 0..*count {
