@@ -12,7 +12,7 @@ use airside_core::internal::util::{Lock, Observable};
 use airside_core::internal::wire::{LocalTarget, RefResolver, RemoteTarget, ResolvedRef, WireRef};
 use airside_core::{ActorSystem, StopReason};
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::timeout;
 
@@ -111,7 +111,7 @@ impl Network {
         });
         let network =
             Arc::new(Self { transport: transport.clone(), entity_ref_resolver: OnceLock::new() });
-        start_checks(&transport);
+        task_spawner.spawn(run_checks(transport.clone()));
         task_spawner.spawn(accept_all(endpoint, transport, network.clone()));
         Ok((network, NetworkEvents { membership, channels }))
     }
@@ -266,23 +266,24 @@ impl Network {
     }
 }
 
-/// Starts the tasks that check the advertised address and the certificates, if the node has such.
-fn start_checks(transport: &Arc<Transport>) {
-    if transport.local.id().address != transport.bound.into()
-        && transport.settings.advertise.is_some()
-    {
-        transport.task_spawner.spawn(check_own_address(transport.clone()));
-    }
-    if let Credentials::Certificates { files, read } = transport.settings.credentials.clone() {
-        let node = transport.clone();
-        transport.task_spawner.spawn(async move {
-            let install = |tls| node.endpoint()?.set_tls(tls);
-            tokio::select! {
-                biased;
-                () = node.is_closed.until(|is_closed| is_closed.then_some(())) => {}
-                () = follow_renewals(&*node.platform, files, read, &node.local.id().address, install) => {}
-            }
-        });
+/// Checks the advertised address and follows the certificates, if the node has such, until it closes.
+async fn run_checks(transport: Arc<Transport>) {
+    let address = &transport.local.id().address;
+    let check_address = async {
+        if transport.settings.advertise.is_some() && *address != transport.bound.into() {
+            check_own_address(&transport).await;
+        }
+    };
+    let renew = async {
+        if let Credentials::Certificates { files, read } = transport.settings.credentials.clone() {
+            let install = |tls| transport.endpoint()?.set_tls(tls);
+            follow_renewals(&*transport.platform, files, read, address, install).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = transport.is_closed.until(|is_closed| is_closed.then_some(())) => {}
+        _ = join(check_address, renew) => {}
     }
 }
 

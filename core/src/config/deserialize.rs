@@ -18,7 +18,8 @@ impl Config {
     /// Returns the value at the dotted `path`, or `None` if it is not set. This is meant for a
     /// program's own settings: Airside's defaults are not included.
     ///
-    /// A `Duration` is read from text such as `5s`, and a list also from text with commas.
+    /// A `Duration` is read from text such as `5s`, and a list also from text with commas. A type that
+    /// takes any value, such as `serde_json::Value`, gets a number or a boolean if it has no quotes.
     ///
     /// # Errors
     /// Fails if the value cannot be read as a `T`.
@@ -57,7 +58,14 @@ impl Reader {
     fn parse<T: FromStr>(&self, expected: impl Display) -> Result<T, Error> {
         let text = self.text().ok_or_else(|| Error::custom(format_args!("must be {expected}")))?;
         let invalid = |_| Error::custom(format_args!("must be {expected}, not {text:?}"));
-        text.trim().parse().map_err(invalid)
+        // A switch is also the number 0 or 1, as in `retries = off`.
+        match self.value.clone().into_bool() {
+            Ok(switch) if text.starts_with(char::is_alphabetic) => {
+                u8::from(switch).to_string().parse()
+            }
+            _ => text.trim().parse(),
+        }
+        .map_err(invalid)
     }
 
     fn visit_items<'de, V: Visitor<'de>>(

@@ -8,7 +8,9 @@ use config::{Format, Value, ValueKind};
 use super::hocon_source::{self, ParsedFile};
 use super::lists::items_of;
 use super::syntax_check::{self, MAX_DEPTH, SourceFile};
-use super::table::{ConfigTable, ROOT, find, find_table, leaf_keys, merge, nest, unify_root};
+use super::table::{
+    ConfigTable, ROOT, ROOT_NAMES, find, find_table, leaf_keys, merge, nest, remove, unify_root,
+};
 use super::{ConfigError, assignment};
 
 /// The search for more mistakes ends after this many, because each one costs another reading.
@@ -39,8 +41,8 @@ pub(super) const SHORT_NAMES: [(&str, &str); 4] = [
 pub struct Config {
     /// The path of the file, if the config was loaded from one.
     name: Option<String>,
-    /// The path of the block that has been made the root, with a dot at its end.
-    section_prefix: Option<String>,
+    /// The path of the block that has been made the root.
+    section: Option<String>,
     pub(super) file: ConfigTable,
     pub(super) environment: ConfigTable,
     pub(super) overrides: ConfigTable,
@@ -150,9 +152,7 @@ impl Config {
         outside.remove(path.split('.').next().unwrap_or(path));
         let overrides = merge([within, outside]);
         let file = file_section.unwrap_or_default();
-        // If the section has a block of its own name, a later override means that block.
-        let section_prefix = find_table(&file, path).is_none().then(|| format!("{path}."));
-        Ok(Self { file, section_prefix, overrides, native_overrides, ..self })
+        Ok(Self { file, section: Some(path.to_owned()), overrides, native_overrides, ..self })
     }
 
     /// Overrides keys with HOCON, such as `airside.cluster.roles = [worker]`. `+=` and substitutions
@@ -164,8 +164,12 @@ impl Config {
     /// # Errors
     /// Fails if the text is malformed.
     pub fn set(mut self, assignment: &str) -> Result<Self, ConfigError> {
-        let text = assignment::to_hocon(self.within_section(assignment));
-        let layer = self.read_hocon(SourceFile::of_text("override", &text), &self.merged())?;
+        let text = assignment::to_hocon(assignment);
+        let mut earlier = self.merged();
+        if let Some(section) = &self.section {
+            earlier = merge([nest(segments(section), earlier.clone().into()), earlier]);
+        }
+        let layer = self.read_hocon(SourceFile::of_text("override", &text), &earlier)?;
         Ok(self.with_layer(layer))
     }
 
@@ -183,16 +187,19 @@ impl Config {
     }
 
     fn with_value(self, path: &str, value: ValueKind) -> Self {
-        let key = self.within_section(path).splitn(MAX_DEPTH, '.').map(str::to_owned).collect();
-        self.with_layer(nest(key, Value::new(Some(&"override".to_owned()), value)))
-    }
-
-    /// Removes the path of the section from the start of an override.
-    fn within_section<'a>(&self, text: &'a str) -> &'a str {
-        self.section_prefix.as_ref().and_then(|prefix| text.strip_prefix(prefix)).unwrap_or(text)
+        self.with_layer(nest(segments(path), Value::new(Some(&"override".to_owned()), value)))
     }
 
     fn with_layer(self, mut layer: ConfigTable) -> Self {
+        // An override may name a key with or without the path of the section.
+        if let Some(section) = &self.section
+            && let Some(within) = find_table(&layer, section)
+        {
+            for root in ROOT_NAMES {
+                remove(&mut layer, &segments(&format!("{section}.{root}")));
+            }
+            layer = merge([within, layer]);
+        }
         let native_overrides = merge([self.native_overrides, only_root(&layer)]);
         unify_root(&mut layer);
         Self { overrides: merge([self.overrides, layer]), native_overrides, ..self }
@@ -251,6 +258,10 @@ impl fmt::Debug for Config {
     }
 }
 
+fn segments(path: &str) -> Vec<String> {
+    path.splitn(MAX_DEPTH, '.').map(str::to_owned).collect()
+}
+
 fn only_root(table: &ConfigTable) -> ConfigTable {
     table.get(ROOT).map(|root| (ROOT.to_owned(), root.clone())).into_iter().collect()
 }
@@ -276,5 +287,6 @@ pub fn with_all_errors<T>(
         latest.retain(|mistake| mistake.key.is_some() && !all.mistakes.contains(mistake));
         all.mistakes.extend(latest.iter().cloned());
     }
+    all.mistakes.truncate(MAX_MISTAKES);
     Err(all)
 }

@@ -29,6 +29,9 @@ pub(super) fn outside_values(
     let mut values = OutsideValues::new();
     for key_use @ KeyUse { key, origin, is_optional, shape } in &check.key_uses {
         check_root_name(key_use, check)?;
+        if (1..key.len()).any(|length| check.copies.contains(&key[..length])) {
+            continue;
+        }
         let is_written = check.origins.contains_key(key);
         let is_from_jvm = key.len() > 1 && JVM_ROOTS.contains(&key[0].as_str());
         let value = if let Some(value) = find_under_any_root(earlier, key) {

@@ -28,6 +28,8 @@ pub(super) struct SyntaxCheck {
     pub(super) origins: Origins,
     pub(super) expansion: ExpansionEstimate,
     pub(super) key_uses: Vec<KeyUse>,
+    /// The keys whose values have a substitution, and so may have keys that are written elsewhere.
+    pub(super) copies: BTreeSet<Vec<String>>,
     pub(super) warnings: Vec<String>,
     substitutions: Vec<SubstitutionPosition>,
     include_count: usize,
@@ -162,6 +164,7 @@ impl SyntaxCheck {
                     is_optional: *optional,
                     shape: Shape::Any,
                 });
+                self.copies.insert(key.to_vec());
                 let targets = [[&self.included_at[..], &target].concat(), target];
                 self.expansion.add_substitution(key, targets, origin);
                 self.count_substitution(file, pos)?;

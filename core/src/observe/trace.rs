@@ -1,6 +1,6 @@
 //! Carrying a trace from a sender to the handler of its message.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::pin;
 
@@ -48,8 +48,7 @@ pub(crate) struct Trace {
     cause: Span,
 }
 
-/// Stands for the spans of traces, to learn whether any subscriber may want them. `span_enabled!` would
-/// also tell that, but it makes a layer with a filter of its own skip the thread's next log line.
+/// Stands for the spans of traces, to learn whether any subscriber may want them.
 static CALLSITE: DefaultCallsite = DefaultCallsite::new(&CALLSITE_METADATA);
 static CALLSITE_METADATA: Metadata<'static> = tracing_core::metadata! {
     name: "message",
@@ -60,7 +59,24 @@ static CALLSITE_METADATA: Metadata<'static> = tracing_core::metadata! {
     kind: Kind::SPAN,
 };
 
+/// Returns whether a subscriber wants the spans of traces.
+#[cold]
+fn is_wanted() -> bool {
+    let interest = CALLSITE.interest();
+    if !interest.is_sometimes() {
+        return interest.is_always();
+    }
+    // After `span_enabled!` has answered yes, a layer with a filter of its own skips the thread's next
+    // log line. So the answer is kept, and that line is one of ours.
+    if !WAS_WANTED.get() && tracing::span_enabled!(target: TRACE_TARGET, Level::DEBUG) {
+        WAS_WANTED.set(true);
+        tracing::debug!(target: TRACE_TARGET, "this thread traces messages");
+    }
+    WAS_WANTED.get()
+}
+
 thread_local! {
+    static WAS_WANTED: Cell<bool> = const { Cell::new(false) };
     /// The trace of the handler or scope that this thread is polling.
     static CURRENT: RefCell<Option<Trace>> = const { RefCell::new(None) };
 }
@@ -70,7 +86,7 @@ impl Trace {
     /// one atomic load.
     #[inline]
     pub(crate) fn is_on() -> bool {
-        LevelFilter::current() >= Level::DEBUG && !CALLSITE.interest().is_never()
+        LevelFilter::current() >= Level::DEBUG && is_wanted()
     }
 
     /// Returns the trace that this thread is in. A program's own span may be the innermost.

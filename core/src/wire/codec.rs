@@ -46,9 +46,17 @@ pub fn encode_message<M: RemoteMessage>(
     if M::CODEC == Codec::Cbor && !M::NAME.starts_with("airside.") {
         let body = &serialized.body[body_prefix.len()..];
         let read = || run_user_code(|| from_cbor::<M>(body).map(drop));
-        serde_context::enter(resolver, Codec::Cbor, &mut serialized.reply_channels, read).map_err(
-            |why| codec_error::<M>(ErrorKind::Encode, &format!("no node could read it: {why}")),
-        )?;
+        let decoded =
+            serde_context::enter(resolver, Codec::Cbor, &mut serialized.reply_channels, read);
+        // A type may write other names than it reads, on purpose, during a rolling upgrade.
+        let is_about_names =
+            |why: &str| why.starts_with("missing field") || why.starts_with("unknown ");
+        if let Some(why) = decoded.err().filter(|why| !is_about_names(why)) {
+            return Err(codec_error::<M>(
+                ErrorKind::Encode,
+                &format!("no node could read it: {why}"),
+            ));
+        }
     }
     Ok(serialized)
 }

@@ -181,6 +181,18 @@ async fn includes_and_substitutions_that_the_jvm_would_satisfy_load() {
     shut_down(system).await;
 }
 
+#[test]
+fn what_a_file_or_an_override_has_set_is_never_replaced_by_a_default() {
+    let text = "common.cluster.roles = [a], akka = ${common}, copy = ${akka.cluster.roles}";
+    let config = Config::parse(text).unwrap();
+    assert_eq!([list(&config, "copy"), list(&config, "airside.cluster.roles")], [["a"]; 2]);
+
+    let config = Config::parse("worker.retries = off").unwrap().section("worker").unwrap();
+    let config = config.with("worker.threads", 4);
+    let numbers = ["worker.threads", "threads", "retries"].map(|key| config.get(key).unwrap());
+    assert_eq!(numbers, [Some(4), Some(4), Some(0)]);
+}
+
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(tag = "driver")]
 enum Database {

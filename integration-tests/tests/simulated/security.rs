@@ -163,6 +163,11 @@ fn renewed_certificates_are_used_without_a_restart_and_broken_files_are_not() {
         let warnings = take_warnings();
         assert!(warnings.len() == 1 && warnings[0].contains("keeps its present"), "{warnings:#?}");
 
+        write(&old, "10.0.0.1");
+        std::fs::write(folder.path().join("10.0.0.1.ca.pem"), new.pem()).unwrap();
+        sleep(secs(15)).await;
+        assert!(take_warnings().concat().contains("peers would refuse the new certificate"));
+
         let mut changes = MemberChanges::subscribe(&nodes);
         write(&new, "10.0.0.1");
         write(&new, "10.0.0.2");

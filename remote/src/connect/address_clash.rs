@@ -4,7 +4,6 @@
 //! old one. If both are running, they would replace each other without end.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
@@ -45,23 +44,21 @@ pub(super) async fn check_address_is_free(
 }
 
 /// Dials the address that this node advertises, and warns if this node does not answer there.
-pub(crate) async fn check_own_address(transport: Arc<Transport>) {
+pub(crate) async fn check_own_address(transport: &Transport) {
     let address = &transport.local.id().address;
     let mut problem = String::new();
     for _ in 0..SELF_CHECK_ATTEMPTS {
         sleep(SELF_CHECK_PAUSE).await;
-        match find_self(&transport).await {
+        match find_self(transport).await {
             Ok(()) => return,
             Err(why) => problem = why,
         }
     }
-    if !transport.is_closed.read(|is_closed| *is_closed) {
-        tracing::warn!(
-            "this node listens on {} and advertises {address}, but does not reach itself there \
-             ({problem}); check airside.remote.advertise",
-            transport.bound
-        );
-    }
+    tracing::warn!(
+        "this node listens on {} and advertises {address}, but does not reach itself there \
+         ({problem}); check airside.remote.advertise",
+        transport.bound
+    );
 }
 
 async fn find_self(transport: &Transport) -> Result<(), String> {
@@ -73,7 +70,6 @@ async fn find_self(transport: &Transport) -> Result<(), String> {
             problem = match transport.identify(socket, own.address.host()).await {
                 Ok(node) if node == *own => return Ok(()),
                 Ok(node) => format!("the node {} answers", node.address),
-                Err(HandshakeError::Incompatible(why)) => format!("another node answers: {why}"),
                 Err(error) => error.to_string(),
             };
         }

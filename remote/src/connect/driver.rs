@@ -202,7 +202,9 @@ async fn keep_dialling(
             }
             // The wanted incarnation has accepted, or a different incarnation has declined.
             Ok(welcome) if welcome.accepted == (welcome.peer.node == *peer) => return welcome,
-            Ok(_) => HandshakeError::Failed("the peer is dialling too".into()),
+            Ok(_) => HandshakeError::Failed(
+                "the peer declined: it is dialling too, or another node has this address".into(),
+            ),
             Err(error) => error,
         };
         tracing::debug!(

@@ -77,7 +77,7 @@ impl fmt::Debug for CertificateFiles {
 impl Certificates {
     /// Returns what a peer that trusts the same authorities would find wrong with the chain, after
     /// `wait` has passed.
-    fn problem_after(&self, wait: Duration) -> Option<CertificateError> {
+    pub(super) fn problem_after(&self, wait: Duration) -> Option<CertificateError> {
         let time =
             UnixTime::since_unix_epoch(Duration::from_secs(UnixTime::now().as_secs()) + wait);
         let (own, intermediates) = self.chain.split_first()?;

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use airside_core::Failure;
+use airside_core::{Failure, bail};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
@@ -31,6 +31,12 @@ pub(crate) async fn follow_renewals(
         let renew = async {
             let read = read_without_blocking(platform, files.clone()).await?;
             if read != *current {
+                // The files are rarely all replaced at the same moment.
+                if let Some(problem) = read.problem_after(Duration::ZERO)
+                    && current.problem_after(Duration::ZERO).is_none()
+                {
+                    bail!("peers would refuse the new certificate: {problem}");
+                }
                 install(TlsConfig::from_own_certificates(&read, address)?)?;
                 current = Arc::new(read);
                 tracing::info!("this node uses its renewed certificates");
