@@ -7,6 +7,7 @@ mod instrumented;
 mod local;
 mod neighbour;
 mod pool;
+mod query;
 mod remote;
 mod scale;
 mod skynet;
@@ -35,6 +36,7 @@ fn main() {
             "instrumented" => instrumented::compare().await,
             "neighbour" => neighbour::latency().await,
             "pool" => pool::asks(threads).await,
+            "query" => query::latency().await,
             "idle" => idle::processor_share(threads).await,
             "entity-ask" => entities::ask_on_this_node().await,
             "remote-variants" => remote::variants(threads).await,
