@@ -94,6 +94,10 @@ final class Counters {
             return;
         }
         ActorRef counter = counters[counters.length - 1 - (int) ((left - 1) % counters.length)];
-        get(counter).thenAcceptAsync(answer -> askNext(system, counters, left - 1, sum + answer, total), system.dispatcher());
+        // Scala's future continues on the dispatcher. A CompletionStage would first go to another thread.
+        Patterns.ask(counter, Query.GET, TIMEOUT.toMillis()).onComplete(answer -> {
+            askNext(system, counters, left - 1, sum + (Long) answer.get(), total);
+            return null;
+        }, system.dispatcher());
     }
 }
