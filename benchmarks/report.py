@@ -105,6 +105,12 @@ def variants(results: Results) -> str:
     return table(["Variant", "Airside", "Ratio", "Pekko"], rows)
 
 
+def single_figures(results: Results) -> str:
+    """Returns the results that no other table has."""
+    names = [it for it, row in results.items() if list(row) == ["airside"] and not {"/", ":"} & set(it) and it not in CEILINGS]
+    return table(["Figure", "Airside"], [[it, short(results[it]["airside"])] for it in names])
+
+
 def airside_tables(results: Results) -> list[str]:
     cells: dict[str, dict[str, dict[str, str]]] = {}
     for name, figures in results.items():
@@ -119,7 +125,7 @@ def airside_tables(results: Results) -> list[str]:
 
 
 def tables(results: Results) -> str:
-    return "\n".join(filter(None, [systems(results), targets(results), variants(results), *airside_tables(results)]))
+    return "\n".join(filter(None, [systems(results), targets(results), variants(results), single_figures(results), *airside_tables(results)]))
 
 
 def chart(results: Results) -> str:
