@@ -43,8 +43,8 @@ const rate = (value) => `${value.toLocaleString("en", { notation: "compact", max
 
 const CHARTS = [
   { title: "Messages", format: rate, value: (point) => point.messages },
-  { title: "HTTP time, mean and max", format: duration, value: (point) => point.request_ms?.mean, peak: (point) => point.request_ms?.max },
-  { title: "Handler time, sampled", format: duration, value: (point) => point.handler_ms?.mean, peak: (point) => point.handler_ms?.max },
+  { title: "HTTP time", format: duration, value: (point) => point.request_ms?.mean, peak: (point) => point.request_ms?.max },
+  { title: "Handler time", format: duration, value: (point) => point.handler_ms?.mean, peak: (point) => point.handler_ms?.max },
   { title: "Errors", format: rate, value: (point) => point.errors, className: "errors" },
 ];
 
