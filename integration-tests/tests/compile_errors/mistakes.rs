@@ -55,7 +55,8 @@ struct Reserved;
 struct Card;
 struct Till;
 
-#[messages(remote)]
+// serde reports a field that it cannot decode twice: at the field, and where it is derived.
+#[messages(remote)] // error: Card
 impl Actor for Till {
     fn pay(&self, card: Card) {} // error: Card
 }
