@@ -1,6 +1,5 @@
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionStage;
 import org.apache.pekko.actor.ActorRef;
 import org.apache.pekko.actor.ActorSystem;
 import org.apache.pekko.actor.Props;
@@ -38,18 +37,19 @@ final class Counters {
         return Props.create(Counter.class, () -> new Counter(total));
     }
 
-    static CompletionStage<Long> get(ActorRef counter) {
-        return Patterns.ask(counter, Query.GET, TIMEOUT).thenApply(Long.class::cast);
+    /** Asks a counter for its sum, and blocks until it answers. */
+    static long get(ActorRef counter) {
+        return (Long) Patterns.ask(counter, Query.GET, TIMEOUT).toCompletableFuture().join();
     }
 
     static double tell(ActorSystem system) {
         ActorRef counter = system.actorOf(counter(0));
-        get(counter).toCompletableFuture().join();
+        get(counter);
         long start = System.nanoTime();
         for (long number = 0; number < TELLS; number++) {
             counter.tell(number, ActorRef.noSender());
         }
-        Bench.check(get(counter).toCompletableFuture().join(), Bench.sumBelow(TELLS));
+        Bench.check(get(counter), Bench.sumBelow(TELLS));
         return Bench.rate(TELLS, start);
     }
 

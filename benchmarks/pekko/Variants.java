@@ -90,7 +90,7 @@ public final class Variants {
     private static long total(List<ActorRef> counters) {
         long total = 0;
         for (ActorRef counter : counters) {
-            total += Counters.get(counter).toCompletableFuture().join();
+            total += Counters.get(counter);
         }
         return total;
     }

@@ -81,7 +81,7 @@ versions! {
     struct Extended { from: u32, to: u32, #[serde(default)] fee: u32 }
     #[serde(untagged)] enum Untagged { Number(u32), Text(String) }
     #[serde(tag = "type")] enum Tagged { Host { ip: std::net::IpAddr } }
-    struct Renaming { #[serde(rename(serialize = "from"))] source: u32, to: u32 }
+    struct RenamedOnWrite { #[serde(rename(serialize = "from"))] source: u32, to: u32 }
     enum Nested { End, More(Box<Nested>) }
 }
 
@@ -147,7 +147,7 @@ fn with_cbor_a_message_of_the_same_version_is_read_or_its_sender_refuses_it() {
     assert!(read_as::<Parsed, true>(Parsed("a".repeat(100_000))).unwrap().len() > 100_000);
     let error = read_as::<Tagged, true>(Tagged::Host { ip: [10, 0, 0, 1].into() }).unwrap_err();
     assert!(error.contains("no node could read it"), "{error}");
-    assert!(read_as::<Transfer, true>(Renaming { source: 1, to: 2 }).is_ok());
+    assert!(read_as::<Transfer, true>(RenamedOnWrite { source: 1, to: 2 }).is_ok());
 }
 
 #[test]
